@@ -1,0 +1,79 @@
+//! Programs one card through its registers. Boards and simulated cards get the same accesses.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use netfold_wire::Station;
+use netfold_wire::registers::{self as reg, Command, Counter, Registers};
+use netfold_wire::tables::{Route, Rule, Slot, Words};
+
+/// Checks that the card runs this version of netfold, and gives it its addresses.
+pub fn identify(card: &mut impl Registers, station: Station) -> io::Result<()> {
+    let found = (card.read(reg::ID)?, card.read(reg::VERSION)?);
+    if found != (reg::ID_VALUE, reg::VERSION_VALUE) {
+        let (id, version) = found;
+        return Err(io::Error::other(format!(
+            "the card has ID {id:#x}, version {version}: load netfold's bitstream, version {}",
+            reg::VERSION_VALUE
+        )));
+    }
+    let [a, b, c, d, e, f] = station.mac;
+    card.write(reg::MAC_LOW, u32::from_le_bytes([a, b, c, d]))?;
+    card.write(reg::MAC_HIGH, u32::from_le_bytes([e, f, 0, 0]))?;
+    card.write(reg::IP, u32::from_le_bytes(station.ip.octets()))
+}
+
+/// Sets how frames that are not netfold's are switched. Of two routes with one place in the table
+/// the later wins, and frames for the other are flooded.
+pub fn switch(card: &mut impl Registers, flood: u8, routes: &[Route]) -> io::Result<()> {
+    card.write(reg::FLOOD, flood.into())?;
+    (routes.iter()).try_for_each(|route| write_entry(card, route.index(), route.words()))
+}
+
+/// Clears the slots that `rules` use, then writes the rules and reads them back.
+pub fn install(card: &mut impl Registers, rules: &[Rule]) -> io::Result<()> {
+    let cells = rules.iter().filter_map(|rule| Some(rule.store?.cell));
+    let slots: BTreeSet<u16> = cells.flat_map(|c| c.base..c.base + c.slots).collect();
+    for slot in slots {
+        card.write(reg::COMMAND, Command::ClearSlot.word(slot.into()))?;
+    }
+    (rules.iter()).try_for_each(|rule| write_entry(card, rule.index(), rule.words()))
+}
+
+pub fn remove(card: &mut impl Registers, rules: &[Rule]) -> io::Result<()> {
+    (rules.iter()).try_for_each(|rule| write_entry(card, rule.index(), Words::default()))
+}
+
+pub fn slot(card: &mut impl Registers, index: u16) -> io::Result<Slot> {
+    read_entry(card, Command::ReadSlot, index.into()).map(|words| Slot::from_words(&words))
+}
+
+pub fn counters(card: &mut impl Registers) -> io::Result<Vec<(Counter, u32)>> {
+    (Counter::ALL.iter())
+        .map(|&counter| Ok((counter, card.read(counter.address())?)))
+        .collect()
+}
+
+fn write_entry(card: &mut impl Registers, index: usize, words: Words) -> io::Result<()> {
+    for (i, word) in words.into_iter().enumerate() {
+        card.write(reg::word(reg::DATA, i), word)?;
+    }
+    card.write(reg::COMMAND, Command::WriteRule.word(index))?;
+    // Were the read command lost too, the data registers would still hold the right answer.
+    card.write(reg::DATA, !words[0])?;
+    if read_entry(card, Command::ReadRule, index)? != words {
+        return Err(io::Error::other(format!(
+            "rule {index} did not read back as written"
+        )));
+    }
+    Ok(())
+}
+
+fn read_entry(card: &mut impl Registers, command: Command, index: usize) -> io::Result<Words> {
+    card.write(reg::COMMAND, command.word(index))?;
+    let mut words = Words::default();
+    for (i, word) in words.iter_mut().enumerate() {
+        *word = card.read(reg::word(reg::DATA, i))?;
+    }
+    Ok(words)
+}

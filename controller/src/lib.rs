@@ -1,0 +1,19 @@
+//! Turns "a group, please" into rules on cards. For those who run a fabric or plan for one.
+//!
+//! [`Topology`] says what is cabled to what. [`Controller`] sets groups up on it: an algorithm
+//! ([`tree`]) makes a [`Schedule`], [`Room`] gives that slots and labels, and [`card`] writes the
+//! rules. Only [`service`] owns a socket.
+
+pub mod card;
+mod groups;
+mod room;
+pub mod schedule;
+pub mod service;
+mod switching;
+pub mod topology;
+pub mod tree;
+
+pub use groups::{Client, Controller};
+pub use room::{NoRoom, Placement, Room};
+pub use schedule::Schedule;
+pub use topology::Topology;

@@ -1,0 +1,229 @@
+//! Topology files, as `docs/topologies.md` describes them.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use netfold_wire::registers::DMA_PORT;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::{MAX_CARDS, MAX_HOSTS, Port, Topology, TopologyError};
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 16 << 20;
+const MAX_NAME: usize = 64;
+
+type Text = Spanned<String>;
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<u32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(rename = "version")]
+    _version: u32,
+    #[serde(default)]
+    host: Vec<Named>,
+    #[serde(default)]
+    card: Vec<Named>,
+    #[serde(default)]
+    link: Vec<Link>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { name = \"a\" }")]
+struct Named {
+    name: Text,
+}
+
+#[derive(Deserialize)]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table such as { ends = [\"a\", \"b:0\"] }"
+)]
+struct Link {
+    ends: Spanned<Vec<Text>>,
+}
+
+#[derive(Clone, Copy)]
+enum Node {
+    Host(usize),
+    Card(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum End {
+    Host(usize),
+    Port(usize, u8),
+}
+
+/// A mistake, and the offset in the text at which it is.
+struct Mistake(usize, String);
+
+fn mistake<T>(at: &Spanned<T>, message: String) -> Mistake {
+    Mistake(at.span().start, message)
+}
+
+pub fn read(path: &Path) -> Result<Topology, TopologyError> {
+    let fail = |cause: String| TopologyError(format!("{}: {cause}", path.display()));
+    let text = File::open(path)
+        .and_then(|file| io::read_to_string(file.take(MAX_BYTES + 1)))
+        .map_err(|error| fail(format!("cannot read it as UTF-8 text: {error}")))?;
+    if text.len() as u64 > MAX_BYTES {
+        return Err(fail("a topology file may be 16 MiB at most".into()));
+    }
+    parse(&text).map_err(|error| fail(error.0))
+}
+
+pub fn parse(text: &str) -> Result<Topology, TopologyError> {
+    let syntax = |error: toml::de::Error| TopologyError(error.to_string().trim_end().into());
+    match toml::from_str::<Versioned>(text).map_err(syntax)?.version {
+        Some(VERSION) => {}
+        Some(other) => {
+            return Err(TopologyError(format!(
+                "the file has version {other}, and this netfold reads version {VERSION}"
+            )));
+        }
+        None => {
+            return Err(TopologyError(format!(
+                "put `version = {VERSION}` on the first line"
+            )));
+        }
+    }
+    let document: Document = toml::from_str(text).map_err(syntax)?;
+    if document.host.is_empty() {
+        return Err(TopologyError(
+            "there is no host: add a [[host]] with a name".into(),
+        ));
+    }
+    build(&document).map_err(|Mistake(at, message)| {
+        let line = 1 + text[..at].matches('\n').count();
+        TopologyError(format!("line {line}: {message}"))
+    })
+}
+
+fn build(document: &Document) -> Result<Topology, Mistake> {
+    let nodes = nodes(document)?;
+    let mut topology = Topology::empty();
+    for card in &document.card {
+        topology.add_card(card.name.get_ref().clone());
+    }
+
+    let mut host_ports = vec![None; document.host.len()];
+    let mut cabled = std::collections::HashSet::new();
+    for Link { ends } in &document.link {
+        let [a, b] = &ends.get_ref()[..] else {
+            return Err(mistake(ends, "give a link exactly two ends".into()));
+        };
+        let mut claim = |text: &Text| match end(text, &nodes)? {
+            end if cabled.insert(end) => Ok(end),
+            _ => Err(mistake(
+                text,
+                format!("`{text}` is cabled twice: keep one link"),
+            )),
+        };
+        let port = |card, number| Port { card, number };
+        match (claim(a)?, claim(b)?) {
+            (End::Host(host), End::Port(card, number))
+            | (End::Port(card, number), End::Host(host)) => {
+                host_ports[host] = Some(port(card, number));
+            }
+            (End::Host(_), End::Host(_)) => {
+                return Err(mistake(
+                    a,
+                    "two hosts are linked: cable each to a card".into(),
+                ));
+            }
+            (End::Port(_, DMA_PORT), _) | (_, End::Port(_, DMA_PORT)) => {
+                return Err(mistake(
+                    a,
+                    "only a host can be on a dma port: use 0 to 3".into(),
+                ));
+            }
+            (End::Port(x, _), End::Port(y, _)) if x == y => {
+                return Err(mistake(
+                    a,
+                    "a card is linked to itself: remove the link".into(),
+                ));
+            }
+            (End::Port(x, i), End::Port(y, j)) => topology.connect(port(x, i), port(y, j)),
+        }
+    }
+
+    for (Named { name }, port) in document.host.iter().zip(host_ports) {
+        let unlinked = || {
+            mistake(
+                name,
+                format!("host `{name}` has no link: cable it to a card"),
+            )
+        };
+        topology.add_host(name.get_ref().clone(), port.ok_or_else(unlinked)?);
+    }
+    let toward = topology.paths_to(0).toward;
+    if let Some(lost) = (1..toward.len()).find(|&card| toward[card].is_none()) {
+        let (name, first) = (&document.card[lost].name, &document.card[0].name);
+        return Err(mistake(
+            name,
+            format!("no path joins card `{name}` to `{first}`: add a link"),
+        ));
+    }
+    Ok(topology)
+}
+
+fn nodes(document: &Document) -> Result<HashMap<&str, Node>, Mistake> {
+    for (list, most, kind) in [
+        (&document.host, MAX_HOSTS, "hosts"),
+        (&document.card, MAX_CARDS, "cards"),
+    ] {
+        if let Some(extra) = list.get(most) {
+            return Err(mistake(
+                &extra.name,
+                format!("a topology has at most {most} {kind}"),
+            ));
+        }
+    }
+    let hosts = document.host.iter().zip((0..).map(Node::Host));
+    let cards = document.card.iter().zip((0..).map(Node::Card));
+    let mut nodes = HashMap::new();
+    for (Named { name }, node) in hosts.chain(cards) {
+        let text = name.get_ref().as_str();
+        let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+        if text.is_empty() || text.len() > MAX_NAME || !text.chars().all(allowed) {
+            let rule = format!("use 1 to {MAX_NAME} bytes of letters, digits, `-`, `_` and `.`");
+            return Err(mistake(name, format!("{text:?} is not a name: {rule}")));
+        }
+        if nodes.insert(text, node).is_some() {
+            return Err(mistake(
+                name,
+                format!("`{name}` is named twice: rename one"),
+            ));
+        }
+    }
+    Ok(nodes)
+}
+
+fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<End, Mistake> {
+    let (name, port) = text
+        .get_ref()
+        .split_once(':')
+        .unwrap_or((text.get_ref(), ""));
+    let (name, port) = (name.trim(), port.trim().to_lowercase());
+    let message = match (nodes.get(name), port.as_str(), port.parse()) {
+        (Some(&Node::Host(host)), "", _) => return Ok(End::Host(host)),
+        (Some(&Node::Card(card)), "dma", _) => return Ok(End::Port(card, DMA_PORT)),
+        (Some(&Node::Card(card)), _, Ok(number @ 0..DMA_PORT)) => {
+            return Ok(End::Port(card, number));
+        }
+        (Some(Node::Card(_)), ..) => {
+            format!("`{text}` is not a port: write {name}:0 to {name}:3, or {name}:dma")
+        }
+        (Some(Node::Host(_)), ..) => format!("a host has no port number: write `{name}`"),
+        (None, ..) => format!("nothing is named {name:?}: add a [[host]] or [[card]] for it"),
+    };
+    Err(mistake(text, message))
+}

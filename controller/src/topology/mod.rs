@@ -1,0 +1,164 @@
+//! Hosts, cards and the cables between them. Both are known by their index.
+
+mod file;
+mod named;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use netfold_wire::Station;
+use netfold_wire::registers::{DMA_PORT, PORTS};
+
+pub const MAX_HOSTS: usize = 16_384;
+pub const MAX_CARDS: usize = 16_384;
+
+/// What is wrong with a topology, where, and how to mend it.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct TopologyError(String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub card: usize,
+    pub number: u8,
+}
+
+/// What is at the far end of a card's port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Peer {
+    Host(usize),
+    Card(Port),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    pub port: Port,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Card {
+    pub name: String,
+    pub peers: [Option<Peer>; PORTS],
+}
+
+/// A connected fabric with at least one host, each on one port of a card.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Topology {
+    hosts: Vec<Host>,
+    cards: Vec<Card>,
+}
+
+/// Shortest paths to one card from all that reach it.
+pub struct Paths {
+    /// The cards, nearest first.
+    pub order: Vec<usize>,
+    /// For each card but the first, its own port and the far port of the link that leads nearer.
+    pub toward: Vec<Option<(u8, Port)>>,
+}
+
+impl Topology {
+    /// Takes a name such as `tree:8`, or the path of a TOML file.
+    pub fn load(name_or_path: &str) -> Result<Self, TopologyError> {
+        let path = Path::new(name_or_path);
+        if path.exists() || path.extension().is_some() || name_or_path.contains('/') {
+            file::read(path)
+        } else {
+            named::build(name_or_path)
+        }
+    }
+
+    pub fn from_toml(text: &str) -> Result<Self, TopologyError> {
+        file::parse(text)
+    }
+
+    pub fn hosts(&self) -> &[Host] {
+        &self.hosts
+    }
+
+    pub fn cards(&self) -> &[Card] {
+        &self.cards
+    }
+
+    pub fn host_station(&self, host: usize) -> Station {
+        station(0, host)
+    }
+
+    pub fn card_station(&self, card: usize) -> Station {
+        station(1, card)
+    }
+
+    /// The host of each of `ranks` ranks: one each, or in blocks where hosts are fewer.
+    pub fn place(&self, ranks: usize) -> Vec<usize> {
+        let used = ranks.min(self.hosts.len());
+        (0..ranks).map(|rank| rank * used / ranks).collect()
+    }
+
+    pub fn paths_to(&self, root: usize) -> Paths {
+        let (mut order, mut toward) = (Vec::new(), vec![None; self.cards.len()]);
+        let mut queue = VecDeque::from([root]);
+        while let Some(card) = queue.pop_front() {
+            order.push(card);
+            for (peer, number) in self.cards[card].peers.iter().zip(0..) {
+                if let Some(Peer::Card(far)) = peer
+                    && far.card != root
+                    && toward[far.card].is_none()
+                {
+                    toward[far.card] = Some((far.number, Port { card, number }));
+                    queue.push_back(far.card);
+                }
+            }
+        }
+        Paths { order, toward }
+    }
+
+    fn add_card(&mut self, name: String) -> usize {
+        let peers = [None; PORTS];
+        self.cards.push(Card { name, peers });
+        self.cards.len() - 1
+    }
+
+    fn add_host(&mut self, name: String, port: Port) {
+        *self.peer_mut(port) = Some(Peer::Host(self.hosts.len()));
+        self.hosts.push(Host { name, port });
+    }
+
+    fn connect(&mut self, a: Port, b: Port) {
+        *self.peer_mut(a) = Some(Peer::Card(b));
+        *self.peer_mut(b) = Some(Peer::Card(a));
+    }
+
+    fn peer_mut(&mut self, port: Port) -> &mut Option<Peer> {
+        &mut self.cards[port.card].peers[usize::from(port.number)]
+    }
+
+    const fn empty() -> Self {
+        Self {
+            hosts: Vec::new(),
+            cards: Vec::new(),
+        }
+    }
+}
+
+/// Shows a port's number as topology files write it.
+pub struct PortName(pub u8);
+
+impl fmt::Display for PortName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0 {
+            DMA_PORT => f.write_str("dma"),
+            number => number.fmt(f),
+        }
+    }
+}
+
+/// Locally administered MAC addresses, and IPv4 addresses in 10.78.0.0/15.
+fn station(kind: u8, index: usize) -> Station {
+    let [high, low] = (index as u16 + 1).to_be_bytes();
+    Station {
+        mac: [0x02, 0x4e, 0x46, kind, high, low],
+        ip: Ipv4Addr::new(10, 78 + kind, high, low),
+    }
+}

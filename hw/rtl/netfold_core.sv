@@ -1,0 +1,282 @@
+// The datapath: five 256-bit AXI-Stream ports (four Ethernet, then DMA) and AXI-Lite registers.
+//
+//   port -> ingress -> frame buffer -+-> crossbar -+-> egress -> port
+//                                    |             |
+//           framer  -> frame buffer -+             +-> banks -> folder -> framer
+//
+// The dispatcher steers the crossbar. Port n is slice n of each stream signal. Hold `rst_ni` low for
+// at least four cycles. While `idle_o` is high and no input is valid, only the CLOCK register
+// changes, so a simulator may stop the clock.
+module netfold_core (
+    input logic clk_i,
+    input logic rst_ni,
+
+    input  logic [      4:0] rx_valid_i,
+    output logic [      4:0] rx_ready_o,
+    input  logic [5*256-1:0] rx_data_i,
+    input  logic [ 5*32-1:0] rx_keep_i,
+    input  logic [      4:0] rx_last_i,
+
+    output logic [      4:0] tx_valid_o,
+    input  logic [      4:0] tx_ready_i,
+    output logic [5*256-1:0] tx_data_o,
+    output logic [ 5*32-1:0] tx_keep_o,
+    output logic [      4:0] tx_last_o,
+    output logic [ 5*11-1:0] tx_bytes_o,
+
+    input  logic [11:0] awaddr_i,
+    input  logic        awvalid_i,
+    output logic        awready_o,
+    input  logic [31:0] wdata_i,
+    input  logic        wvalid_i,
+    output logic        wready_o,
+    output logic        bvalid_o,
+    input  logic        bready_i,
+    input  logic [11:0] araddr_i,
+    input  logic        arvalid_i,
+    output logic        arready_o,
+    output logic [31:0] rdata_o,
+    output logic        rvalid_o,
+    input  logic        rready_i,
+
+    output logic idle_o
+);
+  localparam int PORTS = netfold_map_pkg::PORTS;
+  localparam int SOURCES = netfold_pkg::SOURCES;
+  localparam int SUMMARY_BITS = netfold_pkg::SUMMARY_BITS;
+  localparam int TAG_BITS = netfold_pkg::BEAT_TAG_BITS;
+
+  logic [31:0] now, hold_off, ip;
+  logic [47:0] mac;
+  logic [4:0] flood;
+  logic [PORTS*16-1:0] pace;
+  logic command, command_done;
+  logic [1:0] command_code;
+  logic [10:0] command_index;
+  logic [netfold_map_pkg::RULE_BITS-1:0] command_data, command_answer;
+  logic [netfold_map_pkg::COUNTERS-1:0] events;
+
+  logic [SOURCES-1:0] head_valid, take, buffer_idle;
+  logic [SOURCES*SUMMARY_BITS-1:0] heads;
+  logic [SOURCES*TAG_BITS-1:0] tags;
+  logic [SOURCES*256-1:0] beats;
+  logic move;
+  logic [2:0] source;
+  logic [10:0] frame_bytes;
+  logic [PORTS-1:0] port_busy, port_room, port_low, port_grant, port_idle;
+  logic [3:0] bank_busy, bank_grant, bank_read;
+  logic [4*9-1:0] bank_slot;
+  logic [4*6-1:0] bank_beat;
+  logic [4*256-1:0] bank_data;
+  logic job, job_room, dispatch_idle, folder_idle;
+  netfold_pkg::operands_t operands;
+  netfold_pkg::summary_t result;
+  logic [8:0] slot;
+
+  assign slot = operands.slot;
+  assign idle_o = &buffer_idle && &port_idle && dispatch_idle && folder_idle;
+
+  netfold_registers u_registers (
+      .clk_i,
+      .rst_ni,
+      .awaddr_i,
+      .awvalid_i,
+      .awready_o,
+      .wdata_i,
+      .wvalid_i,
+      .wready_o,
+      .bvalid_o,
+      .bready_i,
+      .araddr_i,
+      .arvalid_i,
+      .arready_o,
+      .rdata_o,
+      .rvalid_o,
+      .rready_i,
+      .now_o          (now),
+      .hold_off_o     (hold_off),
+      .mac_o          (mac),
+      .ip_o           (ip),
+      .flood_o        (flood),
+      .pace_o         (pace),
+      .command_o      (command),
+      .command_code_o (command_code),
+      .command_index_o(command_index),
+      .command_data_o (command_data),
+      .command_done_i (command_done),
+      .command_data_i (command_answer),
+      .events_i       (events)
+  );
+
+  netfold_dispatch u_dispatch (
+      .clk_i,
+      .rst_ni,
+      .now_i          (now),
+      .hold_off_i     (hold_off),
+      .flood_i        (flood),
+      .head_valid_i   (head_valid),
+      .heads_i        (heads),
+      .take_o         (take),
+      .move_o         (move),
+      .source_o       (source),
+      .port_busy_i    (port_busy),
+      .port_room_i    (port_room),
+      .port_low_i     (port_low),
+      .port_grant_o   (port_grant),
+      .bytes_o        (frame_bytes),
+      .bank_busy_i    (bank_busy),
+      .bank_grant_o   (bank_grant),
+      .operands_o     (operands),
+      .job_room_i     (job_room),
+      .job_o          (job),
+      .result_o       (result),
+      .command_i      (command),
+      .command_code_i (command_code),
+      .command_index_i(command_index),
+      .command_data_i (command_data),
+      .command_done_o (command_done),
+      .command_data_o (command_answer),
+      .events_o       (events),
+      .idle_o         (dispatch_idle)
+  );
+
+  for (genvar s = 0; s < SOURCES; s++) begin : gen_source
+    logic room, claim, push;
+    logic [TAG_BITS-1:0] tag;
+    logic [255:0] data;
+    logic [SUMMARY_BITS-1:0] summary;
+
+    if (s < PORTS) begin : gen_port
+      netfold_ingress u_ingress (
+          .clk_i,
+          .rst_ni,
+          .valid_i  (rx_valid_i[s]),
+          .ready_o  (rx_ready_o[s]),
+          .data_i   (rx_data_i[s*256+:256]),
+          .keep_i   (rx_keep_i[s*32+:32]),
+          .last_i   (rx_last_i[s]),
+          .room_i   (room),
+          .claim_o  (claim),
+          .tag_o    (tag),
+          .data_o   (data),
+          .push_o   (push),
+          .summary_o(summary)
+      );
+    end else begin : gen_folder
+      logic [255:0] payload;
+
+      // A result's summary is pushed before its beats are written. The dispatcher cannot have them
+      // read sooner than seven cycles later, which is when the first is there.
+      netfold_folder u_folder (
+          .clk_i,
+          .rst_ni,
+          .job_room_o (job_room),
+          .job_i      (job),
+          .result_i   (result),
+          .operands_i (operands),
+          .read_o     (bank_read),
+          .read_slot_o(bank_slot),
+          .read_beat_o(bank_beat),
+          .read_data_i(bank_data),
+          .room_i     (room),
+          .claim_o    (claim),
+          .announce_o (push),
+          .result_o   (summary),
+          .payload_o  (payload),
+          .idle_o     (folder_idle)
+      );
+      netfold_framer u_framer (
+          .clk_i,
+          .rst_ni,
+          .mac_i     (mac),
+          .ip_i      (ip),
+          .announce_i(push),
+          .result_i  (summary),
+          .payload_i (payload),
+          .tag_o     (tag),
+          .data_o    (data)
+      );
+    end
+
+    netfold_frame_buffer u_buffer (
+        .clk_i,
+        .rst_ni,
+        .room_o      (room),
+        .claim_i     (claim),
+        .write_tag_i (tag),
+        .write_data_i(data),
+        .push_i      (push),
+        .summary_i   (summary),
+        .head_valid_o(head_valid[s]),
+        .head_o      (heads[s*SUMMARY_BITS+:SUMMARY_BITS]),
+        .take_i      (take[s]),
+        .move_i      (move),
+        .tag_o       (tags[s*TAG_BITS+:TAG_BITS]),
+        .data_o      (beats[s*256+:256]),
+        .idle_o      (buffer_idle[s])
+    );
+  end
+
+  for (genvar p = 0; p < PORTS; p++) begin : gen_egress
+    logic [TAG_BITS-1:0] tag;
+    logic [255:0] data;
+
+    netfold_tap u_tap (
+        .clk_i,
+        .rst_ni,
+        .grant_i (port_grant[p]),
+        .source_i(source),
+        .busy_o  (port_busy[p]),
+        .tags_i  (tags),
+        .data_i  (beats),
+        .tag_o   (tag),
+        .data_o  (data)
+    );
+    netfold_egress u_egress (
+        .clk_i,
+        .rst_ni,
+        .pace_i (pace[p*16+:16]),
+        .grant_i(port_grant[p]),
+        .bytes_i(frame_bytes),
+        .tag_i  (tag),
+        .data_i (data),
+        .room_o (port_room[p]),
+        .low_o  (port_low[p]),
+        .valid_o(tx_valid_o[p]),
+        .ready_i(tx_ready_i[p]),
+        .data_o (tx_data_o[p*256+:256]),
+        .keep_o (tx_keep_o[p*32+:32]),
+        .last_o (tx_last_o[p]),
+        .bytes_o(tx_bytes_o[p*11+:11]),
+        .idle_o (port_idle[p])
+    );
+  end
+
+  for (genvar n = 0; n < netfold_map_pkg::INPUTS; n++) begin : gen_bank
+    logic [TAG_BITS-1:0] tag;
+    logic [255:0] data;
+
+    netfold_tap u_tap (
+        .clk_i,
+        .rst_ni,
+        .grant_i (bank_grant[n]),
+        .source_i(source),
+        .busy_o  (bank_busy[n]),
+        .tags_i  (tags),
+        .data_i  (beats),
+        .tag_o   (tag),
+        .data_o  (data)
+    );
+    netfold_bank u_bank (
+        .clk_i,
+        .grant_i    (bank_grant[n]),
+        .slot_i     (slot),
+        .tag_i      (tag),
+        .data_i     (data),
+        .read_i     (bank_read[n]),
+        .read_slot_i(bank_slot[n*9+:9]),
+        .read_beat_i(bank_beat[n*6+:6]),
+        .read_data_o(bank_data[n*256+:256])
+    );
+  end
+endmodule

@@ -1,0 +1,243 @@
+// Decides the fate of one frame at a time. It alone reads and writes the rule and slot tables.
+//
+// Sources are served in turn, four cycles a frame, and the decision is on the outputs for one cycle,
+// six after the head became valid. It waits for any tap that it needs, so a granted frame never
+// stalls. A result whose ports are not `low_i` stays where it is. `command_i` is held until
+// `command_done_o`. After reset, nothing is served until the rule table has been emptied.
+module netfold_dispatch (
+    input logic clk_i,
+    input logic rst_ni,
+
+    input logic [31:0] now_i,
+    input logic [31:0] hold_off_i,
+    input logic [ 4:0] flood_i,
+
+    input  logic [                          netfold_pkg::SOURCES-1:0] head_valid_i,
+    input  logic [netfold_pkg::SOURCES*netfold_pkg::SUMMARY_BITS-1:0] heads_i,
+    output logic [                          netfold_pkg::SOURCES-1:0] take_o,
+    output logic                                                      move_o,
+    output logic [                                               2:0] source_o,
+
+    input  logic [ 4:0] port_busy_i,
+    input  logic [ 4:0] port_room_i,
+    input  logic [ 4:0] port_low_i,
+    output logic [ 4:0] port_grant_o,
+    output logic [10:0] bytes_o,
+
+    input  logic [3:0]             bank_busy_i,
+    output logic [3:0]             bank_grant_o,
+    output netfold_pkg::operands_t operands_o,
+
+    input  logic                  job_room_i,
+    output logic                  job_o,
+    output netfold_pkg::summary_t result_o,
+
+    input  logic                                  command_i,
+    input  logic [                           1:0] command_code_i,
+    input  logic [                          10:0] command_index_i,
+    input  logic [netfold_map_pkg::RULE_BITS-1:0] command_data_i,
+    output logic                                  command_done_o,
+    output logic [netfold_map_pkg::RULE_BITS-1:0] command_data_o,
+
+    output logic [netfold_map_pkg::COUNTERS-1:0] events_o,
+    output logic                                 idle_o
+);
+  localparam int SOURCES = netfold_pkg::SOURCES;
+  localparam int SUMMARY_BITS = netfold_pkg::SUMMARY_BITS;
+  localparam logic [2:0] FOLDER = 3'(SOURCES - 1);
+
+  typedef enum logic [2:0] {
+    SWEEP,
+    IDLE,
+    READ_RULE,
+    READ_SLOT,
+    COMPARE,
+    DECIDE,
+    COMMAND,
+    ANSWER
+  } state_e;
+
+  // The first waiting source after `last`.
+  function automatic logic [2:0] next_source(input logic [SOURCES-1:0] waiting,
+                                             input logic [2:0] last);
+    next_source = '0;
+    for (int s = SOURCES - 1; s >= 0; s--) if (waiting[s]) next_source = 3'(s);
+    for (int s = SOURCES - 1; s >= 0; s--) if (waiting[s] && 3'(s) > last) next_source = 3'(s);
+  endfunction
+
+  function automatic logic [SUMMARY_BITS-1:0] head_of(input logic [2:0] source);
+    head_of = '0;
+    for (int s = 0; s < SOURCES; s++) begin
+      if (source == 3'(s)) head_of = heads_i[s*SUMMARY_BITS+:SUMMARY_BITS];
+    end
+  endfunction
+
+  state_e state_q;
+  logic [10:0] sweep_q;
+  logic [2:0] source_q;
+  logic [SOURCES-1:0] source_mask, waiting;
+  netfold_pkg::summary_t frame_q;
+  netfold_map_pkg::rule_t rule;
+  netfold_map_pkg::slot_t slot, slot_q, slot_d;
+  logic [8:0] slot_index, slot_index_q;
+  logic [31:0] lead_q, quiet_q;
+  logic [4:0] ports_q;
+  logic sound, hit_q, feeds_cell_q;
+  logic stale, duplicate, store, load, emit;
+  logic deferred, blocked, commit, commanded;
+
+  assign source_mask = SOURCES'(1) << source_q;
+  assign waiting = head_valid_i & ~take_o & ~(state_q == DECIDE ? source_mask : '0);
+  assign sound = frame_q.fault == netfold_pkg::FAULT_NONE;
+  assign slot_index = rule.base | (frame_q.round[8:0] & rule.span);
+  assign deferred = source_q == FOLDER && (ports_q & ~port_low_i) != '0;
+  assign blocked = (ports_q & port_busy_i) != '0
+      || (feeds_cell_q && load && bank_busy_i[rule.position]);
+  assign commit = state_q == DECIDE && !deferred && !blocked;
+  assign commanded = state_q == COMMAND;
+  assign command_done_o = state_q == ANSWER;
+  assign command_data_o = command_code_i == netfold_map_pkg::COMMAND_READ_RULE ? rule
+      : command_code_i == netfold_map_pkg::COMMAND_READ_SLOT
+      ? {{(netfold_map_pkg::RULE_BITS - netfold_map_pkg::SLOT_BITS) {1'b0}}, slot} : command_data_i;
+  assign idle_o = state_q == IDLE && take_o == '0;
+
+  netfold_ram #(
+      .WIDTH(netfold_map_pkg::RULE_BITS),
+      .DEPTH(2 * netfold_map_pkg::RULES)
+  ) u_rules (
+      .clk_i,
+      .write_i(state_q == SWEEP
+          || (commanded && command_code_i == netfold_map_pkg::COMMAND_WRITE_RULE)),
+      .write_address_i(commanded ? command_index_i : sweep_q),
+      .write_data_i(commanded ? command_data_i : '0),
+      .read_i(state_q == READ_RULE || commanded),
+      .read_address_i(commanded ? command_index_i : {frame_q.plain, frame_q.sender[9:0]}),
+      .read_data_o(rule)
+  );
+
+  netfold_ram #(
+      .WIDTH(netfold_map_pkg::SLOT_BITS),
+      .DEPTH(netfold_map_pkg::SLOTS)
+  ) u_slots (
+      .clk_i,
+      .write_i((commit && feeds_cell_q)
+          || (commanded && command_code_i == netfold_map_pkg::COMMAND_CLEAR_SLOT)),
+      .write_address_i(commanded ? command_index_i[8:0] : slot_index_q),
+      .write_data_i(commanded ? '0 : slot_d),
+      .read_i(state_q == READ_SLOT || commanded),
+      .read_address_i(commanded ? command_index_i[8:0] : slot_index),
+      .read_data_o(slot)
+  );
+
+  netfold_slot_update u_update (
+      .slot_i     (slot_q),
+      .lead_i     (lead_q),
+      .now_i,
+      .held_i     (quiet_q < hold_off_i),
+      .inputs_i   (rule.inputs),
+      .position_i (rule.position),
+      .fold_i     (rule.fold),
+      .round_i    (frame_q.round),
+      .length_i   (frame_q.length),
+      .op_i       (frame_q.op),
+      .element_i  (frame_q.element),
+      .marked_i   (frame_q.marked),
+      .mismatch_i (frame_q.mismatch),
+      .slot_o     (slot_d),
+      .stale_o    (stale),
+      .duplicate_o(duplicate),
+      .store_o    (store),
+      .load_o     (load),
+      .emit_o     (emit)
+  );
+
+  always_ff @(posedge clk_i) begin
+    case (state_q)
+      SWEEP: begin
+        sweep_q <= sweep_q + 11'd1;
+        if (sweep_q == '1) state_q <= IDLE;
+      end
+      READ_RULE: state_q <= READ_SLOT;
+      READ_SLOT: begin
+        hit_q <= sound && rule.valid && rule.group == frame_q.group
+            && rule.sender == frame_q.sender;
+        slot_index_q <= slot_index;
+        state_q <= COMPARE;
+      end
+      COMPARE: begin
+        slot_q <= slot;
+        lead_q <= frame_q.round - slot.round;
+        quiet_q <= now_i - slot.emitted_at;
+        feeds_cell_q <= hit_q && rule.store && !frame_q.plain;
+        if (!frame_q.plain) ports_q <= hit_q ? rule.ports : '0;
+        else if (!sound || (flood_i & source_mask[4:0]) == '0) ports_q <= '0;
+        else ports_q <= (hit_q ? rule.ports : flood_i) & ~source_mask[4:0];
+        state_q <= DECIDE;
+      end
+      COMMAND: state_q <= ANSWER;
+      ANSWER: state_q <= IDLE;
+      default: begin
+        if (state_q == IDLE || deferred || !blocked) begin
+          if (command_i) begin
+            state_q <= COMMAND;
+          end else if (waiting != '0) begin
+            source_q <= next_source(waiting, source_q);
+            frame_q  <= head_of(next_source(waiting, source_q));
+            state_q  <= READ_RULE;
+          end else begin
+            state_q <= IDLE;
+          end
+        end
+      end
+    endcase
+    if (!rst_ni) begin
+      state_q  <= SWEEP;
+      sweep_q  <= '0;
+      source_q <= '0;
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    take_o <= '0;
+    port_grant_o <= '0;
+    bank_grant_o <= '0;
+    job_o <= 1'b0;
+    events_o <= '0;
+    if (commit && rst_ni) begin
+      take_o <= source_mask;
+      source_o <= source_q;
+      bytes_o <= frame_q.bytes;
+      port_grant_o <= ports_q & port_room_i;
+      move_o <= (ports_q & port_room_i) != '0 || (feeds_cell_q && load);
+
+      if (feeds_cell_q) begin
+        bank_grant_o <= {3'b0, load} << rule.position;
+        operands_o <= {slot_d.loaded, slot_index_q};
+        job_o <= emit && job_room_i;
+        result_o <= frame_q;
+        result_o.sender <= rule.emits;
+        result_o.mismatch <= slot_d.mismatch;
+        result_o.op <= slot_d.op;
+        result_o.element <= slot_d.element;
+        result_o.length <= slot_d.length;
+        result_o.bytes <= ((slot_d.length + 11'd95) & ~11'd31) | 11'd4;
+
+        events_o[netfold_map_pkg::COUNT_STORED] <= store;
+        events_o[netfold_map_pkg::COUNT_FOLDS] <= emit && store;
+        events_o[netfold_map_pkg::COUNT_REPEATS] <= emit && !store;
+        events_o[netfold_map_pkg::COUNT_STALE] <= stale;
+        events_o[netfold_map_pkg::COUNT_DUPLICATE] <= duplicate;
+        events_o[netfold_map_pkg::COUNT_FOLD_QUEUE_FULL] <= emit && !job_room_i;
+      end
+      events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER;
+      events_o[netfold_map_pkg::COUNT_FORWARDED] <= !frame_q.plain && (ports_q & port_room_i) != '0;
+      events_o[netfold_map_pkg::COUNT_SWITCHED] <= frame_q.plain && (ports_q & port_room_i) != '0;
+      events_o[netfold_map_pkg::COUNT_CRC] <= frame_q.fault == netfold_pkg::FAULT_CRC;
+      events_o[netfold_map_pkg::COUNT_MALFORMED] <= frame_q.fault == netfold_pkg::FAULT_MALFORMED;
+      events_o[netfold_map_pkg::COUNT_OVERSIZE] <= frame_q.fault == netfold_pkg::FAULT_OVERSIZE;
+      events_o[netfold_map_pkg::COUNT_NO_RULE] <= sound && !frame_q.plain && !hit_q;
+      events_o[netfold_map_pkg::COUNT_NO_ROUTE] <= sound && frame_q.plain && ports_q == '0;
+      events_o[netfold_map_pkg::COUNT_QUEUE_FULL] <= (ports_q & ~port_room_i) != '0;
+    end
+  end
+endmodule

@@ -1,0 +1,77 @@
+// One port's output queue, which starts frames no faster than the link can send them.
+//
+// `grant_i` gives the length of the frame whose beats follow; grant only while `room_o` is high. The
+// output is AXI-Stream, with `bytes_o` beside every beat. A beat takes two cycles to cross an empty
+// queue.
+module netfold_egress (
+    input logic clk_i,
+    input logic rst_ni,
+
+    // In 1/256 bytes a cycle.
+    input logic [15:0] pace_i,
+
+    input logic                   grant_i,
+    input logic [10:0]            bytes_i,
+    input netfold_pkg::beat_tag_t tag_i,
+    input logic [255:0]           data_i,
+
+    // A frame of any length fits.
+    output logic         room_o,
+    // Less than two full frames wait. Results are let in only then, and so never crowd out frames
+    // that have nowhere else to wait.
+    output logic         low_o,
+
+    output logic         valid_o,
+    input  logic         ready_i,
+    output logic [255:0] data_o,
+    output logic [ 31:0] keep_o,
+    output logic         last_o,
+    output logic [ 10:0] bytes_o,
+
+    output logic idle_o
+);
+  localparam int DEPTH = 512;
+  // Preamble, FCS and gap.
+  localparam logic [12:0] FRAMING = 13'd24;
+
+  logic [10:0] bytes_q;
+  logic [$clog2(DEPTH):0] level;
+  logic waiting, sent, sending_q, unused_index;
+  // Link time owed, in 1/256 bytes. A frame may start while it is negative.
+  logic [20:0] debt_q;
+
+  netfold_fifo #(
+      .WIDTH(268),
+      .DEPTH(DEPTH)
+  ) u_queue (
+      .clk_i,
+      .rst_ni,
+      .push_i (tag_i.valid),
+      .data_i ({tag_i.last, bytes_q, data_i}),
+      .pop_i  (sent),
+      .valid_o(waiting),
+      .data_o ({last_o, bytes_o, data_o}),
+      .level_o(level)
+  );
+
+  assign unused_index = ^tag_i.index;
+  assign room_o = level < 10'(DEPTH - 64);
+  assign low_o = level < 10'd96;
+  assign valid_o = waiting && (sending_q || debt_q[20]);
+  assign sent = valid_o && ready_i;
+  assign keep_o = last_o && bytes_o[4:0] != '0 ? ~(32'hffffffff << bytes_o[4:0]) : '1;
+  assign idle_o = !tag_i.valid && level == '0 && !waiting && debt_q[20];
+
+  always_ff @(posedge clk_i) begin
+    if (grant_i) bytes_q <= bytes_i;
+    if (!rst_ni) begin
+      sending_q <= 1'b0;
+      debt_q <= '1;
+    end else begin
+      if (sent) sending_q <= !last_o;
+      if (sent && !sending_q && pace_i != '1)
+        debt_q <= debt_q + {{2'b0, bytes_o} + FRAMING, 8'b0} - {5'b0, pace_i};
+      else if (!debt_q[20]) debt_q <= debt_q - {5'b0, pace_i};
+    end
+  end
+endmodule

@@ -1,0 +1,75 @@
+// Holds up to eight frames of one source, each with its summary, until the dispatcher takes them.
+//
+// The writer claims a place while `room_o` is high, writes the beats, and pushes the summary. The
+// oldest summary waits on `head_o`. `take_i` discards its frame or, with `move_i`, streams it out:
+// the first beat two cycles later, then one a cycle with no gap.
+module netfold_frame_buffer (
+    input logic clk_i,
+    input logic rst_ni,
+
+    output logic                   room_o,
+    input  logic                   claim_i,
+    input  netfold_pkg::beat_tag_t write_tag_i,
+    input  logic [255:0]           write_data_i,
+    input  logic                   push_i,
+    input  netfold_pkg::summary_t  summary_i,
+
+    output logic                   head_valid_o,
+    output netfold_pkg::summary_t  head_o,
+    input  logic                   take_i,
+    input  logic                   move_i,
+    output netfold_pkg::beat_tag_t tag_o,
+    output logic [255:0]           data_o,
+
+    output logic idle_o
+);
+  logic [netfold_pkg::SUMMARY_BITS-1:0] summaries_q[8];
+  logic [3:0] claimed_q, pushed_q, read_q;
+  logic [2:0] write_q;
+  logic moving_q;
+  logic [5:0] index_q, last_q;
+
+  assign room_o = claimed_q != (read_q ^ 4'd8);
+  assign head_valid_o = pushed_q != read_q && !moving_q;
+  assign head_o = summaries_q[read_q[2:0]];
+  assign idle_o = claimed_q == read_q && !tag_o.valid;
+
+  netfold_ram u_beats (
+      .clk_i,
+      .write_i        (write_tag_i.valid),
+      .write_address_i({write_q, write_tag_i.index}),
+      .write_data_i,
+      .read_i         (moving_q),
+      .read_address_i ({read_q[2:0], index_q}),
+      .read_data_o    (data_o)
+  );
+
+  always_ff @(posedge clk_i) begin
+    if (push_i) summaries_q[pushed_q[2:0]] <= summary_i;
+    tag_o <= {moving_q, index_q == last_q, index_q};
+    if (take_i) begin
+      index_q <= '0;
+      last_q  <= 6'((head_o.bytes - 11'd1) >> 5);
+    end else if (moving_q) begin
+      index_q <= index_q + 6'd1;
+    end
+
+    if (!rst_ni) begin
+      claimed_q <= '0;
+      pushed_q  <= '0;
+      read_q    <= '0;
+      write_q   <= '0;
+      moving_q  <= 1'b0;
+    end else begin
+      if (claim_i) claimed_q <= claimed_q + 4'd1;
+      if (push_i) pushed_q <= pushed_q + 4'd1;
+      if (write_tag_i.valid && write_tag_i.last) write_q <= write_q + 3'd1;
+      if (take_i && move_i) begin
+        moving_q <= 1'b1;
+      end else if (take_i || (moving_q && index_q == last_q)) begin
+        moving_q <= 1'b0;
+        read_q   <= read_q + 4'd1;
+      end
+    end
+  end
+endmodule

@@ -1,0 +1,112 @@
+// Wraps a folded payload in headers and a CRC.
+//
+// `payload_i` starts six cycles after `announce_i`, and so does the frame on `tag_o` and `data_o`,
+// one beat a cycle. Announcements are at least as many cycles apart as the frame has beats, plus
+// one.
+module netfold_framer (
+    input logic clk_i,
+    input logic rst_ni,
+
+    // The card's addresses, first byte lowest.
+    input logic [47:0] mac_i,
+    input logic [31:0] ip_i,
+
+    input logic                  announce_i,
+    input netfold_pkg::summary_t result_i,
+    input logic [255:0]          payload_i,
+
+    output netfold_pkg::beat_tag_t tag_o,
+    output logic [255:0]           data_o
+);
+  // The IPv4 header's constant words: version and length, "don't fragment", TTL and UDP, 239.
+  localparam logic [18:0] CONSTANT_SUM = 19'h4500 + 19'h4000 + {3'b0, netfold_map_pkg::TTL, 8'd17}
+      + 19'hef00;
+
+  function automatic logic [15:0] swap(input logic [15:0] word);
+    swap = {word[7:0], word[15:8]};
+  endfunction
+
+  netfold_pkg::summary_t next_q, frame_q;
+  netfold_pkg::beat_tag_t tag_q;
+  logic [2:0] announced_q;
+  logic [18:0] card_sum_q, sum_q;
+  logic [16:0] folded_q;
+  logic [15:0] checksum_q;
+  logic active_q, last;
+  logic [5:0] index_q;
+  logic [255:0] beat_q, delayed_q;
+  logic [31:0] crc;
+  logic unused_fields;
+
+  assign unused_fields = ^{frame_q.fault, frame_q.plain};
+  assign last = index_q == frame_q.bytes[10:5];
+
+  always_ff @(posedge clk_i) begin
+    if (tag_q.valid) delayed_q <= beat_q;
+    tag_o <= tag_q;
+    tag_q <= {active_q, last, index_q};
+
+    if (active_q) begin
+      index_q <= index_q + 6'd1;
+      if (index_q == 6'd0) begin
+        beat_q <= {
+          {1'b0, frame_q.sender[22:16], 8'd239},
+          ip_i,
+          swap(checksum_q),
+          {8'd17, netfold_map_pkg::TTL, 32'h0040_0000},
+          swap({5'b0, frame_q.bytes - 11'd14}),
+          32'h0045_0008,
+          mac_i,
+          {swap(frame_q.sender[15:0]), 1'b0, frame_q.sender[22:16], 24'h5e0001}
+        };
+      end else if (index_q == 6'd1) begin
+        beat_q <= '0;
+        beat_q[63:0] <= {
+          swap({5'b0, frame_q.bytes - 11'd34}),
+          {2{swap(netfold_map_pkg::UDP_PORT)}},
+          swap(frame_q.sender[15:0])
+        };
+        beat_q[netfold_map_pkg::VERSION_AT+:8] <= netfold_map_pkg::FRAME_VERSION;
+        beat_q[netfold_map_pkg::MARKED_AT] <= frame_q.marked;
+        beat_q[netfold_map_pkg::MISMATCH_AT] <= frame_q.mismatch;
+        beat_q[netfold_map_pkg::OP_AT+:4] <= frame_q.op;
+        beat_q[netfold_map_pkg::ELEMENT_AT+:4] <= frame_q.element;
+        beat_q[netfold_map_pkg::LENGTH_AT+:11] <= frame_q.length;
+        beat_q[netfold_map_pkg::GROUP_AT+:64] <= frame_q.group;
+        beat_q[netfold_map_pkg::ROUND_AT+:32] <= frame_q.round;
+        beat_q[netfold_map_pkg::SENDER_AT+:netfold_map_pkg::LABEL_BITS] <= frame_q.sender;
+      end else begin
+        beat_q <= payload_i;
+      end
+    end
+
+    if (announced_q[2]) begin
+      checksum_q <= ~(folded_q[15:0] + {15'b0, folded_q[16]});
+      frame_q <= next_q;
+      index_q <= '0;
+    end
+    if (announced_q[1]) folded_q <= {1'b0, sum_q[15:0]} + {14'b0, sum_q[18:16]};
+    if (announced_q[0]) begin
+      sum_q <= card_sum_q + {8'b0, next_q.bytes} + {12'b0, next_q.sender[22:16]}
+          + {3'b0, next_q.sender[15:0]};
+    end
+    if (announce_i) begin
+      next_q <= result_i;
+      // The IPv4 length is the frame's less 14.
+      card_sum_q <= CONSTANT_SUM - 19'd14 + {3'b0, swap(ip_i[15:0])} + {3'b0, swap(ip_i[31:16])};
+    end
+
+    announced_q <= rst_ni ? {announced_q[1:0], announce_i} : '0;
+    active_q <= rst_ni && (announced_q[2] || (active_q && !last));
+  end
+
+  netfold_crc u_crc (
+      .clk_i,
+      .valid_i(tag_q.valid && tag_q.index != '0 && !tag_q.last),
+      .first_i(tag_q.index == 6'd1),
+      .data_i (beat_q),
+      .crc_o  (crc)
+  );
+
+  assign data_o = {delayed_q[255:32], tag_o.last ? crc : delayed_q[31:0]};
+endmodule

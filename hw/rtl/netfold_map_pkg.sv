@@ -1,0 +1,102 @@
+// The frame layout, register map and table entries. Generated from the `wire` crate by
+// `UPDATE_EXPECT=1 cargo test -p netfold-wire`: do not edit.
+package netfold_map_pkg;
+  // Every code is listed, though the RTL need not name each.
+  /* verilator lint_off UNUSEDPARAM */
+  localparam int PORTS = 5;
+  localparam int RULES = 1024;
+  localparam int SLOTS = 512;
+  localparam int INPUTS = 4;
+  localparam int LABEL_BITS = 23;
+  localparam int OPS = 4;
+  localparam int ELEMENTS = 6;
+  localparam int COUNTERS = 15;
+  localparam int DATA_WORDS = 5;
+  localparam int MAX_PAYLOAD = 1440;
+  localparam int MIN_FRAME = 60;
+  localparam int MAX_FRAME = 1514;
+  localparam logic [7:0] FRAME_VERSION = 8'h1;
+  localparam logic [15:0] UDP_PORT = 16'h4e46;
+  localparam logic [7:0] TTL = 8'h40;
+  // Each field's lowest bit in a frame's second beat.
+  localparam int VERSION_AT = 80;
+  localparam int MARKED_AT = 88;
+  localparam int MISMATCH_AT = 89;
+  localparam int OP_AT = 96;
+  localparam int ELEMENT_AT = 104;
+  localparam int LENGTH_AT = 112;
+  localparam int GROUP_AT = 128;
+  localparam int ROUND_AT = 192;
+  localparam int SENDER_AT = 224;
+  localparam logic [11:0] REG_ID = 12'h0;
+  localparam logic [11:0] REG_VERSION = 12'h4;
+  localparam logic [11:0] REG_CLOCK = 12'h8;
+  localparam logic [11:0] REG_HOLD_OFF = 12'hc;
+  localparam logic [11:0] REG_MAC_LOW = 12'h10;
+  localparam logic [11:0] REG_MAC_HIGH = 12'h14;
+  localparam logic [11:0] REG_IP = 12'h18;
+  localparam logic [11:0] REG_FLOOD = 12'h1c;
+  localparam logic [11:0] REG_PACE = 12'h20;
+  localparam logic [11:0] REG_COMMAND = 12'h40;
+  localparam logic [11:0] REG_DATA = 12'h60;
+  localparam logic [11:0] REG_COUNTERS = 12'h100;
+  localparam logic [31:0] ID_VALUE = 32'h4e464f4c;
+  localparam logic [31:0] VERSION_VALUE = 32'h1;
+  localparam logic [31:0] DEFAULT_HOLD_OFF = 32'h7d0;
+  localparam logic [15:0] DEFAULT_PACE = 16'h640;
+  localparam logic [3:0] OP_COPY = 4'h0;
+  localparam logic [3:0] OP_SUM = 4'h1;
+  localparam logic [3:0] OP_MIN = 4'h2;
+  localparam logic [3:0] OP_MAX = 4'h3;
+  localparam logic [3:0] ELEMENT_I32 = 4'h0;
+  localparam logic [3:0] ELEMENT_U32 = 4'h1;
+  localparam logic [3:0] ELEMENT_I64 = 4'h2;
+  localparam logic [3:0] ELEMENT_U64 = 4'h3;
+  localparam logic [3:0] ELEMENT_F32 = 4'h4;
+  localparam logic [3:0] ELEMENT_F64 = 4'h5;
+  localparam logic [1:0] COMMAND_WRITE_RULE = 2'h0;
+  localparam logic [1:0] COMMAND_READ_RULE = 2'h1;
+  localparam logic [1:0] COMMAND_CLEAR_SLOT = 2'h2;
+  localparam logic [1:0] COMMAND_READ_SLOT = 2'h3;
+  localparam logic [3:0] COUNT_RECEIVED = 4'h0;
+  localparam logic [3:0] COUNT_STORED = 4'h1;
+  localparam logic [3:0] COUNT_FOLDS = 4'h2;
+  localparam logic [3:0] COUNT_REPEATS = 4'h3;
+  localparam logic [3:0] COUNT_FORWARDED = 4'h4;
+  localparam logic [3:0] COUNT_SWITCHED = 4'h5;
+  localparam logic [3:0] COUNT_CRC = 4'h6;
+  localparam logic [3:0] COUNT_MALFORMED = 4'h7;
+  localparam logic [3:0] COUNT_OVERSIZE = 4'h8;
+  localparam logic [3:0] COUNT_NO_RULE = 4'h9;
+  localparam logic [3:0] COUNT_NO_ROUTE = 4'ha;
+  localparam logic [3:0] COUNT_STALE = 4'hb;
+  localparam logic [3:0] COUNT_DUPLICATE = 4'hc;
+  localparam logic [3:0] COUNT_QUEUE_FULL = 4'hd;
+  localparam logic [3:0] COUNT_FOLD_QUEUE_FULL = 4'he;
+  /* verilator lint_on UNUSEDPARAM */
+  localparam int RULE_BITS = 142;
+  typedef struct packed {
+    logic [22:0] emits;
+    logic [8:0] span;
+    logic [8:0] base;
+    logic [3:0] inputs;
+    logic [1:0] position;
+    logic fold;
+    logic store;
+    logic [4:0] ports;
+    logic valid;
+    logic [22:0] sender;
+    logic [63:0] group;
+  } rule_t;
+  localparam int SLOT_BITS = 92;
+  typedef struct packed {
+    logic mismatch;
+    logic [3:0] element;
+    logic [3:0] op;
+    logic [10:0] length;
+    logic [3:0] loaded;
+    logic [3:0] present;
+    logic [31:0] emitted_at;
+    logic [31:0] round;
+  } slot_t;
+endpackage

@@ -1,0 +1,44 @@
+// Types that the core's modules pass to each other.
+package netfold_pkg;
+  // Frames come from the ports and, as the last source, from the folder.
+  localparam int SOURCES = 6;
+  // Cycles through an ALU.
+  localparam int ALU_STAGES = 6;
+
+  localparam logic [1:0] FAULT_NONE = 2'd0;
+  localparam logic [1:0] FAULT_CRC = 2'd1;
+  localparam logic [1:0] FAULT_MALFORMED = 2'd2;
+  localparam logic [1:0] FAULT_OVERSIZE = 2'd3;
+
+  // What the dispatcher needs to know of a buffered frame. For a plain frame, one that is not
+  // netfold's, `group` is the destination MAC address and `sender` its hash.
+  localparam int SUMMARY_BITS = 154;
+  typedef struct packed {
+    logic [1:0]  fault;
+    logic        plain;
+    logic [10:0] bytes;
+    logic [10:0] length;
+    logic [3:0]  op;
+    logic [3:0]  element;
+    logic        marked;
+    logic        mismatch;
+    logic [22:0] sender;
+    logic [31:0] round;
+    logic [63:0] group;
+  } summary_t;
+
+  // The banks of one slot that hold a payload.
+  localparam int OPERANDS_BITS = 13;
+  typedef struct packed {
+    logic [3:0] loaded;
+    logic [8:0] slot;
+  } operands_t;
+
+  // Goes with each beat that leaves a frame buffer.
+  localparam int BEAT_TAG_BITS = 8;
+  typedef struct packed {
+    logic       valid;
+    logic       last;
+    logic [5:0] index;
+  } beat_tag_t;
+endpackage

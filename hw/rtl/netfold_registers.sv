@@ -1,0 +1,134 @@
+// The AXI-Lite registers: settings, counters, and commands to the dispatcher's tables.
+//
+// One write and one read at a time, of whole words. A write to COMMAND is answered when the command
+// is done; anything else within two cycles. Unknown addresses read as zero and ignore writes.
+module netfold_registers (
+    input logic clk_i,
+    input logic rst_ni,
+
+    input  logic [11:0] awaddr_i,
+    input  logic        awvalid_i,
+    output logic        awready_o,
+    input  logic [31:0] wdata_i,
+    input  logic        wvalid_i,
+    output logic        wready_o,
+    output logic        bvalid_o,
+    input  logic        bready_i,
+    input  logic [11:0] araddr_i,
+    input  logic        arvalid_i,
+    output logic        arready_o,
+    output logic [31:0] rdata_o,
+    output logic        rvalid_o,
+    input  logic        rready_i,
+
+    output logic [                         31:0] now_o,
+    output logic [                         31:0] hold_off_o,
+    output logic [                         47:0] mac_o,
+    output logic [                         31:0] ip_o,
+    output logic [                          4:0] flood_o,
+    output logic [netfold_map_pkg::PORTS*16-1:0] pace_o,
+
+    output logic                                  command_o,
+    output logic [                           1:0] command_code_o,
+    output logic [                          10:0] command_index_o,
+    output logic [netfold_map_pkg::RULE_BITS-1:0] command_data_o,
+    input  logic                                  command_done_i,
+    input  logic [netfold_map_pkg::RULE_BITS-1:0] command_data_i,
+
+    input logic [netfold_map_pkg::COUNTERS-1:0] events_i
+);
+  localparam int DATA_BITS = 32 * netfold_map_pkg::DATA_WORDS;
+
+  logic [DATA_BITS-1:0] data_q;
+  logic [32*netfold_map_pkg::COUNTERS-1:0] counters_q;
+
+  assign wready_o = awready_o;
+  assign arready_o = !rvalid_o;
+  assign command_data_o = data_q[netfold_map_pkg::RULE_BITS-1:0];
+
+  always_ff @(posedge clk_i) begin
+    now_o <= now_o + 32'd1;
+    awready_o <= awvalid_i && wvalid_i && !awready_o && !bvalid_o && !command_o;
+    if (bready_i) bvalid_o <= 1'b0;
+
+    if (awready_o) begin
+      bvalid_o <= awaddr_i != netfold_map_pkg::REG_COMMAND;
+      case (awaddr_i)
+        netfold_map_pkg::REG_CLOCK: now_o <= wdata_i;
+        netfold_map_pkg::REG_HOLD_OFF: hold_off_o <= wdata_i;
+        netfold_map_pkg::REG_MAC_LOW: mac_o[31:0] <= wdata_i;
+        netfold_map_pkg::REG_MAC_HIGH: mac_o[47:32] <= wdata_i[15:0];
+        netfold_map_pkg::REG_IP: ip_o <= wdata_i;
+        netfold_map_pkg::REG_FLOOD: flood_o <= wdata_i[4:0];
+        netfold_map_pkg::REG_COMMAND: begin
+          command_o <= 1'b1;
+          command_code_o <= wdata_i[17:16];
+          command_index_o <= wdata_i[10:0];
+        end
+        default: ;
+      endcase
+      for (int i = 0; i < netfold_map_pkg::PORTS; i++) begin
+        if (awaddr_i == netfold_map_pkg::REG_PACE + 12'(4 * i)) pace_o[i*16+:16] <= wdata_i[15:0];
+      end
+      for (int i = 0; i < netfold_map_pkg::DATA_WORDS; i++) begin
+        if (awaddr_i == netfold_map_pkg::REG_DATA + 12'(4 * i)) data_q[i*32+:32] <= wdata_i;
+      end
+    end
+
+    if (command_done_i) begin
+      command_o <= 1'b0;
+      bvalid_o <= 1'b1;
+      data_q <= {{(DATA_BITS - netfold_map_pkg::RULE_BITS) {1'b0}}, command_data_i};
+    end
+
+    if (!rst_ni) begin
+      awready_o <= 1'b0;
+      bvalid_o <= 1'b0;
+      command_o <= 1'b0;
+      now_o <= '0;
+      hold_off_o <= netfold_map_pkg::DEFAULT_HOLD_OFF;
+      mac_o <= '0;
+      ip_o <= '0;
+      flood_o <= '0;
+      pace_o <= {netfold_map_pkg::PORTS{netfold_map_pkg::DEFAULT_PACE}};
+    end
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (rready_i) rvalid_o <= 1'b0;
+    if (arvalid_i && arready_o) begin
+      rvalid_o <= 1'b1;
+      case (araddr_i)
+        netfold_map_pkg::REG_ID: rdata_o <= netfold_map_pkg::ID_VALUE;
+        netfold_map_pkg::REG_VERSION: rdata_o <= netfold_map_pkg::VERSION_VALUE;
+        netfold_map_pkg::REG_CLOCK: rdata_o <= now_o;
+        netfold_map_pkg::REG_HOLD_OFF: rdata_o <= hold_off_o;
+        netfold_map_pkg::REG_MAC_LOW: rdata_o <= mac_o[31:0];
+        netfold_map_pkg::REG_MAC_HIGH: rdata_o <= {16'b0, mac_o[47:32]};
+        netfold_map_pkg::REG_IP: rdata_o <= ip_o;
+        netfold_map_pkg::REG_FLOOD: rdata_o <= {27'b0, flood_o};
+        default: rdata_o <= '0;
+      endcase
+      for (int i = 0; i < netfold_map_pkg::PORTS; i++) begin
+        if (araddr_i == netfold_map_pkg::REG_PACE + 12'(4 * i)) rdata_o <= {16'b0, pace_o[i*16+:16]};
+      end
+      for (int i = 0; i < netfold_map_pkg::DATA_WORDS; i++) begin
+        if (araddr_i == netfold_map_pkg::REG_DATA + 12'(4 * i)) rdata_o <= data_q[i*32+:32];
+      end
+      for (int i = 0; i < netfold_map_pkg::COUNTERS; i++) begin
+        if (araddr_i == netfold_map_pkg::REG_COUNTERS + 12'(4 * i)) rdata_o <= counters_q[i*32+:32];
+      end
+    end
+
+    if (events_i != '0) begin
+      for (int i = 0; i < netfold_map_pkg::COUNTERS; i++) begin
+        if (events_i[i]) counters_q[i*32+:32] <= counters_q[i*32+:32] + 32'd1;
+      end
+    end
+
+    if (!rst_ni) begin
+      rvalid_o   <= 1'b0;
+      counters_q <= '0;
+    end
+  end
+endmodule

@@ -1,0 +1,61 @@
+// What a frame does to its slot. Combinational.
+//
+// A later round resets the slot. An earlier round, or an input that is there already, leaves the
+// inputs as they are. Payloads that cannot be folded together set `mismatch`.
+module netfold_slot_update (
+    input netfold_map_pkg::slot_t slot_i,
+    // The frame's round less the slot's, modulo 2^32.
+    input logic [31:0]            lead_i,
+    input logic [31:0]            now_i,
+    // The slot emitted too short a time ago to do so again.
+    input logic                   held_i,
+
+    input logic [ 3:0] inputs_i,
+    input logic [ 1:0] position_i,
+    input logic        fold_i,
+    input logic [31:0] round_i,
+    input logic [10:0] length_i,
+    input logic [ 3:0] op_i,
+    input logic [ 3:0] element_i,
+    input logic        marked_i,
+    input logic        mismatch_i,
+
+    output netfold_map_pkg::slot_t slot_o,
+    output logic                   stale_o,
+    output logic                   duplicate_o,
+    output logic                   store_o,
+    // The payload goes into bank `position_i`.
+    output logic                   load_o,
+    output logic                   emit_o
+);
+  logic [3:0] mine;
+  logic same_round, foldable;
+
+  assign mine = 4'b1 << position_i;
+  assign same_round = slot_i.present != '0 && lead_i == '0;
+  assign stale_o = slot_i.present != '0 && lead_i[31];
+  assign duplicate_o = same_round && (slot_i.present & mine) != '0;
+  assign store_o = !stale_o && !duplicate_o;
+  assign load_o = store_o && fold_i && length_i != '0;
+  assign foldable = op_i != netfold_map_pkg::OP_COPY && op_i == slot_i.op
+      && element_i == slot_i.element && length_i == slot_i.length;
+
+  always_comb begin
+    slot_o = slot_i;
+    if (store_o) begin
+      if (!same_round) slot_o = '0;
+      slot_o.round   = round_i;
+      slot_o.present = slot_o.present | mine;
+      if (mismatch_i) slot_o.mismatch = 1'b1;
+    end
+    if (load_o) begin
+      if (slot_o.loaded != '0 && !foldable) slot_o.mismatch = 1'b1;
+      slot_o.loaded  = slot_o.loaded | mine;
+      slot_o.length  = length_i;
+      slot_o.op      = op_i;
+      slot_o.element = element_i;
+    end
+    emit_o = slot_o.present == inputs_i && (store_o || (duplicate_o && marked_i && !held_i));
+    if (emit_o) slot_o.emitted_at = now_i;
+  end
+endmodule

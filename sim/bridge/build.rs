@@ -1,0 +1,75 @@
+//! Verilates the core, and one ALU alone, and compiles both with the C shim.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, exit};
+use std::{env, fs};
+
+const HW: &str = "../../hw";
+
+fn main() {
+    println!("cargo::rerun-if-changed={HW}/rtl");
+    println!("cargo::rerun-if-changed={HW}/core.f");
+    println!("cargo::rerun-if-changed=src/shim.cpp");
+    let root = verilator(Command::new("verilator").args(["--getenv", "VERILATOR_ROOT"]));
+    let include = Path::new(root.trim()).join("include");
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR")).join("verilated");
+    // Files of an earlier build would be compiled along with this one's.
+    fs::remove_dir_all(&out).ok();
+
+    let mut build = cc::Build::new();
+    build.cpp(true).std("c++17").opt_level(2).debug(false);
+    build.warnings(false).flag("-w");
+    build.includes([&out, &include, &include.join("vltstd")]);
+    if !build
+        .get_compiler()
+        .to_command()
+        .arg("--version")
+        .output()
+        .is_ok()
+    {
+        fail("netfold's simulator needs a C++ compiler: install the package `g++`");
+    }
+    for top in ["netfold_core", "netfold_alu"] {
+        verilator(
+            Command::new("verilator")
+                .args(["--cc", "-O3", "-Wno-fatal", "--output-split", "0"])
+                .args(["--x-assign", "fast", "--x-initial", "fast"])
+                .args(["--top-module", top, "-F", &format!("{HW}/core.f"), "--Mdir"])
+                .arg(&out),
+        );
+        build.file(unity(&out, top));
+    }
+    build.files(["verilated.cpp", "verilated_threads.cpp"].map(|name| include.join(name)));
+    build.file("src/shim.cpp").compile("netfold_rtl");
+}
+
+/// One file that includes all of a model's, so that Verilator's headers are read once.
+fn unity(out: &Path, top: &str) -> PathBuf {
+    let mut includes: Vec<String> = (fs::read_dir(out).expect("Verilator made its folder"))
+        .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
+        .filter(|name| name.starts_with(&format!("V{top}")) && name.ends_with(".cpp"))
+        .map(|name| format!("#include \"{name}\"\n"))
+        .collect();
+    includes.sort();
+    let path = out.join(format!("all_{top}.cpp"));
+    fs::write(&path, includes.concat()).expect("OUT_DIR is writable");
+    path
+}
+
+fn verilator(command: &mut Command) -> String {
+    match command.output() {
+        Ok(output) if output.status.success() => String::from_utf8_lossy(&output.stdout).into(),
+        Ok(output) => {
+            eprintln!("{}", String::from_utf8_lossy(&output.stderr));
+            fail("Verilator failed: netfold needs version 5.006 or later")
+        }
+        Err(error) => fail(&format!(
+            "cannot run Verilator ({error}): install the package `verilator`"
+        )),
+    }
+}
+
+fn fail(message: &str) -> ! {
+    eprintln!("error: {message}");
+    exit(1)
+}

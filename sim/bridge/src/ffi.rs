@@ -1,0 +1,141 @@
+//! The boundary with `shim.cpp`.
+
+use std::ffi::c_void;
+use std::ptr::null_mut;
+
+use netfold_wire::frame::BEAT;
+use netfold_wire::registers::PORTS;
+use netfold_wire::{Element, Op};
+
+pub type Beat = [u8; BEAT];
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Inputs {
+    pub wdata: u32,
+    pub awaddr: u16,
+    pub araddr: u16,
+    pub rx_valid: u8,
+    pub rx_last: u8,
+    pub tx_ready: u8,
+    /// Out of reset.
+    pub running: bool,
+    pub write: bool,
+    pub read: bool,
+}
+
+/// No output depends on an input without a clock edge between, so these hold for the next cycle.
+#[repr(C)]
+#[derive(Default)]
+pub struct Outputs {
+    pub rdata: u32,
+    pub rx_ready: u8,
+    pub tx_valid: u8,
+    pub tx_last: u8,
+    pub awready: bool,
+    pub bvalid: bool,
+    pub arready: bool,
+    pub rvalid: bool,
+    pub idle: bool,
+}
+
+/// The wide ports, which stay in the model rather than be copied every cycle.
+#[repr(C)]
+struct Streams {
+    rx_data: *mut [Beat; PORTS],
+    rx_keep: *mut [u32; PORTS],
+    tx_data: *const [Beat; PORTS],
+    tx_keep: *const [u32; PORTS],
+}
+
+unsafe extern "C" {
+    fn netfold_core_new(streams: *mut Streams) -> *mut c_void;
+    fn netfold_core_free(core: *mut c_void);
+    fn netfold_core_cycle(core: *mut c_void, inputs: &Inputs, outputs: &mut Outputs);
+    safe fn netfold_alu_new() -> *mut c_void;
+    fn netfold_alu_free(alu: *mut c_void);
+    fn netfold_alu_cycle(alu: *mut c_void, op: u8, element: u8, a: &Beat, b: &Beat, to: &mut Beat);
+}
+
+pub struct Core {
+    model: *mut c_void,
+    streams: Streams,
+    pub inputs: Inputs,
+    pub outputs: Outputs,
+}
+
+// SAFETY: a model has a Verilator context of its own, and only its owner reaches either.
+unsafe impl Send for Core {}
+
+impl Core {
+    pub fn new() -> Self {
+        let mut streams = Streams {
+            rx_data: null_mut(),
+            rx_keep: null_mut(),
+            tx_data: null_mut(),
+            tx_keep: null_mut(),
+        };
+        Self {
+            // SAFETY: the shim only fills in `streams`.
+            model: unsafe { netfold_core_new(&raw mut streams) },
+            streams,
+            inputs: Inputs::default(),
+            outputs: Outputs::default(),
+        }
+    }
+
+    pub fn cycle(&mut self) {
+        // SAFETY: the model lives until `drop`.
+        unsafe { netfold_core_cycle(self.model, &self.inputs, &mut self.outputs) }
+    }
+
+    /// Puts up to a beat of bytes on a port's input.
+    pub fn set_rx(&mut self, port: usize, bytes: &[u8]) {
+        // SAFETY: both point into the live model, which runs only within `cycle`.
+        let (data, keep) = unsafe { (&mut *self.streams.rx_data, &mut *self.streams.rx_keep) };
+        data[port][..bytes.len()].copy_from_slice(bytes);
+        keep[port] = u32::MAX >> (BEAT - bytes.len());
+    }
+
+    /// The kept bytes of the beat on a port's output.
+    pub fn tx(&self, port: usize) -> &[u8] {
+        // SAFETY: as in `set_rx`.
+        let (data, keep) = unsafe { (&*self.streams.tx_data, &*self.streams.tx_keep) };
+        &data[port][..keep[port].trailing_ones() as usize]
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        // SAFETY: the model came from `netfold_core_new` and is not used again.
+        unsafe { netfold_core_free(self.model) }
+    }
+}
+
+/// One of the core's ALUs.
+pub struct Alu(*mut c_void);
+
+impl Alu {
+    /// [`Self::cycle`] returns the result for the beats that were given this many calls earlier.
+    pub const LAG: usize = 5;
+
+    pub fn cycle(&mut self, op: Op, element: Element, a: &Beat, b: &Beat) -> Beat {
+        let mut result = [0; BEAT];
+        // SAFETY: the model lives until `drop`, and the shim copies one beat from or to each.
+        unsafe { netfold_alu_cycle(self.0, op as u8, element as u8, a, b, &mut result) };
+        result
+    }
+}
+
+impl Default for Alu {
+    fn default() -> Self {
+        Self(netfold_alu_new())
+    }
+}
+
+impl Drop for Alu {
+    fn drop(&mut self) {
+        // SAFETY: the model came from `netfold_alu_new` and is not used again.
+        unsafe { netfold_alu_free(self.0) }
+    }
+}

@@ -1,0 +1,197 @@
+use netfold_wire::frame::HEADER_AT;
+use netfold_wire::registers::DEFAULT_HOLD_OFF;
+use netfold_wire::tables::Slot;
+use rand::seq::SliceRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::*;
+
+fn marked(sender: Label, round: u32) -> Header {
+    Header {
+        marked: true,
+        ..header(sender, round)
+    }
+}
+
+#[test]
+fn inputs_fold_in_their_order_however_they_arrive() {
+    let (mut card, mut rng) = (star(4), ChaCha8Rng::seed_from_u64(1));
+    let (values, mut order) = ([1e16, 1.0, -1e16, 1.0], [0, 1, 2, 3]);
+    for round in 0..100 {
+        order.shuffle(&mut rng);
+        for port in order {
+            assert!(results(&mut card).is_empty());
+            send(&mut card, port, round, &[values[usize::from(port)]]);
+        }
+        assert_eq!(results(&mut card), [encode(header(RESULT, round), &[1.0])]);
+    }
+}
+
+#[test]
+fn any_lengths_and_payloads_survive_gaps_and_back_pressure() {
+    let (mut card, mut rng) = (star(4), ChaCha8Rng::seed_from_u64(2));
+    for window in 0..40 {
+        let mut expected = Vec::new();
+        for round in window * 32..window * 32 + 32 {
+            let longest = if rng.random() { 8 } else { 180 };
+            let (length, sure) = (rng.random_range(1..=longest), rng.random_range(0..4));
+            let mut sum = vec![0.0; length];
+            for port in 0..4 {
+                let length = if port == sure || rng.random() {
+                    length
+                } else {
+                    0
+                };
+                let values: Vec<f64> = (0..length).map(|_| rng.random()).collect();
+                sum.iter_mut().zip(&values).for_each(|(s, v)| *s += v);
+                send(&mut card, port, round, &values);
+            }
+            expected.push(encode(header(RESULT, round), &sum));
+        }
+        while !card.is_idle() {
+            let rx = if window & 1 == 0 { !0 } else { rng.random() };
+            let tx = if window & 2 == 0 {
+                !0
+            } else {
+                rng.random::<u8>() & rng.random::<u8>()
+            };
+            card.throttle(rx, tx);
+            card.tick();
+        }
+        let sent = settle(&mut card);
+        for port in 0..4 {
+            let frames = sent.iter().filter(|s| s.port == port).map(|s| &s.frame);
+            assert!(frames.eq(&expected), "window {window}, port {port}");
+        }
+    }
+    assert_eq!(drops(&mut card), []);
+}
+
+#[test]
+fn a_flipped_bit_changes_no_slot() {
+    let mut card = star(1);
+    let frame = encode(header(member(0), 5), &[1.0; 5]);
+    for bit in HEADER_AT * 8..frame.len() * 8 {
+        let mut damaged = frame.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        card.feed(0, damaged);
+    }
+    assert!(settle(&mut card).is_empty());
+    let flipped = (frame.len() - HEADER_AT) as u32 * 8;
+    assert_eq!(drops(&mut card), [(Counter::Crc, flipped)]);
+    for length in 1..frame.len() {
+        card.feed(0, frame[..length].to_vec());
+    }
+    assert!(settle(&mut card).is_empty());
+    assert_eq!(count(&mut card, Counter::Stored), 0);
+}
+
+#[test]
+fn a_duplicate_is_not_stored_again() {
+    let mut card = star(2);
+    send(&mut card, 0, 0, &[1.0]);
+    send(&mut card, 0, 0, &[100.0]);
+    settle(&mut card);
+    send(&mut card, 1, 0, &[2.0]);
+    send(&mut card, 1, 0, &[200.0]);
+    assert_eq!(results(&mut card), [encode(header(RESULT, 0), &[3.0])]);
+    assert_eq!(drops(&mut card), [(Counter::Duplicate, 2)]);
+}
+
+#[test]
+fn a_slot_tells_older_from_newer_across_the_wrap() {
+    let mut card = star(2);
+    let (old, new) = (u32::MAX, u32::from(SLOTS) - 1);
+    send(&mut card, 0, old, &[100.0]);
+    settle(&mut card);
+    send(&mut card, 1, new, &[2.0]);
+    assert!(results(&mut card).is_empty());
+    let waiting = Slot {
+        round: new,
+        present: 0b10,
+    };
+    assert_eq!(card::slot(&mut card, 511).unwrap(), waiting);
+    send(&mut card, 0, old, &[100.0]);
+    send(&mut card, 0, new, &[1.0]);
+    assert_eq!(results(&mut card), [encode(header(RESULT, new), &[3.0])]);
+    assert_eq!(drops(&mut card), [(Counter::Stale, 1)]);
+}
+
+#[test]
+fn a_marked_frame_repeats_a_result_outside_the_hold_off() {
+    let mut card = star(1);
+    send(&mut card, 0, 0, &[1.0]);
+    settle(&mut card);
+    let retry = encode(marked(member(0), 0), &[1.0]);
+    card.skip_to(card.cycle() + u64::from(DEFAULT_HOLD_OFF) - 200);
+    card.feed(0, retry.clone());
+    assert!(results(&mut card).is_empty());
+    card.skip_to(card.cycle() + 200);
+    send(&mut card, 0, 0, &[1.0]);
+    assert!(results(&mut card).is_empty());
+    card.feed(0, retry.clone());
+    card.feed(0, retry);
+    assert_eq!(results(&mut card), [encode(marked(RESULT, 0), &[1.0])]);
+    assert_eq!(count(&mut card, Counter::Folds), 1);
+    assert_eq!(count(&mut card, Counter::Repeats), 1);
+}
+
+#[test]
+fn another_group_changes_nothing() {
+    let mut card = star(1);
+    for bit in 0..64 {
+        let mut stranger = header(member(0), 0);
+        stranger.group ^= 1 << bit;
+        card.feed(0, encode(stranger, &[1.0]));
+    }
+    card.feed(0, encode(header(Label(member(0).0 + 1024), 0), &[1.0]));
+    assert!(settle(&mut card).is_empty());
+    assert_eq!(drops(&mut card), [(Counter::NoRule, 65)]);
+}
+
+#[test]
+fn installing_clears_slots_and_removing_clears_rules() {
+    let mut card = star(2);
+    send(&mut card, 0, 0, &[100.0]);
+    settle(&mut card);
+    let rules = [input_rule(0, 2), input_rule(1, 2)];
+    card::remove(&mut card, &rules).unwrap();
+    send(&mut card, 1, 0, &[2.0]);
+    assert!(results(&mut card).is_empty());
+    card::install(&mut card, &rules).unwrap();
+    send(&mut card, 1, 0, &[2.0]);
+    send(&mut card, 0, 0, &[1.0]);
+    assert_eq!(results(&mut card), [encode(header(RESULT, 0), &[3.0])]);
+}
+
+#[test]
+fn an_input_may_be_awaited_but_not_folded() {
+    let mut card = star(2);
+    let mut rule = input_rule(1, 2);
+    rule.store.as_mut().unwrap().fold = false;
+    card::install(&mut card, &[rule]).unwrap();
+    send(&mut card, 0, 0, &[1.0]);
+    assert!(results(&mut card).is_empty());
+    send(&mut card, 1, 0, &[2.0, 2.0]);
+    assert_eq!(results(&mut card), [encode(header(RESULT, 0), &[1.0])]);
+}
+
+#[test]
+fn payloads_that_disagree_are_flagged() {
+    let mut card = star(2);
+    let changes: [fn(&mut Header, &mut Vec<f64>); 4] = [
+        |_, values| values.push(1.0),
+        |header, _| header.op = Op::Max,
+        |header, _| header.element = Element::I64,
+        |header, _| header.mismatch = true,
+    ];
+    for (change, round) in changes.iter().zip(0..) {
+        let (mut odd, mut values) = (header(member(1), round), vec![1.0]);
+        change(&mut odd, &mut values);
+        send(&mut card, 0, round, &[1.0]);
+        card.feed(1, encode(odd, &values));
+        let result = &results(&mut card)[0];
+        assert!(Frame::parse(result).unwrap().header.mismatch, "{round}");
+    }
+}

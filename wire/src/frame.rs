@@ -1,0 +1,242 @@
+//! A frame: Ethernet, IPv4, UDP, netfold's header, a payload padded to whole beats, and a CRC-32C.
+
+use std::net::Ipv4Addr;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use smoltcp::phy::ChecksumCapabilities;
+use smoltcp::wire::{
+    EthernetAddress, EthernetFrame, EthernetProtocol, EthernetRepr, IpProtocol, Ipv4Packet,
+    Ipv4Repr, UdpPacket,
+};
+
+pub const VERSION: u8 = 1;
+pub const UDP_PORT: u16 = 0x4e46;
+/// Bytes that a card moves in one cycle.
+pub const BEAT: usize = 32;
+pub const MAX_PAYLOAD: usize = 45 * BEAT;
+/// The longest Ethernet frame that a card takes, without its FCS.
+pub const MAX_FRAME: usize = 1514;
+/// The shortest Ethernet frame, without its FCS.
+pub const MIN_FRAME: usize = 60;
+/// Where netfold's header starts in an Ethernet frame.
+pub const HEADER_AT: usize = 42;
+const HEADER_LEN: usize = 22;
+const CRC_LEN: usize = 4;
+pub(crate) const TTL: u8 = 64;
+
+/// Where each field lies in netfold's header. All are little-endian.
+pub mod field {
+    use std::ops::Range;
+
+    pub const VERSION: Range<usize> = 0..1;
+    pub const FLAGS: Range<usize> = 1..2;
+    pub const OP: Range<usize> = 2..3;
+    pub const ELEMENT: Range<usize> = 3..4;
+    pub const LENGTH: Range<usize> = 4..6;
+    pub const GROUP: Range<usize> = 6..14;
+    pub const ROUND: Range<usize> = 14..18;
+    pub const SENDER: Range<usize> = 18..22;
+
+    pub const MARKED_BIT: usize = 0;
+    pub const MISMATCH_BIT: usize = 1;
+}
+
+named_enum! {
+    /// How a cell folds payloads.
+    Op {
+        /// At most one input has a payload, and it passes unchanged.
+        Copy = "copy",
+        Sum = "sum",
+        Min = "min",
+        Max = "max",
+    }
+}
+
+named_enum! {
+    /// What a payload is an array of, little-endian.
+    Element {
+        I32 = "i32",
+        U32 = "u32",
+        I64 = "i64",
+        U64 = "u64",
+        F32 = "f32",
+        F64 = "f64",
+    }
+}
+
+impl Element {
+    pub const fn size(self) -> usize {
+        match self {
+            Self::I32 | Self::U32 | Self::F32 => 4,
+            Self::I64 | Self::U64 | Self::F64 => 8,
+        }
+    }
+}
+
+/// Names a sender, a member or a cell, across the fabric. It is also the low 23 bits of the
+/// address that the sender's frames go to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Label(pub u32);
+
+impl Label {
+    pub const BITS: usize = 23;
+
+    pub fn ip(self) -> Ipv4Addr {
+        Ipv4Addr::from(239 << 24 | self.0)
+    }
+
+    pub fn mac(self) -> [u8; 6] {
+        let [_, a, b, c] = self.0.to_be_bytes();
+        [0x01, 0x00, 0x5e, a, b, c]
+    }
+}
+
+/// The source addresses of a host's or a card's frames.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Station {
+    pub mac: [u8; 6],
+    pub ip: Ipv4Addr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The group's random key.
+    pub group: u64,
+    pub sender: Label,
+    pub round: u32,
+    pub op: Op,
+    pub element: Element,
+    /// The frame repairs a loss, or is a result that a repair brought about.
+    pub marked: bool,
+    /// Members sent payloads that cannot be folded together. The payload means nothing.
+    pub mismatch: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Frame<'a> {
+    pub header: Header,
+    /// At most [`MAX_PAYLOAD`] bytes.
+    pub payload: &'a [u8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FrameError {
+    #[error("not a UDP datagram to netfold's port")]
+    Foreign,
+    #[error("the CRC is wrong")]
+    Crc,
+    #[error("the frame is malformed: {0}")]
+    Malformed(&'static str),
+}
+
+/// The length of the Ethernet frame that carries `payload` bytes, without its FCS.
+pub const fn frame_len(payload: usize) -> usize {
+    HEADER_AT + HEADER_LEN + payload.next_multiple_of(BEAT) + CRC_LEN
+}
+
+impl<'a> Frame<'a> {
+    /// Reads an Ethernet frame. No field of netfold's is believed before the CRC is.
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, FrameError> {
+        Self::parse_datagram(datagram(bytes).ok_or(FrameError::Foreign)?)
+    }
+
+    /// Reads what a UDP socket received.
+    pub fn parse_datagram(bytes: &'a [u8]) -> Result<Self, FrameError> {
+        use FrameError::Malformed;
+        let (covered, crc) = (bytes.split_last_chunk())
+            .filter(|(covered, _)| covered.len() >= HEADER_LEN)
+            .ok_or(Malformed("shorter than a header"))?;
+        if crc32c::crc32c(covered) != u32::from_le_bytes(*crc) {
+            return Err(FrameError::Crc);
+        }
+        let get = |at: Range<usize>| (covered[at].iter().rev()).fold(0, |n, &b| n << 8 | b as u64);
+        let length = get(field::LENGTH) as usize;
+        if get(field::VERSION) != VERSION.into() {
+            return Err(Malformed("unknown version"));
+        }
+        if length > MAX_PAYLOAD || HEADER_AT + bytes.len() != frame_len(length) {
+            return Err(Malformed("wrong length"));
+        }
+        let header = Header {
+            group: get(field::GROUP),
+            sender: Label(get(field::SENDER) as u32),
+            round: get(field::ROUND) as u32,
+            op: *(Op::ALL.get(get(field::OP) as usize)).ok_or(Malformed("unknown op"))?,
+            element: *(Element::ALL.get(get(field::ELEMENT) as usize))
+                .ok_or(Malformed("unknown element type"))?,
+            marked: get(field::FLAGS) >> field::MARKED_BIT & 1 == 1,
+            mismatch: get(field::FLAGS) >> field::MISMATCH_BIT & 1 == 1,
+        };
+        let payload = &covered[HEADER_LEN..][..length];
+        Ok(Self { header, payload })
+    }
+
+    /// Replaces `out` with the Ethernet frame. A UDP socket sends what follows [`HEADER_AT`].
+    pub fn emit(&self, source: Station, out: &mut Vec<u8>) {
+        assert!(self.payload.len() <= MAX_PAYLOAD, "payload past one frame");
+        let header = &self.header;
+        out.clear();
+        out.resize(frame_len(self.payload.len()), 0);
+        emit_envelope(source, header.sender, out);
+
+        let datagram = &mut out[HEADER_AT..];
+        let (covered, crc) = datagram.split_at_mut(datagram.len() - CRC_LEN);
+        let flags = u64::from(header.marked) << field::MARKED_BIT
+            | u64::from(header.mismatch) << field::MISMATCH_BIT;
+        for (at, value) in [
+            (field::VERSION, VERSION.into()),
+            (field::FLAGS, flags),
+            (field::OP, header.op as u64),
+            (field::ELEMENT, header.element as u64),
+            (field::LENGTH, self.payload.len() as u64),
+            (field::GROUP, header.group),
+            (field::ROUND, header.round.into()),
+            (field::SENDER, header.sender.0.into()),
+        ] {
+            covered[at.clone()].copy_from_slice(&value.to_le_bytes()[..at.len()]);
+        }
+        covered[HEADER_LEN..][..self.payload.len()].copy_from_slice(self.payload);
+        crc.copy_from_slice(&crc32c::crc32c(covered).to_le_bytes());
+    }
+
+    pub fn to_vec(&self, source: Station) -> Vec<u8> {
+        let mut out = Vec::new();
+        self.emit(source, &mut out);
+        out
+    }
+}
+
+fn datagram(bytes: &[u8]) -> Option<&[u8]> {
+    let ethernet = EthernetFrame::new_checked(bytes).ok()?;
+    let ip = Ipv4Packet::new_checked(ethernet.payload()).ok()?;
+    let udp = UdpPacket::new_checked(ip.payload()).ok()?;
+    let ours = ethernet.ethertype() == EthernetProtocol::Ipv4
+        && ip.next_header() == IpProtocol::Udp
+        && udp.dst_port() == UDP_PORT;
+    ours.then(|| udp.payload())
+}
+
+fn emit_envelope(source: Station, sender: Label, out: &mut [u8]) {
+    let mut ethernet = EthernetFrame::new_unchecked(out);
+    EthernetRepr {
+        src_addr: EthernetAddress(source.mac),
+        dst_addr: EthernetAddress(sender.mac()),
+        ethertype: EthernetProtocol::Ipv4,
+    }
+    .emit(&mut ethernet);
+    let udp_len = ethernet.payload_mut().len() - smoltcp::wire::IPV4_HEADER_LEN;
+    let mut ip = Ipv4Packet::new_unchecked(ethernet.payload_mut());
+    Ipv4Repr {
+        src_addr: source.ip,
+        dst_addr: sender.ip(),
+        next_header: IpProtocol::Udp,
+        payload_len: udp_len,
+        hop_limit: TTL,
+    }
+    .emit(&mut ip, &ChecksumCapabilities::default());
+    let mut udp = UdpPacket::new_unchecked(ip.payload_mut());
+    udp.set_src_port(UDP_PORT);
+    udp.set_dst_port(UDP_PORT);
+    udp.set_len(udp_len as u16);
+}

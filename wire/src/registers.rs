@@ -1,0 +1,109 @@
+//! A card's AXI-Lite registers. All are 32 bits wide and lie within 4 KiB.
+
+use std::io;
+
+/// Ports 0 to 3 are Ethernet, and the last is the host's DMA.
+pub const PORTS: usize = 5;
+pub const DMA_PORT: u8 = 4;
+
+/// Reads as [`ID_VALUE`].
+pub const ID: u16 = 0x000;
+pub const ID_VALUE: u32 = 0x4e46_4f4c;
+/// Reads as [`VERSION_VALUE`], which changes with this map or with the tables' layout.
+pub const VERSION: u16 = 0x004;
+pub const VERSION_VALUE: u32 = 1;
+/// Counts cycles. A simulator writes it after leaving an idle card unclocked.
+pub const CLOCK: u16 = 0x008;
+/// Cycles after a slot emits in which a marked frame does not make it emit again.
+pub const HOLD_OFF: u16 = 0x00c;
+/// The first four bytes of the card's MAC address, the first in the low byte.
+pub const MAC_LOW: u16 = 0x010;
+pub const MAC_HIGH: u16 = 0x014;
+/// The card's IPv4 address, the first octet in the low byte.
+pub const IP: u16 = 0x018;
+/// The ports on the spanning tree, as a mask.
+pub const FLOOD: u16 = 0x01c;
+/// One register a port: its rate in 1/256 bytes a cycle, framing included.
+pub const PACE: u16 = 0x020;
+/// Takes [`Command::word`]. The write is answered once the command is done.
+pub const COMMAND: u16 = 0x040;
+/// [`DATA_WORDS`] registers that hold a command's table entry, low word first.
+pub const DATA: u16 = 0x060;
+pub const DATA_WORDS: usize = 5;
+/// One register for each [`Counter`]. They wrap, and reading does not clear them.
+pub const COUNTERS: u16 = 0x100;
+
+/// 10 µs at 200 MHz.
+pub const DEFAULT_HOLD_OFF: u32 = 2000;
+/// 10 Gb/s at 200 MHz.
+pub const DEFAULT_PACE: u32 = 1600;
+/// Faster than the datapath, so no pacing.
+pub const UNPACED: u32 = 0xffff;
+
+/// The address of word `index` of the array at `base`.
+pub const fn word(base: u16, index: usize) -> u16 {
+    base + 4 * index as u16
+}
+
+named_enum! {
+    Command {
+        WriteRule = "write_rule",
+        ReadRule = "read_rule",
+        ClearSlot = "clear_slot",
+        ReadSlot = "read_slot",
+    }
+}
+
+impl Command {
+    pub const fn word(self, index: usize) -> u32 {
+        (self as u32) << 16 | index as u32
+    }
+}
+
+named_enum! {
+    Counter {
+        /// Frames that came in on any port.
+        Received = "received",
+        /// Frames stored as an input of a cell.
+        Stored = "stored",
+        /// Slots that became complete, and so were folded.
+        Folds = "folds",
+        /// Complete slots that a marked frame made emit again.
+        Repeats = "repeats",
+        /// netfold frames sent on to one or more ports.
+        Forwarded = "forwarded",
+        /// Other frames sent on to one or more ports.
+        Switched = "switched",
+        Crc = "crc",
+        Malformed = "malformed",
+        Oversize = "oversize",
+        /// No rule for this group and sender.
+        NoRule = "no_rule",
+        /// Not netfold's, and no port to send it to.
+        NoRoute = "no_route",
+        /// Its slot holds a later round.
+        Stale = "stale",
+        /// Its slot holds it already.
+        Duplicate = "duplicate",
+        /// Lost for at least one port, whose queue was full.
+        QueueFull = "queue_full",
+        /// A complete slot could not join the queue of those waiting to be folded.
+        FoldQueueFull = "fold_queue_full",
+    }
+}
+
+impl Counter {
+    pub fn is_drop(self) -> bool {
+        self >= Self::Crc
+    }
+
+    pub const fn address(self) -> u16 {
+        word(COUNTERS, self as usize)
+    }
+}
+
+/// Access to one card's registers, on a board or in a simulation.
+pub trait Registers {
+    fn read(&mut self, address: u16) -> io::Result<u32>;
+    fn write(&mut self, address: u16, value: u32) -> io::Result<()>;
+}

@@ -1,0 +1,154 @@
+//! The entries of a card's rule table and slot table, as its data registers hold them.
+
+use crate::Label;
+use crate::registers::DATA_WORDS;
+
+/// Rules for netfold frames. As many again follow them, for other frames.
+pub const RULES: usize = 1024;
+pub const SLOTS: usize = 512;
+/// The most inputs that one cell has.
+pub const INPUTS: usize = 4;
+
+pub type Words = [u32; DATA_WORDS];
+
+/// Fields and their widths, from bit 0 up.
+pub(crate) const RULE_FIELDS: [(&str, usize); 11] = [
+    ("group", 64),
+    ("sender", Label::BITS),
+    ("valid", 1),
+    ("ports", 5),
+    ("store", 1),
+    ("fold", 1),
+    ("position", 2),
+    ("inputs", INPUTS),
+    ("base", SLOTS.ilog2() as usize),
+    ("span", SLOTS.ilog2() as usize),
+    ("emits", Label::BITS),
+];
+
+pub(crate) const SLOT_FIELDS: [(&str, usize); 8] = [
+    ("round", 32),
+    ("emitted_at", 32),
+    ("present", INPUTS),
+    ("loaded", INPUTS),
+    ("length", 11),
+    ("op", 4),
+    ("element", 4),
+    ("mismatch", 1),
+];
+
+/// A cell as a card knows it: a run of slots, which each rule that feeds the cell describes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cell {
+    /// The first slot, a multiple of `slots`.
+    pub base: u16,
+    /// Twice the window, a power of two.
+    pub slots: u16,
+    /// How many inputs it waits for.
+    pub inputs: u8,
+    pub emits: Label,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Store {
+    pub cell: Cell,
+    pub position: u8,
+    /// False to wait for this input but leave its payload out.
+    pub fold: bool,
+}
+
+/// What a card does with one sender's frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rule {
+    pub group: u64,
+    pub sender: Label,
+    /// The ports to forward to, as a mask.
+    pub ports: u8,
+    pub store: Option<Store>,
+}
+
+impl Rule {
+    /// Where the rule lies in the table: a card looks nowhere else for it.
+    pub fn index(&self) -> usize {
+        self.sender.0 as usize % RULES
+    }
+
+    pub fn words(&self) -> Words {
+        let Store {
+            cell,
+            position,
+            fold,
+        } = self.store.unwrap_or_default();
+        pack([
+            self.group,
+            self.sender.0.into(),
+            1,
+            self.ports.into(),
+            self.store.is_some().into(),
+            fold.into(),
+            position.into(),
+            (1 << cell.inputs) - 1,
+            cell.base.into(),
+            cell.slots.saturating_sub(1).into(),
+            cell.emits.0.into(),
+        ])
+    }
+}
+
+/// Sends frames that are not netfold's, addressed to `mac`, out of `port`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route {
+    pub mac: [u8; 6],
+    pub port: u8,
+}
+
+impl Route {
+    pub fn index(&self) -> usize {
+        RULES + self.rule().index()
+    }
+
+    pub fn words(&self) -> Words {
+        self.rule().words()
+    }
+
+    fn rule(&self) -> Rule {
+        let group = (self.mac.iter().rev()).fold(0, |n, &b| n << 8 | u64::from(b));
+        let hash = (0..48).step_by(10).fold(0, |hash, at| hash ^ group >> at);
+        Rule {
+            group,
+            sender: Label(hash as u32 % RULES as u32),
+            ports: 1 << self.port,
+            store: None,
+        }
+    }
+}
+
+/// What a slot says of its round.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    pub round: u32,
+    /// The inputs that have arrived, as a mask. Zero in a slot not used since it was cleared.
+    pub present: u8,
+}
+
+impl Slot {
+    pub fn from_words(words: &Words) -> Self {
+        let mut bits = (0..).map(|bit: usize| u64::from(words[bit / 32] >> (bit % 32) & 1));
+        let [round, _, present, ..] = SLOT_FIELDS
+            .map(|(_, width)| (0..width).zip(&mut bits).map(|(i, b)| b << i).sum::<u64>());
+        Self {
+            round: round as u32,
+            present: present as u8,
+        }
+    }
+}
+
+fn pack(values: [u64; RULE_FIELDS.len()]) -> Words {
+    let bits = (RULE_FIELDS.iter().zip(values))
+        .flat_map(|(&(_, width), value)| (0..width).map(move |i| (value >> i & 1) as u32));
+    let mut words = Words::default();
+    for (at, bit) in bits.enumerate() {
+        words[at / 32] |= bit << (at % 32);
+    }
+    words
+}

@@ -1,0 +1,83 @@
+//! How a rank counts its calls: a flat array of native `u64`s, which the plugin keeps in a shared
+//! file so that the counts outlive a rank that crashes.
+
+named_enum! {
+    /// A collective call of MPI, by its name in reports.
+    Call {
+        Barrier = "barrier",
+        Bcast = "bcast",
+        Reduce = "reduce",
+        Allreduce = "allreduce",
+        Gather = "gather",
+        Gatherv = "gatherv",
+        Scatter = "scatter",
+        Scatterv = "scatterv",
+        Allgather = "allgather",
+        Allgatherv = "allgatherv",
+        Alltoall = "alltoall",
+        Alltoallv = "alltoallv",
+        Alltoallw = "alltoallw",
+        ReduceScatter = "reduce_scatter",
+        ReduceScatterBlock = "reduce_scatter_block",
+        Scan = "scan",
+        Exscan = "exscan",
+        Ibarrier = "ibarrier",
+        Ibcast = "ibcast",
+        Ireduce = "ireduce",
+        Iallreduce = "iallreduce",
+        Igather = "igather",
+        Igatherv = "igatherv",
+        Iscatter = "iscatter",
+        Iscatterv = "iscatterv",
+        Iallgather = "iallgather",
+        Iallgatherv = "iallgatherv",
+        Ialltoall = "ialltoall",
+        Ialltoallv = "ialltoallv",
+        Ialltoallw = "ialltoallw",
+        IreduceScatter = "ireduce_scatter",
+        IreduceScatterBlock = "ireduce_scatter_block",
+        Iscan = "iscan",
+        Iexscan = "iexscan",
+    }
+}
+
+named_enum! {
+    /// Why the cards did not do a call.
+    Reason {
+        UnsupportedCollective = "unsupported_collective",
+        UnsupportedOp = "unsupported_op",
+        UnsupportedDatatype = "unsupported_datatype",
+        Intercommunicator = "intercommunicator",
+        SingleRank = "single_rank",
+        Empty = "empty",
+        TooLarge = "too_large",
+        InvalidArgument = "invalid_argument",
+        NoRoom = "no_room",
+        SetupFailed = "setup_failed",
+    }
+}
+
+impl Reason {
+    pub const fn explanation(self) -> &'static str {
+        match self {
+            Self::UnsupportedCollective => "the cards do not do this collective",
+            Self::UnsupportedOp => "the op is not SUM, MIN or MAX",
+            Self::UnsupportedDatatype => "the cards do not fold this datatype",
+            Self::Intercommunicator => "an intercommunicator",
+            Self::SingleRank => "the communicator has one rank",
+            Self::Empty => "no bytes to move",
+            Self::TooLarge => "a Bcast of 2 GiB or more",
+            Self::InvalidArgument => "an argument that MPI must judge",
+            Self::NoRoom => "the cards had no room for the communicator",
+            Self::SetupFailed => "a rank could not set the group up",
+        }
+    }
+}
+
+const OUTCOMES: usize = 1 + Reason::ALL.len();
+pub const COUNTS: usize = Call::ALL.len() * OUTCOMES;
+
+/// Which count a call adds to: `Ok` if it was offloaded.
+pub fn index(call: Call, outcome: Result<(), Reason>) -> usize {
+    call as usize * OUTCOMES + outcome.map_or_else(|reason| 1 + reason as usize, |()| 0)
+}
