@@ -20,13 +20,8 @@ fn main() {
     build.cpp(true).std("c++17").opt_level(2).debug(false);
     build.warnings(false).flag("-w");
     build.includes([&out, &include, &include.join("vltstd")]);
-    if !build
-        .get_compiler()
-        .to_command()
-        .arg("--version")
-        .output()
-        .is_ok()
-    {
+    let mut compiler = build.get_compiler().to_command();
+    if compiler.arg("--version").output().is_err() {
         fail("netfold's simulator needs a C++ compiler: install the package `g++`");
     }
     for top in ["netfold_core", "netfold_alu"] {

@@ -8,6 +8,8 @@ use netfold_wire::{Element, Op};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+type Pairs = Vec<(u64, u64)>;
+
 fn expected(op: Op, element: Element, a: u64, b: u64) -> u64 {
     macro_rules! int {
         ($int:ty, $bits:ty) => {{
@@ -121,12 +123,12 @@ impl Patterns {
 #[derive(Default)]
 struct Checker {
     alu: Alu,
-    inside: VecDeque<(Op, Element, Vec<(u64, u64)>)>,
+    inside: VecDeque<(Op, Element, Pairs)>,
     checked: usize,
 }
 
 impl Checker {
-    fn beat(&mut self, op: Op, element: Element, pairs: Vec<(u64, u64)>) {
+    fn beat(&mut self, op: Op, element: Element, pairs: Pairs) {
         let (mut a, mut b, size) = ([0; BEAT], [0; BEAT], element.size());
         for (lane, (x, y)) in pairs.iter().enumerate() {
             a[lane * size..][..size].copy_from_slice(&x.to_le_bytes()[..size]);

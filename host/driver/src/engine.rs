@@ -1,0 +1,245 @@
+//! Rounds, the window and repair. Time is passed in, as the time since any fixed moment.
+//!
+//! Round `s` waits for round `s - W` alone, so the window is `W` lanes that advance apart from each
+//! other, each with at most one round in flight.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use netfold_wire::control::Seat;
+use netfold_wire::{Frame, Header};
+
+use crate::Call;
+
+/// A round is resent once this many that were sent after it have completed.
+const OVERTAKES: u8 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timing {
+    /// Bounds on the first time-out, which is four times the least round trip.
+    pub least: Duration,
+    pub most: Duration,
+    /// Time-outs in a row double up to this.
+    pub longest: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            least: Duration::from_micros(50),
+            most: Duration::from_millis(1),
+            longest: Duration::from_millis(100),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Stats {
+    pub sent: u64,
+    pub resent: u64,
+    /// Results that came twice, and frames of other groups.
+    pub ignored: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the ranks are not in the same call: they differ in collective, size, datatype, op or root"
+)]
+pub struct Mismatch;
+
+#[derive(Clone, Copy, Default)]
+struct Flight {
+    round: u64,
+    /// When it was last sent, and how many frames had been sent by then. `None` before the first.
+    sent: Option<(Duration, u64)>,
+    retried: bool,
+    queued: bool,
+    overtaken: u8,
+}
+
+/// One member of one group. Pass the same [`Call`] to every method from [`Self::begin`] until
+/// [`Self::is_done`].
+pub struct Engine {
+    seat: Seat,
+    timing: Timing,
+    /// The current call's rounds, counted from the group's first.
+    start: u64,
+    end: u64,
+    missing: usize,
+    lanes: Vec<Option<Flight>>,
+    /// The rounds to send. One that has completed meanwhile is skipped.
+    queue: VecDeque<u64>,
+    least_trip: Option<Duration>,
+    timeouts: u32,
+    deadline: Option<Duration>,
+    stats: Stats,
+}
+
+impl Engine {
+    pub fn new(seat: Seat, timing: Timing) -> Self {
+        assert!(seat.window.is_power_of_two());
+        Self {
+            seat,
+            timing,
+            start: 0,
+            end: 0,
+            missing: 0,
+            lanes: vec![None; seat.window.into()],
+            queue: VecDeque::new(),
+            least_trip: None,
+            timeouts: 0,
+            deadline: None,
+            stats: Stats::default(),
+        }
+    }
+
+    pub fn seat(&self) -> &Seat {
+        &self.seat
+    }
+
+    pub fn stats(&self) -> Stats {
+        self.stats
+    }
+
+    pub fn begin(&mut self, call: &Call) {
+        assert!(self.is_done(), "one call at a time");
+        self.missing = call.rounds();
+        self.start = self.end;
+        self.end += self.missing as u64;
+        for round in (self.start..self.end).take(self.lanes.len()) {
+            self.launch(round);
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.missing == 0
+    }
+
+    /// The next frame to send, which the engine takes as sent at `now`.
+    pub fn poll_transmit<'a>(&mut self, now: Duration, call: &'a Call) -> Option<Frame<'a>> {
+        let (round, marked) = loop {
+            let (round, order) = (self.queue.pop_front()?, self.stats.sent);
+            if let Some(flight) = self.lane(round).as_mut().filter(|f| f.round == round) {
+                flight.retried = flight.sent.replace((now, order)).is_some();
+                (flight.queued, flight.overtaken) = (false, 0);
+                break (round, flight.retried);
+            }
+        };
+        self.stats.sent += 1;
+        self.stats.resent += u64::from(marked);
+        self.deadline = self.deadline.or(Some(now + self.timeout()));
+        let header = Header {
+            group: self.seat.group,
+            sender: self.seat.sender,
+            round: self.seat.first_round.wrapping_add(round as u32),
+            op: call.op,
+            element: call.element,
+            marked,
+            mismatch: false,
+        };
+        let payload = call.input((round - self.start) as usize);
+        Some(Frame { header, payload })
+    }
+
+    pub fn handle_frame(
+        &mut self,
+        now: Duration,
+        frame: &Frame,
+        call: &mut Call,
+    ) -> Result<(), Mismatch> {
+        let Frame { header, payload } = *frame;
+        let low_bits = header.round.wrapping_sub(self.seat.first_round);
+        let ours = header.group == self.seat.group && header.sender == self.seat.result;
+        let awaited = |f: &mut Flight| ours && f.round as u32 == low_bits && f.sent.is_some();
+        let Some(flight) = self.lane(low_bits.into()).take_if(awaited) else {
+            self.stats.ignored += 1;
+            return Ok(());
+        };
+
+        let index = (flight.round - self.start) as usize;
+        let same_fold =
+            payload.is_empty() || (header.op, header.element) == (call.op, call.element);
+        if header.mismatch || payload.len() != call.span(index).len() || !same_fold {
+            return Err(Mismatch);
+        }
+        call.deliver(index, payload);
+        self.missing -= 1;
+        self.infer_losses(now, flight, header.marked);
+        self.deadline = (!self.is_done()).then(|| now + self.timeout());
+        let next = flight.round + self.lanes.len() as u64;
+        if next < self.end {
+            self.launch(next);
+        }
+        Ok(())
+    }
+
+    /// When to call [`Self::handle_timeout`], if no result comes first.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.deadline
+    }
+
+    /// Resends the oldest round alone: most likely a rank is late, and nothing was lost.
+    pub fn handle_timeout(&mut self, now: Duration) {
+        if self.deadline.is_none_or(|deadline| now < deadline) {
+            return;
+        }
+        let oldest = self.lanes.iter_mut().flatten().min_by_key(|f| f.round);
+        if let Some(flight) = oldest.filter(|flight| !flight.queued) {
+            flight.queued = true;
+            self.queue.push_front(flight.round);
+        }
+        self.timeouts = self.timeouts.saturating_add(1);
+        self.deadline = Some(now + self.timeout());
+    }
+
+    /// Resends rounds that were sent before `done` and should have completed before it.
+    fn infer_losses(&mut self, now: Duration, done: Flight, repaired: bool) {
+        self.timeouts = 0;
+        // An unmarked result of a retried round may only mean that a late rank has arrived.
+        let Some((sent_at, order)) = done.sent.filter(|_| !done.retried || repaired) else {
+            return;
+        };
+        if !done.retried {
+            let trip = now.saturating_sub(sent_at);
+            self.least_trip = Some(self.least_trip.map_or(trip, |least| least.min(trip)));
+        }
+        let patience = self.timeout();
+        for flight in self.lanes.iter_mut().flatten().filter(|f| !f.queued) {
+            if let Some((since, _)) = flight.sent.filter(|sent| sent.1 < order) {
+                flight.overtaken += u8::from(!done.retried);
+                if flight.overtaken >= OVERTAKES || now >= since + patience {
+                    flight.queued = true;
+                    self.queue.push_front(flight.round);
+                }
+            }
+        }
+    }
+
+    fn timeout(&self) -> Duration {
+        let Timing {
+            least,
+            most,
+            longest,
+        } = self.timing;
+        let first = self
+            .least_trip
+            .map_or(most, |trip| (4 * trip).min(most).max(least));
+        first
+            .saturating_mul(1 << self.timeouts.min(20))
+            .min(longest.max(first))
+    }
+
+    fn launch(&mut self, round: u64) {
+        *self.lane(round) = Some(Flight {
+            round,
+            queued: true,
+            ..Flight::default()
+        });
+        self.queue.push_back(round);
+    }
+
+    fn lane(&mut self, round: u64) -> &mut Option<Flight> {
+        let mask = self.lanes.len() - 1;
+        &mut self.lanes[round as usize & mask]
+    }
+}

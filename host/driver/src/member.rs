@@ -1,0 +1,112 @@
+//! Runs calls to their end on a socket and the wall clock.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use netfold_wire::Frame;
+use netfold_wire::control::Seat;
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, ppoll};
+
+use crate::socket::{Batch, FrameSocket};
+use crate::{Call, Engine, Mismatch, Settings, Transport};
+
+/// A waiting member sleeps for as long as it has waited so far, within these bounds.
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error(transparent)]
+    Mismatch(#[from] Mismatch),
+    #[error("the socket to the card failed: {0}")]
+    Socket(#[from] io::Error),
+}
+
+pub struct Member {
+    engine: Engine,
+    socket: FrameSocket,
+    spin: Duration,
+    epoch: Instant,
+    outgoing: Vec<Vec<u8>>,
+    incoming: Batch,
+}
+
+impl Member {
+    pub fn open(seat: Seat, settings: &Settings) -> io::Result<Self> {
+        let socket = match &settings.transport {
+            Transport::Raw { interface } => FrameSocket::raw(interface, Some(seat.result.mac()))?,
+            Transport::Unix { path } => FrameSocket::unix(path, seat.result.mac())?,
+        };
+        Ok(Self {
+            engine: Engine::new(seat, settings.timing),
+            socket,
+            spin: settings.spin,
+            epoch: Instant::now(),
+            outgoing: vec![Vec::new(); seat.window.into()],
+            incoming: Batch::default(),
+        })
+    }
+
+    pub fn seat(&self) -> &Seat {
+        self.engine.seat()
+    }
+
+    /// Returns once every round has its result. `idle` is called at least once a millisecond while
+    /// none comes. After an error the member is of no further use.
+    pub fn run(&mut self, call: &mut Call, mut idle: impl FnMut()) -> Result<(), CallError> {
+        self.engine.begin(call);
+        let mut now = self.epoch.elapsed();
+        let mut quiet_since = now;
+        while !self.engine.is_done() {
+            self.transmit(now, call)?;
+            self.socket.receive(&mut self.incoming)?;
+            now = self.epoch.elapsed();
+            let ignored = self.engine.stats().ignored;
+            let mut results = 0;
+            // A damaged frame is as good as lost.
+            for frame in self.incoming.frames().filter_map(|b| Frame::parse(b).ok()) {
+                self.engine.handle_frame(now, &frame, call)?;
+                results += 1;
+            }
+            if results > self.engine.stats().ignored - ignored {
+                quiet_since = now;
+            } else if self.incoming.frames().len() == 0 {
+                if now - quiet_since >= self.spin && !self.nap(now, now - quiet_since)? {
+                    idle();
+                }
+                now = self.epoch.elapsed();
+                self.engine.handle_timeout(now);
+            }
+        }
+        Ok(())
+    }
+
+    fn transmit(&mut self, now: Duration, call: &Call) -> io::Result<()> {
+        let (station, mut count) = (self.engine.seat().station, 0);
+        while count < self.outgoing.len()
+            && let Some(frame) = self.engine.poll_transmit(now, call)
+        {
+            frame.emit(station, &mut self.outgoing[count]);
+            count += 1;
+        }
+        // What a full buffer refuses is repaired like any other loss.
+        self.socket.send(&self.outgoing[..count]).map(drop)
+    }
+
+    /// Returns whether a frame cut the nap short.
+    fn nap(&self, now: Duration, waited: Duration) -> io::Result<bool> {
+        let due = self
+            .engine
+            .poll_timeout()
+            .unwrap_or(now)
+            .saturating_sub(now);
+        let nap = waited.clamp(SHORTEST_NAP, LONGEST_NAP).min(due);
+        let mut fds = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+        match ppoll(&mut fds, Some(nap.into()), None) {
+            Err(Errno::EINTR) => Ok(false),
+            ready => Ok(ready? > 0),
+        }
+    }
+}

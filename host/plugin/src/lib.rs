@@ -1,0 +1,22 @@
+//! The library that is preloaded into an MPI program's ranks. One build serves Open MPI and MPICH.
+//!
+//! `exports` receives the program's calls, `collectives` decides on each and runs it, and
+//! `communicator` sets groups up. Nothing happens before the first collective, so a process that
+//! never uses MPI runs as usual.
+
+#[allow(unsafe_code)]
+mod abi;
+mod collectives;
+mod communicator;
+#[allow(unsafe_code)]
+mod exports;
+#[allow(unsafe_code)]
+mod tally;
+
+/// Writes one line to standard error, in one piece so that ranks' lines do not mix.
+fn warn(message: impl std::fmt::Display) {
+    use std::io::Write;
+    std::io::stderr()
+        .write_all(format!("netfold: {message}\n").as_bytes())
+        .ok();
+}

@@ -1,0 +1,39 @@
+//! Counts calls in a mapped file, where the launcher finds them however the rank ends.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use netfold_driver::Settings;
+use netfold_wire::tally::{COUNTS, Call, Reason, index};
+
+type Counts = [AtomicU64; COUNTS];
+
+pub fn count(call: Call, outcome: Result<(), Reason>) {
+    static TALLY: OnceLock<Option<&Counts>> = OnceLock::new();
+    let open = || {
+        map(std::env::var_os(Settings::TALLY)?.as_ref())
+            .map_err(|cause| crate::warn(format!("this rank's calls go uncounted: {cause}")))
+            .ok()
+    };
+    if let Some(counts) = TALLY.get_or_init(open) {
+        counts[index(call, outcome)].fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+fn map(folder: &Path) -> io::Result<&'static Counts> {
+    // A process that gets the id of an earlier one adds to its counts.
+    let path = folder.join(std::process::id().to_string());
+    let file = File::options()
+        .read(true)
+        .write(true)
+        .create(true)
+        .truncate(false)
+        .open(path)?;
+    file.set_len(size_of::<Counts>() as u64)?;
+    let mapping = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file)?));
+    // SAFETY: the mapping is page-aligned, long enough and never unmapped, and any bits are counts.
+    Ok(unsafe { &*mapping.as_ptr().cast() })
+}

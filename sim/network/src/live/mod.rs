@@ -1,0 +1,31 @@
+//! The live network: real processes at the edge, and the RTL running as fast as it can.
+//!
+//! Its links take no time and have no rate, so its wall time says nothing about a board.
+
+mod edge;
+pub mod namespace;
+mod network;
+
+use std::time::Duration;
+
+use netfold_driver::Timing;
+
+use crate::Faults;
+
+pub use edge::Edge;
+pub use network::Network;
+
+const HOLD_OFF: Duration = Duration::from_micros(400);
+const LONGEST_DELAY: Duration = Duration::from_millis(1);
+
+/// The protocol's times, stretched for cards that run a few hundred times slower than a board.
+/// Where links lose nothing, an early retry would only add to the cards' work.
+pub fn timing(faults: &Faults) -> Timing {
+    let lossy = faults.loss > 0.0 || faults.corrupt > 0.0;
+    let (least, most) = if lossy { (1, 10) } else { (100, 100) };
+    Timing {
+        least: Duration::from_millis(least),
+        most: Duration::from_millis(most),
+        ..Timing::default()
+    }
+}

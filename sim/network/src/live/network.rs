@@ -1,0 +1,130 @@
+//! Moves frames between cards and clocks those that have work. It owns no socket and no clock.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use netfold_controller::Topology;
+use netfold_controller::topology::Peer;
+use netfold_wire::frame::MIN_FRAME;
+use netfold_wire::registers::{self as reg, Registers};
+
+use super::{HOLD_OFF, LONGEST_DELAY};
+use crate::{FaultCounts, Faults, Saboteur, SharedCard};
+
+/// The most cycles that one card runs before the others, and the sockets, get their turn.
+const SLICE: usize = 512;
+
+fn cycles(time: Duration) -> u64 {
+    (time.as_nanos() / 5) as u64
+}
+
+pub struct Network {
+    topology: Topology,
+    cards: Vec<SharedCard>,
+    saboteur: Saboteur,
+    /// Reordered frames, by when they are due and then by a serial number.
+    held: BTreeMap<(Duration, u64), (Peer, Vec<u8>)>,
+    serial: u64,
+    /// For each host.
+    arrived: Vec<Vec<Vec<u8>>>,
+}
+
+impl Network {
+    pub fn new(topology: Topology, faults: Faults) -> io::Result<Self> {
+        let mut cards: Vec<SharedCard> = topology
+            .cards()
+            .iter()
+            .map(|_| SharedCard::default())
+            .collect();
+        for card in &mut cards {
+            card.write(reg::HOLD_OFF, cycles(HOLD_OFF) as u32)?;
+            for port in 0..reg::PORTS {
+                card.write(reg::word(reg::PACE, port), reg::UNPACED)?;
+            }
+        }
+        Ok(Self {
+            cards,
+            saboteur: Saboteur::new(faults, LONGEST_DELAY),
+            held: BTreeMap::new(),
+            serial: 0,
+            arrived: vec![Vec::new(); topology.hosts().len()],
+            topology,
+        })
+    }
+
+    pub fn cards(&self) -> &[SharedCard] {
+        &self.cards
+    }
+
+    pub fn fault_counts(&self) -> FaultCounts {
+        self.saboteur.counts()
+    }
+
+    pub fn handle_frame(&mut self, now: Duration, host: usize, mut frame: Vec<u8>) {
+        // As the host's MAC would.
+        frame.resize(frame.len().max(MIN_FRAME), 0);
+        self.cross(now, Peer::Card(self.topology.hosts()[host].port), frame);
+    }
+
+    /// Does a slice of work, and returns whether there may be more to do at once.
+    pub fn advance(&mut self, now: Duration) -> bool {
+        while let Some(entry) = self.held.first_entry().filter(|entry| entry.key().0 <= now) {
+            let (to, frame) = entry.remove();
+            self.deliver(to, frame);
+        }
+        let mut worked = false;
+        for index in 0..self.cards.len() {
+            let mut card = self.cards[index].lock();
+            if !card.is_idle() {
+                worked = true;
+                card.skip_to(cycles(now));
+                for _ in 0..SLICE {
+                    card.tick();
+                    if card.is_idle() {
+                        break;
+                    }
+                }
+            }
+            let sent: Vec<_> = std::iter::from_fn(|| card.poll_sent()).collect();
+            drop(card);
+            for sent in sent {
+                if let Some(peer) = self.topology.cards()[index].peers[usize::from(sent.port)] {
+                    worked = true;
+                    self.cross(now, peer, sent.frame);
+                }
+            }
+        }
+        worked
+    }
+
+    /// When to call [`Self::advance`] again, once it has no more to do.
+    pub fn poll_timeout(&self) -> Option<Duration> {
+        self.held.keys().next().map(|&(due, _)| due)
+    }
+
+    /// Takes the frames that have reached each host.
+    pub fn poll_arrivals(&mut self) -> impl Iterator<Item = (usize, Vec<Vec<u8>>)> {
+        let hosts = self.arrived.iter_mut().enumerate();
+        (hosts.filter(|(_, frames)| !frames.is_empty()))
+            .map(|(host, frames)| (host, std::mem::take(frames)))
+    }
+
+    fn cross(&mut self, now: Duration, to: Peer, frame: Vec<u8>) {
+        for (delay, frame) in self.saboteur.cross(frame) {
+            if delay.is_zero() {
+                self.deliver(to, frame);
+            } else {
+                self.serial += 1;
+                self.held.insert((now + delay, self.serial), (to, frame));
+            }
+        }
+    }
+
+    fn deliver(&mut self, to: Peer, frame: Vec<u8>) {
+        match to {
+            Peer::Host(host) => self.arrived[host].push(frame),
+            Peer::Card(port) => self.cards[port.card].lock().feed(port.number, frame),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! A card that the network clocks and the controller programs.
+
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use netfold_bridge::Card;
+use netfold_wire::registers::Registers;
+
+#[derive(Clone, Default)]
+pub struct SharedCard(Arc<Mutex<Card>>);
+
+impl SharedCard {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Card> {
+        self.0.lock().expect("a panic ends the simulation")
+    }
+}
+
+impl Registers for SharedCard {
+    fn read(&mut self, address: u16) -> io::Result<u32> {
+        self.lock().read(address)
+    }
+
+    fn write(&mut self, address: u16, value: u32) -> io::Result<()> {
+        self.lock().write(address, value)
+    }
+}

@@ -1,0 +1,253 @@
+//! The controller, the driver's engine and the RTL together, on a clock that the test moves.
+
+use std::time::Duration;
+
+use netfold_controller::{Client, Controller, Topology, card};
+use netfold_driver::{Call, Data, Engine};
+use netfold_network::live::{self, Network};
+use netfold_network::{Faults, SharedCard};
+use netfold_wire::control::{NARROW, Reply, Request, WIDE};
+use netfold_wire::registers::Counter;
+use netfold_wire::{Element, Frame, Op};
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+const RING: &str = include_str!("../../../examples/ring.toml");
+
+struct Fabric {
+    network: Network,
+    controller: Controller<SharedCard>,
+    faults: Faults,
+    now: Duration,
+}
+
+struct Group {
+    key: u64,
+    members: Vec<(usize, Engine)>,
+}
+
+impl Fabric {
+    fn new(topology: Topology, faults: Faults) -> Self {
+        let network = Network::new(topology.clone(), faults).unwrap();
+        let controller = Controller::new(topology, network.cards().to_vec()).unwrap();
+        let now = Duration::ZERO;
+        Self {
+            network,
+            controller,
+            faults,
+            now,
+        }
+    }
+
+    /// Member `i` is client `i`.
+    fn open(&mut self, hosts: &[u32], window: u16) -> Option<Group> {
+        let request = Request::Open {
+            hosts: hosts.into(),
+            window,
+        };
+        let Reply::Opened { group } = self.controller.handle_request(Client(0), request) else {
+            return None;
+        };
+        let join = |(&host, member): (&u32, u32)| {
+            let request = Request::Join { group, member };
+            match self
+                .controller
+                .handle_request(Client(member.into()), request)
+            {
+                Reply::Joined(seat) => {
+                    (host as usize, Engine::new(seat, live::timing(&self.faults)))
+                }
+                other => panic!("{other:?}"),
+            }
+        };
+        let members = hosts.iter().zip(0..).map(join).collect();
+        Some(Group {
+            key: group,
+            members,
+        })
+    }
+
+    fn release(&mut self, group: &Group, member: usize) -> Reply {
+        let request = Request::Release { group: group.key };
+        self.controller
+            .handle_request(Client(member as u64), request)
+    }
+
+    /// Sums a pattern in which each member has a bit of its own. `lose` sees each frame that a host
+    /// sends or receives. Returns how many it saw.
+    fn allreduce(
+        &mut self,
+        group: &mut Group,
+        count: u64,
+        mut lose: impl FnMut(usize) -> bool,
+    ) -> usize {
+        let pattern =
+            |scale: u64| Vec::from_iter((1..=count).flat_map(|i| (i * scale).to_le_bytes()));
+        let mut buffers =
+            Vec::from_iter((0..group.members.len()).map(|member| pattern(1 << member)));
+        let mut calls = Vec::from_iter(
+            buffers
+                .iter_mut()
+                .map(|b| Call::reduce(Op::Sum, Element::U64, Data::InPlace(b))),
+        );
+        group
+            .members
+            .iter_mut()
+            .zip(&calls)
+            .for_each(|((_, engine), call)| engine.begin(call));
+        let (mut seen, limit) = (0, self.now + Duration::from_secs(60));
+        let mut passes = || {
+            seen += 1;
+            !lose(seen - 1)
+        };
+        while !group.members.iter().all(|(_, engine)| engine.is_done()) {
+            assert!(self.now < limit, "the call never completed");
+            self.now += Duration::from_micros(100);
+            let arrivals = Vec::from_iter(self.network.poll_arrivals());
+            for ((host, engine), call) in group.members.iter_mut().zip(&mut calls) {
+                let frames = arrivals
+                    .iter()
+                    .filter(|(to, _)| to == host)
+                    .flat_map(|(_, frames)| frames);
+                for frame in frames
+                    .filter_map(|bytes| Frame::parse(bytes).ok())
+                    .filter(|_| passes())
+                {
+                    engine.handle_frame(self.now, &frame, call).unwrap();
+                }
+                engine.handle_timeout(self.now);
+                while let Some(frame) = engine.poll_transmit(self.now, call) {
+                    if passes() {
+                        self.network.handle_frame(
+                            self.now,
+                            *host,
+                            frame.to_vec(engine.seat().station),
+                        );
+                    }
+                }
+            }
+            while self.network.advance(self.now) {}
+        }
+        let sum = pattern((1 << buffers.len()) - 1);
+        assert!(buffers.iter().all(|buffer| *buffer == sum));
+        seen
+    }
+
+    fn total(&self, wanted: Counter) -> u32 {
+        let counters = self
+            .network
+            .cards()
+            .iter()
+            .flat_map(|c| card::counters(&mut c.clone()).unwrap());
+        counters
+            .filter(|&(counter, _)| counter == wanted)
+            .map(|(_, n)| n)
+            .sum()
+    }
+}
+
+fn named(name: &str) -> Fabric {
+    Fabric::new(Topology::load(name).unwrap(), Faults::default())
+}
+
+#[test]
+fn any_subset_of_hosts_gets_the_right_sum_under_faults() {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let faults = Faults {
+        loss: 0.1,
+        duplicate: 0.1,
+        reorder: 0.1,
+        corrupt: 0.1,
+        seed: 1,
+    };
+    for topology in [
+        Topology::load("tree:20"),
+        Topology::load("tree:6"),
+        Topology::from_toml(RING),
+    ] {
+        let topology = topology.unwrap();
+        let all = Vec::from_iter(0..topology.hosts().len() as u32);
+        let mut fabric = Fabric::new(topology, faults);
+        for _ in 0..25 {
+            let hosts = Vec::from_iter(
+                (0..rng.random_range(1..12)).map(|_| *all.choose(&mut rng).unwrap()),
+            );
+            let mut group = fabric
+                .open(&hosts, *[NARROW, WIDE].choose(&mut rng).unwrap())
+                .unwrap();
+            for _ in 0..3 {
+                fabric.allreduce(&mut group, rng.random_range(1..4000), |_| false);
+            }
+            (0..hosts.len())
+                .for_each(|member| assert_eq!(fabric.release(&group, member), Reply::Released));
+        }
+        assert!(fabric.total(Counter::Repeats) > 0);
+    }
+}
+
+#[test]
+fn the_loss_of_any_one_frame_of_a_host_is_repaired() {
+    let mut fabric = named("tree:8");
+    let mut group = fabric.open(&[0, 1, 3, 7], NARROW).unwrap();
+    let frames = fabric.allreduce(&mut group, 1000, |_| false);
+    assert_eq!(frames, 4 * 6 * 2);
+    for lost in 0..frames {
+        assert!(fabric.allreduce(&mut group, 1000, |frame| frame == lost) > frames);
+    }
+}
+
+#[test]
+fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
+    for (window, most) in [(WIDE, 8), (NARROW, 64)] {
+        let mut fabric = named("tree:8");
+        let all = Vec::from_iter(0..8);
+        let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&all, window)));
+        assert_eq!(groups.len(), most);
+        for group in &mut groups {
+            assert_eq!(group.members[0].1.seat().window, window);
+            fabric.allreduce(group, 500, |_| false);
+        }
+        assert_eq!(fabric.total(Counter::Folds), most as u32 * 3 * 4);
+    }
+}
+
+#[test]
+fn a_group_lasts_until_its_last_holder_has_gone() {
+    let mut fabric = named("star:2");
+    let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], WIDE)));
+    assert!(matches!(
+        fabric.release(&groups[0], 5),
+        Reply::Refused { .. }
+    ));
+    fabric.controller.handle_disconnect(Client(0)).unwrap();
+    assert!(fabric.open(&[0], NARROW).is_none());
+    fabric.allreduce(&mut groups[0], 1, |_| false);
+    assert_eq!(fabric.release(&groups[0], 1), Reply::Released);
+    // What is left of a card's room makes a narrower window, not a refusal.
+    let windows = [NARROW, WIDE].map(|w| fabric.open(&[0], w).unwrap().members[0].1.seat().window);
+    assert_eq!(windows, [NARROW, WIDE / 2]);
+}
+
+#[test]
+fn other_traffic_is_switched_and_never_loops() {
+    let topology = Topology::from_toml(RING).unwrap();
+    let mut fabric = Fabric::new(topology.clone(), Faults::default());
+    for (from, to) in (0..4).flat_map(|from| (0..5).map(move |to| (from, to))) {
+        let mac = if to == 4 {
+            [0xff; 6]
+        } else {
+            topology.host_station(to).mac
+        };
+        fabric.network.handle_frame(fabric.now, from, mac.into());
+        assert!((0..100).any(|_| !fabric.network.advance(fabric.now)));
+        let reached = Vec::from_iter(
+            fabric
+                .network
+                .poll_arrivals()
+                .map(|(host, frames)| (host, frames.len())),
+        );
+        let wanted = (0..4).filter(|&host| host != from && (to == 4 || host == to));
+        assert_eq!(reached, Vec::from_iter(wanted.map(|host| (host, 1))));
+    }
+}

@@ -1,0 +1,43 @@
+//! The `netfold` command: parse, call a library, print.
+
+mod failure;
+mod options;
+mod plan;
+#[cfg(feature = "sim")]
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// MPI collectives in NetFPGA cards, or in their RTL under Verilator.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Run an MPI program with its collectives done by simulated cards
+    #[cfg(feature = "sim")]
+    Run(run::Options),
+    /// Show the cells and rules of a group with a member on every host
+    Plan(plan::Options),
+    /// Become one rank of `netfold run`
+    #[cfg(feature = "sim")]
+    #[command(hide = true)]
+    Rank { job: std::path::PathBuf },
+    /// Succeed if `netfold run` can use raw sockets here
+    #[cfg(feature = "sim")]
+    #[command(hide = true)]
+    Probe,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        #[cfg(feature = "sim")]
+        Command::Run(options) => run::run(options),
+        Command::Plan(options) => plan::plan(&options),
+        #[cfg(feature = "sim")]
+        Command::Rank { job } => run::become_rank(&job),
+        #[cfg(feature = "sim")]
+        Command::Probe => run::probe(),
+    };
+    outcome.unwrap_or_else(|error| failure::report(&error))
+}

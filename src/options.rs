@@ -1,0 +1,87 @@
+//! Options that several subcommands take.
+
+use clap::{Args, ValueEnum};
+use netfold_controller::Topology;
+
+use crate::failure::mistake;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Algorithm {
+    /// Fold on the way to a central card, and multicast the result back
+    Tree,
+}
+
+#[derive(Args)]
+pub struct Fabric {
+    /// star:N, tree:N or a TOML file [default: a tree with a host for each rank, or tree:8]
+    #[arg(long, value_name = "T")]
+    topology: Option<String>,
+    /// How a group's cells and rules are chosen
+    #[arg(long, value_name = "A", default_value = "tree", ignore_case = true)]
+    algorithm: Algorithm,
+}
+
+impl Fabric {
+    /// The topology's name or path.
+    pub fn name(&self, ranks: Option<usize>) -> String {
+        (self.topology.clone()).unwrap_or_else(|| format!("tree:{}", ranks.unwrap_or(8)))
+    }
+
+    pub fn load(&self, ranks: Option<usize>) -> anyhow::Result<Topology> {
+        Topology::load(&self.name(ranks)).map_err(mistake)
+    }
+}
+
+#[cfg(feature = "sim")]
+#[derive(Args)]
+#[command(next_help_heading = "Faults, each a probability for every frame on every link")]
+pub struct Faults {
+    /// Lose it
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    loss: f64,
+    /// Deliver it twice
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    duplicate: f64,
+    /// Hold it while later frames pass
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    reorder: f64,
+    /// Flip one to three of its bits
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    corrupt: f64,
+    /// Seed the draws
+    #[arg(long, value_name = "S", default_value = "0")]
+    seed: u64,
+}
+
+#[cfg(feature = "sim")]
+impl From<&Faults> for netfold_network::Faults {
+    fn from(faults: &Faults) -> Self {
+        Self {
+            loss: faults.loss,
+            duplicate: faults.duplicate,
+            reorder: faults.reorder,
+            corrupt: faults.corrupt,
+            seed: faults.seed,
+        }
+    }
+}
+
+#[cfg(feature = "sim")]
+fn probability(text: &str) -> Result<f64, &'static str> {
+    let (number, scale) = text
+        .trim()
+        .strip_suffix('%')
+        .map_or((text, 1.0), |n| (n, 100.0));
+    let value = number.trim().parse::<f64>().ok().map(|n| n / scale);
+    (value.filter(|p| (0.0..=1.0).contains(p)))
+        .ok_or("give a probability from 0 to 1, such as 0.05, or a percentage, such as 5%")
+}
+
+/// A time such as `90s`, `1.5m` or `100us`. A bare number is in seconds, as for `timeout`.
+#[cfg(feature = "sim")]
+pub fn time(text: &str) -> Result<std::time::Duration, String> {
+    let text = text.trim();
+    let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
+    humantime::parse_duration(&format!("{text}{unit}"))
+        .map_err(|cause| format!("{cause}: give a time such as 90s, 5m or 100ms"))
+}

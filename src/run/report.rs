@@ -1,0 +1,225 @@
+//! What a run did: the summary for people, and `--report` for programs.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use netfold_controller::{Topology, card};
+use netfold_network::live::{Edge, Network};
+use netfold_wire::tally::{self, Call, Reason};
+use serde::Serialize;
+
+use super::{Job, Transport};
+use crate::failure::mistake;
+
+const VERSION: u32 = 1;
+
+type Counts = BTreeMap<&'static str, u64>;
+
+#[derive(Serialize)]
+pub struct Report {
+    version: u32,
+    engine: &'static str,
+    transport: Transport,
+    calls: BTreeMap<&'static str, Calls>,
+    cards: Vec<Card>,
+    links: Counts,
+}
+
+#[derive(Serialize)]
+struct Calls {
+    offloaded: u64,
+    fallback: u64,
+    reasons: Counts,
+}
+
+#[derive(Serialize)]
+struct Card {
+    name: String,
+    #[serde(flatten)]
+    work: Counts,
+    drops: Counts,
+}
+
+impl Report {
+    pub fn gather(job: &Job, topology: &Topology, network: &Network, edge: &Edge) -> Result<Self> {
+        let mut cards = Vec::new();
+        for (described, registers) in topology.cards().iter().zip(network.cards()) {
+            let (mut work, mut drops) = (Counts::new(), Counts::new());
+            for (counter, value) in card::counters(&mut registers.clone())? {
+                let counts = if counter.is_drop() {
+                    &mut drops
+                } else {
+                    &mut work
+                };
+                counts.insert(counter.name(), value.into());
+            }
+            let name = described.name.clone();
+            cards.push(Card { name, work, drops });
+        }
+        let faults = network.fault_counts();
+        Ok(Self {
+            version: VERSION,
+            engine: "rtl",
+            transport: job.transport,
+            calls: calls(&job.tally()).context("cannot read the ranks' counts")?,
+            cards,
+            links: Counts::from([
+                ("lost", faults.lost),
+                ("duplicated", faults.duplicated),
+                ("reordered", faults.reordered),
+                ("corrupted", faults.corrupted),
+                ("overflowed", edge.overflowed()),
+            ]),
+        })
+    }
+
+    pub fn offloaded(&self) -> u64 {
+        self.calls.values().map(|calls| calls.offloaded).sum()
+    }
+
+    pub fn summary(&self, topology: &str, ranks: usize) -> String {
+        let sockets = match self.transport {
+            Transport::Raw => "raw",
+            Transport::Unix => "Unix",
+        };
+        let (ranks, cards) = (
+            counted(ranks, "rank"),
+            counted(self.cards.len(), "simulated card"),
+        );
+        let mut lines = vec![format!("{ranks} on {topology}, {cards}, {sockets} sockets")];
+        let used = Vec::from_iter(
+            self.calls
+                .iter()
+                .filter(|(_, c)| c.offloaded + c.fallback > 0),
+        );
+        if used.is_empty() {
+            lines.push("no collective call was seen".into());
+        } else {
+            lines.push(format!(
+                "{:<21} {:>9} {:>13}",
+                "calls of all ranks", "offloaded", "not offloaded"
+            ));
+        }
+        for (name, calls) in used {
+            lines.push(format!(
+                "{name:<21} {:>9} {:>13}",
+                calls.offloaded, calls.fallback
+            ));
+            for reason in Reason::ALL {
+                if let Some(count) = calls.reasons.get(reason.name()) {
+                    lines.push(format!("    {count}: {}", reason.explanation()));
+                }
+            }
+        }
+
+        let (mut folds, mut drops) = (0, Counts::new());
+        for card in &self.cards {
+            folds += card.work["folds"];
+            card.drops
+                .iter()
+                .for_each(|(cause, count)| *drops.entry(cause).or_default() += count);
+        }
+        let drops = listed(&drops).unwrap_or("none".into());
+        lines.push(format!(
+            "cards: {}; frames dropped: {drops}",
+            counted(folds as usize, "fold")
+        ));
+        lines.extend(listed(&self.links).map(|faults| format!("links: {faults}")));
+        lines.join("\n  ")
+    }
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn listed(counts: &Counts) -> Option<String> {
+    let nonzero = counts.iter().filter(|(_, count)| **count > 0);
+    let parts = Vec::from_iter(nonzero.map(|(name, count)| format!("{count} {name}")));
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+/// Sums the ranks' files. The collectives that the cards do are listed even if none was called.
+fn calls(folder: &Path) -> Result<BTreeMap<&'static str, Calls>> {
+    let mut sums = [0; tally::COUNTS];
+    for entry in fs::read_dir(folder)? {
+        for (sum, count) in sums.iter_mut().zip(fs::read(entry?.path())?.as_chunks().0) {
+            *sum += u64::from_ne_bytes(*count);
+        }
+    }
+    let rows = Call::ALL.iter().filter_map(|&call| {
+        let reasons = Reason::ALL
+            .iter()
+            .map(|&r| (r.name(), sums[tally::index(call, Err(r))]));
+        let reasons: Counts = reasons.filter(|&(_, count)| count > 0).collect();
+        let (offloaded, fallback) = (sums[tally::index(call, Ok(()))], reasons.values().sum());
+        let listed = call <= Call::Allreduce || offloaded + fallback > 0;
+        listed.then_some((
+            call.name(),
+            Calls {
+                offloaded,
+                fallback,
+                reasons,
+            },
+        ))
+    });
+    Ok(rows.collect())
+}
+
+/// Opened before the run, so that a bad path is known at once. What the file held stays until
+/// there is a report, and a file that was made for one that never came is removed.
+pub struct ReportFile {
+    path: PathBuf,
+    file: File,
+    placeholder: bool,
+}
+
+impl ReportFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let placeholder = fs::symlink_metadata(path).is_err();
+        let file = File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .map_err(|cause| {
+                mistake(format!(
+                    "--report {}: cannot write it: {cause}",
+                    path.display()
+                ))
+            })?;
+        let path = path.into();
+        Ok(Self {
+            path,
+            file,
+            placeholder,
+        })
+    }
+
+    pub fn write(mut self, report: &Report) -> Result<()> {
+        // A file behind /dev/stdout holds the program's output.
+        if self.file.metadata()?.is_file() && !self.is_stream() {
+            self.file.set_len(0)?;
+        }
+        writeln!(self.file, "{}", serde_json::to_string_pretty(report)?)
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
+        self.placeholder = false;
+        Ok(())
+    }
+
+    fn is_stream(&self) -> bool {
+        ["/dev/stdout", "/dev/stderr", "/dev/fd"]
+            .iter()
+            .any(|name| self.path.starts_with(name))
+    }
+}
+
+impl Drop for ReportFile {
+    fn drop(&mut self) {
+        if self.placeholder {
+            fs::remove_file(&self.path).ok();
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Seeded runs of `random.c`, which checks its own results.
+
+use super::*;
+
+const FAULTS: &str = "--loss 0.05 --duplicate 0.05 --reorder 0.05 --corrupt 0.05";
+const LARGEST: usize = 4 << 20;
+
+fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
+    let program = compile("tests/programs/random.c", mpi);
+    let options = format!("{options} --seed {seed}");
+    let run = Run::new(
+        &options,
+        program,
+        &[&seed.to_string(), &largest.to_string()],
+    )
+    .succeed();
+    let numbers: Vec<u64> = run
+        .stdout
+        .split_whitespace()
+        .map(|n| n.parse().unwrap())
+        .collect();
+    let column = |index| numbers.iter().skip(index).step_by(2).sum::<u64>();
+    let (calls, rounds, folds) = (column(0), column(1), run.counters("/folds"));
+    assert_eq!(run.offloaded(), calls, "{mpi} {options}");
+    assert!(rounds > 1000 && folds.iter().all(|&folds| folds > 1000));
+    if folds.len() == 1 && numbers.len() <= 8 {
+        assert_eq!(folds[0], rounds, "one cell folds each round once");
+    }
+    assert!(folds.iter().sum::<u64>() >= rounds);
+    run
+}
+
+fn clean(ranks: usize) {
+    for (mpi, seed) in MPIS.into_iter().zip(ranks * 10..) {
+        let run = check(mpi, &format!("-n {ranks} --transport raw"), seed, LARGEST);
+        assert!(run.counters("/drops/crc").iter().all(|&drops| drops == 0));
+    }
+}
+
+fn faulty(ranks: usize) {
+    for (mpi, seed) in MPIS.into_iter().zip(ranks * 10 + 5..) {
+        let run = check(
+            mpi,
+            &format!("-n {ranks} --transport raw {FAULTS}"),
+            seed,
+            LARGEST,
+        );
+        for counter in ["/drops/crc", "/drops/duplicate", "/repeats"] {
+            assert!(run.counters(counter).iter().all(|&n| n > 0), "{counter}");
+        }
+        for fault in ["lost", "duplicated", "reordered", "corrupted"] {
+            assert!(run.report()["links"][fault].as_u64() > Some(100), "{fault}");
+        }
+    }
+}
+
+macro_rules! on_ranks {
+    ($($name:ident: $check:ident($ranks:literal),)+) => {$(
+        #[test]
+        fn $name() {
+            $check($ranks);
+        }
+    )+};
+}
+
+on_ranks! {
+    clean_on_1: clean(1),
+    clean_on_2: clean(2),
+    clean_on_3: clean(3),
+    clean_on_8: clean(8),
+    clean_on_16: clean(16),
+    faulty_on_1: faulty(1),
+    faulty_on_2: faulty(2),
+    faulty_on_3: faulty(3),
+    faulty_on_8: faulty(8),
+    faulty_on_16: faulty(16),
+}
+
+#[test]
+fn over_unix_sockets() {
+    let run = check(
+        "mpich",
+        &format!("-n 5 --transport unix {FAULTS}"),
+        1,
+        100_000,
+    );
+    assert_eq!(run.report()["transport"], "unix");
+}
+
+#[test]
+fn with_more_ranks_than_hosts() {
+    check(
+        "openmpi",
+        &format!("-n 7 --topology star:2 {FAULTS}"),
+        2,
+        100_000,
+    );
+}
+
+#[test]
+fn on_a_ring_of_cards_in_hosts() {
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ring.toml");
+    let program = compile("tests/programs/random.c", "openmpi");
+    let mut run = Run::new("--topology ring.toml", program, &["3", "100000"]);
+    fs::copy(file, run.folder.path().join("ring.toml")).unwrap();
+    run.command
+        .env("NETFOLD_HOST", "left over from another job");
+    assert!(run.succeed().counters("/folds").iter().sum::<u64>() > 1000);
+}

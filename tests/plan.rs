@@ -1,0 +1,36 @@
+//! `netfold plan`.
+
+use std::process::Command;
+
+use expect_test::expect;
+
+fn plan(arguments: &[&str]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_netfold"));
+    let output = command.arg("plan").args(arguments).output().unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn it_describes_each_card() {
+    expect![].assert_eq(&plan(&["--topology", "examples/ring.toml"]));
+}
+
+#[test]
+fn its_json_is_a_versioned_schedule() {
+    let printed: serde_json::Value =
+        serde_json::from_str(&plan(&["--topology", "star:2", "--json"])).unwrap();
+    let schedule = serde_json::json!({
+        "version": 1,
+        "members": [
+            {"name": "member0", "host": "h0", "result": "cell0"},
+            {"name": "member1", "host": "h1", "result": "cell0"},
+        ],
+        "cells": [{"name": "cell0", "card": "c0", "inputs": [
+            {"sender": "member0", "fold": true},
+            {"sender": "member1", "fold": true},
+        ]}],
+        "forwards": [{"card": "c0", "sender": "cell0", "ports": [0, 1]}],
+    });
+    assert_eq!(printed, schedule);
+}
