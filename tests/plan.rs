@@ -13,7 +13,22 @@ fn plan(arguments: &[&str]) -> String {
 
 #[test]
 fn it_describes_each_card() {
-    expect![].assert_eq(&plan(&["--topology", "examples/ring.toml"]));
+    expect![[r#"
+        card ash-nf
+          cell0 folds ash, elm
+          cell0 goes to birch-nf (port 1)
+          cell1 goes to elm-nf (port 0), ash (port dma)
+        card birch-nf
+          cell1 folds cell0, birch, cedar
+          cell1 goes to ash-nf (port 0), cedar-nf (port 1), birch (port dma)
+        card cedar-nf
+          cedar goes to birch-nf (port 0)
+          cell1 goes to cedar (port dma)
+        card elm-nf
+          elm goes to ash-nf (port 1)
+          cell1 goes to elm (port dma)
+    "#]]
+    .assert_eq(&plan(&["--topology", "examples/ring.toml"]));
 }
 
 #[test]

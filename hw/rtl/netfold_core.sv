@@ -68,7 +68,8 @@ module netfold_core (
   logic [4*9-1:0] bank_slot;
   logic [4*6-1:0] bank_beat;
   logic [4*256-1:0] bank_data;
-  logic job, job_room, dispatch_idle, folder_idle;
+  logic [9:0] jobs;
+  logic job, dispatch_idle, folder_idle;
   netfold_pkg::operands_t operands;
   netfold_pkg::summary_t result;
   logic [8:0] slot;
@@ -127,7 +128,7 @@ module netfold_core (
       .bank_busy_i    (bank_busy),
       .bank_grant_o   (bank_grant),
       .operands_o     (operands),
-      .job_room_i     (job_room),
+      .jobs_i         (jobs),
       .job_o          (job),
       .result_o       (result),
       .command_i      (command),
@@ -170,7 +171,7 @@ module netfold_core (
       netfold_folder u_folder (
           .clk_i,
           .rst_ni,
-          .job_room_o (job_room),
+          .jobs_o     (jobs),
           .job_i      (job),
           .result_i   (result),
           .operands_i (operands),

@@ -28,7 +28,7 @@ module netfold_dispatch (
     output logic [3:0]             bank_grant_o,
     output netfold_pkg::operands_t operands_o,
 
-    input  logic                  job_room_i,
+    input  logic [9:0]            jobs_i,
     output logic                  job_o,
     output netfold_pkg::summary_t result_o,
 
@@ -81,10 +81,11 @@ module netfold_dispatch (
   netfold_map_pkg::slot_t slot, slot_q, slot_d;
   logic [8:0] slot_index, slot_index_q;
   logic [31:0] lead_q, quiet_q;
+  logic [15:0] ticket_q, queued_since_q;
   logic [4:0] ports_q;
   logic sound, hit_q, feeds_cell_q;
   logic stale, duplicate, store, load, emit;
-  logic deferred, blocked, commit, commanded;
+  logic deferred, blocked, commit, commanded, job_room;
 
   assign source_mask = SOURCES'(1) << source_q;
   assign waiting = head_valid_i & ~take_o & ~(state_q == DECIDE ? source_mask : '0);
@@ -94,6 +95,7 @@ module netfold_dispatch (
   assign blocked = (ports_q & port_busy_i) != '0
       || (feeds_cell_q && load && bank_busy_i[rule.position]);
   assign commit = state_q == DECIDE && !deferred && !blocked;
+  assign job_room = jobs_i < 10'(netfold_map_pkg::SLOTS);
   assign commanded = state_q == COMMAND;
   assign command_done_o = state_q == ANSWER;
   assign command_data_o = command_code_i == netfold_map_pkg::COMMAND_READ_RULE ? rule
@@ -133,7 +135,8 @@ module netfold_dispatch (
       .slot_i     (slot_q),
       .lead_i     (lead_q),
       .now_i,
-      .held_i     (quiet_q < hold_off_i),
+      .ticket_i   (ticket_q),
+      .held_i     (quiet_q < hold_off_i || (jobs_i != '0 && queued_since_q <= {6'b0, jobs_i})),
       .inputs_i   (rule.inputs),
       .position_i (rule.position),
       .fold_i     (rule.fold),
@@ -168,6 +171,7 @@ module netfold_dispatch (
         slot_q <= slot;
         lead_q <= frame_q.round - slot.round;
         quiet_q <= now_i - slot.emitted_at;
+        queued_since_q <= ticket_q - slot.ticket;
         feeds_cell_q <= hit_q && rule.store && !frame_q.plain;
         if (!frame_q.plain) ports_q <= hit_q ? rule.ports : '0;
         else if (!sound || (flood_i & source_mask[4:0]) == '0) ports_q <= '0;
@@ -203,6 +207,8 @@ module netfold_dispatch (
     bank_grant_o <= '0;
     job_o <= 1'b0;
     events_o <= '0;
+    if (!rst_ni) ticket_q <= '0;
+    else if (job_o) ticket_q <= ticket_q + 16'd1;
     if (commit && rst_ni) begin
       take_o <= source_mask;
       source_o <= source_q;
@@ -213,7 +219,7 @@ module netfold_dispatch (
       if (feeds_cell_q) begin
         bank_grant_o <= {3'b0, load} << rule.position;
         operands_o <= {slot_d.loaded, slot_index_q};
-        job_o <= emit && job_room_i;
+        job_o <= emit && job_room;
         result_o <= frame_q;
         result_o.sender <= rule.emits;
         result_o.mismatch <= slot_d.mismatch;
@@ -227,7 +233,7 @@ module netfold_dispatch (
         events_o[netfold_map_pkg::COUNT_REPEATS] <= emit && !store;
         events_o[netfold_map_pkg::COUNT_STALE] <= stale;
         events_o[netfold_map_pkg::COUNT_DUPLICATE] <= duplicate;
-        events_o[netfold_map_pkg::COUNT_FOLD_QUEUE_FULL] <= emit && !job_room_i;
+        events_o[netfold_map_pkg::COUNT_FOLD_QUEUE_FULL] <= emit && !job_room;
       end
       events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER;
       events_o[netfold_map_pkg::COUNT_FORWARDED] <= !frame_q.plain && (ports_q & port_room_i) != '0;

@@ -1,14 +1,14 @@
 // Folds complete slots, oldest first: ((0 op 1) op 2) op 3, one beat a cycle.
 //
-// Push a job only while `job_room_o` is high. It starts once the frame buffer has room, and then
-// never stalls. Its first read is no sooner than six cycles after the push, and so just trails a
-// payload that was granted with it. `announce_o` comes six cycles before the first beat of
-// `payload_o`, and at least four after the one before it.
+// Push a job only while `jobs_o`, the number that wait, is below SLOTS. It starts once the frame
+// buffer has room, and then never stalls. Its first read is no sooner than six cycles after the
+// push, and so just trails a payload that was granted with it. `announce_o` comes six cycles before
+// the first beat of `payload_o`, and at least four after the one before it.
 module netfold_folder (
     input logic clk_i,
     input logic rst_ni,
 
-    output logic                   job_room_o,
+    output logic [9:0]             jobs_o,
     input  logic                   job_i,
     input  netfold_pkg::summary_t  result_i,
     input  netfold_pkg::operands_t operands_i,
@@ -50,7 +50,7 @@ module netfold_folder (
       .level_o(jobs)
   );
 
-  assign job_room_o = !jobs[$clog2(JOBS)];
+  assign jobs_o = jobs + {9'b0, job_waiting};
   assign claim_o = job_waiting && !active_q && room_i;
 
   // A job takes as many cycles as its frame has beats. The three that are not payload come first,
@@ -131,5 +131,5 @@ module netfold_folder (
       .level_o(unused_level)
   );
 
-  assign idle_o = jobs == '0 && !job_waiting;
+  assign idle_o = jobs_o == '0;
 endmodule

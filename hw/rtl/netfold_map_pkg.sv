@@ -88,8 +88,9 @@ package netfold_map_pkg;
     logic [22:0] sender;
     logic [63:0] group;
   } rule_t;
-  localparam int SLOT_BITS = 92;
+  localparam int SLOT_BITS = 108;
   typedef struct packed {
+    logic [15:0] ticket;
     logic mismatch;
     logic [3:0] element;
     logic [3:0] op;

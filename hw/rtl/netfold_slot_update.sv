@@ -7,7 +7,8 @@ module netfold_slot_update (
     // The frame's round less the slot's, modulo 2^32.
     input logic [31:0]            lead_i,
     input logic [31:0]            now_i,
-    // The slot emitted too short a time ago to do so again.
+    input logic [15:0]            ticket_i,
+    // The slot emitted too short a time ago to do so again, or is still waiting to.
     input logic                   held_i,
 
     input logic [ 3:0] inputs_i,
@@ -56,6 +57,9 @@ module netfold_slot_update (
       slot_o.element = element_i;
     end
     emit_o = slot_o.present == inputs_i && (store_o || (duplicate_o && marked_i && !held_i));
-    if (emit_o) slot_o.emitted_at = now_i;
+    if (emit_o) begin
+      slot_o.emitted_at = now_i;
+      slot_o.ticket = ticket_i;
+    end
   end
 endmodule

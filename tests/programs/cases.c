@@ -36,7 +36,10 @@ static void datatypes(void) {
       EXPECT(data[i] == (i % stride || i / stride >= 1000 ? 0 : i / stride + 1));
   }
 
-  struct { double value; int index; } pairs[3] = {{0}};
+  struct {
+    double value;
+    int index;
+  } pairs[3] = {{0}};
   if (rank == 0)
     pairs[2].value = 2.5, pairs[2].index = 7;
   MPI_Bcast(pairs, 3, MPI_DOUBLE_INT, 0, WORLD);
@@ -187,10 +190,14 @@ static void crash(void) {
 }
 
 int main(int argc, char **argv) {
-#define CASE(name) {#name, name}
-  const struct { const char *name; void (*run)(void); } cases[] = {
-      CASE(datatypes), CASE(fallbacks), CASE(crowd),    CASE(one_rank_cannot_set_up), CASE(progress),
-      CASE(bits),      CASE(finalize),  CASE(mismatch), CASE(hang),                   CASE(crash)};
+#define CASE(name)                                                                                 \
+  { #name, name }
+  const struct {
+    const char *name;
+    void (*run)(void);
+  } cases[] = {CASE(datatypes), CASE(fallbacks), CASE(crowd),    CASE(one_rank_cannot_set_up),
+               CASE(progress),  CASE(bits),      CASE(finalize), CASE(mismatch),
+               CASE(hang),      CASE(crash)};
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &ranks);

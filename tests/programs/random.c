@@ -41,10 +41,13 @@ static void expect(int good, const char *what, size_t bytes) {
   }
 }
 
-static unsigned char *blank(size_t bytes) { return memset(malloc(bytes + GUARD), 0xa5, bytes + GUARD); }
+static unsigned char *blank(size_t bytes) {
+  return memset(malloc(bytes + GUARD), 0xa5, bytes + GUARD);
+}
 
 /* Folds the inputs of ranks `first` to `last`. Floats are whole numbers, so no sum is rounded. */
-static void fold(void *out, enum element element, int op, size_t count, const int *first, const int *last) {
+static void fold(void *out, enum element element, int op, size_t count, const int *first,
+                 const int *last) {
 #define FOLD(type, wide, value)                                                                    \
   for (size_t i = 0; i < count; i++) {                                                             \
     type all = 0;                                                                                  \
@@ -60,12 +63,18 @@ static void fold(void *out, enum element element, int op, size_t count, const in
   }                                                                                                \
   break
   switch (element) {
-  case I32: FOLD(int32_t, uint32_t, bits);
-  case U32: FOLD(uint32_t, uint32_t, bits);
-  case I64: FOLD(int64_t, uint64_t, bits);
-  case U64: FOLD(uint64_t, uint64_t, bits);
-  case F32: FOLD(float, float, (int64_t)bits >> 47);
-  default: FOLD(double, double, (int64_t)bits >> 18);
+  case I32:
+    FOLD(int32_t, uint32_t, bits);
+  case U32:
+    FOLD(uint32_t, uint32_t, bits);
+  case I64:
+    FOLD(int64_t, uint64_t, bits);
+  case U64:
+    FOLD(uint64_t, uint64_t, bits);
+  case F32:
+    FOLD(float, float, (int64_t)bits >> 47);
+  default:
+    FOLD(double, double, (int64_t)bits >> 18);
   }
 }
 
@@ -83,9 +92,9 @@ static void bcast(const struct team *team, size_t bytes, int root) {
 /* Returns the bytes moved: `bytes`, then `nudge` elements more. */
 static size_t reduce(const struct team *team, enum kind kind, size_t bytes, int nudge, int root) {
   const MPI_Datatype types[ELEMENTS][2] = {
-      {MPI_INT, MPI_INT32_T},   {MPI_UNSIGNED, MPI_UINT32_T},
+      {MPI_INT, MPI_INT32_T},    {MPI_UNSIGNED, MPI_UINT32_T},
       {MPI_LONG, MPI_LONG_LONG}, {MPI_UNSIGNED_LONG, MPI_UINT64_T},
-      {MPI_FLOAT, MPI_FLOAT},   {MPI_DOUBLE, MPI_DOUBLE}};
+      {MPI_FLOAT, MPI_FLOAT},    {MPI_DOUBLE, MPI_DOUBLE}};
   const MPI_Op ops[] = {MPI_SUM, MPI_MIN, MPI_MAX};
   enum element element = draw(ELEMENTS);
   MPI_Datatype type = types[element][draw(2)];

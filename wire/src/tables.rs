@@ -26,7 +26,7 @@ pub(crate) const RULE_FIELDS: [(&str, usize); 11] = [
     ("emits", Label::BITS),
 ];
 
-pub(crate) const SLOT_FIELDS: [(&str, usize); 8] = [
+pub(crate) const SLOT_FIELDS: [(&str, usize); 9] = [
     ("round", 32),
     ("emitted_at", 32),
     ("present", INPUTS),
@@ -35,6 +35,8 @@ pub(crate) const SLOT_FIELDS: [(&str, usize); 8] = [
     ("op", 4),
     ("element", 4),
     ("mismatch", 1),
+    // How many results the card had queued before this slot's last, modulo 2^16.
+    ("ticket", 16),
 ];
 
 /// A cell as a card knows it: a run of slots, which each rule that feeds the cell describes.

@@ -195,3 +195,18 @@ fn payloads_that_disagree_are_flagged() {
         assert!(Frame::parse(result).unwrap().header.mismatch, "{round}");
     }
 }
+
+#[test]
+fn a_slot_that_is_waiting_to_emit_is_not_queued_again() {
+    let mut card = star(1);
+    card.write(netfold_wire::registers::HOLD_OFF, 0).unwrap();
+    card.throttle(!0, 0);
+    let full = [1.0; 180];
+    (0..32).for_each(|round| send(&mut card, 0, round, &full));
+    (0..20).for_each(|_| card.feed(0, encode(marked(member(0), 31), &full)));
+    (0..10_000).for_each(|_| card.tick());
+    card.throttle(!0, !0);
+    assert_eq!(results(&mut card).len(), 32);
+    card.feed(0, encode(marked(member(0), 31), &full));
+    assert_eq!(results(&mut card).len(), 1);
+}
