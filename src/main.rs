@@ -6,6 +6,7 @@ mod plan;
 #[cfg(feature = "sim")]
 mod run;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -30,7 +31,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let outcome = match Command::parse_from(arguments()) {
         #[cfg(feature = "sim")]
         Command::Run(options) => run::run(options),
         Command::Plan(options) => plan::plan(&options),
@@ -40,4 +41,14 @@ fn main() -> ExitCode {
         Command::Probe => run::probe(),
     };
     outcome.unwrap_or_else(|error| failure::report(&error))
+}
+
+/// Takes `mpirun`'s `-np` for `-n`, where it cannot be an argument of the user's program.
+fn arguments() -> Vec<OsString> {
+    let mut words = Vec::from_iter(std::env::args_os());
+    let options = words.iter().position(|word| word == "--").unwrap_or(3);
+    if let Some(word) = words.iter_mut().take(options).find(|word| *word == "-np") {
+        *word = "-n".into();
+    }
+    words
 }

@@ -63,10 +63,13 @@ impl Job {
             transport,
         };
         fs::create_dir(job.tally())?;
+        fs::create_dir(job.litter())?;
 
         let variables = |host: usize| {
             let mut variables = job.settings(topology, host, timing).to_env();
             variables.push((Settings::TALLY, job.tally().into()));
+            variables.push((Settings::LITTER, job.litter().into()));
+            variables.push((Settings::RANKS, ranks.to_string().into()));
             variables.extend((mpi == Mpi::Mpich).then(|| (Settings::YIELD, "1".into())));
             variables
                 .into_iter()
@@ -92,6 +95,10 @@ impl Job {
 
     pub fn tally(&self) -> PathBuf {
         self.folder().join("tally")
+    }
+
+    fn litter(&self) -> PathBuf {
+        self.folder().join("litter")
     }
 
     fn port(&self, host: usize) -> PathBuf {
@@ -122,6 +129,15 @@ impl Job {
     }
 }
 
+impl Drop for Job {
+    fn drop(&mut self) {
+        for link in fs::read_dir(self.litter()).into_iter().flatten().flatten() {
+            // As a rule its maker has removed it.
+            fs::read_link(link.path()).and_then(fs::remove_file).ok();
+        }
+    }
+}
+
 pub fn become_rank(folder: &Path) -> Result<ExitCode> {
     let description: Description = serde_json::from_slice(&fs::read(folder.join("job"))?)?;
     let variables = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"]
@@ -136,11 +152,15 @@ pub fn become_rank(folder: &Path) -> Result<ExitCode> {
     if let Some(others) = env::var_os("LD_PRELOAD") {
         preload.extend([":".into(), others]);
     }
+    // AddressSanitizer would refuse to start behind a preloaded library.
+    let mut sanitizer = OsString::from("verify_asan_link_order=0:");
+    sanitizer.extend(env::var_os("ASAN_OPTIONS"));
     let (program, arguments) = description.command.split_first().context("no program")?;
     let error = Command::new(program)
         .args(arguments)
         .envs(variables.iter().cloned())
         .env("LD_PRELOAD", preload)
+        .env("ASAN_OPTIONS", sanitizer)
         .exec();
     Err(error).with_context(|| format!("cannot run {}", program.display()))
 }

@@ -1,7 +1,7 @@
 //! Finds the program and the `mpirun` that suits it.
 
 use std::env;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -62,7 +62,7 @@ pub struct Launcher {
 }
 
 impl Launcher {
-    pub fn choose(wanted: Option<Mpi>, program: &Path) -> Result<Self> {
+    pub fn choose(wanted: Option<Mpi>, program: &Path, arguments: &[OsString]) -> Result<Self> {
         let linked = Mpi::of_program(program);
         if let Some((wanted, linked)) = wanted.zip(linked).filter(|(a, b)| a != b) {
             return Err(mistake(format!(
@@ -72,7 +72,14 @@ impl Launcher {
                 linked.name(),
             )));
         }
-        let wanted = wanted.or(linked);
+        // Behind a wrapper such as `valgrind`, the MPI program is among the arguments.
+        let mut wrapped = arguments
+            .iter()
+            .take(32)
+            .filter_map(|word| find_program(word).ok());
+        let wanted = wanted
+            .or(linked)
+            .or_else(|| wrapped.find_map(|path| Mpi::of_program(&path)));
         // The plain name comes first, so that a module or an environment of the user's counts.
         let installed = ["mpirun", "mpirun.openmpi", "mpirun.mpich"]
             .into_iter()
@@ -103,21 +110,12 @@ impl Launcher {
                     "none",
                 ]);
                 command.args(["--host", &format!("localhost:{ranks}")]);
-                // Its files go where they are removed even if it is killed.
-                for name in [
-                    "OMPI_MCA_orte_tmpdir_base",
-                    "PRTE_MCA_prte_tmpdir_base",
-                    "OMPI_MCA_btl_vader_backing_directory",
-                    "OMPI_MCA_osc_sm_backing_directory",
-                    "OMPI_MCA_osc_rdma_backing_directory",
-                ] {
-                    command.env(name, job.folder());
-                }
                 // Ranks share cores with the simulator, and have no network to search for.
                 let defaults = [
                     ("OMPI_MCA_mpi_yield_when_idle", "1"),
                     ("OMPI_MCA_pml", "ob1"),
-                    ("OMPI_MCA_btl", "self,vader"),
+                    ("OMPI_MCA_btl", "self,vader,tcp"),
+                    ("OMPI_MCA_btl_tcp_if_include", "lo"),
                 ];
                 command.envs(
                     defaults
@@ -128,6 +126,17 @@ impl Launcher {
             Mpi::Mpich => {
                 command.args(["-launcher", "fork", "-hosts", "localhost"]);
             }
+        }
+        // MPI's files go where they are removed even if it is killed.
+        for name in [
+            "UCX_POSIX_DIR",
+            "OMPI_MCA_orte_tmpdir_base",
+            "PRTE_MCA_prte_tmpdir_base",
+            "OMPI_MCA_btl_vader_backing_directory",
+            "OMPI_MCA_osc_sm_backing_directory",
+            "OMPI_MCA_osc_rdma_backing_directory",
+        ] {
+            command.env(name, job.folder());
         }
         // Left by an outer launcher, these would make every rank take itself for the same one.
         command

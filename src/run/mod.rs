@@ -81,7 +81,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         )));
     }
     let program = launcher::find_program(&options.command[0])?;
-    let launcher = Launcher::choose(options.mpi, &program)?;
+    let launcher = Launcher::choose(options.mpi, &program, &options.command[1..])?;
     let report_file = options
         .report
         .as_deref()

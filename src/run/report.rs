@@ -96,7 +96,7 @@ impl Report {
                 .filter(|(_, c)| c.offloaded + c.fallback > 0),
         );
         if used.is_empty() {
-            lines.push("no collective call was seen".into());
+            lines.push("no collective call was completed".into());
         } else {
             lines.push(format!(
                 "{:<21} {:>9} {:>13}",

@@ -19,9 +19,9 @@ fn on_both(name: &str) -> [Finished; 2] {
 #[test]
 fn a_bcast_takes_any_datatype() {
     for run in on_both("datatypes") {
-        let calls = json!({"offloaded": 20, "fallback": 4, "reasons": {"empty": 4}});
+        let calls = json!({"offloaded": 24, "fallback": 4, "reasons": {"empty": 4}});
         assert_eq!(run.report()["calls"]["bcast"], calls);
-        assert_eq!(run.counters("/folds"), [9]);
+        assert_eq!(run.counters("/folds"), [10]);
     }
 }
 
@@ -94,4 +94,33 @@ fn ranks_in_different_calls_end_the_job() {
             .saying("not in the same call");
         assert_ne!(run.status, Some(0));
     }
+}
+
+#[test]
+fn a_collective_works_while_its_communicator_is_freed() {
+    for run in on_both("delete_callbacks") {
+        assert_eq!(run.counters("/folds"), [70 + 63]);
+    }
+}
+
+#[test]
+fn a_pending_duplicate_holds_nothing_up() {
+    for run in on_both("pending_dup") {
+        assert_eq!(run.offloaded(), 4);
+    }
+}
+
+/// Debian's MPICH cannot spawn.
+#[test]
+fn a_communicator_with_spawned_ranks_falls_back() {
+    let run = case("spawn", "openmpi", "--timeout 2m").succeed();
+    assert_eq!(
+        run.report()["calls"]["allreduce"]["reasons"],
+        json!({"other_job": 4})
+    );
+}
+
+#[test]
+fn a_file_that_mpich_left_is_removed() {
+    case("litter", "mpich", "").succeed();
 }

@@ -184,3 +184,19 @@ fn a_missing_mpirun_names_its_package() {
         run.finish().with_status(125).saying(package);
     }
 }
+
+#[test]
+fn a_wrapped_program_gets_its_own_mpirun_or_an_error() {
+    for (mpi, other) in [("mpich", "openmpi"), ("openmpi", "mpich")] {
+        let pi = compile("examples/pi.c", mpi);
+        let arguments = ["A=1", pi.to_str().unwrap()];
+        assert_eq!(Run::new("-np 8", "env", &arguments).succeed().stdout, PI);
+        let run = Run::new(&format!("-n 2 --mpi {other}"), "env", &arguments).finish();
+        assert_eq!(
+            run.with_status(125)
+                .saying("name its MPI with --mpi")
+                .stdout,
+            ""
+        );
+    }
+}

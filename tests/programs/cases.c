@@ -53,6 +53,16 @@ static void datatypes(void) {
   MPI_Bcast(MPI_BOTTOM, 1, absolute, 1, WORLD);
   EXPECT(number == 42);
 
+#if MPI_VERSION >= 4
+  MPI_Type_contiguous_c(1, MPI_INT, &absolute);
+#else
+  MPI_Type_contiguous(1, MPI_INT, &absolute);
+#endif
+  MPI_Type_commit(&absolute);
+  number = rank;
+  MPI_Bcast(&number, 1, absolute, 2, WORLD);
+  EXPECT(number == 2);
+
   MPI_Type_contiguous(0, MPI_INT, &empty);
   MPI_Type_commit(&empty);
   MPI_Bcast(NULL, rank ? 0 : 5, rank ? MPI_INT : empty, 0, WORLD);
@@ -156,6 +166,61 @@ static void finalize(void) {
   MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
 }
 
+static int on_delete(MPI_Comm comm, int key, void *value, void *extra) {
+  (void)key, (void)value, (void)extra;
+  EXPECT(sum_of_ones(comm) == ranks);
+  return MPI_SUCCESS;
+}
+
+/* More often than there is room for, so that a group left behind would show. */
+static void delete_callbacks(void) {
+  int key;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, NULL);
+  for (int i = 0; i < 70; i++) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_attr(comm, key, NULL);
+    if (i % 10)
+      MPI_Barrier(comm);
+    MPI_Comm_free(&comm);
+  }
+}
+
+/* Rank 0 waits in a call while its duplicate cannot complete. */
+static void pending_dup(void) {
+  static int data[40000];
+  MPI_Comm other, copy;
+  MPI_Request request;
+  MPI_Comm_dup(WORLD, &other);
+  if (rank == 0)
+    MPI_Comm_idup(other, &copy, &request);
+  MPI_Allreduce(MPI_IN_PLACE, data, 40000, MPI_INT, MPI_SUM, WORLD);
+  if (rank != 0)
+    MPI_Comm_idup(other, &copy, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void spawn(void) {
+  char self[4096] = {0}, *arguments[] = {"spawn", NULL};
+  MPI_Comm inter, all;
+  MPI_Comm_get_parent(&inter);
+  EXPECT(readlink("/proc/self/exe", self, sizeof self - 1) > 0);
+  if (inter == MPI_COMM_NULL)
+    MPI_Comm_spawn(self, arguments, 1, MPI_INFO_NULL, 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+  MPI_Intercomm_merge(inter, 0, &all);
+  EXPECT(sum_of_ones(all) == 5);
+  MPI_Comm_free(&all);
+  MPI_Comm_disconnect(&inter);
+}
+
+/* As MPICH does for its shared memory, but killed before it can remove the file. */
+static void litter(void) {
+  char path[] = "tmp/mpich_shar_tmpXXXXXX", *here = getcwd(NULL, 0), whole[4096];
+  snprintf(whole, sizeof whole, "%s/%s", here, path);
+  EXPECT(mkstemp(whole) >= 0);
+  free(here);
+}
+
 static void mismatch(void) {
   int values[2] = {0};
   MPI_Allreduce(MPI_IN_PLACE, values, 1 + rank % 2, MPI_INT, MPI_SUM, WORLD);
@@ -195,9 +260,20 @@ int main(int argc, char **argv) {
   const struct {
     const char *name;
     void (*run)(void);
-  } cases[] = {CASE(datatypes), CASE(fallbacks), CASE(crowd),    CASE(one_rank_cannot_set_up),
-               CASE(progress),  CASE(bits),      CASE(finalize), CASE(mismatch),
-               CASE(hang),      CASE(crash)};
+  } cases[] = {CASE(delete_callbacks),
+               CASE(pending_dup),
+               CASE(spawn),
+               CASE(litter),
+               CASE(datatypes),
+               CASE(fallbacks),
+               CASE(crowd),
+               CASE(one_rank_cannot_set_up),
+               CASE(progress),
+               CASE(bits),
+               CASE(finalize),
+               CASE(mismatch),
+               CASE(hang),
+               CASE(crash)};
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &ranks);

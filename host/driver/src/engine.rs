@@ -42,9 +42,7 @@ pub struct Stats {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "the ranks are not in the same call: they differ in collective, size, datatype, op or root"
-)]
+#[error("the ranks are not in the same call: they differ in collective, size, datatype or op")]
 pub struct Mismatch;
 
 #[derive(Clone, Copy, Default)]

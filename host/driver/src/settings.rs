@@ -49,6 +49,10 @@ pub struct Settings {
 impl Settings {
     /// Names the folder in which each rank keeps its count of calls.
     pub const TALLY: &str = "NETFOLD_TALLY";
+    /// Names the folder for links to files that the launcher should remove at the end.
+    pub const LITTER: &str = "NETFOLD_LITTER";
+    /// How many ranks the launcher started.
+    pub const RANKS: &str = "NETFOLD_RANKS";
     /// If set, MPICH's waiting ranks yield their core.
     pub const YIELD: &str = "NETFOLD_YIELD";
 

@@ -8,7 +8,7 @@ use netfold_driver::{Call, Control, ControlError, Member, Settings};
 use netfold_wire::control::{NARROW, WIDE};
 use netfold_wire::tally::Reason;
 
-use crate::abi::{Handle, Key, Mpi, Progress};
+use crate::abi::{Handle, Mpi, Progress};
 
 /// What ranks tell each other in place of a host or a key. Keys are random, so none is one of these.
 const FAILED: u64 = u64::MAX;
@@ -73,22 +73,21 @@ impl Communicator {
         handle: Handle,
         job: impl FnOnce(&mut Self) -> Result<R, Reason>,
     ) -> Result<R, Reason> {
-        static KEY: Key<Communicator> = Key::new();
-        if mpi.is_null(handle) {
-            return Err(Reason::InvalidArgument);
-        }
-        let checked = |this: &mut Self| match this.group {
-            Ok(_) => job(this),
-            Err(reason) => Err(reason),
+        let checked = |state: &mut Option<Self>| {
+            let this = state.get_or_insert_with(|| Self::new(mpi, handle));
+            this.group.as_ref().map_err(|reason| *reason)?;
+            job(this)
         };
-        mpi.with_attribute(&KEY, handle, || Self::new(mpi, handle), checked)
-            .unwrap_or(Err(Reason::InvalidArgument))
+        crate::states::with(mpi, handle, checked).unwrap_or(Err(Reason::InvalidArgument))
     }
 
     fn new(mpi: &Mpi, handle: Handle) -> Self {
         let (rank, size) = mpi.rank_and_size(handle);
         let group = if mpi.is_inter(handle) {
             Err(Reason::Intercommunicator)
+        } else if mpi.has_strangers(handle) {
+            // They may well lack the plugin, and then cannot be asked.
+            Err(Reason::OtherJob)
         } else if size == 1 && mpi.rank_and_size(mpi.world()).1 > 1 {
             // It would take room from communicators that gain by it. A job of one rank has none.
             Err(Reason::SingleRank)

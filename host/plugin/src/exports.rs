@@ -2,7 +2,7 @@
 
 #![allow(non_snake_case)]
 
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
 use netfold_driver::Settings;
@@ -10,7 +10,7 @@ use netfold_wire::tally::{Call, Reason};
 
 use crate::abi::{Buffer, Handle, Mpi, symbols};
 use crate::collectives::{self, Outcome};
-use crate::tally;
+use crate::{launch, states, tally};
 
 type Address = *mut c_void;
 
@@ -95,6 +95,47 @@ offloaded! {
     };
 }
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Init(argc: Address, argv: Address) -> c_int {
+    started(next!(MPI_Init(argc: Address, argv: Address) -> c_int))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Init_thread(
+    argc: Address,
+    argv: Address,
+    level: c_int,
+    got: Address,
+) -> c_int {
+    started(
+        next!(MPI_Init_thread(argc: Address, argv: Address, level: c_int, got: Address) -> c_int),
+    )
+}
+
+fn started(code: c_int) -> c_int {
+    if let Some(mpi) = Mpi::get() {
+        launch::check_world(mpi);
+        mpi.private();
+    }
+    code
+}
+
+macro_rules! freeing {
+    ($($name:ident),+) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(comm: *mut Handle) -> c_int {
+            let free = || next!($name(comm: *mut Handle) -> c_int);
+            let Some(mpi) = Mpi::get() else {
+                return free();
+            };
+            // SAFETY: the program passes the address of a handle.
+            states::freeing(mpi, unsafe { mpi.read_handle(comm) }, free)
+        }
+    )+};
+}
+
+freeing!(MPI_Comm_free, MPI_Comm_disconnect);
+
 /// Collectives that are only counted. Each argument fills one register or one word of the stack,
 /// whatever its type, so only their number matters.
 macro_rules! counted {
@@ -150,4 +191,14 @@ unsafe extern "C" fn ucp_worker_progress(worker: Address) -> c_uint {
         std::thread::yield_now();
     }
     events
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mkstemp(template: *mut c_char) -> c_int {
+    let file = next!(mkstemp(template: *mut c_char) -> c_int);
+    if file >= 0 {
+        // SAFETY: the template is a C string, and now holds the file's path.
+        launch::note_temporary(unsafe { CStr::from_ptr(template) });
+    }
+    file
 }

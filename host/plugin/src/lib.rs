@@ -1,7 +1,7 @@
 //! The library that is preloaded into an MPI program's ranks. One build serves Open MPI and MPICH.
 //!
 //! `exports` receives the program's calls, `collectives` decides on each and runs it, and
-//! `communicator` sets groups up. Nothing happens before the first collective, so a process that
+//! `communicator` sets groups up. Nothing happens before `MPI_Init`, so a process that
 //! never uses MPI runs as usual.
 
 #[allow(unsafe_code)]
@@ -10,6 +10,8 @@ mod collectives;
 mod communicator;
 #[allow(unsafe_code)]
 mod exports;
+mod launch;
+mod states;
 #[allow(unsafe_code)]
 mod tally;
 

@@ -13,6 +13,8 @@ use super::{Buffer, Handle, symbols};
 
 type Address = *mut c_void;
 type Copier = unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
+type Envelope =
+    unsafe extern "C" fn(Handle, &mut i64, &mut i64, &mut i64, &mut i64, &mut c_int) -> c_int;
 type Deleter = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_int;
 
 macro_rules! functions {
@@ -43,12 +45,16 @@ functions! {
     Cancel(&mut Handle);
     Comm_create_keyval(Copier, Deleter, &mut c_int, Address);
     Comm_get_attr(Handle, c_int, &mut Address, &mut c_int);
+    Comm_group(Handle, &mut Handle);
     Comm_rank(Handle, &mut c_int);
     Comm_set_attr(Handle, c_int, Address);
     Comm_size(Handle, &mut c_int);
     Comm_split(Handle, c_int, c_int, &mut Handle);
     Comm_test_inter(Handle, &mut c_int);
     Finalized(&mut c_int);
+    Group_free(&mut Handle);
+    Group_size(Handle, &mut c_int);
+    Group_union(Handle, Handle, &mut Handle);
     Initialized(&mut c_int);
     Irecv(Address, c_int, Handle, c_int, c_int, Handle, &mut Handle);
     Sendrecv(*const c_void, c_int, Handle, c_int, c_int, Address, c_int, Handle, c_int, c_int, Handle, usize);
@@ -75,6 +81,8 @@ const NEVER_SENT: c_int = 0;
 
 pub struct Mpi {
     functions: Functions,
+    /// Where MPI has `MPI_Type_get_envelope_c`, the older form fails on some datatypes.
+    large_envelope: Option<Envelope>,
     constants: Constants,
     /// A communicator of this rank alone, on which the program sends nothing.
     private: OnceLock<Handle>,
@@ -100,6 +108,10 @@ impl Mpi {
     fn find() -> Option<Self> {
         Some(Self {
             functions: Functions::find()?,
+            large_envelope: symbols::function(c"PMPI_Type_get_envelope_c").map(|address| {
+                // SAFETY: the MPI standard gives the function this signature.
+                unsafe { std::mem::transmute::<Address, Envelope>(address.as_ptr()) }
+            }),
             constants: Constants::find()?,
             private: OnceLock::new(),
         })
@@ -145,11 +157,33 @@ impl Mpi {
 
     /// Whether a buffer of `size` bytes is of a predefined type with no padding.
     pub fn is_dense(&self, buffer: &Buffer, size: usize) -> bool {
-        let (mut a, mut b, mut c, mut combiner, mut low, mut extent) = (0, 0, 0, -1, 0, 0);
-        call!(self.Type_get_envelope(buffer.datatype, &mut a, &mut b, &mut c, &mut combiner))
-            .is_ok()
-            && combiner == self.constants.combiner_named
-            && call!(self.Type_get_extent_x(buffer.datatype, &mut low, &mut extent)).is_ok()
+        let (mut combiner, mut extent) = (-1, 0);
+        match self.large_envelope {
+            // SAFETY: the function writes only to these references.
+            Some(envelope) => {
+                _ = unsafe {
+                    envelope(
+                        buffer.datatype,
+                        &mut 0,
+                        &mut 0,
+                        &mut 0,
+                        &mut 0,
+                        &mut combiner,
+                    )
+                }
+            }
+            None => {
+                _ = call!(self.Type_get_envelope(
+                    buffer.datatype,
+                    &mut 0,
+                    &mut 0,
+                    &mut 0,
+                    &mut combiner
+                ))
+            }
+        }
+        combiner == self.constants.combiner_named
+            && call!(self.Type_get_extent_x(buffer.datatype, &mut 0, &mut extent)).is_ok()
             && extent * i64::from(buffer.count) == size as i64
     }
 
@@ -191,8 +225,9 @@ impl Mpi {
         ))
     }
 
-    /// Split, not duplicated, so that none of the program's attributes is copied.
-    fn private(&self) -> Handle {
+    /// Split, not duplicated, so that none of the program's attributes is copied. It is best made
+    /// at once: later it could wait behind an `MPI_Comm_idup` that waits for another rank.
+    pub fn private(&self) -> Handle {
         *self.private.get_or_init(|| {
             let mut comm = 0;
             self.or_abort(call!(self.Comm_split(
@@ -203,6 +238,45 @@ impl Mpi {
             )));
             comm
         })
+    }
+
+    /// 0 for `MPI_COMM_WORLD` and 1 for `MPI_COMM_SELF`.
+    pub fn predefined(&self, comm: Handle) -> Option<usize> {
+        let comms = [self.constants.world, self.constants.comm_self];
+        comms.iter().position(|&known| self.is(comm, known))
+    }
+
+    /// # Safety
+    ///
+    /// `from` is null or points to a handle.
+    pub unsafe fn read_handle(&self, from: *const Handle) -> Handle {
+        // SAFETY: only as many bytes are read as this MPI's handles have.
+        unsafe {
+            match self.constants.handle_mask {
+                Handle::MAX => from.as_ref().map_or(0, |&handle| handle),
+                _ => from
+                    .cast::<u32>()
+                    .as_ref()
+                    .map_or(0, |&handle| handle as Handle),
+            }
+        }
+    }
+
+    pub fn same(&self, a: Handle, b: Handle) -> bool {
+        self.is(a, b & self.constants.handle_mask)
+    }
+
+    /// Whether a member of the communicator is not in this rank's `MPI_COMM_WORLD`.
+    pub fn has_strangers(&self, comm: Handle) -> bool {
+        let ([mut members, mut world, mut both], mut size) = ([0; 3], 0);
+        self.or_abort(call!(self.Comm_group(comm, &mut members)));
+        self.or_abort(call!(self.Comm_group(self.world(), &mut world)));
+        self.or_abort(call!(self.Group_union(world, members, &mut both)));
+        self.or_abort(call!(self.Group_size(both, &mut size)));
+        for mut group in [members, world, both] {
+            self.or_abort(call!(self.Group_free(&mut group)));
+        }
+        size as usize > self.rank_and_size(self.world()).1
     }
 
     pub fn is_null(&self, comm: Handle) -> bool {
