@@ -1,10 +1,14 @@
 //! The `netfold` command: parse, call a library, print.
 
+#[cfg(feature = "sim")]
+mod bench;
 mod failure;
 mod options;
 mod plan;
 #[cfg(feature = "sim")]
 mod run;
+#[cfg(feature = "sim")]
+mod units;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -18,6 +22,9 @@ enum Command {
     /// Run an MPI program with its collectives done by simulated cards
     #[cfg(feature = "sim")]
     Run(run::Options),
+    /// Time a collective on virtual time, against the fastest host algorithm
+    #[cfg(feature = "sim")]
+    Bench(bench::Options),
     /// Show the cells and rules of a group with a member on every host
     Plan(plan::Options),
     /// Become one rank of `netfold run`
@@ -34,6 +41,8 @@ fn main() -> ExitCode {
     let outcome = match Command::parse_from(arguments()) {
         #[cfg(feature = "sim")]
         Command::Run(options) => run::run(options),
+        #[cfg(feature = "sim")]
+        Command::Bench(options) => bench::bench(&options),
         Command::Plan(options) => plan::plan(&options),
         #[cfg(feature = "sim")]
         Command::Rank { job } => run::become_rank(&job),

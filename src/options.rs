@@ -4,6 +4,8 @@ use clap::{Args, ValueEnum};
 use netfold_controller::Topology;
 
 use crate::failure::mistake;
+#[cfg(feature = "sim")]
+use crate::units::probability;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Algorithm {
@@ -64,24 +66,4 @@ impl From<&Faults> for netfold_network::Faults {
             seed: faults.seed,
         }
     }
-}
-
-#[cfg(feature = "sim")]
-fn probability(text: &str) -> Result<f64, &'static str> {
-    let (number, scale) = text
-        .trim()
-        .strip_suffix('%')
-        .map_or((text, 1.0), |n| (n, 100.0));
-    let value = number.trim().parse::<f64>().ok().map(|n| n / scale);
-    (value.filter(|p| (0.0..=1.0).contains(p)))
-        .ok_or("give a probability from 0 to 1, such as 0.05, or a percentage, such as 5%")
-}
-
-/// A time such as `90s`, `1.5m` or `100us`. A bare number is in seconds, as for `timeout`.
-#[cfg(feature = "sim")]
-pub fn time(text: &str) -> Result<std::time::Duration, String> {
-    let text = text.trim();
-    let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
-    humantime::parse_duration(&format!("{text}{unit}"))
-        .map_err(|cause| format!("{cause}: give a time such as 90s, 5m or 100ms"))
 }

@@ -55,6 +55,11 @@ impl<R: Registers> Controller<R> {
         Ok(controller)
     }
 
+    /// Makes the groups' keys repeatable, for a simulation.
+    pub fn seed(&mut self, seed: u64) {
+        self.keys = StdRng::seed_from_u64(seed);
+    }
+
     pub fn handle_request(&mut self, client: Client, request: Request) -> Reply {
         let reply = match request {
             Request::Hello { version, host } => self.hello(version, &host),
@@ -140,6 +145,7 @@ impl<R: Registers> Controller<R> {
             sender: group.placement.labels[&Sender::Member(index)],
             result: group.placement.labels[&Sender::Cell(member.result)],
             window: group.placement.window,
+            hops: group.schedule.hops,
             first_round: FIRST_ROUND,
         }))
     }

@@ -53,6 +53,8 @@ pub struct Schedule {
     pub members: Vec<Member>,
     pub cells: Vec<Cell>,
     pub forwards: Vec<Forward>,
+    /// The most cards that a round crosses, by which members choose the size of their frames.
+    pub hops: u16,
 }
 
 impl std::fmt::Display for Sender {

@@ -42,6 +42,8 @@ pub fn plan(topology: &Topology, hosts: &[usize]) -> Schedule {
         }
     }
 
+    let deepest = paths.order.iter().rfind(|&&card| down[card] != 0);
+    schedule.hops = 2 * paths.route(*deepest.unwrap_or(&root)).count() as u16 - 1;
     let result = schedule.cells.len() - 1;
     for &card in paths.order.iter().filter(|&&card| down[card] != 0) {
         let (sender, ports) = (Sender::Cell(result), down[card]);
@@ -77,7 +79,6 @@ fn centre(topology: &Topology, member_ports: &[u8]) -> usize {
         *found.expect("a group has a member")
     };
     let paths = topology.paths_to(farthest(&topology.paths_to(0).order));
-    let step = |&card: &usize| paths.toward[card].map(|(_, far)| far.card);
-    let path: Vec<usize> = std::iter::successors(Some(farthest(&paths.order)), step).collect();
+    let path = Vec::from_iter(paths.route(farthest(&paths.order)));
     path[path.len() / 2]
 }

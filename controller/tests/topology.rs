@@ -2,14 +2,6 @@ use netfold_controller::Topology;
 
 const STAR: &str = include_str!("../../examples/star.toml");
 
-/// The most cards on a path between two hosts.
-fn cards_across(topology: &Topology) -> usize {
-    let last = |card| *topology.paths_to(card).order.last().unwrap();
-    let paths = topology.paths_to(last(0));
-    let step = |&card: &usize| paths.toward[card].map(|link| link.1.card);
-    std::iter::successors(paths.order.last().copied(), step).count()
-}
-
 #[test]
 fn a_tree_has_the_least_diameter() {
     let most_hosts = [4, 6, 12, 18, 36, 54, 108, 162, 324, 486, 972, 1458];
@@ -17,7 +9,7 @@ fn a_tree_has_the_least_diameter() {
         let topology = Topology::load(&format!("tree:{hosts}")).unwrap();
         assert_eq!(topology.hosts().len(), hosts);
         let least = 1 + most_hosts.iter().position(|&most| hosts <= most).unwrap();
-        assert_eq!(cards_across(&topology), least, "tree:{hosts}");
+        assert_eq!(topology.cards_across(), least, "tree:{hosts}");
     }
 }
 

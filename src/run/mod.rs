@@ -26,7 +26,7 @@ use self::report::{Report, ReportFile};
 use self::transport::Transport;
 pub use self::transport::probe;
 use crate::failure::{FAILED, mistake, say};
-use crate::options::{self, Fabric, Faults};
+use crate::options::{Fabric, Faults};
 
 /// Each rank is a process, and each card takes 4 MB.
 const MAX_RANKS: usize = 256;
@@ -53,7 +53,7 @@ pub struct Options {
     #[arg(long)]
     require_offload: bool,
     /// Stop the program after this long, and exit with 124; 0 is no limit
-    #[arg(long, value_name = "TIME", value_parser = options::time)]
+    #[arg(long, value_name = "TIME", value_parser = crate::units::wall_time)]
     timeout: Option<Duration>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]

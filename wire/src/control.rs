@@ -67,5 +67,7 @@ pub struct Seat {
     /// The sender of the member's results.
     pub result: Label,
     pub window: u16,
+    /// The most cards between a member and its result.
+    pub hops: u16,
     pub first_round: u32,
 }

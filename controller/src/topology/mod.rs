@@ -59,6 +59,13 @@ pub struct Paths {
     pub toward: Vec<Option<(u8, Port)>>,
 }
 
+impl Paths {
+    /// The cards on the way from `card`, both ends included.
+    pub fn route(&self, card: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(card), |&card| Some(self.toward[card]?.1.card))
+    }
+}
+
 impl Topology {
     /// Takes a name such as `tree:8`, or the path of a TOML file.
     pub fn load(name_or_path: &str) -> Result<Self, TopologyError> {
@@ -94,6 +101,35 @@ impl Topology {
     pub fn place(&self, ranks: usize) -> Vec<usize> {
         let used = ranks.min(self.hosts.len());
         (0..ranks).map(|rank| rank * used / ranks).collect()
+    }
+
+    /// The most cards on the shortest path between two hosts.
+    pub fn cards_across(&self) -> usize {
+        let has_host = |&card: &usize| {
+            self.cards[card]
+                .peers
+                .iter()
+                .any(|p| matches!(p, Some(Peer::Host(_))))
+        };
+        let farthest = |from| {
+            let paths = self.paths_to(from);
+            let card = paths.order.iter().copied().rfind(has_host).unwrap_or(from);
+            (card, paths.route(card).count())
+        };
+        let ends = self
+            .cards
+            .iter()
+            .flat_map(|card| &card.peers)
+            .filter(|p| matches!(p, Some(Peer::Card(_))));
+        if ends.count() / 2 < self.cards.len() {
+            // In a tree, the farthest from anywhere is an end of a longest path.
+            return farthest(farthest(0).0).1;
+        }
+        (0..self.cards.len())
+            .filter(has_host)
+            .map(|card| farthest(card).1)
+            .max()
+            .unwrap_or(1)
     }
 
     pub fn paths_to(&self, root: usize) -> Paths {

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Element, Op};
 
 /// What a member gives and takes. Every member's slices have one length.
@@ -14,24 +13,35 @@ pub enum Data<'a> {
 }
 
 pub struct Call<'a> {
-    pub op: Op,
-    pub element: Element,
-    pub data: Data<'a>,
+    pub(crate) op: Op,
+    pub(crate) element: Element,
+    /// The member that alone sends a payload, in a Bcast.
+    pub(crate) root: Option<usize>,
+    data: Data<'a>,
 }
 
 impl<'a> Call<'a> {
     pub fn barrier() -> Self {
-        Self::bcast(Data::Send(&[]))
+        Self::reduce(Op::Copy, Element::U32, Data::Send(&[]))
     }
 
-    /// The root sends, and all the others receive.
-    pub fn bcast(data: Data<'a>) -> Self {
-        Self::reduce(Op::Copy, Element::U32, data)
+    /// Member `root` sends, and all the others receive.
+    pub fn bcast(root: usize, data: Data<'a>) -> Self {
+        Self {
+            root: Some(root),
+            ..Self::reduce(Op::Copy, Element::U32, data)
+        }
     }
 
     /// All send, and those that want the result receive too.
     pub fn reduce(op: Op, element: Element, data: Data<'a>) -> Self {
-        Self { op, element, data }
+        let root = None;
+        Self {
+            op,
+            element,
+            root,
+            data,
+        }
     }
 
     pub fn bytes(&self) -> usize {
@@ -41,26 +51,20 @@ impl<'a> Call<'a> {
         }
     }
 
-    pub fn rounds(&self) -> usize {
-        self.bytes().div_ceil(MAX_PAYLOAD).max(1)
+    pub(crate) fn only_receives(&self) -> bool {
+        matches!(self.data, Data::Receive(_))
     }
 
-    /// The bytes that the call's `index`th round carries.
-    pub(crate) fn span(&self, index: usize) -> Range<usize> {
-        index * MAX_PAYLOAD..self.bytes().min((index + 1) * MAX_PAYLOAD)
-    }
-
-    pub(crate) fn input(&self, index: usize) -> &[u8] {
+    pub(crate) fn input(&self, span: Range<usize>) -> &[u8] {
         match &self.data {
-            Data::Send(bytes) | Data::Exchange(bytes, _) => &bytes[self.span(index)],
-            Data::InPlace(bytes) => &bytes[self.span(index)],
+            Data::Send(bytes) | Data::Exchange(bytes, _) => &bytes[span],
+            Data::InPlace(bytes) => &bytes[span],
             Data::Receive(_) => &[],
         }
     }
 
-    /// In place this overwrites the round's input, which is never sent again once it has a result.
-    pub(crate) fn deliver(&mut self, index: usize, result: &[u8]) {
-        let span = self.span(index);
+    /// In place this overwrites a round's input, which is never sent again once it has a result.
+    pub(crate) fn deliver(&mut self, span: Range<usize>, result: &[u8]) {
         if let Data::Receive(bytes) | Data::Exchange(_, bytes) | Data::InPlace(bytes) =
             &mut self.data
         {

@@ -3,13 +3,15 @@
 //! Round `s` waits for round `s - W` alone, so the window is `W` lanes that advance apart from each
 //! other, each with at most one round in flight.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use netfold_wire::control::Seat;
+use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Frame, Header};
 
 use crate::Call;
+use crate::rounds::{Rounds, Tuning};
 
 /// A round is resent once this many that were sent after it have completed.
 const OVERTAKES: u8 = 3;
@@ -60,13 +62,17 @@ struct Flight {
 pub struct Engine {
     seat: Seat,
     timing: Timing,
-    /// The current call's rounds, counted from the group's first.
-    start: u64,
-    end: u64,
-    missing: usize,
+    tuning: Tuning,
+    rounds: Rounds,
+    /// How many results the call still needs.
+    missing: u64,
     lanes: Vec<Option<Flight>>,
+    /// By the call's end, every round below this has been launched.
+    limit: u64,
     /// The rounds to send. One that has completed meanwhile is skipped.
     queue: VecDeque<u64>,
+    /// Results of rounds that were joined ahead, until their call is made.
+    early: BTreeMap<u64, (Header, Vec<u8>)>,
     least_trip: Option<Duration>,
     timeouts: u32,
     deadline: Option<Duration>,
@@ -74,16 +80,20 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(seat: Seat, timing: Timing) -> Self {
+    pub fn new(seat: Seat, timing: Timing, tuning: Tuning) -> Self {
         assert!(seat.window.is_power_of_two());
+        let whole_beats = |bytes| (BEAT..=MAX_PAYLOAD).contains(&bytes) && bytes % BEAT == 0;
+        assert!(tuning.payload.is_none_or(whole_beats));
         Self {
             seat,
             timing,
-            start: 0,
-            end: 0,
+            tuning,
+            rounds: Rounds::default(),
             missing: 0,
             lanes: vec![None; seat.window.into()],
+            limit: 0,
             queue: VecDeque::new(),
+            early: BTreeMap::new(),
             least_trip: None,
             timeouts: 0,
             deadline: None,
@@ -99,18 +109,46 @@ impl Engine {
         self.stats
     }
 
-    pub fn begin(&mut self, call: &Call) {
-        assert!(self.is_done(), "one call at a time");
-        self.missing = call.rounds();
-        self.start = self.end;
-        self.end += self.missing as u64;
-        for round in (self.start..self.end).take(self.lanes.len()) {
-            self.launch(round);
-        }
+    /// The window to ask the controller for before `call`, which follows the calls of `engine`.
+    /// All members get the same answer.
+    pub fn wanted_window(engine: Option<&Self>, call: &Call) -> u16 {
+        engine
+            .map_or_else(Rounds::default, |engine| engine.rounds.clone())
+            .wanted_window(call)
     }
 
+    pub fn begin(&mut self, now: Duration, call: &mut Call) -> Result<(), Mismatch> {
+        assert!(self.is_done(), "one call at a time");
+        self.rounds = self.rounds.next(call, &self.seat, self.tuning);
+        let (first, end) = (self.rounds.first, self.rounds.own.end);
+        self.missing = end - first;
+        let launched = self.limit;
+        self.limit = if call.only_receives() {
+            self.rounds.horizon
+        } else {
+            end
+        };
+        for round in launched..self.limit.min(first + self.lanes.len() as u64) {
+            self.launch(round);
+        }
+        while let Some(entry) = self.early.first_entry().filter(|entry| *entry.key() < end) {
+            let (round, (header, payload)) = entry.remove_entry();
+            self.complete(
+                round,
+                &Frame {
+                    header,
+                    payload: &payload,
+                },
+                call,
+            )?;
+        }
+        self.restart_timer(now);
+        Ok(())
+    }
+
+    /// Whether the call has all its results, and has nothing more to send.
     pub fn is_done(&self) -> bool {
-        self.missing == 0
+        self.missing == 0 && self.queue.is_empty()
     }
 
     /// The next frame to send, which the engine takes as sent at `now`.
@@ -125,7 +163,6 @@ impl Engine {
         };
         self.stats.sent += 1;
         self.stats.resent += u64::from(marked);
-        self.deadline = self.deadline.or(Some(now + self.timeout()));
         let header = Header {
             group: self.seat.group,
             sender: self.seat.sender,
@@ -135,7 +172,7 @@ impl Engine {
             marked,
             mismatch: false,
         };
-        let payload = call.input((round - self.start) as usize);
+        let payload = call.input(self.rounds.span(round));
         Some(Frame { header, payload })
     }
 
@@ -145,7 +182,7 @@ impl Engine {
         frame: &Frame,
         call: &mut Call,
     ) -> Result<(), Mismatch> {
-        let Frame { header, payload } = *frame;
+        let header = frame.header;
         let low_bits = header.round.wrapping_sub(self.seat.first_round);
         let ours = header.group == self.seat.group && header.sender == self.seat.result;
         let awaited = |f: &mut Flight| ours && f.round as u32 == low_bits && f.sent.is_some();
@@ -153,22 +190,36 @@ impl Engine {
             self.stats.ignored += 1;
             return Ok(());
         };
+        self.infer_losses(now, flight, header.marked);
+        if flight.round < self.rounds.own.end {
+            self.complete(flight.round, frame, call)?;
+            self.restart_timer(now);
+        } else {
+            self.early
+                .insert(flight.round, (header, frame.payload.into()));
+        }
+        Ok(())
+    }
 
-        let index = (flight.round - self.start) as usize;
+    fn complete(&mut self, round: u64, result: &Frame, call: &mut Call) -> Result<(), Mismatch> {
+        let (Frame { header, payload }, span) = (*result, self.rounds.span(round));
         let same_fold =
             payload.is_empty() || (header.op, header.element) == (call.op, call.element);
-        if header.mismatch || payload.len() != call.span(index).len() || !same_fold {
+        if header.mismatch || payload.len() != span.len() || !same_fold {
             return Err(Mismatch);
         }
-        call.deliver(index, payload);
+        call.deliver(span, payload);
         self.missing -= 1;
-        self.infer_losses(now, flight, header.marked);
-        self.deadline = (!self.is_done()).then(|| now + self.timeout());
-        let next = flight.round + self.lanes.len() as u64;
-        if next < self.end {
+        let next = round + self.lanes.len() as u64;
+        if next < self.limit {
             self.launch(next);
         }
         Ok(())
+    }
+
+    fn restart_timer(&mut self, now: Duration) {
+        self.timeouts = 0;
+        self.deadline = (self.missing > 0).then(|| now + self.timeout());
     }
 
     /// When to call [`Self::handle_timeout`], if no result comes first.
@@ -192,7 +243,6 @@ impl Engine {
 
     /// Resends rounds that were sent before `done` and should have completed before it.
     fn infer_losses(&mut self, now: Duration, done: Flight, repaired: bool) {
-        self.timeouts = 0;
         // An unmarked result of a retried round may only mean that a late rank has arrived.
         let Some((sent_at, order)) = done.sent.filter(|_| !done.retried || repaired) else {
             return;
@@ -201,8 +251,13 @@ impl Engine {
             let trip = now.saturating_sub(sent_at);
             self.least_trip = Some(self.least_trip.map_or(trip, |least| least.min(trip)));
         }
-        let patience = self.timeout();
-        for flight in self.lanes.iter_mut().flatten().filter(|f| !f.queued) {
+        let (patience, end) = (self.first_timeout(), self.rounds.own.end);
+        for flight in self
+            .lanes
+            .iter_mut()
+            .flatten()
+            .filter(|f| !f.queued && f.round < end)
+        {
             if let Some((since, _)) = flight.sent.filter(|sent| sent.1 < order) {
                 flight.overtaken += u8::from(!done.retried);
                 if flight.overtaken >= OVERTAKES || now >= since + patience {
@@ -213,18 +268,16 @@ impl Engine {
         }
     }
 
+    fn first_timeout(&self) -> Duration {
+        let Timing { least, most, .. } = self.timing;
+        self.least_trip
+            .map_or(most, |trip| (4 * trip).min(most).max(least))
+    }
+
     fn timeout(&self) -> Duration {
-        let Timing {
-            least,
-            most,
-            longest,
-        } = self.timing;
-        let first = self
-            .least_trip
-            .map_or(most, |trip| (4 * trip).min(most).max(least));
-        first
-            .saturating_mul(1 << self.timeouts.min(20))
-            .min(longest.max(first))
+        let first = self.first_timeout();
+        let doubled = first.saturating_mul(1 << self.timeouts.min(20));
+        doubled.min(self.timing.longest.max(first))
     }
 
     fn launch(&mut self, round: u64) {

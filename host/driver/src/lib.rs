@@ -7,6 +7,7 @@ mod call;
 mod control;
 mod engine;
 mod member;
+mod rounds;
 mod settings;
 #[allow(unsafe_code)]
 pub mod socket;
@@ -15,4 +16,5 @@ pub use call::{Call, Data};
 pub use control::{Control, ControlError};
 pub use engine::{Engine, Mismatch, Stats, Timing};
 pub use member::{CallError, Member};
+pub use rounds::Tuning;
 pub use settings::{Settings, SettingsError, Transport};

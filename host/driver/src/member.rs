@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
 use crate::socket::{Batch, FrameSocket};
-use crate::{Call, Engine, Mismatch, Settings, Transport};
+use crate::{Call, Engine, Mismatch, Settings, Transport, Tuning};
 
 /// A waiting member sleeps for as long as it has waited so far, within these bounds.
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
@@ -40,7 +40,7 @@ impl Member {
             Transport::Unix { path } => FrameSocket::unix(path, seat.result.mac())?,
         };
         Ok(Self {
-            engine: Engine::new(seat, settings.timing),
+            engine: Engine::new(seat, settings.timing, Tuning::default()),
             socket,
             spin: settings.spin,
             epoch: Instant::now(),
@@ -49,18 +49,21 @@ impl Member {
         })
     }
 
-    pub fn seat(&self) -> &Seat {
-        self.engine.seat()
+    pub fn engine(&self) -> &Engine {
+        &self.engine
     }
 
     /// Returns once every round has its result. `idle` is called at least once a millisecond while
     /// none comes. After an error the member is of no further use.
     pub fn run(&mut self, call: &mut Call, mut idle: impl FnMut()) -> Result<(), CallError> {
-        self.engine.begin(call);
         let mut now = self.epoch.elapsed();
+        self.engine.begin(now, call)?;
         let mut quiet_since = now;
-        while !self.engine.is_done() {
+        loop {
             self.transmit(now, call)?;
+            if self.engine.is_done() {
+                return Ok(());
+            }
             self.socket.receive(&mut self.incoming)?;
             now = self.epoch.elapsed();
             let ignored = self.engine.stats().ignored;
@@ -80,7 +83,6 @@ impl Member {
                 self.engine.handle_timeout(now);
             }
         }
-        Ok(())
     }
 
     fn transmit(&mut self, now: Duration, call: &Call) -> io::Result<()> {

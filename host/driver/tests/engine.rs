@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netfold_driver::{Call, Data, Engine, Mismatch, Timing};
+use netfold_driver::{Call, Data, Engine, Mismatch, Timing, Tuning};
 use netfold_wire::control::Seat;
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
@@ -16,6 +16,7 @@ const SEAT: Seat = Seat {
     sender: Label(1),
     result: Label(2),
     window: 4,
+    hops: 1,
     first_round: u32::MAX - 1,
 };
 static DATA: [u8; 100 * MAX_PAYLOAD] = [0; _];
@@ -44,8 +45,11 @@ impl Host {
     /// In a long Reduce, with its first window sent at time 0.
     fn new() -> Self {
         let call = Call::reduce(Op::Sum, Element::I32, Data::Send(&DATA));
-        let mut host = Self(Engine::new(SEAT, Timing::default()), call);
-        host.0.begin(&host.1);
+        let mut host = Self(
+            Engine::new(SEAT, Timing::default(), Tuning::default()),
+            call,
+        );
+        host.0.begin(us(0), &mut host.1).unwrap();
         assert_eq!(host.sent(0), "0 1 2 3");
         host
     }

@@ -33,17 +33,20 @@ pub fn bcast(mpi: &Mpi, mut buffer: Buffer, root: c_int, comm: Handle) -> Outcom
                 true => buffer.bytes(size).map(Data::Send),
                 false => buffer.bytes_mut(size).map(Data::Receive),
             };
-            comm.run(mpi, Call::bcast(data.ok_or(Reason::InvalidArgument)?))?;
+            comm.run(
+                mpi,
+                Call::bcast(root as usize, data.ok_or(Reason::InvalidArgument)?),
+            )?;
             return Ok(SUCCESS);
         }
         let mut packed = vec![0; size];
         if is_root {
             mpi.pack(&buffer, &mut packed)
                 .map_err(|_| Reason::InvalidArgument)?;
-            comm.run(mpi, Call::bcast(Data::Send(&packed)))?;
+            comm.run(mpi, Call::bcast(root as usize, Data::Send(&packed)))?;
             Ok(SUCCESS)
         } else {
-            comm.run(mpi, Call::bcast(Data::Receive(&mut packed)))?;
+            comm.run(mpi, Call::bcast(root as usize, Data::Receive(&mut packed)))?;
             Ok(mpi.unpack(&packed, &mut buffer).err().unwrap_or(SUCCESS))
         }
     })

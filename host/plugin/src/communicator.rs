@@ -4,8 +4,7 @@
 
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
-use netfold_driver::{Call, Control, ControlError, Member, Settings};
-use netfold_wire::control::{NARROW, WIDE};
+use netfold_driver::{Call, Control, ControlError, Engine, Member, Settings};
 use netfold_wire::tally::Reason;
 
 use crate::abi::{Handle, Mpi, Progress};
@@ -105,11 +104,13 @@ impl Communicator {
 
     /// Runs the call on the cards, unless there is no group; then no byte has moved.
     pub fn run(&mut self, mpi: &Mpi, mut call: Call) -> Result<(), Reason> {
-        let window = if call.rounds() > NARROW.into() {
-            WIDE
-        } else {
-            NARROW
-        };
+        let engine = self
+            .group
+            .iter()
+            .flatten()
+            .next()
+            .map(|group| group.member.engine());
+        let window = Engine::wanted_window(engine, &call);
         if window > self.asked {
             self.asked = window;
             // The narrow group goes first, so that its room counts towards the wide one.

@@ -1,10 +1,15 @@
 // A C interface to the Verilated models. The structs mirror those of ffi.rs.
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
 #include "Vnetfold_alu.h"
 #include "Vnetfold_core.h"
+#include "Vnetfold_core___024root.h"
 #include "verilated.h"
 
 namespace {
@@ -30,6 +35,22 @@ template <typename Top> struct Model {
   VerilatedContext context;
   Top top;
 };
+
+// Verilator writes zeros over all 3 MB of a card's RAM, of which most groups use little. Pages that
+// are given back read as zeros still, and take no memory until they are written.
+void release_zero_pages(void *object, size_t size) {
+  const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto start = reinterpret_cast<uintptr_t>(object);
+  uintptr_t run = (start + page - 1) / page * page;
+  for (uintptr_t at = run; at < start + size; at += page) {
+    const auto *words = reinterpret_cast<const uint64_t *>(at);
+    if (at + page >= start + size ||
+        std::any_of(words, words + page / 8, [](uint64_t word) { return word != 0; })) {
+      madvise(reinterpret_cast<void *>(run), at - run, MADV_DONTNEED);
+      run = at + page;
+    }
+  }
+}
 
 using Core = Model<Vnetfold_core>;
 using Alu = Model<Vnetfold_alu>;
@@ -61,6 +82,7 @@ void *netfold_core_new(void *streams) {
   auto &top = core->top;
   *static_cast<Streams *>(streams) = {top.rx_data_i.data(), top.rx_keep_i.data(),
                                       top.tx_data_o.data(), top.tx_keep_o.data()};
+  release_zero_pages(top.rootp, sizeof *top.rootp);
   top.bready_i = 1;
   top.rready_i = 1;
   return core;

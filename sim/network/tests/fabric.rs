@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use netfold_controller::{Client, Controller, Topology, card};
-use netfold_driver::{Call, Data, Engine};
+use netfold_driver::{Call, Data, Engine, Tuning};
 use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};
 use netfold_wire::control::{NARROW, Reply, Request, WIDE};
@@ -55,9 +55,10 @@ impl Fabric {
                 .controller
                 .handle_request(Client(member.into()), request)
             {
-                Reply::Joined(seat) => {
-                    (host as usize, Engine::new(seat, live::timing(&self.faults)))
-                }
+                Reply::Joined(seat) => (
+                    host as usize,
+                    Engine::new(seat, live::timing(&self.faults), Tuning::default()),
+                ),
                 other => panic!("{other:?}"),
             }
         };
@@ -94,8 +95,8 @@ impl Fabric {
         group
             .members
             .iter_mut()
-            .zip(&calls)
-            .for_each(|((_, engine), call)| engine.begin(call));
+            .zip(&mut calls)
+            .for_each(|((_, engine), call)| engine.begin(self.now, call).unwrap());
         let (mut seen, limit) = (0, self.now + Duration::from_secs(60));
         let mut passes = || {
             seen += 1;

@@ -1,0 +1,114 @@
+//! Which rounds a call takes, and which bytes each carries. All members work out the same, from
+//! nothing but the sequence of calls.
+//!
+//! After a run of Bcasts from one root, the other members **join ahead**: they send their empty
+//! frames for later rounds early, so that the root's next Bcasts need not wait for them. If the
+//! next call is something else, that root fills the joined rounds with empty frames.
+
+use std::ops::Range;
+
+use netfold_wire::control::{NARROW, Seat, WIDE};
+use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
+
+use crate::Call;
+
+/// Choices that every member of a group must make alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tuning {
+    pub join_ahead: bool,
+    /// The payload of a frame, a multiple of 32 up to 1440, in place of one that suits the call.
+    pub payload: Option<usize>,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            join_ahead: true,
+            payload: None,
+        }
+    }
+}
+
+/// A run of this many Bcasts from one root is worth a wide window, to join further ahead.
+const LONG_RUN: u64 = 16;
+
+/// The rounds of the current call, counted from the group's first.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Rounds {
+    /// Rounds from here to `own.start` were joined for a Bcast that did not come.
+    pub first: u64,
+    pub own: Range<u64>,
+    /// Members other than the root have joined, or now join, every round below this.
+    pub horizon: u64,
+    payload: usize,
+    bytes: usize,
+    /// The root of the latest Bcasts, and how many there have been in a row.
+    run: Option<(usize, u64)>,
+}
+
+impl Rounds {
+    pub fn next(&self, call: &Call, seat: &Seat, tuning: Tuning) -> Self {
+        let run = self.run_with(call);
+        let length = run.map_or(0, |run| run.1);
+        let start = if length > 1 {
+            self.own.end
+        } else {
+            self.horizon
+        };
+        let bytes = call.bytes();
+        let payload = tuning.payload.unwrap_or_else(|| payload(bytes, seat));
+        let end = start + bytes.div_ceil(payload).max(1) as u64;
+        // The depth grows with the run, which bounds what filling can waste. With one lane left for
+        // the call itself, a member joins while it waits for its result.
+        let depth = length.saturating_sub(2).min(u64::from(seat.window) - 1);
+        Self {
+            first: self.own.end,
+            own: start..end,
+            horizon: end + if tuning.join_ahead { depth } else { 0 },
+            payload,
+            bytes,
+            run,
+        }
+    }
+
+    /// The window that `call` would gain by, were it next.
+    pub fn wanted_window(&self, call: &Call) -> u16 {
+        let long_run = self.run_with(call).is_some_and(|run| run.1 >= LONG_RUN);
+        if long_run || call.bytes() > MAX_PAYLOAD {
+            WIDE
+        } else {
+            NARROW
+        }
+    }
+
+    /// The bytes of the call that a round carries: none, if it is not the call's own.
+    pub fn span(&self, round: u64) -> Range<usize> {
+        if !self.own.contains(&round) {
+            return 0..0;
+        }
+        let start = (round - self.own.start) as usize * self.payload;
+        start..self.bytes.min(start + self.payload)
+    }
+
+    fn run_with(&self, call: &Call) -> Option<(usize, u64)> {
+        let before = self.run.filter(|run| Some(run.0) == call.root);
+        call.root
+            .map(|root| (root, 1 + before.map_or(0, |run| run.1)))
+    }
+}
+
+/// Each card holds a frame until all of it has come, so small frames fill a long path sooner. Each
+/// also costs a header and some of the host's time. The sum is least near a square root.
+fn payload(bytes: usize, seat: &Seat) -> usize {
+    /// What one more frame costs, in bytes of link time.
+    const FRAME_COST: usize = 200;
+    /// Smaller frames would leave a host faster than it can make them.
+    const LEAST: usize = 256;
+    let best = (bytes * FRAME_COST / usize::from(seat.hops.max(1))).isqrt();
+    let most_frames = (bytes / best.max(LEAST)).clamp(1, seat.window.into());
+    // Past one window, only full frames keep the link busy.
+    bytes
+        .div_ceil(most_frames)
+        .next_multiple_of(BEAT)
+        .clamp(BEAT, MAX_PAYLOAD)
+}

@@ -1,0 +1,107 @@
+//! Algorithms in which all ranks send in every step.
+
+use std::iter::successors;
+use std::ops::Range;
+
+use super::algorithm::{Part, Step, Steps};
+
+fn powers(radix: usize, below: usize) -> impl Iterator<Item = usize> {
+    successors(Some(1), move |power| Some(power * radix)).take_while(move |&power| power < below)
+}
+
+/// Passes blocks round a ring. Each rank starts with the block `offset` after its own.
+pub fn ring(
+    part: Part,
+    offset: usize,
+    receive: fn(usize, Range<usize>) -> Step,
+) -> impl Iterator<Item = Step> {
+    let Part { ranks, rank, .. } = part;
+    let block = move |step: usize| {
+        let block = (rank + offset + ranks - step) % ranks;
+        part.blocks(block..block + 1, ranks)
+    };
+    (0..ranks - 1).flat_map(move |step| {
+        [
+            Step::Send((rank + 1) % ranks, block(step)),
+            receive((rank + ranks - 1) % ranks, block(step + 1)),
+        ]
+    })
+}
+
+/// Bruck's Allgather, which costs what recursive doubling does and takes any number of ranks.
+pub fn allgather(part: Part) -> impl Iterator<Item = Step> {
+    let Part { ranks, rank, .. } = part;
+    powers(2, ranks).flat_map(move |distance| {
+        let held = |rank: usize| part.blocks(rank..rank + distance.min(ranks - distance), ranks);
+        let from = (rank + distance) % ranks;
+        [
+            Step::Send((rank + ranks - distance) % ranks, held(rank)),
+            Step::Take(from, held(from)),
+        ]
+    })
+}
+
+pub fn dissemination(Part { ranks, rank, .. }: Part, radix: usize) -> Steps {
+    Box::new(powers(radix, ranks).flat_map(move |stride| {
+        let distances = (stride..ranks).step_by(stride).take(radix - 1);
+        let sends = distances
+            .clone()
+            .map(move |by| Step::Send((rank + by) % ranks, 0..0));
+        sends.chain(distances.map(move |by| Step::Fold((rank + ranks - by) % ranks, 0..0)))
+    }))
+}
+
+/// Runs `core` on a power of two of the ranks. Each of the others first hands its data to one of
+/// those, and gets the result back if `all` need it.
+fn on_power_of_two(part: Part, all: bool, core: impl FnOnce(usize) -> Vec<Step>) -> Steps {
+    let (power, whole) = (1 << part.ranks.ilog2(), || 0..part.bytes);
+    let partner = part.rank ^ power;
+    let mut steps = Vec::new();
+    if part.rank >= power {
+        steps.push(Step::Send(partner, whole()));
+        steps.extend(all.then(|| Step::Take(partner, whole())));
+    } else {
+        steps.extend((partner < part.ranks).then(|| Step::Fold(partner, whole())));
+        steps.extend(core(power));
+        steps.extend((partner < part.ranks && all).then(|| Step::Send(partner, whole())));
+    }
+    Box::new(steps.into_iter())
+}
+
+/// Each step trades the whole message among `radix` ranks, a power of two.
+pub fn exchange(part: Part, radix: usize) -> Steps {
+    on_power_of_two(part, true, |ranks| {
+        let step = |stride: usize| {
+            let peers = (stride..ranks)
+                .step_by(stride)
+                .take(radix - 1)
+                .map(|by| part.rank ^ by);
+            let sends = peers.clone().map(|peer| Step::Send(peer, 0..part.bytes));
+            sends.chain(peers.map(|peer| Step::Fold(peer, 0..part.bytes)))
+        };
+        powers(radix, ranks).flat_map(step).collect()
+    })
+}
+
+/// Recursive halving folds one block at each rank. Then the blocks go to `all`, or to rank 0.
+pub fn rabenseifner(part: Part, all: bool) -> Steps {
+    on_power_of_two(part, all, |ranks| {
+        let (rank, mut steps) = (part.rank, Vec::new());
+        let around = |rank: usize, size: usize| {
+            part.blocks(rank / size * size..rank / size * size + size, ranks)
+        };
+        for size in (0..ranks.ilog2()).rev().map(|n| 1 << n) {
+            let peer = rank ^ size;
+            steps.extend([
+                Step::Send(peer, around(peer, size)),
+                Step::Fold(peer, around(rank, size)),
+            ]);
+        }
+        for size in powers(2, ranks).filter(|size| all || rank % size == 0) {
+            let peer = rank ^ size;
+            steps.extend((all || peer < rank).then(|| Step::Send(peer, around(rank, size))));
+            steps.extend((all || peer > rank).then(|| Step::Take(peer, around(peer, size))));
+        }
+        steps
+    })
+}

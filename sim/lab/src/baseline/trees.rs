@@ -1,0 +1,77 @@
+//! Algorithms in which data goes down a tree from rank 0, or up it.
+
+use std::ops::Range;
+
+use super::algorithm::{Part, Shape, Step, Steps};
+
+/// A rank's parent, and its children from the largest subtree to the smallest.
+fn family(shape: Shape, Part { ranks, rank, .. }: Part) -> (Option<usize>, Vec<usize>) {
+    let (parent, mut children) = match shape {
+        Shape::Chain => (rank.checked_sub(1), vec![rank + 1]),
+        Shape::Binary => (
+            rank.checked_sub(1).map(|r| r / 2),
+            vec![2 * rank + 1, 2 * rank + 2],
+        ),
+        Shape::Knomial(radix) => {
+            let (mut stride, mut children) = (1, Vec::new());
+            while stride < ranks && rank % (stride * radix) == 0 {
+                children.splice(0..0, (1..radix).map(|n| rank + n * stride));
+                stride *= radix;
+            }
+            ((rank > 0).then(|| rank - rank % (stride * radix)), children)
+        }
+    };
+    children.retain(|&child| child < ranks);
+    (parent, children)
+}
+
+fn segments(segment: Option<usize>, bytes: usize) -> impl Iterator<Item = Range<usize>> {
+    let step = segment.unwrap_or(bytes).max(1);
+    (0..bytes.max(1))
+        .step_by(step)
+        .map(move |start| start..bytes.min(start + step))
+}
+
+pub fn down(shape: Shape, segment: Option<usize>, part: Part) -> Steps {
+    let (parent, children) = family(shape, part);
+    Box::new(segments(segment, part.bytes).flat_map(move |span| {
+        let sends = children
+            .iter()
+            .map(|&child| Step::Send(child, span.clone()));
+        Vec::from_iter(
+            parent
+                .map(|parent| Step::Take(parent, span.clone()))
+                .into_iter()
+                .chain(sends),
+        )
+    }))
+}
+
+pub fn up(shape: Shape, segment: Option<usize>, part: Part) -> Steps {
+    let (parent, children) = family(shape, part);
+    Box::new(segments(segment, part.bytes).flat_map(move |span| {
+        let folds = children
+            .iter()
+            .rev()
+            .map(|&child| Step::Fold(child, span.clone()));
+        Vec::from_iter(folds.chain(parent.map(|parent| Step::Send(parent, span.clone()))))
+    }))
+}
+
+/// Leaves block `n` with rank `n`, by a binomial tree.
+pub fn scatter(part: Part) -> impl Iterator<Item = Step> {
+    let subtree = move |top: usize| {
+        part.blocks(
+            top..part.ranks.min(top + (1 << top.trailing_zeros())),
+            part.ranks,
+        )
+    };
+    let (parent, children) = family(Shape::Knomial(2), part);
+    let sends = children
+        .into_iter()
+        .map(move |child| Step::Send(child, subtree(child)));
+    parent
+        .map(|parent| Step::Take(parent, subtree(part.rank)))
+        .into_iter()
+        .chain(sends)
+}

@@ -1,0 +1,201 @@
+//! One experiment: the offload, the baseline and the floor.
+
+use netfold_controller::Topology;
+use netfold_driver::Tuning;
+use netfold_network::Faults;
+use netfold_network::timed::{
+    self, Conditions, Outcome, Picos, Simulation, micros, serialize_micros,
+};
+use netfold_wire::control::WIDE;
+use serde::Serialize;
+
+use crate::ranks::Ranks;
+use crate::{Collective, Workload, baseline, floor};
+
+/// Every rank's buffer is in memory at once.
+const MAX_BYTES: usize = 4 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BenchError {
+    /// The experiment cannot be run as it is described.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Simulation(#[from] timed::Error),
+}
+
+#[derive(Clone, Debug)]
+pub struct Bench {
+    /// It has a rank on each host.
+    pub topology: Topology,
+    pub workload: Workload,
+    pub conditions: Conditions,
+    /// They strike the offload alone. Their seed draws the skew too.
+    pub faults: Faults,
+    pub tuning: Tuning,
+}
+
+/// Times are for one call.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub collective: String,
+    pub ranks: usize,
+    pub bytes: usize,
+    #[serde(rename = "offload_us", serialize_with = "serialize_micros")]
+    pub offload: Picos,
+    #[serde(rename = "host_us", serialize_with = "serialize_micros")]
+    pub host: Picos,
+    pub host_algorithm: String,
+    #[serde(rename = "floor_us", serialize_with = "serialize_micros")]
+    pub floor: Picos,
+    /// Every result of every rank equalled the CPU's.
+    pub verified: bool,
+    #[serde(rename = "breakdown_us")]
+    pub breakdown: Breakdown,
+    /// Of all calls, from the cards' registers.
+    pub folds: u64,
+    /// Of all calls: frames that hosts sent again, and that a stalled port dropped.
+    pub resent: u64,
+    pub overflowed: u64,
+}
+
+/// The offload's time in microseconds, along the chain of causes that ends at the last rank.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Breakdown {
+    /// Calls, the way between host and wire, time-outs, and the work of a skew.
+    pub host: f64,
+    pub wire: f64,
+    pub mac: f64,
+    pub card: f64,
+}
+
+impl Row {
+    pub fn over_floor(&self) -> f64 {
+        self.offload as f64 / self.floor as f64
+    }
+
+    /// Above 1 where the offload is faster than the baseline.
+    pub fn speed_up(&self) -> f64 {
+        self.host as f64 / self.offload as f64
+    }
+}
+
+impl Bench {
+    /// Under the reference conditions, with no faults.
+    pub fn new(topology: Topology, workload: Workload) -> Self {
+        Self {
+            topology,
+            workload,
+            conditions: Conditions::default(),
+            faults: Faults::default(),
+            tuning: Tuning::default(),
+        }
+    }
+
+    /// Whether [`Self::measure`] would accept this size.
+    pub fn check(&self, bytes: usize) -> Result<(), BenchError> {
+        let Workload {
+            collectives,
+            root,
+            element,
+            ..
+        } = &self.workload;
+        let (ranks, size) = (self.topology.hosts().len(), element.size());
+        let mistake = if self.workload.calls() == 0 {
+            "there is no call to time".into()
+        } else if *root >= ranks {
+            format!(
+                "there is no rank {root} to be the root: give 0 to {}",
+                ranks - 1
+            )
+        } else if bytes == 0 && collectives.iter().any(|&c| c != Collective::Barrier) {
+            "a call of 0 bytes returns at once: give a size of 1 or more".into()
+        } else if !bytes.is_multiple_of(size) && collectives.iter().any(|c| c.folds()) {
+            format!(
+                "{bytes} bytes is no whole number of {}: give a multiple of {size}",
+                element.name()
+            )
+        } else if bytes.saturating_mul(ranks) > MAX_BYTES {
+            format!(
+                "the ranks' buffers may take 4 GiB in all: give at most {} bytes",
+                MAX_BYTES / ranks
+            )
+        } else {
+            return Ok(());
+        };
+        Err(BenchError::Invalid(mistake))
+    }
+
+    /// Runs the offload alone, and says whether every result was right. `progress` is called
+    /// often, with the simulated time once the run has begun.
+    pub fn offload(
+        &self,
+        bytes: usize,
+        mut progress: impl FnMut(Option<Picos>),
+    ) -> Result<(Outcome, bool), BenchError> {
+        self.check(bytes)?;
+        let Self {
+            topology,
+            workload,
+            conditions,
+            faults,
+            tuning,
+        } = self;
+        let mut program = Ranks::new(workload, topology.hosts().len(), bytes, faults.seed);
+        let outcome = Simulation::new(topology, *conditions, *faults, WIDE, *tuning, || {
+            progress(None)
+        })?
+        .run(&mut program, |now| progress(Some(now)))?;
+        Ok((outcome, program.verified()))
+    }
+
+    /// Runs the offload, and then the baseline.
+    pub fn measure(
+        &self,
+        bytes: usize,
+        mut progress: impl FnMut(Option<Picos>),
+    ) -> Result<Row, BenchError> {
+        let (outcome, verified) = self.offload(bytes, &mut progress)?;
+        let Self {
+            topology,
+            workload,
+            conditions,
+            faults,
+            ..
+        } = self;
+        let (ranks, calls) = (topology.hosts().len(), workload.calls() as u64);
+        let race = baseline::Race {
+            conditions,
+            workload,
+            ranks,
+            bytes,
+            seed: faults.seed,
+        };
+        let (host, algorithms) = race.fastest(|| progress(None));
+
+        let (cards, collectives) = (topology.cards_across(), &workload.collectives);
+        let floors = collectives
+            .iter()
+            .map(|c| floor(conditions, cards, c.bytes(bytes)));
+        let timed::Trace { wire, mac, card } = outcome.trace;
+        Ok(Row {
+            collective: Vec::from_iter(collectives.iter().map(|c| c.name())).join("+"),
+            ranks,
+            bytes,
+            offload: outcome.time / calls,
+            host: host / calls,
+            host_algorithm: Vec::from_iter(algorithms.iter().map(ToString::to_string)).join(" + "),
+            floor: floors.sum::<Picos>() / collectives.len() as u64,
+            verified,
+            breakdown: Breakdown {
+                host: micros(outcome.time.saturating_sub(wire + mac + card) / calls),
+                wire: micros(wire / calls),
+                mac: micros(mac / calls),
+                card: micros(card / calls),
+            },
+            folds: outcome.folds,
+            resent: outcome.resent,
+            overflowed: outcome.overflowed,
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! Times collectives on virtual time, for those who tune netfold or ask whether it would help them.
+//!
+//! [`Bench`] describes an experiment. Measuring it at one size gives a [`Row`]: the offload's time,
+//! that of the fastest host algorithm in [`baseline`], and the floor.
+
+pub mod baseline;
+mod bench;
+mod floor;
+mod ranks;
+mod workload;
+
+pub use bench::{Bench, BenchError, Breakdown, Row};
+pub use floor::floor;
+pub use workload::{Collective, Workload};

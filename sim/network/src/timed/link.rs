@@ -1,0 +1,41 @@
+//! One direction of a cable, and the record of where a frame's time has gone.
+
+use super::{Conditions, Picos};
+
+/// Time spent on the chain of causes that led to an event. The rest of its time is the hosts'.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Trace {
+    pub wire: Picos,
+    pub mac: Picos,
+    pub card: Picos,
+}
+
+/// A frame, and when it reaches the next place on its way.
+pub struct Packet {
+    pub at: Picos,
+    pub frame: Vec<u8>,
+    pub trace: Trace,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Link {
+    free_at: Picos,
+    trace: Trace,
+}
+
+impl Link {
+    /// Takes a packet that is ready to go, and returns it as its last bit reaches the far end.
+    pub fn carry(&mut self, conditions: &Conditions, mut packet: Packet) -> Packet {
+        // A frame that follows another closely was held by the link, or by a card's pacing for it.
+        if self.free_at > 0 && packet.at <= self.free_at + 2 * conditions.period() {
+            packet.trace = self.trace;
+            packet.trace.card += packet.at.saturating_sub(self.free_at);
+        }
+        let busy = conditions.on_wire(packet.frame.len(), 1);
+        packet.trace.wire += busy;
+        (self.free_at, self.trace) = (packet.at.max(self.free_at) + busy, packet.trace);
+        packet.at = self.free_at + conditions.cable;
+        packet.trace.wire += conditions.cable;
+        packet
+    }
+}

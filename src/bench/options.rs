@@ -1,0 +1,193 @@
+//! The options of `netfold bench`.
+
+use std::ops::RangeInclusive;
+
+use clap::Args;
+use netfold_driver::Tuning;
+use netfold_lab::{Collective, Workload};
+use netfold_network::timed::{Conditions, Picos};
+use netfold_wire::frame::{BEAT, MAX_FRAME, MAX_PAYLOAD};
+use netfold_wire::{Element, Op};
+
+use crate::options::{Fabric, Faults};
+use crate::units::{bit_rate, frequency, short_time, size};
+
+#[derive(Clone)]
+pub struct Collectives(Vec<Collective>);
+
+#[derive(Args)]
+pub struct Options {
+    /// barrier, bcast, reduce or allreduce; or some in turn, as in bcast+allreduce
+    #[arg(value_parser = collectives)]
+    collective: Collectives,
+    #[command(flatten)]
+    pub fabric: Fabric,
+    /// The bytes of a call, with a row for each
+    #[arg(long, value_delimiter = ',', default_value = "8,4KiB,64KiB,1MiB", value_parser = size)]
+    sizes: Vec<usize>,
+    /// Make N calls in a row, and give the time of one
+    #[arg(long = "loop", value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    repeats: u32,
+    /// The mean of random work before each call on each rank
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = short_time)]
+    skew: Picos,
+    /// The root of a Bcast or Reduce
+    #[arg(long, value_name = "RANK", default_value = "0")]
+    root: usize,
+    /// sum, min or max
+    #[arg(long, default_value = "sum", value_parser = op)]
+    op: Op,
+    /// i32, u32, i64, u64, f32 or f64; or int, long, float or double
+    #[arg(long, value_name = "TYPE", default_value = "f64", value_parser = element)]
+    datatype: Element,
+    /// Make every Bcast wait for all ranks
+    #[arg(long)]
+    no_join_ahead: bool,
+    /// The payload of a frame [default: what suits each size]
+    #[arg(long, value_name = "SIZE", value_parser = payload)]
+    payload: Option<usize>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub faults: Faults,
+    #[command(flatten)]
+    conditions: Overrides,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Conditions")]
+struct Overrides {
+    /// Of every link [default: 10Gbps]
+    #[arg(long, value_name = "RATE", value_parser = bit_rate)]
+    link_rate: Option<u64>,
+    /// Preamble, FCS and gap of a frame [default: 24]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, 0..=1024))]
+    framing: Option<usize>,
+    /// Along a cable [default: 25ns]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    cable: Option<Picos>,
+    /// Of a card [default: 200MHz]
+    #[arg(long, value_name = "FREQUENCY", value_parser = frequency)]
+    clock: Option<u64>,
+    /// From a frame's last bit to a card's RTL [default: 0.6us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    mac: Option<Picos>,
+    /// What a port holds while the RTL stalls it [default: 6kB]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, MAX_FRAME..=1 << 30))]
+    port_buffer: Option<usize>,
+    /// Through the baseline's switch [default: 0.6us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    switch: Option<Picos>,
+    /// Of a host's send or receive call [default: 2us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    call_cost: Option<Picos>,
+    /// Of each frame in such a call [default: 0.25us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    frame_cost: Option<Picos>,
+    /// Between a host and the wire, each way [default: 2us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    host_to_wire: Option<Picos>,
+}
+
+impl Options {
+    pub fn workload(&self) -> Workload {
+        Workload {
+            collectives: self.collective.0.clone(),
+            repeats: self.repeats as usize,
+            skew: self.skew,
+            root: self.root,
+            op: self.op,
+            element: self.datatype,
+        }
+    }
+
+    pub fn sizes(&self) -> &[usize] {
+        let moves_bytes = self.collective.0.iter().any(|&c| c != Collective::Barrier);
+        if moves_bytes { &self.sizes } else { &[0] }
+    }
+
+    pub fn tuning(&self) -> Tuning {
+        Tuning {
+            join_ahead: !self.no_join_ahead,
+            payload: self.payload,
+        }
+    }
+
+    pub fn conditions(&self) -> Conditions {
+        let (given, reference) = (&self.conditions, Conditions::default());
+        Conditions {
+            link_rate: given.link_rate.unwrap_or(reference.link_rate),
+            framing: given.framing.unwrap_or(reference.framing),
+            cable: given.cable.unwrap_or(reference.cable),
+            clock: given.clock.unwrap_or(reference.clock),
+            mac: given.mac.unwrap_or(reference.mac),
+            port_buffer: given.port_buffer.unwrap_or(reference.port_buffer),
+            switch: given.switch.unwrap_or(reference.switch),
+            call_cost: given.call_cost.unwrap_or(reference.call_cost),
+            frame_cost: given.frame_cost.unwrap_or(reference.frame_cost),
+            host_to_wire: given.host_to_wire.unwrap_or(reference.host_to_wire),
+        }
+    }
+}
+
+/// Takes any case, with or without MPI's prefix.
+fn plain(text: &str) -> String {
+    text.trim().to_lowercase().trim_start_matches("mpi_").into()
+}
+
+fn choose<T: Copy>(text: &str, all: &[T], name: fn(T) -> &'static str) -> Result<T, String> {
+    let found = all
+        .iter()
+        .copied()
+        .find(|&choice| name(choice) == plain(text));
+    found.ok_or_else(|| {
+        format!(
+            "choose from {}",
+            Vec::from_iter(all.iter().copied().map(name)).join(", ")
+        )
+    })
+}
+
+fn collectives(text: &str) -> Result<Collectives, String> {
+    if text.split('+').count() > 16 {
+        return Err("give at most 16 collectives".into());
+    }
+    let chosen = text
+        .split('+')
+        .map(|name| choose(name, Collective::ALL, Collective::name));
+    chosen.collect::<Result<_, _>>().map(Collectives)
+}
+
+fn op(text: &str) -> Result<Op, String> {
+    choose(text, &[Op::Sum, Op::Min, Op::Max], Op::name)
+}
+
+fn element(text: &str) -> Result<Element, String> {
+    match plain(text).trim_end_matches("_t") {
+        "int" | "int32" => Ok(Element::I32),
+        "unsigned" | "uint32" => Ok(Element::U32),
+        "long" | "long_long" | "int64" => Ok(Element::I64),
+        "unsigned_long" | "uint64" => Ok(Element::U64),
+        "float" | "float32" => Ok(Element::F32),
+        "double" | "float64" => Ok(Element::F64),
+        _ => choose(text, Element::ALL, Element::name),
+    }
+}
+
+fn within(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+    (Some(size(text)?).filter(|size| range.contains(size)))
+        .ok_or_else(|| format!("give {} to {} bytes", range.start(), range.end()))
+}
+
+fn payload(text: &str) -> Result<usize, String> {
+    (Some(within(text, BEAT..=MAX_PAYLOAD)?).filter(|size| size % BEAT == 0))
+        .ok_or_else(|| format!("give a multiple of {BEAT}"))
+}
+
+fn delay(text: &str) -> Result<Picos, &'static str> {
+    Some(short_time(text)?)
+        .filter(|&time| time <= 1_000_000_000)
+        .ok_or("give at most 1ms")
+}

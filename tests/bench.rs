@@ -1,0 +1,98 @@
+//! `netfold bench`.
+
+#![cfg(feature = "sim")]
+
+use std::process::{Command, Output};
+
+use serde_json::{Value, json};
+
+fn bench(arguments: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_netfold"));
+    command
+        .arg("bench")
+        .args(arguments.split(' '))
+        .output()
+        .unwrap()
+}
+
+fn document(arguments: &str) -> Value {
+    serde_json::from_slice(&bench(&format!("{arguments} --json")).stdout).unwrap()
+}
+
+#[test]
+fn its_json_follows_the_contract() {
+    let printed = document("bcast --sizes 8,4KiB --seed 3");
+    let head = ["version", "engine", "topology", "algorithm", "seed"].map(|key| &printed[key]);
+    assert_eq!(json!(head), json!([1, "rtl", "tree:8", "tree", 3]));
+    let row = &printed["rows"][1];
+    let fixed = ["collective", "ranks", "bytes", "floor_us", "verified"].map(|key| &row[key]);
+    assert_eq!(json!(fixed), json!(["bcast", 8, 4096, 17.478, true]));
+    assert!(
+        row["offload_us"].as_f64() < row["host_us"].as_f64() && row["host_algorithm"].is_string()
+    );
+    let parts = row["breakdown_us"].as_object().unwrap().values();
+    let sum: f64 = parts.map(|part| part.as_f64().unwrap()).sum();
+    assert!((sum - row["offload_us"].as_f64().unwrap()).abs() < 0.003);
+}
+
+#[test]
+fn the_same_seed_gives_the_same_bytes() {
+    let arguments = "reduce --sizes 9000 --loop 5 --skew 9us --loss 2% --reorder 2% --json";
+    let [first, again] = [(); 2].map(|()| bench(arguments));
+    assert!(first.status.success() && first.stdout == again.stdout);
+}
+
+#[test]
+fn each_condition_is_an_option_and_takes_effect() {
+    let base = "allreduce --topology star:3 --sizes 64KiB";
+    let reference = document(base);
+    for (option, key, value, time) in [
+        ("--link-rate 1Gbps", "link_bits_per_s", 1e9, "offload_us"),
+        ("--framing 100", "framing_bytes", 100.0, "offload_us"),
+        ("--cable 1us", "cable_us", 1.0, "offload_us"),
+        ("--clock 50MHz", "clock_hz", 5e7, "offload_us"),
+        ("--mac 2us", "mac_us", 2.0, "offload_us"),
+        ("--switch 2us", "switch_us", 2.0, "host_us"),
+        ("--call-cost 9us", "call_cost_us", 9.0, "offload_us"),
+        ("--frame-cost 1us", "frame_cost_us", 1.0, "offload_us"),
+        ("--host-to-wire 3us", "host_to_wire_us", 3.0, "offload_us"),
+        (
+            "--clock 10MHz --port-buffer 2000",
+            "port_buffer_bytes",
+            2000.0,
+            "overflowed",
+        ),
+    ] {
+        let printed = document(&format!("{base} {option}"));
+        assert_eq!(printed["conditions"][key].as_f64(), Some(value));
+        assert!(
+            printed["rows"][0][time].as_f64() > reference["rows"][0][time].as_f64(),
+            "{option}"
+        );
+    }
+}
+
+#[test]
+fn mistakes_exit_2_before_anything_runs() {
+    for (arguments, words) in [
+        ("alltoall", "choose from barrier, bcast"),
+        ("allreduce --sizes 8,12", "give a multiple of 8"),
+        ("bcast --sizes 0", "1 or more"),
+        ("bcast --sizes 1GiB", "4 GiB in all"),
+        ("bcast --root 8", "give 0 to 7"),
+        ("bcast --skew 100", "with a unit"),
+        ("bcast --loop 0", "1..=100000"),
+        ("reduce --datatype char", "choose from i32"),
+    ] {
+        let output = bench(arguments);
+        assert_eq!(
+            (output.status.code(), output.stdout.len()),
+            (Some(2), 0),
+            "{arguments}"
+        );
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains(words),
+            "{arguments}"
+        );
+    }
+}
