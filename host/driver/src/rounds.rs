@@ -104,11 +104,16 @@ fn payload(bytes: usize, seat: &Seat) -> usize {
     const FRAME_COST: usize = 200;
     /// Smaller frames would leave a host faster than it can make them.
     const LEAST: usize = 256;
-    let best = (bytes * FRAME_COST / usize::from(seat.hops.max(1))).isqrt();
+    /// What a second receive call costs, likewise.
+    const CALL_COST: usize = 2400;
+    let hops = usize::from(seat.hops.max(1));
+    let best = (bytes * FRAME_COST / hops).isqrt();
     let most_frames = (bytes / best.max(LEAST)).clamp(1, seat.window.into());
     // Past one window, only full frames keep the link busy.
-    bytes
+    let payload = bytes
         .div_ceil(most_frames)
         .next_multiple_of(BEAT)
-        .clamp(BEAT, MAX_PAYLOAD)
+        .clamp(BEAT, MAX_PAYLOAD);
+    let better_whole = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
+    if better_whole { MAX_PAYLOAD } else { payload }
 }

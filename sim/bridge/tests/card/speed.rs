@@ -35,7 +35,7 @@ fn four_ports_fold_at_line_rate() {
             *round += 1;
         }
     }
-    println!("{ROUNDS} rounds; a result left at most {slowest} cycles after its inputs began");
+    println!("| 1440 bytes at line rate on four ports: from the first beat in | {slowest} |");
     assert_eq!(next, [ROUNDS; 4]);
     assert!(slowest < wire_cycles(1), "the results fell behind");
     assert_eq!(count(&mut card, Counter::Folds), ROUNDS);
@@ -53,7 +53,9 @@ fn a_small_result_leaves_within_60_cycles() {
         let sent = settle(&mut card);
         assert_eq!(sent.len(), 4);
         let cycles = sent.iter().map(|s| s.cycle - last_beat).max().unwrap();
-        println!("{together} inputs last together: {cycles} cycles");
+        println!(
+            "| 8 bytes, {together} of 4 inputs arriving last: from the last beat in | {cycles} |"
+        );
         assert!(cycles <= 60);
     }
 }

@@ -1,0 +1,206 @@
+//! Prints one of the tables of `docs/performance.md`, or its plot. `scripts/figures` runs it.
+
+use netfold_controller::Topology;
+use netfold_lab::Collective::{Allreduce, Bcast, Reduce};
+use netfold_lab::{Bench, Breakdown, Collective, Row, Workload};
+use netfold_network::timed::{Picos, micros};
+use netfold_wire::frame::MAX_PAYLOAD;
+use plotters::prelude::*;
+
+const TOPOLOGIES: [&str; 2] = ["tree:8", "tree:64"];
+const SIZES: [usize; 4] = [8, 4 << 10, 64 << 10, 1 << 20];
+const US: Picos = 1_000_000;
+
+fn main() {
+    match std::env::args().nth(1).as_deref() {
+        Some("calls") => calls(),
+        Some("frames") => frames(),
+        Some("loss") => loss(),
+        Some("loops") => loops(),
+        Some("plot") => print!("{}", plot().expect("drawing into a string cannot fail")),
+        _ => {
+            eprintln!("name one of calls, frames, loss, loops and plot");
+            std::process::exit(2);
+        }
+    }
+}
+
+fn bench(topology: &str, collective: Collective) -> Bench {
+    let topology = Topology::load(topology).expect("the name is a valid one");
+    Bench::new(topology, Workload::once(collective))
+}
+
+fn measure(bench: &Bench, bytes: usize) -> Row {
+    let row = bench.measure(bytes, |_| {}).expect("the run completes");
+    assert!(row.verified);
+    row
+}
+
+fn size(bytes: usize) -> String {
+    let unit = bytes.max(1).ilog(1024);
+    format!(
+        "{} {}",
+        bytes >> (10 * unit),
+        ["B", "KiB", "MiB"][unit as usize]
+    )
+}
+
+fn calls() {
+    println!(
+        "| Topology | Call | Size | Offload | Host / wire / MAC / card | Over floor | Host MPI | Speed-up | Host algorithm |"
+    );
+    println!("|---|---|--:|--:|---|--:|--:|--:|---|");
+    for topology in TOPOLOGIES {
+        for (collective, bytes) in [Bcast, Allreduce]
+            .into_iter()
+            .flat_map(|c| SIZES.map(|s| (c, s)))
+        {
+            let row = measure(&bench(topology, collective), bytes);
+            let Breakdown {
+                host,
+                wire,
+                mac,
+                card,
+            } = row.breakdown;
+            println!(
+                "| {topology} | {collective:?} | {} | {:.1} | {host:.1} / {wire:.1} / {mac:.1} / {card:.1} | {:.3} | {:.1} | {:.2} | {} |",
+                size(bytes),
+                micros(row.offload),
+                row.over_floor(),
+                micros(row.host),
+                row.speed_up(),
+                row.host_algorithm,
+            );
+        }
+    }
+}
+
+fn frames() {
+    println!("| Topology | Size | Chosen frames | Full frames | Floor |\n|---|--:|--:|--:|--:|");
+    for topology in TOPOLOGIES {
+        for bytes in [1 << 10, 4 << 10, 16 << 10] {
+            let mut bench = bench(topology, Allreduce);
+            let chosen = measure(&bench, bytes).offload;
+            bench.tuning.payload = Some(MAX_PAYLOAD);
+            let Row { offload, floor, .. } = measure(&bench, bytes);
+            let [chosen, full, floor] = [chosen, offload, floor].map(micros);
+            println!(
+                "| {topology} | {} | {chosen:.1} | {full:.1} | {floor:.1} |",
+                size(bytes)
+            );
+        }
+    }
+}
+
+fn loss() {
+    println!("| Loss | Mean | Worst |\n|--:|--:|--:|");
+    let mut bench = bench("tree:8", Bcast);
+    for loss in [0.0001, 0.001, 0.01] {
+        let kept = [0, 1, 2, 3, 4].map(|seed| {
+            (bench.faults.loss, bench.faults.seed) = (loss, seed);
+            100.0 / measure(&bench, 4 << 20).over_floor()
+        });
+        let (mean, worst) = (
+            kept.iter().sum::<f64>() / 5.0,
+            kept.into_iter().fold(100.0, f64::min),
+        );
+        println!("| {loss} | {mean:.1}% | {worst:.1}% |");
+    }
+}
+
+fn loops() {
+    println!("| Topology | Calls | Skew | Offload | Without joining ahead | Host MPI | Speed-up |");
+    println!("|---|---|--:|--:|--:|--:|--:|");
+    for topology in TOPOLOGIES {
+        for (collectives, skew) in [
+            (&[Bcast][..], 100),
+            (&[Bcast], 0),
+            (&[Bcast, Allreduce], 100),
+            (&[Bcast, Allreduce], 0),
+            (&[Reduce], 100),
+        ] {
+            let mut bench = bench(topology, Bcast);
+            bench.workload = Workload {
+                collectives: collectives.into(),
+                repeats: 400,
+                skew: skew * US,
+                ..bench.workload
+            };
+            let row = measure(&bench, 8);
+            bench.tuning.join_ahead = false;
+            let [offload, without, host] =
+                [row.offload, measure(&bench, 8).offload, row.host].map(micros);
+            println!(
+                "| {topology} | {} | {skew} | {offload:.1} | {without:.1} | {host:.1} | {:.2} |",
+                row.collective,
+                row.speed_up()
+            );
+        }
+    }
+}
+
+fn plot() -> Result<String, Box<dyn std::error::Error>> {
+    let mut svg = String::new();
+    let root = SVGBackend::with_string(&mut svg, (960, 400)).into_drawing_area();
+    root.fill(&WHITE)?;
+    for (area, topology) in root.split_evenly((1, 2)).iter().zip(TOPOLOGIES) {
+        let mut chart = ChartBuilder::on(area)
+            .caption(format!("{topology}, simulated"), ("sans-serif", 20))
+            .margin(20)
+            .x_label_area_size(30)
+            .y_label_area_size(55)
+            .build_cartesian_2d(2..20, (8f64..2500.0).log_scale())?;
+        (chart
+            .configure_mesh()
+            .max_light_lines(0)
+            .label_style(("sans-serif", 14)))
+        .x_label_formatter(&|&power| size(1 << power))
+        .y_label_formatter(&|time| format!("{time}"))
+        .y_desc("µs a call")
+        .x_labels(5)
+        .draw()?;
+        let powers = [3, 6, 8, 10, 12, 14, 16, 18, 20];
+        let [bcast, allreduce] = [Bcast, Allreduce]
+            .map(|c| powers.map(|power| measure(&bench(topology, c), 1 << power)));
+        for (label, times, colour) in [
+            (
+                "Allreduce, host MPI",
+                allreduce.each_ref().map(|row| row.host),
+                RGBColor(213, 94, 0),
+            ),
+            (
+                "Bcast, host MPI",
+                bcast.each_ref().map(|row| row.host),
+                RGBColor(230, 159, 0),
+            ),
+            (
+                "Allreduce, netfold",
+                allreduce.each_ref().map(|row| row.offload),
+                RGBColor(0, 114, 178),
+            ),
+            (
+                "Bcast, netfold",
+                bcast.each_ref().map(|row| row.offload),
+                RGBColor(86, 180, 233),
+            ),
+            ("Floor", bcast.each_ref().map(|row| row.floor), BLACK),
+        ] {
+            let style = colour.stroke_width(if colour == BLACK { 1 } else { 2 });
+            (chart.draw_series(LineSeries::new(
+                powers.into_iter().zip(times.map(micros)),
+                style,
+            ))?)
+            .label(label)
+            .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
+        }
+        (chart
+            .configure_series_labels()
+            .position(SeriesLabelPosition::UpperLeft))
+        .label_font(("sans-serif", 14))
+        .background_style(WHITE)
+        .draw()?;
+    }
+    root.present()?;
+    drop(root);
+    Ok(svg)
+}
