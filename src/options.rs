@@ -29,6 +29,13 @@ impl Fabric {
         (self.topology.clone()).unwrap_or_else(|| format!("tree:{}", ranks.unwrap_or(8)))
     }
 
+    #[cfg(feature = "sim")]
+    pub fn algorithm(&self) -> &'static str {
+        match self.algorithm {
+            Algorithm::Tree => "tree",
+        }
+    }
+
     pub fn load(&self, ranks: Option<usize>) -> anyhow::Result<Topology> {
         Topology::load(&self.name(ranks)).map_err(mistake)
     }

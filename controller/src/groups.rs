@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
-use netfold_wire::control::{Reply, Request, Seat, VERSION};
+use netfold_wire::control::{Reply, Request, Seat, VERSION, Width};
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -63,7 +63,7 @@ impl<R: Registers> Controller<R> {
     pub fn handle_request(&mut self, client: Client, request: Request) -> Reply {
         let reply = match request {
             Request::Hello { version, host } => self.hello(version, &host),
-            Request::Open { hosts, window } => self.open(client, &hosts, window),
+            Request::Open { hosts, width } => self.open(client, &hosts, width),
             Request::Join { group, member } => self.join(client, group, member as usize),
             Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
         };
@@ -95,7 +95,7 @@ impl<R: Registers> Controller<R> {
         }
     }
 
-    fn open(&mut self, client: Client, hosts: &[u32], window: u16) -> io::Result<Reply> {
+    fn open(&mut self, client: Client, hosts: &[u32], width: Width) -> io::Result<Reply> {
         let hosts: Vec<usize> = hosts.iter().map(|&host| host as usize).collect();
         if !(1..=MAX_HOSTS).contains(&hosts.len()) {
             return refuse(format!("a group has 1 to {MAX_HOSTS} members"));
@@ -104,7 +104,7 @@ impl<R: Registers> Controller<R> {
             return refuse(format!("the topology has no host {host}"));
         }
         let (schedule, key) = (tree::plan(&self.topology, &hosts), self.keys.random());
-        let placement = match self.room.take(&schedule, key, window) {
+        let placement = match self.room.take(&schedule, key, width) {
             Ok(placement) => placement,
             Err(no_room) => {
                 let name = &self.topology.cards()[no_room.card].name;

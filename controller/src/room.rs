@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use netfold_wire::Label;
-use netfold_wire::control::{NARROW, WIDE};
+use netfold_wire::control::{NARROW, WIDE, Width};
 use netfold_wire::tables::{self, RULES, Rule, SLOTS, Store};
 
 use crate::schedule::{Schedule, Sender};
@@ -54,19 +54,21 @@ impl Room {
         }
     }
 
-    /// Places `schedule` with the widest window up to `window` that fits, or takes nothing.
+    /// Places `schedule` with the widest window that `width` allows and that fits, or takes nothing.
     pub fn take(
         &mut self,
         schedule: &Schedule,
         group: u64,
-        window: u16,
+        width: Width,
     ) -> Result<Placement, NoRoom> {
         let mut placement = Placement {
-            window: 1 << window.clamp(NARROW, WIDE).ilog2(),
+            window: if width == Width::Narrow { NARROW } else { WIDE },
             ..Placement::default()
         };
         loop {
-            let outcome = (self.take_slots(schedule, &mut placement))
+            let modest = width == Width::Spare && placement.window > NARROW;
+            let most = if modest { SLOTS / 2 } else { SLOTS };
+            let outcome = (self.take_slots(schedule, most, &mut placement))
                 .and_then(|()| self.take_rules(schedule, group, &mut placement));
             let Err(no_room) = outcome else {
                 return Ok(placement);
@@ -98,9 +100,16 @@ impl Room {
         }
     }
 
-    fn take_slots(&mut self, schedule: &Schedule, placement: &mut Placement) -> Result<(), NoRoom> {
+    /// Leaves at most `most` slots of a card in use.
+    fn take_slots(
+        &mut self,
+        schedule: &Schedule,
+        most: usize,
+        placement: &mut Placement,
+    ) -> Result<(), NoRoom> {
         let length = 2 * usize::from(placement.window);
         for &crate::schedule::Cell { card, .. } in &schedule.cells {
+            let used = self.cards[card].slots.iter().filter(|&&used| used).count();
             let runs = self.cards[card].slots.chunks_mut(length).enumerate();
             let mut free = runs.filter(|(_, run)| !run.contains(&true));
             // Narrow cells gather at one end, which leaves long runs for wide ones.
@@ -110,7 +119,9 @@ impl Room {
                 free.next_back()
             };
             let lacking = "slots";
-            let (index, run) = run.ok_or(NoRoom { card, lacking })?;
+            let (index, run) = run
+                .filter(|_| used + length <= most)
+                .ok_or(NoRoom { card, lacking })?;
             run.fill(true);
             placement.bases.push((card, (index * length) as u16));
         }

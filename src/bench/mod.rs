@@ -13,6 +13,7 @@ use serde_json::json;
 pub use self::options::Options;
 use self::progress::Progress;
 use crate::failure::{mistake, print};
+use crate::options::Fabric;
 
 const VERSION: u32 = 1;
 
@@ -45,7 +46,7 @@ pub fn bench(options: &Options) -> Result<ExitCode> {
         rows.push(row);
     }
     if options.json {
-        print(format!("{:#}", document(&bench, &topology, &rows)))?;
+        print(format!("{:#}", document(&bench, &options.fabric, &rows)))?;
     }
     ensure!(
         rows.iter().all(|row| row.verified),
@@ -84,7 +85,7 @@ fn line(row: &Row) -> String {
     )
 }
 
-fn document(bench: &Bench, topology: &str, rows: &[Row]) -> serde_json::Value {
+fn document(bench: &Bench, fabric: &Fabric, rows: &[Row]) -> serde_json::Value {
     let Bench {
         workload,
         faults,
@@ -94,8 +95,8 @@ fn document(bench: &Bench, topology: &str, rows: &[Row]) -> serde_json::Value {
     json!({
         "version": VERSION,
         "engine": "rtl",
-        "topology": topology,
-        "algorithm": "tree",
+        "topology": fabric.name(None),
+        "algorithm": fabric.algorithm(),
         "seed": faults.seed,
         "conditions": bench.conditions,
         "faults": {

@@ -22,7 +22,7 @@ pub struct Options {
     collective: Collectives,
     #[command(flatten)]
     pub fabric: Fabric,
-    /// The bytes of a call, with a row for each
+    /// The bytes of a call, with a row for each; a barrier has one row, of none
     #[arg(long, value_delimiter = ',', default_value = "8,4KiB,64KiB,1MiB", value_parser = size)]
     sizes: Vec<usize>,
     /// Make N calls in a row, and give the time of one

@@ -164,6 +164,14 @@ int main(int argc, char **argv) {
   for (int i = 0; i < ranks; i++)
     world.world[i] = i;
 
+  /* Runs of small Bcasts, which join ahead in a narrow window and then in a wide one. */
+  for (int length = 3; length <= 48; length *= 2) {
+    size_t root = draw(ranks);
+    for (int i = 0; i < length; i++)
+      call(&world, BCAST, 1 + draw(PAYLOAD), 0, root);
+    call(&world, draw(4), 8, 0, draw(ranks));
+  }
+
   for (int root = 0; root < ranks; root++)
     for (enum kind kind = BCAST; kind <= BARRIER; kind++)
       call(&world, kind, 8 + draw(3000), 0, root);

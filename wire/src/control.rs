@@ -13,6 +13,16 @@ pub const WIDE: u16 = 32;
 /// The window of a group whose calls are small, and the least that the controller grants.
 pub const NARROW: u16 = 4;
 
+/// The window that a group asks for. Where that does not fit, it gets the widest that does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Width {
+    Narrow,
+    /// Wide, if that leaves half of each card's slots to others.
+    Spare,
+    Wide,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 pub enum Request {
@@ -21,11 +31,10 @@ pub enum Request {
         version: u32,
         host: String,
     },
-    /// Sets up a group with a member on each of `hosts`, and the widest window up to `window`
-    /// that fits. The connection holds the group until it releases it or closes.
+    /// Sets up a group with a member on each of `hosts`. The connection holds the group until it releases it or closes.
     Open {
         hosts: Vec<u32>,
-        window: u16,
+        width: Width,
     },
     /// Takes a member's seat in a group, and holds the group likewise.
     Join {

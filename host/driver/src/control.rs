@@ -5,7 +5,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use netfold_wire::control::{MAX_MESSAGE, Reply, Request, Seat, VERSION};
+use netfold_wire::control::{MAX_MESSAGE, Reply, Request, Seat, VERSION, Width};
 use socket2::SockRef;
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -42,8 +42,8 @@ impl Control {
         self.host
     }
 
-    pub fn open(&mut self, hosts: Vec<u32>, window: u16) -> Result<u64, ControlError> {
-        match self.ask(&Request::Open { hosts, window })? {
+    pub fn open(&mut self, hosts: Vec<u32>, width: Width) -> Result<u64, ControlError> {
+        match self.ask(&Request::Open { hosts, width })? {
             Reply::Opened { group } => Ok(group),
             other => Err(refusal(other)),
         }

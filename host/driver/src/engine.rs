@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use netfold_wire::control::Seat;
+use netfold_wire::control::{Seat, Width};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Frame, Header};
 
@@ -111,10 +111,10 @@ impl Engine {
 
     /// The window to ask the controller for before `call`, which follows the calls of `engine`.
     /// All members get the same answer.
-    pub fn wanted_window(engine: Option<&Self>, call: &Call) -> u16 {
+    pub fn wanted_width(engine: Option<&Self>, call: &Call) -> Width {
         engine
             .map_or_else(Rounds::default, |engine| engine.rounds.clone())
-            .wanted_window(call)
+            .wanted_width(call)
     }
 
     pub fn begin(&mut self, now: Duration, call: &mut Call) -> Result<(), Mismatch> {

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use netfold_wire::control::{NARROW, Seat, WIDE};
+use netfold_wire::control::{Seat, Width};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 
 use crate::Call;
@@ -56,7 +56,13 @@ impl Rounds {
             self.horizon
         };
         let bytes = call.bytes();
-        let payload = tuning.payload.unwrap_or_else(|| payload(bytes, seat));
+        // Each round that is joined ahead should carry all that it can.
+        let suited = if length > 2 {
+            MAX_PAYLOAD
+        } else {
+            payload(bytes, seat)
+        };
+        let payload = tuning.payload.unwrap_or(suited);
         let end = start + bytes.div_ceil(payload).max(1) as u64;
         // The depth grows with the run, which bounds what filling can waste. With one lane left for
         // the call itself, a member joins while it waits for its result.
@@ -72,12 +78,13 @@ impl Rounds {
     }
 
     /// The window that `call` would gain by, were it next.
-    pub fn wanted_window(&self, call: &Call) -> u16 {
-        let long_run = self.run_with(call).is_some_and(|run| run.1 >= LONG_RUN);
-        if long_run || call.bytes() > MAX_PAYLOAD {
-            WIDE
+    pub fn wanted_width(&self, call: &Call) -> Width {
+        if call.bytes() > MAX_PAYLOAD {
+            Width::Wide
+        } else if self.run_with(call).is_some_and(|run| run.1 >= LONG_RUN) {
+            Width::Spare
         } else {
-            NARROW
+            Width::Narrow
         }
     }
 

@@ -5,6 +5,7 @@
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use netfold_driver::{Call, Control, ControlError, Engine, Member, Settings};
+use netfold_wire::control::{WIDE, Width};
 use netfold_wire::tally::Reason;
 
 use crate::abi::{Handle, Mpi, Progress};
@@ -61,8 +62,8 @@ pub struct Communicator {
     handle: Handle,
     pub rank: usize,
     pub size: usize,
-    /// The window that was last asked for, 0 before the first call.
-    asked: u16,
+    /// What was last asked for.
+    asked: Option<Width>,
     group: Result<Option<Group>, Reason>,
 }
 
@@ -97,7 +98,7 @@ impl Communicator {
             handle,
             rank,
             size,
-            asked: 0,
+            asked: None,
             group,
         }
     }
@@ -110,12 +111,13 @@ impl Communicator {
             .flatten()
             .next()
             .map(|group| group.member.engine());
-        let window = Engine::wanted_window(engine, &call);
-        if window > self.asked {
-            self.asked = window;
+        let width = Engine::wanted_width(engine, &call);
+        let is_wide = engine.is_some_and(|engine| engine.seat().window == WIDE);
+        if Some(width) > self.asked && !is_wide {
+            self.asked = Some(width);
             // The narrow group goes first, so that its room counts towards the wide one.
             self.group = Ok(None);
-            self.group = self.set_up(mpi, window).map(Some);
+            self.group = self.set_up(mpi, width).map(Some);
         }
         let group = self.group.as_mut().map_err(|reason| *reason)?;
         let member = &mut group.as_mut().ok_or(Reason::SetupFailed)?.member;
@@ -129,7 +131,7 @@ impl Communicator {
         Ok(())
     }
 
-    fn set_up(&self, mpi: &Mpi, window: u16) -> Result<Group, Reason> {
+    fn set_up(&self, mpi: &Mpi, width: Width) -> Result<Group, Reason> {
         let session = Session::get();
         let hosts = mpi.gather(
             self.handle,
@@ -141,7 +143,7 @@ impl Communicator {
 
         let opened = (self.rank == 0).then(|| {
             let hosts = hosts.iter().map(|&host| host as u32).collect();
-            match session.control().open(hosts, window) {
+            match session.control().open(hosts, width) {
                 Err(ControlError::NoRoom(_)) => NO_ROOM,
                 other => reported(other).unwrap_or(FAILED),
             }

@@ -109,33 +109,40 @@ fn loss() {
 }
 
 fn loops() {
-    println!("| Topology | Calls | Skew | Offload | Without joining ahead | Host MPI | Speed-up |");
-    println!("|---|---|--:|--:|--:|--:|--:|");
-    for topology in TOPOLOGIES {
-        for (collectives, skew) in [
-            (&[Bcast][..], 100),
-            (&[Bcast], 0),
-            (&[Bcast, Allreduce], 100),
-            (&[Bcast, Allreduce], 0),
-            (&[Reduce], 100),
-        ] {
-            let mut bench = bench(topology, Bcast);
-            bench.workload = Workload {
-                collectives: collectives.into(),
-                repeats: 400,
-                skew: skew * US,
-                ..bench.workload
-            };
-            let row = measure(&bench, 8);
-            bench.tuning.join_ahead = false;
-            let [offload, without, host] =
-                [row.offload, measure(&bench, 8).offload, row.host].map(micros);
-            println!(
-                "| {topology} | {} | {skew} | {offload:.1} | {without:.1} | {host:.1} | {:.2} |",
-                row.collective,
-                row.speed_up()
-            );
-        }
+    println!(
+        "| Topology | Calls | Size | Skew | Offload | Without joining ahead | Host MPI | Speed-up |"
+    );
+    println!("|---|---|--:|--:|--:|--:|--:|--:|");
+    for (topology, collectives, bytes, skew) in [
+        ("tree:8", &[Bcast][..], 8, 100),
+        ("tree:64", &[Bcast], 8, 100),
+        ("tree:8", &[Bcast], 4096, 100),
+        ("tree:8", &[Bcast], 8, 0),
+        ("tree:64", &[Bcast], 8, 0),
+        ("tree:8", &[Bcast], 4096, 0),
+        ("tree:8", &[Reduce], 8, 100),
+        ("tree:8", &[Reduce], 8, 0),
+        ("tree:8", &[Allreduce], 8, 0),
+        ("tree:8", &[Bcast, Allreduce], 8, 100),
+        ("tree:8", &[Bcast, Allreduce], 8, 0),
+        ("tree:64", &[Bcast, Allreduce], 8, 0),
+        ("tree:8", &[Bcast, Bcast, Bcast, Allreduce], 8, 0),
+    ] {
+        let mut bench = bench(topology, Bcast);
+        bench.workload = Workload {
+            collectives: collectives.into(),
+            repeats: 400,
+            skew: skew * US,
+            ..bench.workload
+        };
+        let row = measure(&bench, bytes);
+        bench.tuning.join_ahead = false;
+        let [offload, without, host] =
+            [row.offload, measure(&bench, bytes).offload, row.host].map(micros);
+        let (calls, size, speed_up) = (&row.collective, size(bytes), row.speed_up());
+        println!(
+            "| {topology} | {calls} | {size} | {skew} | {offload:.1} | {without:.1} | {host:.1} | {speed_up:.2} |"
+        );
     }
 }
 
@@ -154,7 +161,7 @@ fn plot() -> Result<String, Box<dyn std::error::Error>> {
             .configure_mesh()
             .max_light_lines(0)
             .label_style(("sans-serif", 14)))
-        .x_label_formatter(&|&power| size(1 << power))
+        .x_label_formatter(&|&power: &i32| size(1usize << power))
         .y_label_formatter(&|time| format!("{time}"))
         .y_desc("µs a call")
         .x_labels(5)

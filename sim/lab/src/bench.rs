@@ -6,7 +6,7 @@ use netfold_network::Faults;
 use netfold_network::timed::{
     self, Conditions, Outcome, Picos, Simulation, micros, serialize_micros,
 };
-use netfold_wire::control::WIDE;
+use netfold_wire::control::Width;
 use serde::Serialize;
 
 use crate::ranks::Ranks;
@@ -103,6 +103,8 @@ impl Bench {
         let (ranks, size) = (self.topology.hosts().len(), element.size());
         let mistake = if self.workload.calls() == 0 {
             "there is no call to time".into()
+        } else if ranks == 1 {
+            "one rank has no one to talk to: give a topology of 2 hosts or more".into()
         } else if *root >= ranks {
             format!(
                 "there is no rank {root} to be the root: give 0 to {}",
@@ -142,10 +144,11 @@ impl Bench {
             tuning,
         } = self;
         let mut program = Ranks::new(workload, topology.hosts().len(), bytes, faults.seed);
-        let outcome = Simulation::new(topology, *conditions, *faults, WIDE, *tuning, || {
-            progress(None)
-        })?
-        .run(&mut program, |now| progress(Some(now)))?;
+        let outcome =
+            Simulation::new(topology, *conditions, *faults, Width::Wide, *tuning, || {
+                progress(None)
+            })?
+            .run(&mut program, |now| progress(Some(now)))?;
         Ok((outcome, program.verified()))
     }
 

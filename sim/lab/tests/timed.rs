@@ -114,7 +114,7 @@ fn a_small_call_costs_what_the_conditions_say() {
 fn random_programs_get_right_results_under_faults() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     for seed in 0..30 {
-        let hosts = rng.random_range(1..=13);
+        let hosts = rng.random_range(2..=13);
         let mut bench = bench(&format!("tree:{hosts}"), Bcast);
         let mut collectives = Vec::new();
         for _ in 0..3 {

@@ -6,6 +6,7 @@ use netfold_controller::{Client, Controller, Topology, card};
 use netfold_driver::{Call, Data, Engine, Tuning};
 use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};
+use netfold_wire::control::Width::{self, Narrow, Spare, Wide};
 use netfold_wire::control::{NARROW, Reply, Request, WIDE};
 use netfold_wire::registers::Counter;
 use netfold_wire::{Element, Frame, Op};
@@ -41,10 +42,10 @@ impl Fabric {
     }
 
     /// Member `i` is client `i`.
-    fn open(&mut self, hosts: &[u32], window: u16) -> Option<Group> {
+    fn open(&mut self, hosts: &[u32], width: Width) -> Option<Group> {
         let request = Request::Open {
             hosts: hosts.into(),
-            window,
+            width,
         };
         let Reply::Opened { group } = self.controller.handle_request(Client(0), request) else {
             return None;
@@ -175,7 +176,7 @@ fn any_subset_of_hosts_gets_the_right_sum_under_faults() {
                 (0..rng.random_range(1..12)).map(|_| *all.choose(&mut rng).unwrap()),
             );
             let mut group = fabric
-                .open(&hosts, *[NARROW, WIDE].choose(&mut rng).unwrap())
+                .open(&hosts, *[Narrow, Wide].choose(&mut rng).unwrap())
                 .unwrap();
             for _ in 0..3 {
                 fabric.allreduce(&mut group, rng.random_range(1..4000), |_| false);
@@ -190,7 +191,7 @@ fn any_subset_of_hosts_gets_the_right_sum_under_faults() {
 #[test]
 fn the_loss_of_any_one_frame_of_a_host_is_repaired() {
     let mut fabric = named("tree:8");
-    let mut group = fabric.open(&[0, 1, 3, 7], NARROW).unwrap();
+    let mut group = fabric.open(&[0, 1, 3, 7], Narrow).unwrap();
     let frames = fabric.allreduce(&mut group, 1000, |_| false);
     assert_eq!(frames, 4 * 6 * 2);
     for lost in 0..frames {
@@ -200,10 +201,10 @@ fn the_loss_of_any_one_frame_of_a_host_is_repaired() {
 
 #[test]
 fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
-    for (window, most) in [(WIDE, 8), (NARROW, 64)] {
+    for (width, window, most) in [(Wide, WIDE, 8), (Narrow, NARROW, 64)] {
         let mut fabric = named("tree:8");
         let all = Vec::from_iter(0..8);
-        let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&all, window)));
+        let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&all, width)));
         assert_eq!(groups.len(), most);
         for group in &mut groups {
             assert_eq!(group.members[0].1.seat().window, window);
@@ -216,17 +217,17 @@ fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
 #[test]
 fn a_group_lasts_until_its_last_holder_has_gone() {
     let mut fabric = named("star:2");
-    let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], WIDE)));
+    let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Wide)));
     assert!(matches!(
         fabric.release(&groups[0], 5),
         Reply::Refused { .. }
     ));
     fabric.controller.handle_disconnect(Client(0)).unwrap();
-    assert!(fabric.open(&[0], NARROW).is_none());
+    assert!(fabric.open(&[0], Narrow).is_none());
     fabric.allreduce(&mut groups[0], 1, |_| false);
     assert_eq!(fabric.release(&groups[0], 1), Reply::Released);
     // What is left of a card's room makes a narrower window, not a refusal.
-    let windows = [NARROW, WIDE].map(|w| fabric.open(&[0], w).unwrap().members[0].1.seat().window);
+    let windows = [Narrow, Wide].map(|w| fabric.open(&[0], w).unwrap().members[0].1.seat().window);
     assert_eq!(windows, [NARROW, WIDE / 2]);
 }
 
@@ -251,4 +252,12 @@ fn other_traffic_is_switched_and_never_loops() {
         let wanted = (0..4).filter(|&host| host != from && (to == 4 || host == to));
         assert_eq!(reached, Vec::from_iter(wanted.map(|host| (host, 1))));
     }
+}
+
+#[test]
+fn groups_that_only_want_spare_room_leave_half_of_it() {
+    let mut fabric = named("star:2");
+    let groups = std::iter::from_fn(|| fabric.open(&[0, 1], Spare));
+    let windows = Vec::from_iter(groups.map(|group| group.members[0].1.seat().window));
+    assert_eq!(windows, [&[WIDE; 4][..], &[NARROW; 32]].concat());
 }

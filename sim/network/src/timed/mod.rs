@@ -13,7 +13,7 @@ use std::time::Duration;
 use netfold_controller::topology::Peer;
 use netfold_controller::{Client, Controller, Topology};
 use netfold_driver::{Engine, Mismatch, Timing, Tuning};
-use netfold_wire::control::{Reply, Request};
+use netfold_wire::control::{Reply, Request, Width};
 use netfold_wire::registers::{Counter, Registers};
 
 use self::card::TimedCard;
@@ -110,7 +110,7 @@ impl<'a> Simulation<'a> {
         topology: &'a Topology,
         conditions: Conditions,
         faults: Faults,
-        window: u16,
+        width: Width,
         tuning: Tuning,
         mut tick: impl FnMut(),
     ) -> Result<Self, Error> {
@@ -135,7 +135,7 @@ impl<'a> Simulation<'a> {
 
         let members = 0..topology.hosts().len() as u32;
         let hosts = members.clone().collect();
-        let group = match ask(Request::Open { hosts, window }) {
+        let group = match ask(Request::Open { hosts, width }) {
             Reply::Opened { group } => group,
             other => return Err(refusal(other)),
         };
