@@ -24,7 +24,8 @@ fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
     assert_eq!(run.offloaded(), calls, "{mpi} {options}");
     assert!(rounds > 1000 && folds.iter().all(|&folds| folds > 1000));
     if folds.len() == 1 && numbers.len() <= 8 {
-        assert_eq!(folds[0], rounds, "one cell folds each round once");
+        // Smaller frames and filled rounds add a little to one fold for each full frame.
+        assert!(folds[0] <= rounds + 1000, "{folds:?} for {rounds}");
     }
     assert!(folds.iter().sum::<u64>() >= rounds);
     run

@@ -1,8 +1,8 @@
 /* Seeded collectives, each checked against values that are computed without MPI.
  *
  * usage: random SEED LARGEST_BYTES
- * Each rank prints how many of its calls the cards should have done, and how many rounds those took
- * in the communicators that it leads. */
+ * Each rank prints how many of its calls the cards should have done, and how many full frames those
+ * fill in the communicators that it leads. */
 
 #include <mpi.h>
 #include <stdint.h>
