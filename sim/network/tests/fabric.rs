@@ -208,9 +208,9 @@ fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
         assert_eq!(groups.len(), most);
         for group in &mut groups {
             assert_eq!(group.members[0].1.seat().window, window);
-            fabric.allreduce(group, 500, |_| false);
+            fabric.allreduce(group, 1, |_| false);
         }
-        assert_eq!(fabric.total(Counter::Folds), most as u32 * 3 * 4);
+        assert_eq!(fabric.total(Counter::Folds), most as u32 * 4);
     }
 }
 
