@@ -5,7 +5,13 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    for source in ["host/plugin", "host/driver/src", "wire/src", "Cargo.lock"] {
+    for source in [
+        "channel/src",
+        "host/plugin",
+        "host/driver/src",
+        "wire/src",
+        "Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed={source}");
     }
     let var = |name| env::var(name).expect("cargo sets it for build scripts");

@@ -5,9 +5,11 @@ mod bench;
 mod failure;
 mod options;
 mod plan;
+mod plugin;
+mod report;
 #[cfg(feature = "sim")]
 mod run;
-#[cfg(feature = "sim")]
+mod testbed;
 mod units;
 
 use std::ffi::OsString;
@@ -27,6 +29,23 @@ enum Command {
     Bench(bench::Options),
     /// Show the cells and rules of a group with a member on every host
     Plan(plan::Options),
+    /// Serve a testbed: set groups up on its cards
+    Controller(testbed::controller::Options),
+    /// Offer a card's registers to the controller, and a host's link to the doctor
+    Agent(testbed::agent::Options),
+    /// Be one rank, under your own mpirun or srun, with collectives done by a testbed's cards
+    Exec(testbed::exec::Options),
+    /// Show a testbed's cards, groups, room and counters
+    Status(testbed::status::Options),
+    /// Find a testbed's cabling, compare it with the topology, and test each link
+    Doctor(testbed::doctor::Options),
+    /// Keep stand-in boards and hosts up, to rehearse a testbed on
+    #[cfg(feature = "sim")]
+    Sim(testbed::sim::Options),
+    /// Run a command on one of the machines of `netfold sim`
+    #[cfg(feature = "sim")]
+    #[command(hide = true)]
+    Enter(testbed::enter::Options),
     /// Become one rank of `netfold run`
     #[cfg(feature = "sim")]
     #[command(hide = true)]
@@ -44,12 +63,27 @@ fn main() -> ExitCode {
         #[cfg(feature = "sim")]
         Command::Bench(options) => bench::bench(&options),
         Command::Plan(options) => plan::plan(&options),
+        Command::Controller(options) => testbed::controller::run(&options),
+        Command::Agent(options) => testbed::agent::run(options),
+        Command::Exec(options) => testbed::exec::run(&options),
+        Command::Status(options) => testbed::status::run(&options),
+        Command::Doctor(options) => testbed::doctor::run(&options),
+        #[cfg(feature = "sim")]
+        Command::Sim(options) => testbed::sim::run(&options),
+        #[cfg(feature = "sim")]
+        Command::Enter(options) => testbed::enter::run(&options),
         #[cfg(feature = "sim")]
         Command::Rank { job } => run::become_rank(&job),
         #[cfg(feature = "sim")]
         Command::Probe => run::probe(),
     };
     outcome.unwrap_or_else(|error| failure::report(&error))
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()
 }
 
 /// Takes `mpirun`'s `-np` for `-n`, where it cannot be an argument of the user's program.

@@ -2,10 +2,12 @@
 
 use clap::{Args, ValueEnum};
 use netfold_controller::Topology;
+use netfold_driver::{Policy, variable};
 
 use crate::failure::mistake;
 #[cfg(feature = "sim")]
 use crate::units::probability;
+use crate::units::size;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Algorithm {
@@ -71,6 +73,30 @@ impl From<&Faults> for netfold_network::Faults {
             reorder: faults.reorder,
             corrupt: faults.corrupt,
             seed: faults.seed,
+        }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "What to offload. Where ranks differ, the strictest holds")]
+pub struct Offload {
+    /// Leave every call to the MPI library
+    #[arg(long, env = variable::OFF, value_parser = clap::builder::FalseyValueParser::new())]
+    off: bool,
+    /// Leave smaller calls to the MPI library
+    #[arg(long, env = variable::MIN_SIZE, value_name = "SIZE", value_parser = size)]
+    min_size: Option<usize>,
+    /// Leave larger calls to the MPI library
+    #[arg(long, env = variable::MAX_SIZE, value_name = "SIZE", value_parser = size)]
+    max_size: Option<usize>,
+}
+
+impl From<&Offload> for Policy {
+    fn from(offload: &Offload) -> Self {
+        Self {
+            off: offload.off,
+            min_size: offload.min_size.map_or(0, |size| size as u64),
+            max_size: offload.max_size.map_or(u64::MAX, |size| size as u64),
         }
     }
 }

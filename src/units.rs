@@ -1,8 +1,8 @@
 //! Numbers with units, as people type them.
 
-use std::time::Duration;
+#![cfg_attr(not(feature = "sim"), allow(dead_code))]
 
-use netfold_network::timed::{Picos, picos};
+use std::time::Duration;
 
 /// `0.05` or `5%`.
 pub fn probability(text: &str) -> Result<f64, &'static str> {
@@ -24,12 +24,10 @@ pub fn wall_time(text: &str) -> Result<Duration, String> {
 }
 
 /// `100us`, `0.6µs`. Only 0 needs no unit.
-pub fn short_time(text: &str) -> Result<Picos, &'static str> {
+pub fn short_time(text: &str) -> Result<Duration, &'static str> {
     let time = humantime::parse_duration(&text.trim().replace('μ', "µ")).ok();
-    (time
-        .filter(|&time| time <= Duration::from_secs(1))
-        .map(picos))
-    .ok_or("give whole nanoseconds up to 1s, with a unit, such as 25ns, 0.6us or 2ms")
+    (time.filter(|&time| time <= Duration::from_secs(1)))
+        .ok_or("give whole nanoseconds up to 1s, with a unit, such as 25ns, 0.6us or 2ms")
 }
 
 /// `4096`, `4KiB`, `4kB`. A bare `4K` is binary, as for `dd`.
@@ -80,7 +78,7 @@ mod tests {
         assert_eq!(["5%", "0.05", " 5e-2 "].map(probability), [Ok(0.05); 3]);
         assert_eq!(
             ["0.6us", "600 ns", "0.6µs", "0.6μs"].map(short_time),
-            [Ok(600_000); 4]
+            [Ok(Duration::from_nanos(600)); 4]
         );
         assert_eq!(["4096", "4k", "4KiB", "4 kib"].map(size), [Ok(4096); 4]);
         assert_eq!(
@@ -88,7 +86,10 @@ mod tests {
             [Ok(10_000_000_000); 4]
         );
         assert_eq!(frequency("156.25 MHz"), Ok(156_250_000));
-        assert_eq!((size("4kB"), short_time("0")), (Ok(4000), Ok(0)));
+        assert_eq!(
+            (size("4kB"), short_time("0")),
+            (Ok(4000), Ok(Duration::ZERO))
+        );
     }
 
     #[test]

@@ -3,20 +3,29 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use netfold_wire::Station;
 use netfold_wire::registers::{self as reg, Command, Counter, Registers};
 use netfold_wire::tables::{Route, Rule, Slot, Words};
+use netfold_wire::{Label, Station};
 
-/// Checks that the card runs this version of netfold, and gives it its addresses.
-pub fn identify(card: &mut impl Registers, station: Station) -> io::Result<()> {
+/// Checks that the card runs this version of netfold.
+pub fn check(card: &mut impl Registers) -> io::Result<()> {
     let found = (card.read(reg::ID)?, card.read(reg::VERSION)?);
     if found != (reg::ID_VALUE, reg::VERSION_VALUE) {
         let (id, version) = found;
         return Err(io::Error::other(format!(
-            "the card has ID {id:#x}, version {version}: load netfold's bitstream, version {}",
+            "wrong bitstream: its ID is {id:#x}, version {version}; load netfold's, version {}",
             reg::VERSION_VALUE
         )));
     }
+    Ok(())
+}
+
+/// Checks the card, empties its rule table and gives it its addresses.
+pub fn identify(card: &mut impl Registers, station: Station) -> io::Result<()> {
+    check(card)?;
+    card.write(reg::COMMAND, Command::ClearRules.word(0))?;
+    // The next command waits until that is done.
+    card.write(reg::COMMAND, Command::ClearSlot.word(0))?;
     let [a, b, c, d, e, f] = station.mac;
     card.write(reg::MAC_LOW, u32::from_le_bytes([a, b, c, d]))?;
     card.write(reg::MAC_HIGH, u32::from_le_bytes([e, f, 0, 0]))?;
@@ -44,6 +53,20 @@ pub fn remove(card: &mut impl Registers, rules: &[Rule]) -> io::Result<()> {
     (rules.iter()).try_for_each(|rule| write_entry(card, rule.index(), Words::default()))
 }
 
+/// Has the card emit an empty frame, which goes where its rules say.
+pub fn emit(card: &mut impl Registers, group: u64, sender: Label) -> io::Result<()> {
+    write_data(
+        card,
+        Rule {
+            group,
+            sender,
+            ..Rule::default()
+        }
+        .words(),
+    )?;
+    card.write(reg::COMMAND, Command::Emit.word(0))
+}
+
 pub fn slot(card: &mut impl Registers, index: u16) -> io::Result<Slot> {
     read_entry(card, Command::ReadSlot, index.into()).map(|words| Slot::from_words(&words))
 }
@@ -54,10 +77,13 @@ pub fn counters(card: &mut impl Registers) -> io::Result<Vec<(Counter, u32)>> {
         .collect()
 }
 
+fn write_data(card: &mut impl Registers, words: Words) -> io::Result<()> {
+    (words.into_iter().enumerate())
+        .try_for_each(|(i, word)| card.write(reg::word(reg::DATA, i), word))
+}
+
 fn write_entry(card: &mut impl Registers, index: usize, words: Words) -> io::Result<()> {
-    for (i, word) in words.into_iter().enumerate() {
-        card.write(reg::word(reg::DATA, i), word)?;
-    }
+    write_data(card, words)?;
     card.write(reg::COMMAND, Command::WriteRule.word(index))?;
     // Were the read command lost too, the data registers would still hold the right answer.
     card.write(reg::DATA, !words[0])?;

@@ -3,21 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
-use netfold_wire::control::{Reply, Request, Seat, VERSION, Width};
+use netfold_wire::control::{
+    CardStatus, GroupStatus, HostInfo, Reply, Request, Seat, Status, Width,
+};
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::schedule::{Schedule, Sender};
 use crate::topology::MAX_HOSTS;
-use crate::{Placement, Room, Topology, card, switching, tree};
+use crate::{Client, Placement, Room, Service, Topology, card, switching, tree};
 
 /// So close to the wrap that every group of any age crosses it, and none relies on its being far.
 const FIRST_ROUND: u32 = u32::MAX - 40;
-
-/// One connection to the controller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Client(pub u64);
 
 struct Group {
     schedule: Schedule,
@@ -32,10 +30,12 @@ pub struct Controller<R> {
     room: Room,
     groups: HashMap<u64, Group>,
     keys: StdRng,
+    /// Whether the cards are, for its status.
+    pub simulated: bool,
 }
 
 impl<R: Registers> Controller<R> {
-    /// Takes over freshly reset cards, one for each of the topology's and in its order.
+    /// Takes over the topology's cards, in its order, and empties their rules.
     pub fn new(topology: Topology, cards: Vec<R>) -> io::Result<Self> {
         assert_eq!(cards.len(), topology.cards().len());
         let mut controller = Self {
@@ -44,6 +44,7 @@ impl<R: Registers> Controller<R> {
             cards,
             groups: HashMap::new(),
             keys: StdRng::from_os_rng(),
+            simulated: true,
         };
         for (index, plan) in switching::plan(&controller.topology).iter().enumerate() {
             let station = controller.topology.card_station(index);
@@ -60,38 +61,61 @@ impl<R: Registers> Controller<R> {
         self.keys = StdRng::seed_from_u64(seed);
     }
 
-    pub fn handle_request(&mut self, client: Client, request: Request) -> Reply {
-        let reply = match request {
-            Request::Hello { version, host } => self.hello(version, &host),
-            Request::Open { hosts, width } => self.open(client, &hosts, width),
-            Request::Join { group, member } => self.join(client, group, member as usize),
-            Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
-        };
-        reply.unwrap_or_else(|error| Reply::Refused {
-            message: error.to_string(),
-        })
-    }
-
-    /// Releases all that the client holds.
-    pub fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
-        let held = self
-            .groups
-            .iter()
-            .filter(|(_, g)| g.holders.contains(&client));
-        let keys: Vec<u64> = held.map(|(&key, _)| key).collect();
-        let outcomes: Vec<_> = keys.iter().map(|&key| self.release(client, key)).collect();
-        outcomes.into_iter().collect()
-    }
-
-    fn hello(&self, version: u32, name: &str) -> io::Result<Reply> {
-        if version != VERSION {
+    /// Takes a name in any case, and with or without its domain, where only one host fits.
+    fn host(&self, name: &str) -> io::Result<Reply> {
+        let hosts = self.topology.hosts();
+        let short = |name: &str| name.split('.').next().map(str::to_lowercase);
+        let mut alike = (0..hosts.len()).filter(|&host| short(&hosts[host].name) == short(name));
+        let exact = hosts.iter().position(|host| host.name == name);
+        let Some(host) = exact.or_else(|| alike.next().filter(|_| alike.next().is_none())) else {
             return refuse(format!(
-                "the controller speaks version {VERSION}, not {version}"
+                "the topology has no host named {name:?}: add it, or give --host"
             ));
-        }
-        match self.topology.hosts().iter().position(|h| h.name == name) {
-            Some(host) => Ok(Reply::Welcome { host: host as u32 }),
-            None => refuse(format!("the topology has no host named {name:?}")),
+        };
+        let details = &hosts[host].details;
+        Ok(Reply::Host(HostInfo {
+            number: host as u32,
+            interface: details.interface.clone(),
+            send_gap_ns: details.send_gap.map_or(0, |gap| gap.as_nanos() as u64),
+        }))
+    }
+
+    fn status(&mut self) -> Status {
+        let cards = self
+            .topology
+            .cards()
+            .iter()
+            .zip(&mut self.cards)
+            .enumerate();
+        let cards = cards.map(|(index, (described, registers))| {
+            let (free_slots, free_rules) = self.room.free(index);
+            let counters = card::counters(registers);
+            CardStatus {
+                name: described.name.clone(),
+                free_slots,
+                free_rules,
+                counters: counters
+                    .iter()
+                    .flatten()
+                    .map(|(c, n)| (c.name().into(), *n))
+                    .collect(),
+                error: counters.err().map(|error| error.to_string()),
+            }
+        });
+        let mut groups = Vec::from_iter(self.groups.values().map(|group| {
+            let members = group.schedule.members.iter();
+            GroupStatus {
+                hosts: members
+                    .map(|member| self.topology.hosts()[member.host].name.clone())
+                    .collect(),
+                window: group.placement.window,
+            }
+        }));
+        groups.sort_by(|a, b| (&a.hosts, a.window).cmp(&(&b.hosts, b.window)));
+        Status {
+            simulated: self.simulated,
+            cards: cards.collect(),
+            groups,
         }
     }
 
@@ -112,11 +136,17 @@ impl<R: Registers> Controller<R> {
                 return Ok(Reply::NoRoom { message });
             }
         };
-        let installed = (placement.rules.iter())
-            .try_for_each(|(&index, rules)| self.on_card(index, |r| card::install(r, rules)));
+        let mut reached = 0;
+        let installed = placement.rules.iter().try_for_each(|(&index, rules)| {
+            self.on_card(index, |registers| {
+                card::check(registers)?;
+                reached += 1;
+                card::install(registers, rules)
+            })
+        });
         if let Err(error) = installed {
             // The first failure is the one to report.
-            self.uninstall(&placement).ok();
+            self.uninstall(&placement, reached).ok();
             return Err(error);
         }
         let holders = HashSet::from([client]);
@@ -161,16 +191,18 @@ impl<R: Registers> Controller<R> {
         if self.groups[&key].holders.is_empty()
             && let Some(group) = self.groups.remove(&key)
         {
-            self.uninstall(&group.placement)?;
+            self.uninstall(&group.placement, usize::MAX)?;
         }
         Ok(())
     }
 
-    /// Room whose rules may still be on a card is not given to another group.
-    fn uninstall(&mut self, placement: &Placement) -> io::Result<()> {
-        for (&index, rules) in &placement.rules {
-            self.on_card(index, |registers| card::remove(registers, rules))?;
-        }
+    /// A rule that stays on a card may still fill its slots, so then the room is not given back. A
+    /// card that was never reached has no rules to stay.
+    fn uninstall(&mut self, placement: &Placement, cards: usize) -> io::Result<()> {
+        let remove =
+            |(&index, rules): (&usize, &Vec<_>)| self.on_card(index, |r| card::remove(r, rules));
+        let outcomes = Vec::from_iter(placement.rules.iter().take(cards).map(remove));
+        outcomes.into_iter().collect::<io::Result<()>>()?;
         self.room.give_back(placement);
         Ok(())
     }
@@ -183,6 +215,36 @@ impl<R: Registers> Controller<R> {
         let name = &self.topology.cards()[index].name;
         job(&mut self.cards[index])
             .map_err(|e| io::Error::new(e.kind(), format!("card {name}: {e}")))
+    }
+}
+
+impl<R: Registers + Send + 'static> Service for Controller<R> {
+    type Request = Request;
+    type Reply = Reply;
+
+    fn handle_request(&mut self, client: Client, request: Request) -> Reply {
+        let reply = match request {
+            Request::Host { name } => self.host(&name),
+            Request::Status => Ok(Reply::Status(self.status())),
+            Request::Open { hosts, width } => self.open(client, &hosts, width),
+            Request::Join { group, member } => self.join(client, group, member as usize),
+            Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
+        };
+        reply.unwrap_or_else(|error| Self::refusal(error.to_string()))
+    }
+
+    fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
+        let held = self
+            .groups
+            .iter()
+            .filter(|(_, g)| g.holders.contains(&client));
+        let keys: Vec<u64> = held.map(|(&key, _)| key).collect();
+        let outcomes: Vec<_> = keys.iter().map(|&key| self.release(client, key)).collect();
+        outcomes.into_iter().collect()
+    }
+
+    fn refusal(message: String) -> Reply {
+        Reply::Refused { message }
     }
 }
 

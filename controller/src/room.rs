@@ -84,6 +84,15 @@ impl Room {
         }
     }
 
+    /// The free slots and the free rules of a card.
+    pub fn free(&self, card: usize) -> (usize, usize) {
+        let count = |taken: &[bool]| taken.iter().filter(|&&taken| !taken).count();
+        (
+            count(&self.cards[card].slots),
+            count(&self.cards[card].rules),
+        )
+    }
+
     pub fn give_back(&mut self, placement: &Placement) {
         for &(card, base) in &placement.bases {
             self.cards[card].slots[base.into()..][..2 * usize::from(placement.window)].fill(false);
@@ -109,7 +118,7 @@ impl Room {
     ) -> Result<(), NoRoom> {
         let length = 2 * usize::from(placement.window);
         for &crate::schedule::Cell { card, .. } in &schedule.cells {
-            let used = self.cards[card].slots.iter().filter(|&&used| used).count();
+            let used = SLOTS - self.free(card).0;
             let runs = self.cards[card].slots.chunks_mut(length).enumerate();
             let mut free = runs.filter(|(_, run)| !run.contains(&true));
             // Narrow cells gather at one end, which leaves long runs for wide ones.

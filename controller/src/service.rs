@@ -1,63 +1,185 @@
-//! Serves a [`Controller`] on a Unix socket.
+//! Serves the controller, or an agent, on TCP or a Unix socket.
 
 use std::convert::Infallible;
 use std::io;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
-use netfold_wire::control::{MAX_MESSAGE, Reply};
-use netfold_wire::registers::Registers;
-use tokio::net::{UnixListener, UnixStream};
+use netfold_channel::{Address, Secret};
+use netfold_wire::handshake::{Handshake, MAX_MESSAGE, VERSION};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::task::JoinSet;
-use tokio_util::codec::LengthDelimitedCodec;
+use tokio::time::{sleep, timeout};
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+use tokio_util::either::Either;
 
-use crate::{Client, Controller};
+/// For the handshake, in which a client has proved nothing yet.
+const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
+const HANDSHAKE_BYTES: usize = 512;
+/// A machine that has died is noticed, and what it held released, within about two of these.
+const KEEPALIVE: Duration = Duration::from_secs(30);
 
-/// Runs until the listener fails, or a card does while a client's groups are being released.
-pub async fn serve<R>(listener: UnixListener, controller: Controller<R>) -> io::Result<Infallible>
-where
-    R: Registers + Send + 'static,
-{
-    let controller = Arc::new(Mutex::new(controller));
-    let mut connections = JoinSet::new();
-    let mut client = Client(0);
-    loop {
-        tokio::select! {
-            accepted = listener.accept() => {
-                let (stream, controller) = (accepted?.0, Arc::clone(&controller));
-                client.0 += 1;
-                connections.spawn(async move {
-                    // A broken connection is a client that has gone, like any other.
-                    converse(stream, client, &controller).await.ok();
-                    lock(&controller).handle_disconnect(client)
-                });
+type Stream = Either<TcpStream, UnixStream>;
+type Messages = Framed<Stream, LengthDelimitedCodec>;
+
+/// One connection to a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Client(pub u64);
+
+/// Answers one request at a time.
+pub trait Service: Send + 'static {
+    type Request: DeserializeOwned;
+    type Reply: Serialize + Send + Sync;
+
+    fn handle_request(&mut self, client: Client, request: Self::Request) -> Self::Reply;
+    /// Releases all that the client holds.
+    fn handle_disconnect(&mut self, client: Client) -> io::Result<()>;
+    fn refusal(message: String) -> Self::Reply;
+}
+
+pub struct Listener {
+    socket: Either<TcpListener, UnixListener>,
+    secret: Option<Secret>,
+}
+
+impl Listener {
+    /// Beyond loopback, it is an error of kind `InvalidInput` to have no secret.
+    pub async fn bind(address: &Address, secret: Option<Secret>) -> io::Result<Self> {
+        let socket = match address {
+            Address::Unix(path) => Either::Right(UnixListener::bind(path)?),
+            Address::Tcp(name) => {
+                let addresses = Vec::from_iter(tokio::net::lookup_host(name).await?);
+                if secret.is_none() && !addresses.iter().all(|a| a.ip().is_loopback()) {
+                    let message = "listening beyond loopback needs a secret: give --secret-file";
+                    return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+                }
+                Either::Left(TcpListener::bind(&addresses[..]).await?)
             }
-            Some(ended) = connections.join_next() => ended??,
+        };
+        Ok(Self { socket, secret })
+    }
+
+    /// Where it listens, with the port that it got if it asked for port 0.
+    pub fn address(&self) -> io::Result<Address> {
+        Ok(match &self.socket {
+            Either::Left(tcp) => Address::Tcp(tcp.local_addr()?.to_string()),
+            Either::Right(unix) => Address::Unix(
+                unix.local_addr()?
+                    .as_pathname()
+                    .unwrap_or("".as_ref())
+                    .into(),
+            ),
+        })
+    }
+
+    async fn accept(&self) -> io::Result<Stream> {
+        match &self.socket {
+            Either::Right(unix) => Ok(Either::Right(unix.accept().await?.0)),
+            Either::Left(tcp) => {
+                let stream = tcp.accept().await?.0;
+                stream.set_nodelay(true)?;
+                let keepalive = TcpKeepalive::new()
+                    .with_time(KEEPALIVE)
+                    .with_interval(KEEPALIVE / 9);
+                SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
+                Ok(Either::Left(stream))
+            }
+        }
+    }
+
+    /// Runs unless the service panics. `warn` gets the errors that no client is there to hear.
+    pub async fn serve<S: Service>(
+        self,
+        service: S,
+        warn: impl Fn(io::Error),
+    ) -> io::Result<Infallible> {
+        let service = Arc::new(Mutex::new(service));
+        let (mut connections, mut client) = (JoinSet::new(), Client(0));
+        loop {
+            let outcome = tokio::select! {
+                accepted = self.accept() => accepted.map(|stream| {
+                    let (service, secret) = (Arc::clone(&service), self.secret.clone());
+                    client.0 += 1;
+                    connections.spawn(async move {
+                        // A broken connection is a client that has gone, like any other.
+                        converse(stream, secret, client, &service).await.ok();
+                        lock(&service).handle_disconnect(client)
+                    });
+                }),
+                Some(ended) = connections.join_next() => ended?,
+            };
+            if let Err(error) = outcome {
+                warn(error);
+                // Out of descriptors, accepting would fail again at once.
+                sleep(Duration::from_millis(100)).await;
+            }
         }
     }
 }
 
-async fn converse<R: Registers>(
-    stream: UnixStream,
+async fn converse<S: Service>(
+    stream: Stream,
+    secret: Option<Secret>,
     client: Client,
-    controller: &Mutex<Controller<R>>,
+    service: &Mutex<S>,
 ) -> io::Result<()> {
     let mut messages = LengthDelimitedCodec::builder()
-        .max_frame_length(MAX_MESSAGE)
+        .max_frame_length(HANDSHAKE_BYTES)
         .new_framed(stream);
+    if let Err(error) = timeout(HANDSHAKE_TIME, greet(&mut messages, secret)).await? {
+        let message = error.to_string();
+        return send(&mut messages, &Handshake::Refused { message }).await;
+    }
+    messages.codec_mut().set_max_frame_length(MAX_MESSAGE);
     while let Some(message) = messages.next().await {
         let reply = match serde_json::from_slice(&message?) {
-            Ok(request) => lock(controller).handle_request(client, request),
-            Err(error) => Reply::Refused {
-                message: format!("not a request: {error}"),
-            },
+            Ok(request) => lock(service).handle_request(client, request),
+            Err(error) => S::refusal(format!("not a request to this service: {error:.200}")),
         };
-        messages
-            .send(Bytes::from(serde_json::to_vec(&reply)?))
-            .await?;
+        send(&mut messages, &reply).await?;
     }
     Ok(())
+}
+
+async fn greet(messages: &mut Messages, secret: Option<Secret>) -> io::Result<()> {
+    match receive(messages).await? {
+        Handshake::Hello { version: VERSION } => {}
+        Handshake::Hello { version } => {
+            return Err(io::Error::other(format!(
+                "it speaks version {VERSION}, not {version}"
+            )));
+        }
+        _ => return Err(io::Error::other("say hello first")),
+    }
+    if let Some(secret) = secret {
+        let challenge = rand::random();
+        send(messages, &Handshake::Challenge { challenge }).await?;
+        let reply = receive(messages).await?;
+        if !matches!(reply, Handshake::Proof { proof } if secret.accepts(&challenge, &proof)) {
+            return Err(io::Error::other("the secret is wrong"));
+        }
+    }
+    send(messages, &Handshake::Accepted).await
+}
+
+async fn receive(messages: &mut Messages) -> io::Result<Handshake> {
+    let message = messages
+        .next()
+        .await
+        .ok_or(io::ErrorKind::UnexpectedEof)??;
+    serde_json::from_slice(&message)
+        .map_err(|_| io::Error::other("that is not netfold's handshake"))
+}
+
+async fn send(messages: &mut Messages, message: &impl Serialize) -> io::Result<()> {
+    messages
+        .send(Bytes::from(serde_json::to_vec(message)?))
+        .await
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

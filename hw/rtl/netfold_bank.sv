@@ -1,7 +1,7 @@
 // The payloads of one input position, for every slot.
 //
 // `grant_i` names the slot of the frame whose beats follow. A beat can be read in the cycle after it
-// is given, and `read_data_o` follows `read_i` by one cycle.
+// is given, and `read_data_o` follows `read_i` by two cycles.
 module netfold_bank (
     input logic clk_i,
 
@@ -16,8 +16,15 @@ module netfold_bank (
     output logic [255:0] read_data_o
 );
   logic [8:0] slot_q;
+  logic [255:0] read_data;
+  logic read_q;
 
-  always_ff @(posedge clk_i) if (grant_i) slot_q <= slot_i;
+  // The RAM is several blocks deep, and choosing among them fills the rest of its cycle.
+  always_ff @(posedge clk_i) begin
+    if (grant_i) slot_q <= slot_i;
+    if (read_q) read_data_o <= read_data;
+    read_q <= read_i;
+  end
 
   // Two beats of headers come before the payload, and the CRC has the last beat to itself.
   netfold_ram #(
@@ -29,6 +36,6 @@ module netfold_bank (
       .write_data_i   (data_i),
       .read_i,
       .read_address_i ({read_beat_i, read_slot_i}),
-      .read_data_o
+      .read_data_o    (read_data)
   );
 endmodule

@@ -51,7 +51,7 @@ module netfold_core (
   logic [4:0] flood;
   logic [PORTS*16-1:0] pace;
   logic command, command_done;
-  logic [1:0] command_code;
+  logic [2:0] command_code;
   logic [10:0] command_index;
   logic [netfold_map_pkg::RULE_BITS-1:0] command_data, command_answer;
   logic [netfold_map_pkg::COUNTERS-1:0] events;

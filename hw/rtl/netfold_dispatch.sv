@@ -33,7 +33,7 @@ module netfold_dispatch (
     output netfold_pkg::summary_t result_o,
 
     input  logic                                  command_i,
-    input  logic [                           1:0] command_code_i,
+    input  logic [                           2:0] command_code_i,
     input  logic [                          10:0] command_index_i,
     input  logic [netfold_map_pkg::RULE_BITS-1:0] command_data_i,
     output logic                                  command_done_o,
@@ -77,12 +77,16 @@ module netfold_dispatch (
   logic [2:0] source_q;
   logic [SOURCES-1:0] source_mask, waiting;
   netfold_pkg::summary_t frame_q;
-  netfold_map_pkg::rule_t rule;
+  netfold_map_pkg::rule_t rule, command_rule;
+  logic unused_rule;
   netfold_map_pkg::slot_t slot, slot_q, slot_d;
   logic [8:0] slot_index, slot_index_q;
   logic [31:0] lead_q, quiet_q;
   logic [15:0] ticket_q, queued_since_q;
   logic [4:0] ports_q;
+  logic [3:0] inputs_q;
+  logic [1:0] position_q;
+  logic fold_q;
   logic sound, hit_q, feeds_cell_q;
   logic stale, duplicate, store, load, emit;
   logic deferred, blocked, commit, commanded, job_room;
@@ -93,9 +97,11 @@ module netfold_dispatch (
   assign slot_index = rule.base | (frame_q.round[8:0] & rule.span);
   assign deferred = source_q == FOLDER && (ports_q & ~port_low_i) != '0;
   assign blocked = (ports_q & port_busy_i) != '0
-      || (feeds_cell_q && load && bank_busy_i[rule.position]);
+      || (feeds_cell_q && load && bank_busy_i[position_q]);
   assign commit = state_q == DECIDE && !deferred && !blocked;
   assign job_room = jobs_i < 10'(netfold_map_pkg::SLOTS);
+  assign command_rule = command_data_i;
+  assign unused_rule = ^command_rule;
   assign commanded = state_q == COMMAND;
   assign command_done_o = state_q == ANSWER;
   assign command_data_o = command_code_i == netfold_map_pkg::COMMAND_READ_RULE ? rule
@@ -137,9 +143,10 @@ module netfold_dispatch (
       .now_i,
       .ticket_i   (ticket_q),
       .held_i     (quiet_q < hold_off_i || (jobs_i != '0 && queued_since_q <= {6'b0, jobs_i})),
-      .inputs_i   (rule.inputs),
-      .position_i (rule.position),
-      .fold_i     (rule.fold),
+      .inputs_i   (inputs_q),
+      .position_i (position_q),
+      .fold_i     (fold_q),
+      .port_i     (source_q),
       .round_i    (frame_q.round),
       .length_i   (frame_q.length),
       .op_i       (frame_q.op),
@@ -165,6 +172,7 @@ module netfold_dispatch (
         hit_q <= sound && rule.valid && rule.group == frame_q.group
             && rule.sender == frame_q.sender;
         slot_index_q <= slot_index;
+        {inputs_q, position_q, fold_q} <= {rule.inputs, rule.position, rule.fold};
         state_q <= COMPARE;
       end
       COMPARE: begin
@@ -179,7 +187,7 @@ module netfold_dispatch (
         state_q <= DECIDE;
       end
       COMMAND: state_q <= ANSWER;
-      ANSWER: state_q <= IDLE;
+      ANSWER: state_q <= command_code_i == netfold_map_pkg::COMMAND_CLEAR_RULES ? SWEEP : IDLE;
       default: begin
         if (state_q == IDLE || deferred || !blocked) begin
           if (command_i) begin
@@ -209,6 +217,14 @@ module netfold_dispatch (
     events_o <= '0;
     if (!rst_ni) ticket_q <= '0;
     else if (job_o) ticket_q <= ticket_q + 16'd1;
+    if (commanded && command_code_i == netfold_map_pkg::COMMAND_EMIT) begin
+      job_o <= job_room && rst_ni;
+      operands_o <= '0;
+      result_o <= '0;
+      result_o.group <= command_rule.group;
+      result_o.sender <= command_rule.sender;
+      result_o.bytes <= 11'd68;
+    end
     if (commit && rst_ni) begin
       take_o <= source_mask;
       source_o <= source_q;
@@ -217,7 +233,7 @@ module netfold_dispatch (
       move_o <= (ports_q & port_room_i) != '0 || (feeds_cell_q && load);
 
       if (feeds_cell_q) begin
-        bank_grant_o <= {3'b0, load} << rule.position;
+        bank_grant_o <= {3'b0, load} << position_q;
         operands_o <= {slot_d.loaded, slot_index_q};
         job_o <= emit && job_room;
         result_o <= frame_q;

@@ -39,6 +39,9 @@ module netfold_egress (
   logic waiting, sent, sending_q, unused_index;
   // Link time owed, in 1/256 bytes. A frame may start while it is negative.
   logic [20:0] debt_q;
+  // A frame is charged for in its second cycle, before which no other can start.
+  logic charge_q;
+  logic [12:0] cost_q;
 
   netfold_fifo #(
       .WIDTH(268),
@@ -64,13 +67,14 @@ module netfold_egress (
 
   always_ff @(posedge clk_i) begin
     if (grant_i) bytes_q <= bytes_i;
+    cost_q   <= {2'b0, bytes_o} + FRAMING;
+    charge_q <= rst_ni && sent && !sending_q && pace_i != '1;
     if (!rst_ni) begin
       sending_q <= 1'b0;
       debt_q <= '1;
     end else begin
       if (sent) sending_q <= !last_o;
-      if (sent && !sending_q && pace_i != '1)
-        debt_q <= debt_q + {{2'b0, bytes_o} + FRAMING, 8'b0} - {5'b0, pace_i};
+      if (charge_q) debt_q <= debt_q + {cost_q, 8'b0} - {4'b0, pace_i, 1'b0};
       else if (!debt_q[20]) debt_q <= debt_q - {5'b0, pace_i};
     end
   end

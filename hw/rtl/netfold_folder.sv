@@ -67,9 +67,9 @@ module netfold_folder (
     active_q <= rst_ni && (claim_o || (active_q && beat_q != last_q));
   end
 
-  // What each beat needs on its way down the chain. Bank n is read one cycle before its ALU starts.
+  // What each beat needs on its way down the chain. Bank n is read two cycles before its ALU starts.
   localparam int TOKEN_BITS = 32;
-  localparam int TOKENS = 2 * STAGES + 2;
+  localparam int TOKENS = 2 * STAGES + 3;
   localparam int BEAT_AT = 0, SLOT_AT = 6, LOADED_AT = 15, ELEMENT_AT = 19, OP_AT = 23;
   logic [TOKENS*TOKEN_BITS-1:0] tokens;
   logic [(TOKENS-1)*TOKEN_BITS-1:0] tokens_q;
@@ -84,7 +84,7 @@ module netfold_folder (
 
   for (genvar n = 0; n < netfold_map_pkg::INPUTS; n++) begin : gen_input
     localparam int READ = (n == 0 ? 0 : n - 1) * STAGES * TOKEN_BITS;
-    localparam int FOLD = READ + TOKEN_BITS;
+    localparam int FOLD = READ + 2 * TOKEN_BITS;
     logic [255:0] partial;
 
     assign read_o[n] = tokens[READ+LOADED_AT+n];
@@ -110,12 +110,12 @@ module netfold_folder (
   assign payload_o = gen_input[netfold_map_pkg::INPUTS-1].partial;
 
   // The summary waits here while the first beat goes down the chain.
-  logic [3*STAGES-2:0] started_q;
+  logic [3*STAGES-1:0] started_q;
   logic [3:0] unused_level;
   logic unused_valid;
 
-  always_ff @(posedge clk_i) started_q <= rst_ni ? {started_q[3*STAGES-3:0], claim_o} : '0;
-  assign announce_o = started_q[3*STAGES-2];
+  always_ff @(posedge clk_i) started_q <= rst_ni ? {started_q[3*STAGES-2:0], claim_o} : '0;
+  assign announce_o = started_q[3*STAGES-1];
 
   netfold_fifo #(
       .WIDTH(netfold_pkg::SUMMARY_BITS),

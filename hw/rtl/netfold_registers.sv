@@ -29,7 +29,7 @@ module netfold_registers (
     output logic [netfold_map_pkg::PORTS*16-1:0] pace_o,
 
     output logic                                  command_o,
-    output logic [                           1:0] command_code_o,
+    output logic [                           2:0] command_code_o,
     output logic [                          10:0] command_index_o,
     output logic [netfold_map_pkg::RULE_BITS-1:0] command_data_o,
     input  logic                                  command_done_i,
@@ -40,6 +40,7 @@ module netfold_registers (
   localparam int DATA_BITS = 32 * netfold_map_pkg::DATA_WORDS;
 
   logic [DATA_BITS-1:0] data_q;
+  logic [31:0] commands_q;
   logic [32*netfold_map_pkg::COUNTERS-1:0] counters_q;
 
   assign wready_o = awready_o;
@@ -62,7 +63,7 @@ module netfold_registers (
         netfold_map_pkg::REG_FLOOD: flood_o <= wdata_i[4:0];
         netfold_map_pkg::REG_COMMAND: begin
           command_o <= 1'b1;
-          command_code_o <= wdata_i[17:16];
+          command_code_o <= wdata_i[18:16];
           command_index_o <= wdata_i[10:0];
         end
         default: ;
@@ -76,6 +77,7 @@ module netfold_registers (
     end
 
     if (command_done_i) begin
+      commands_q <= commands_q + 32'd1;
       command_o <= 1'b0;
       bvalid_o <= 1'b1;
       data_q <= {{(DATA_BITS - netfold_map_pkg::RULE_BITS) {1'b0}}, command_data_i};
@@ -85,6 +87,7 @@ module netfold_registers (
       awready_o <= 1'b0;
       bvalid_o <= 1'b0;
       command_o <= 1'b0;
+      commands_q <= '0;
       now_o <= '0;
       hold_off_o <= netfold_map_pkg::DEFAULT_HOLD_OFF;
       mac_o <= '0;
@@ -107,6 +110,7 @@ module netfold_registers (
         netfold_map_pkg::REG_MAC_HIGH: rdata_o <= {16'b0, mac_o[47:32]};
         netfold_map_pkg::REG_IP: rdata_o <= ip_o;
         netfold_map_pkg::REG_FLOOD: rdata_o <= {27'b0, flood_o};
+        netfold_map_pkg::REG_COMMAND: rdata_o <= commands_q;
         default: rdata_o <= '0;
       endcase
       for (int i = 0; i < netfold_map_pkg::PORTS; i++) begin

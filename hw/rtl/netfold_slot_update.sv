@@ -14,6 +14,7 @@ module netfold_slot_update (
     input logic [ 3:0] inputs_i,
     input logic [ 1:0] position_i,
     input logic        fold_i,
+    input logic [ 2:0] port_i,
     input logic [31:0] round_i,
     input logic [10:0] length_i,
     input logic [ 3:0] op_i,
@@ -46,6 +47,7 @@ module netfold_slot_update (
     if (store_o) begin
       if (!same_round) slot_o = '0;
       slot_o.round   = round_i;
+      slot_o.port    = port_i;
       slot_o.present = slot_o.present | mine;
       if (mismatch_i) slot_o.mismatch = 1'b1;
     end

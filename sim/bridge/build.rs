@@ -1,4 +1,4 @@
-//! Verilates the core, and one ALU alone, and compiles both with the C shim.
+//! Verilates SUME's wrapper around the core, and one ALU alone, and compiles both with the C shim.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
@@ -7,8 +7,10 @@ use std::{env, fs};
 const HW: &str = "../../hw";
 
 fn main() {
-    println!("cargo::rerun-if-changed={HW}/rtl");
-    println!("cargo::rerun-if-changed={HW}/core.f");
+    for source in ["rtl", "boards", "core.f"] {
+        println!("cargo::rerun-if-changed={HW}/{source}");
+    }
+    println!("cargo::rerun-if-changed=rtl");
     println!("cargo::rerun-if-changed=src/shim.cpp");
     let root = verilator(Command::new("verilator").args(["--getenv", "VERILATOR_ROOT"]));
     let include = Path::new(root.trim()).join("include");
@@ -24,12 +26,14 @@ fn main() {
     if compiler.arg("--version").output().is_err() {
         fail("netfold's simulator needs a C++ compiler: install the package `g++`");
     }
-    for top in ["netfold_core", "netfold_alu"] {
+    for top in ["netfold_sim", "netfold_alu"] {
         verilator(
             Command::new("verilator")
                 .args(["--cc", "-O3", "-Wno-fatal", "--output-split", "0"])
                 .args(["--x-assign", "fast", "--x-initial", "fast"])
-                .args(["--top-module", top, "-F", &format!("{HW}/core.f"), "--Mdir"])
+                .args(["--top-module", top, "-F", &format!("{HW}/core.f")])
+                .args(["-F", &format!("{HW}/boards/sume/files.f")])
+                .args(["rtl/netfold_sim.sv", "--Mdir"])
                 .arg(&out),
         );
         build.file(unity(&out, top));

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use clap::Args;
 use netfold_driver::Tuning;
 use netfold_lab::{Collective, Workload};
-use netfold_network::timed::{Conditions, Picos};
+use netfold_network::timed::{Conditions, Picos, picos};
 use netfold_wire::frame::{BEAT, MAX_FRAME, MAX_PAYLOAD};
 use netfold_wire::{Element, Op};
 
@@ -31,7 +31,7 @@ pub struct Options {
     repeats: u32,
     /// The mean of random work before each call on each rank
     #[arg(long, value_name = "TIME", default_value = "0", value_parser = short_time)]
-    skew: Picos,
+    skew: std::time::Duration,
     /// The root of a Bcast or Reduce
     #[arg(long, value_name = "RANK", default_value = "0")]
     root: usize,
@@ -96,7 +96,7 @@ impl Options {
         Workload {
             collectives: self.collective.0.clone(),
             repeats: self.repeats as usize,
-            skew: self.skew,
+            skew: picos(self.skew),
             root: self.root,
             op: self.op,
             element: self.datatype,
@@ -187,7 +187,7 @@ fn payload(text: &str) -> Result<usize, String> {
 }
 
 fn delay(text: &str) -> Result<Picos, &'static str> {
-    Some(short_time(text)?)
+    Some(picos(short_time(text)?))
         .filter(|&time| time <= 1_000_000_000)
         .ok_or("give at most 1ms")
 }

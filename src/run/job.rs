@@ -6,19 +6,21 @@
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::ExitCode;
 use std::time::Duration;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
+use netfold_channel::Address;
 use netfold_controller::Topology;
-use netfold_driver::{self as driver, Settings, Timing};
-use netfold_network::live::{Edge, namespace};
+use netfold_driver::{Settings, Transport, variable};
+use netfold_network::live::{self, Edge, namespace};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::Options;
 use super::launcher::Mpi;
-use super::{Transport, plugin};
+use crate::plugin;
 
 /// A Unix socket's path has 107 bytes, and `mpirun` makes sockets of its own in the folder.
 const MAX_TMPDIR: usize = 70;
@@ -43,7 +45,7 @@ impl Job {
         topology: &Topology,
         ranks: usize,
         transport: Transport,
-        timing: Timing,
+        options: &Options,
         mpi: Mpi,
         command: Vec<OsString>,
     ) -> Result<Self> {
@@ -66,11 +68,11 @@ impl Job {
         fs::create_dir(job.litter())?;
 
         let variables = |host: usize| {
-            let mut variables = job.settings(topology, host, timing).to_env();
-            variables.push((Settings::TALLY, job.tally().into()));
-            variables.push((Settings::LITTER, job.litter().into()));
-            variables.push((Settings::RANKS, ranks.to_string().into()));
-            variables.extend((mpi == Mpi::Mpich).then(|| (Settings::YIELD, "1".into())));
+            let mut variables = job.settings(topology, host, options).to_env();
+            variables.push((variable::TALLY, job.tally().into()));
+            variables.push((variable::LITTER, job.litter().into()));
+            variables.push((variable::RANKS, ranks.to_string().into()));
+            variables.extend((mpi == Mpi::Mpich).then(|| (variable::YIELD, "1".into())));
             variables
                 .into_iter()
                 .map(|(name, value)| (name.into(), value))
@@ -78,7 +80,7 @@ impl Job {
         };
         let description = Description {
             command,
-            plugin: plugin::install(job.folder())?.into(),
+            plugin: plugin::install(|| Ok(job.folder().into()))?.into(),
             ranks: topology.place(ranks).into_iter().map(variables).collect(),
         };
         fs::write(job.folder().join("job"), serde_json::to_vec(&description)?)?;
@@ -89,8 +91,8 @@ impl Job {
         self.folder.path()
     }
 
-    pub fn controller(&self) -> PathBuf {
-        self.folder().join("controller")
+    pub fn controller(&self) -> Address {
+        Address::Unix(self.folder().join("controller"))
     }
 
     pub fn tally(&self) -> PathBuf {
@@ -108,23 +110,29 @@ impl Job {
     /// The network's ends of the sockets that the ranks are told to use.
     pub async fn edge(&self) -> io::Result<Edge> {
         match self.transport {
-            Transport::Raw => Edge::raw(self.hosts).await,
+            Transport::Raw | Transport::Udp => {
+                namespace::cable(self.hosts).await?;
+                Edge::raw(&vec![Duration::ZERO; self.hosts])
+            }
             Transport::Unix => Edge::unix(&Vec::from_iter((0..self.hosts).map(|h| self.port(h)))),
         }
     }
 
-    fn settings(&self, topology: &Topology, host: usize, timing: Timing) -> Settings {
-        let (interface, path) = (namespace::host_interface(host), self.port(host));
+    fn settings(&self, topology: &Topology, host: usize, options: &Options) -> Settings {
         Settings {
             controller: self.controller(),
+            secret_file: None,
             host: topology.hosts()[host].name.clone(),
-            transport: match self.transport {
-                Transport::Raw => driver::Transport::Raw { interface },
-                Transport::Unix => driver::Transport::Unix { path },
-            },
-            timing,
+            transport: self.transport,
+            interface: Some(match self.transport {
+                Transport::Unix => self.port(host).into(),
+                _ => namespace::host_interface(host).into(),
+            }),
+            send_gap: None,
+            timing: live::timing(&(&options.faults).into()),
             // The simulator needs the core.
             spin: Duration::ZERO,
+            policy: (&options.offload).into(),
         }
     }
 }
@@ -148,19 +156,10 @@ pub fn become_rank(folder: &Path) -> Result<ExitCode> {
                 .get(env::var(name).ok()?.parse::<usize>().ok()?)
         })
         .context("mpirun did not say which rank this is")?;
-    let mut preload = description.plugin;
-    if let Some(others) = env::var_os("LD_PRELOAD") {
-        preload.extend([":".into(), others]);
-    }
-    // AddressSanitizer would refuse to start behind a preloaded library.
-    let mut sanitizer = OsString::from("verify_asan_link_order=0:");
-    sanitizer.extend(env::var_os("ASAN_OPTIONS"));
-    let (program, arguments) = description.command.split_first().context("no program")?;
-    let error = Command::new(program)
-        .args(arguments)
+    let mut command = plugin::preloaded(description.plugin.as_ref(), &description.command);
+    let error = command
         .envs(variables.iter().cloned())
-        .env("LD_PRELOAD", preload)
-        .env("ASAN_OPTIONS", sanitizer)
+        .env_remove(variable::TOTAL)
         .exec();
-    Err(error).with_context(|| format!("cannot run {}", program.display()))
+    Err(error).with_context(|| format!("cannot run {}", command.get_program().display()))
 }

@@ -1,7 +1,7 @@
 //! Finds the program and the `mpirun` that suits it.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::Job;
 use crate::failure::mistake;
+use crate::plugin::find_program;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mpi {
@@ -42,18 +43,6 @@ impl Mpi {
 
 fn output(command: &mut Command) -> Option<String> {
     Some(String::from_utf8_lossy(&command.output().ok()?.stdout).into())
-}
-
-/// Looks on the PATH and then, as `mpirun` does, in the current folder.
-pub fn find_program(name: &OsStr) -> Result<PathBuf> {
-    let found = which::which(name).or_else(|_| which::which(Path::new(".").join(name)));
-    found.map_err(|_| {
-        let cause = match Path::new(name).exists() {
-            true => "it is not an executable file",
-            false => "there is no such program",
-        };
-        mistake(format!("cannot run `{}`: {cause}", name.display()))
-    })
 }
 
 pub struct Launcher {

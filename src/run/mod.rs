@@ -2,10 +2,8 @@
 
 mod job;
 mod launcher;
-mod plugin;
 #[allow(unsafe_code)]
 mod processes;
-mod report;
 mod transport;
 
 use std::ffi::OsString;
@@ -14,19 +12,19 @@ use std::process::{Command, ExitCode};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use netfold_controller::{Controller, Topology, service};
-use netfold_network::live::{self, Network};
-use tokio::net::UnixListener;
+use netfold_controller::service::Listener;
+use netfold_controller::{Controller, Topology, card};
+use netfold_driver::Transport;
+use netfold_network::live::{Edge, Network};
 
 use self::job::Job;
 pub use self::job::become_rank;
 use self::launcher::{Launcher, Mpi};
 use self::processes::{Ending, Supervisor};
-use self::report::{Report, ReportFile};
-use self::transport::Transport;
 pub use self::transport::probe;
 use crate::failure::{FAILED, mistake, say};
-use crate::options::{Fabric, Faults};
+use crate::options::{Fabric, Faults, Offload};
+use crate::report::{Report, ReportFile};
 
 /// Each rank is a process, and each card takes 4 MB.
 const MAX_RANKS: usize = 256;
@@ -44,7 +42,7 @@ pub struct Options {
     #[arg(long, ignore_case = true)]
     mpi: Option<Mpi>,
     /// How frames reach the cards [default: raw where namespaces are allowed, else unix]
-    #[arg(long, ignore_case = true)]
+    #[arg(long, value_name = "raw|udp|unix")]
     transport: Option<Transport>,
     /// Write the counts of calls, and the cards' counters, as JSON
     #[arg(long, value_name = "FILE")]
@@ -58,6 +56,8 @@ pub struct Options {
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
+    #[command(flatten)]
+    offload: Offload,
     #[command(flatten)]
     faults: Faults,
 }
@@ -80,26 +80,29 @@ pub fn run(options: Options) -> Result<ExitCode> {
              give a smaller topology, or fewer ranks with -n"
         )));
     }
-    let program = launcher::find_program(&options.command[0])?;
+    let program = crate::plugin::find_program(&options.command[0])?;
     let launcher = Launcher::choose(options.mpi, &program, &options.command[1..])?;
     let report_file = options
         .report
         .as_deref()
         .map(ReportFile::open)
         .transpose()?;
-    let transport = Transport::enter(options.transport)?;
+    let transport = transport::enter(options.transport)?;
 
-    let (ending, report) = runtime()?.block_on(async {
+    let (ending, report) = crate::runtime()?.block_on(async {
         // From here on a signal leaves nothing behind.
         let supervisor = Supervisor::new()?;
         let command = [&[program.into()], &options.command[1..]].concat();
-        let timing = live::timing(&(&options.faults).into());
-        let job = Job::new(&topology, ranks, transport, timing, launcher.mpi, command)?;
+        let job = Job::new(&topology, ranks, transport, &options, launcher.mpi, command)?;
         let mpirun = launcher.command(ranks, &job)?;
         simulate(&options, topology, &job, supervisor, mpirun).await
     })?;
 
-    say(report.summary(&options.fabric.name(options.ranks), ranks));
+    say(report.summary(&format!(
+        "{} on {}",
+        crate::report::counted(ranks, "rank"),
+        options.fabric.name(options.ranks)
+    )));
     if let Some(file) = report_file {
         file.write(&report)?;
     }
@@ -117,12 +120,6 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }))
 }
 
-fn runtime() -> Result<tokio::runtime::Runtime> {
-    Ok(tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?)
-}
-
 async fn simulate(
     options: &Options,
     topology: Topology,
@@ -132,16 +129,36 @@ async fn simulate(
 ) -> Result<(Ending, Report)> {
     let mut network = Network::new(topology.clone(), (&options.faults).into())?;
     let controller = Controller::new(topology.clone(), network.cards().to_vec())?;
-    let listener = UnixListener::bind(job.controller())?;
+    let listener = Listener::bind(&job.controller(), None).await?;
     let mut edge = job.edge().await.context("cannot cable the hosts")?;
 
     let timeout = options.timeout.filter(|limit| !limit.is_zero());
     let ending = tokio::select! {
         ending = supervisor.run(mpirun, timeout) => ending.context("cannot run mpirun"),
         Err(error) = edge.serve(&mut network) => Err(error).context("the simulated network failed"),
-        Err(error) = service::serve(listener, controller) => Err(error).context("the controller failed"),
+        Err(error) = listener.serve(controller, say) => Err(error).context("the controller failed"),
     };
     // Ends what is left, so that the counts are final and the job's folder stays removed.
     drop(supervisor);
-    Ok((ending?, Report::gather(job, &topology, &network, &edge)?))
+    Ok((ending?, gather(job, &topology, &network, &edge)?))
+}
+
+fn gather(job: &Job, topology: &Topology, network: &Network, edge: &Edge) -> Result<Report> {
+    let mut tallies = Vec::new();
+    for entry in std::fs::read_dir(job.tally())? {
+        tallies.push(std::fs::read(entry?.path()).context("cannot read a rank's counts")?);
+    }
+    let mut report = Report::new(true, job.transport, &tallies);
+    for (described, registers) in topology.cards().iter().zip(network.cards()) {
+        report.add_card(&described.name, card::counters(&mut registers.clone())?);
+    }
+    let faults = network.fault_counts();
+    report.links.extend([
+        ("lost", faults.lost),
+        ("duplicated", faults.duplicated),
+        ("reordered", faults.reordered),
+        ("corrupted", faults.corrupted),
+        ("overflowed", edge.overflowed()),
+    ]);
+    Ok(report)
 }

@@ -6,6 +6,7 @@ mod awkward;
 mod contract;
 mod hpcc;
 mod random;
+mod rehearsal;
 
 use std::collections::HashMap;
 use std::fs;

@@ -108,3 +108,14 @@ fn on_a_ring_of_cards_in_hosts() {
         .env("NETFOLD_HOST", "left over from another job");
     assert!(run.succeed().counters("/folds").iter().sum::<u64>() > 1000);
 }
+
+#[test]
+fn over_udp() {
+    let run = check(
+        "openmpi",
+        &format!("-n 5 --transport udp {FAULTS}"),
+        4,
+        100_000,
+    );
+    assert_eq!(run.report()["transport"], "udp");
+}

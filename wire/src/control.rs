@@ -1,12 +1,12 @@
-//! Messages between a rank and the controller: JSON, each after its length as a big-endian `u32`.
-//! Every request gets one reply.
+//! Messages to the controller, after the [handshake](crate::handshake).
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{Label, Station};
 
-pub const VERSION: u32 = 1;
-pub const MAX_MESSAGE: usize = 1 << 20;
+pub const PORT: u16 = 20038;
 
 /// The window that keeps a link full.
 pub const WIDE: u16 = 32;
@@ -26,11 +26,11 @@ pub enum Width {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 pub enum Request {
-    /// The first request on a connection.
-    Hello {
-        version: u32,
-        host: String,
+    /// Asks what the topology says of a host.
+    Host {
+        name: String,
     },
+    Status,
     /// Sets up a group with a member on each of `hosts`. The connection holds the group until it releases it or closes.
     Open {
         hosts: Vec<u32>,
@@ -49,9 +49,8 @@ pub enum Request {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "reply", rename_all = "snake_case")]
 pub enum Reply {
-    Welcome {
-        host: u32,
-    },
+    Host(HostInfo),
+    Status(Status),
     Opened {
         group: u64,
     },
@@ -79,4 +78,37 @@ pub struct Seat {
     /// The most cards between a member and its result.
     pub hops: u16,
     pub first_round: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostInfo {
+    /// What stands for the host in [`Request::Open`].
+    pub number: u32,
+    pub interface: Option<String>,
+    pub send_gap_ns: u64,
+}
+
+/// It has no group's key in it, since a key lets its holder join.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub simulated: bool,
+    pub cards: Vec<CardStatus>,
+    pub groups: Vec<GroupStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CardStatus {
+    pub name: String,
+    pub free_slots: usize,
+    pub free_rules: usize,
+    /// Empty where there is an `error`.
+    pub counters: BTreeMap<String, u32>,
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupStatus {
+    /// The host of each member.
+    pub hosts: Vec<String>,
+    pub window: u16,
 }

@@ -21,8 +21,10 @@ macro_rules! named_enum {
     };
 }
 
+pub mod agent;
 pub mod control;
 pub mod frame;
+pub mod handshake;
 pub mod registers;
 pub mod tables;
 pub mod tally;

@@ -25,7 +25,8 @@ pub const IP: u16 = 0x018;
 pub const FLOOD: u16 = 0x01c;
 /// One register a port: its rate in 1/256 bytes a cycle, framing included.
 pub const PACE: u16 = 0x020;
-/// Takes [`Command::word`]. The write is answered once the command is done.
+/// Takes [`Command::word`]. The write is answered once the command is done. It reads as the
+/// number of commands done, which shows whether a write was lost.
 pub const COMMAND: u16 = 0x040;
 /// [`DATA_WORDS`] registers that hold a command's table entry, low word first.
 pub const DATA: u16 = 0x060;
@@ -51,6 +52,11 @@ named_enum! {
         ReadRule = "read_rule",
         ClearSlot = "clear_slot",
         ReadSlot = "read_slot",
+        /// Empties the rule table, as a reset does.
+        ClearRules = "clear_rules",
+        /// Emits an empty frame of round 0, with the group and sender of the rule in the data
+        /// registers. It meets the rules like any result, so it can probe a cable.
+        Emit = "emit",
     }
 }
 

@@ -26,10 +26,11 @@ pub(crate) const RULE_FIELDS: [(&str, usize); 11] = [
     ("emits", Label::BITS),
 ];
 
-pub(crate) const SLOT_FIELDS: [(&str, usize); 9] = [
+pub(crate) const SLOT_FIELDS: [(&str, usize); 10] = [
     ("round", 32),
     ("emitted_at", 32),
     ("present", INPUTS),
+    ("port", 3),
     ("loaded", INPUTS),
     ("length", 11),
     ("op", 4),
@@ -131,16 +132,19 @@ pub struct Slot {
     pub round: u32,
     /// The inputs that have arrived, as a mask. Zero in a slot not used since it was cleared.
     pub present: u8,
+    /// The port that the latest input came in by, or 5 if it came from a cell of this card.
+    pub port: u8,
 }
 
 impl Slot {
     pub fn from_words(words: &Words) -> Self {
         let mut bits = (0..).map(|bit: usize| u64::from(words[bit / 32] >> (bit % 32) & 1));
-        let [round, _, present, ..] = SLOT_FIELDS
+        let [round, _, present, port, ..] = SLOT_FIELDS
             .map(|(_, width)| (0..width).zip(&mut bits).map(|(i, b)| b << i).sum::<u64>());
         Self {
             round: round as u32,
             present: present as u8,
+            port: port as u8,
         }
     }
 }

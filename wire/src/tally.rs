@@ -53,6 +53,9 @@ named_enum! {
         Empty = "empty",
         TooLarge = "too_large",
         InvalidArgument = "invalid_argument",
+        SwitchedOff = "switched_off",
+        BelowMinSize = "below_min_size",
+        AboveMaxSize = "above_max_size",
         NoRoom = "no_room",
         SetupFailed = "setup_failed",
     }
@@ -70,6 +73,9 @@ impl Reason {
             Self::Empty => "no bytes to move",
             Self::TooLarge => "a Bcast of 2 GiB or more",
             Self::InvalidArgument => "an argument that MPI must judge",
+            Self::SwitchedOff => "a rank has netfold switched off",
+            Self::BelowMinSize => "smaller than a rank's --min-size",
+            Self::AboveMaxSize => "larger than a rank's --max-size",
             Self::NoRoom => "the cards had no room for the communicator",
             Self::SetupFailed => "a rank could not set the group up",
         }

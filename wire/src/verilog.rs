@@ -18,7 +18,7 @@ pub fn package() -> String {
     lines.extend(registers());
     lines.extend(codes("OP", 4, Op::ALL.iter().map(|op| op.name())));
     lines.extend(codes("ELEMENT", 4, Element::ALL.iter().map(|e| e.name())));
-    lines.extend(codes("COMMAND", 2, Command::ALL.iter().map(|c| c.name())));
+    lines.extend(codes("COMMAND", 3, Command::ALL.iter().map(|c| c.name())));
     lines.extend(codes("COUNT", 4, Counter::ALL.iter().map(|c| c.name())));
     lines.push("  /* verilator lint_on UNUSEDPARAM */".into());
     lines.extend(entry("rule", &tables::RULE_FIELDS));

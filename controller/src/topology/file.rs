@@ -4,14 +4,16 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::Duration;
 
+use netfold_channel::Address;
 use netfold_wire::registers::DMA_PORT;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{MAX_CARDS, MAX_HOSTS, Port, Topology, TopologyError};
+use super::{HostDetails, MAX_CARDS, MAX_HOSTS, Port, Topology, TopologyError};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_NAME: usize = 64;
 
@@ -28,17 +30,29 @@ struct Document {
     #[serde(rename = "version")]
     _version: u32,
     #[serde(default)]
-    host: Vec<Named>,
+    host: Vec<Host>,
     #[serde(default)]
-    card: Vec<Named>,
+    card: Vec<Card>,
     #[serde(default)]
     link: Vec<Link>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, expecting = "a table such as { name = \"a\" }")]
-struct Named {
+struct Host {
     name: Text,
+    interface: Option<String>,
+    mac: Option<Text>,
+    agent: Option<Text>,
+    send_gap: Option<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { name = \"a\" }")]
+struct Card {
+    name: Text,
+    agent: Option<Text>,
+    ip: Option<Text>,
 }
 
 #[derive(Deserialize)]
@@ -111,7 +125,11 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
     let nodes = nodes(document)?;
     let mut topology = Topology::empty();
     for card in &document.card {
-        topology.add_card(card.name.get_ref().clone());
+        let index = topology.add_card(card.name.get_ref().clone());
+        topology.cards[index].agent = value(&card.agent, AGENT, agent)?;
+        topology.cards[index].ip = value(&card.ip, "an address such as 10.0.0.250", |text| {
+            text.parse().ok()
+        })?;
     }
 
     let mut host_ports = vec![None; document.host.len()];
@@ -155,7 +173,8 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
         }
     }
 
-    for (Named { name }, port) in document.host.iter().zip(host_ports) {
+    for (index, (host, port)) in document.host.iter().zip(host_ports).enumerate() {
+        let name = &host.name;
         let unlinked = || {
             mistake(
                 name,
@@ -163,6 +182,7 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
             )
         };
         topology.add_host(name.get_ref().clone(), port.ok_or_else(unlinked)?);
+        topology.hosts[index].details = details(host)?;
     }
     let toward = topology.paths_to(0).toward;
     if let Some(lost) = (1..toward.len()).find(|&card| toward[card].is_none()) {
@@ -175,22 +195,70 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
     Ok(topology)
 }
 
+const AGENT: &str = "HOST, HOST:PORT or the path of a socket";
+
+fn agent(text: &str) -> Option<Address> {
+    Address::parse(text, netfold_wire::agent::PORT).ok()
+}
+
+fn value<T>(
+    text: &Option<Text>,
+    wanted: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Result<Option<T>, Mistake> {
+    let wrong = |text: &Text| {
+        mistake(
+            text,
+            format!("{:?} will not do: give {wanted}", text.get_ref()),
+        )
+    };
+    text.as_ref()
+        .map(|text| parse(text.get_ref().trim()).ok_or_else(|| wrong(text)))
+        .transpose()
+}
+
+fn details(host: &Host) -> Result<HostDetails, Mistake> {
+    let mac = |text: &str| Some(text.parse::<macaddr::MacAddr6>().ok()?.into_array());
+    let gap = |text: &str| {
+        humantime::parse_duration(text)
+            .ok()
+            .filter(|&gap| gap <= Duration::from_secs(1))
+    };
+    Ok(HostDetails {
+        interface: host.interface.as_ref().map(|name| name.trim().into()),
+        mac: value(&host.mac, "an address such as 02:00:5e:10:00:01", mac)?,
+        agent: value(&host.agent, AGENT, agent)?,
+        send_gap: value(&host.send_gap, "a time of up to 1s, such as 50us", gap)?,
+    })
+}
+
 fn nodes(document: &Document) -> Result<HashMap<&str, Node>, Mistake> {
-    for (list, most, kind) in [
-        (&document.host, MAX_HOSTS, "hosts"),
-        (&document.card, MAX_CARDS, "cards"),
-    ] {
-        if let Some(extra) = list.get(most) {
-            return Err(mistake(
-                &extra.name,
-                format!("a topology has at most {most} {kind}"),
-            ));
-        }
+    let extra_host = document
+        .host
+        .get(MAX_HOSTS)
+        .map(|host| (&host.name, MAX_HOSTS, "hosts"));
+    let extra_card = document
+        .card
+        .get(MAX_CARDS)
+        .map(|card| (&card.name, MAX_CARDS, "cards"));
+    if let Some((name, most, kind)) = extra_host.or(extra_card) {
+        return Err(mistake(
+            name,
+            format!("a topology has at most {most} {kind}"),
+        ));
     }
-    let hosts = document.host.iter().zip((0..).map(Node::Host));
-    let cards = document.card.iter().zip((0..).map(Node::Card));
+    let hosts = document
+        .host
+        .iter()
+        .map(|host| &host.name)
+        .zip((0..).map(Node::Host));
+    let cards = document
+        .card
+        .iter()
+        .map(|card| &card.name)
+        .zip((0..).map(Node::Card));
     let mut nodes = HashMap::new();
-    for (Named { name }, node) in hosts.chain(cards) {
+    for (name, node) in hosts.chain(cards) {
         let text = name.get_ref().as_str();
         let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         if text.is_empty() || text.len() > MAX_NAME || !text.chars().all(allowed) {

@@ -1,5 +1,6 @@
 //! Hosts, cards and the cables between them. Both are known by their index.
 
+mod details;
 mod file;
 mod named;
 
@@ -8,8 +9,11 @@ use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::Path;
 
+use netfold_channel::Address;
 use netfold_wire::Station;
 use netfold_wire::registers::{DMA_PORT, PORTS};
+
+pub use self::details::{CardEntry, Description, HostDetails, HostEntry};
 
 pub const MAX_HOSTS: usize = 16_384;
 pub const MAX_CARDS: usize = 16_384;
@@ -36,12 +40,24 @@ pub enum Peer {
 pub struct Host {
     pub name: String,
     pub port: Port,
+    pub details: HostDetails,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
     pub name: String,
     pub peers: [Option<Peer>; PORTS],
+    pub agent: Option<Address>,
+    pub ip: Option<Ipv4Addr>,
+}
+
+impl Card {
+    /// Where its agent listens.
+    pub fn agent(&self) -> Address {
+        self.agent
+            .clone()
+            .unwrap_or(Address::loopback(netfold_wire::agent::PORT))
+    }
 }
 
 /// A connected fabric with at least one host, each on one port of a card.
@@ -90,11 +106,48 @@ impl Topology {
     }
 
     pub fn host_station(&self, host: usize) -> Station {
-        station(0, host)
+        let made_up = station(0, host);
+        Station {
+            mac: self.hosts[host].details.mac.unwrap_or(made_up.mac),
+            ..made_up
+        }
     }
 
     pub fn card_station(&self, card: usize) -> Station {
-        station(1, card)
+        let made_up = station(1, card);
+        Station {
+            ip: self.cards[card].ip.unwrap_or(made_up.ip),
+            ..made_up
+        }
+    }
+
+    /// Each cable once.
+    pub fn links(&self) -> impl Iterator<Item = (End, End)> {
+        let end = |port: Port| End::Port(self.cards[port.card].name.clone(), port.number);
+        let ports = (0..self.cards.len())
+            .flat_map(|card| (0..PORTS as u8).map(move |number| Port { card, number }));
+        ports.filter_map(
+            move |port| match self.cards[port.card].peers[usize::from(port.number)]? {
+                Peer::Host(host) => Some((End::Host(self.hosts[host].name.clone()), end(port))),
+                Peer::Card(far) => (far.card > port.card).then(|| (end(port), end(far))),
+            },
+        )
+    }
+
+    /// The topology as its file has it.
+    pub fn description(&self) -> Description {
+        let host = |Host { name, details, .. }| HostEntry { name, details };
+        let card = |Card {
+                        name, agent, ip, ..
+                    }| CardEntry { name, agent, ip };
+        Description {
+            hosts: self.hosts.iter().cloned().map(host).collect(),
+            cards: self.cards.iter().cloned().map(card).collect(),
+            links: self
+                .links()
+                .map(|(a, b)| [a.to_string(), b.to_string()])
+                .collect(),
+        }
     }
 
     /// The host of each of `ranks` ranks: one each, or in blocks where hosts are fewer.
@@ -152,13 +205,22 @@ impl Topology {
 
     fn add_card(&mut self, name: String) -> usize {
         let peers = [None; PORTS];
-        self.cards.push(Card { name, peers });
+        self.cards.push(Card {
+            name,
+            peers,
+            agent: None,
+            ip: None,
+        });
         self.cards.len() - 1
     }
 
     fn add_host(&mut self, name: String, port: Port) {
         *self.peer_mut(port) = Some(Peer::Host(self.hosts.len()));
-        self.hosts.push(Host { name, port });
+        self.hosts.push(Host {
+            name,
+            port,
+            details: HostDetails::default(),
+        });
     }
 
     fn connect(&mut self, a: Port, b: Port) {
@@ -178,6 +240,22 @@ impl Topology {
     }
 }
 
+/// One end of a cable.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum End {
+    Host(String),
+    Port(String, u8),
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Host(name) => name.fmt(f),
+            Self::Port(card, port) => write!(f, "{card}:{}", PortName(*port)),
+        }
+    }
+}
+
 /// Shows a port's number as topology files write it.
 pub struct PortName(pub u8);
 
@@ -191,7 +269,7 @@ impl fmt::Display for PortName {
 }
 
 /// Locally administered MAC addresses, and IPv4 addresses in 10.78.0.0/15.
-fn station(kind: u8, index: usize) -> Station {
+pub(crate) fn station(kind: u8, index: usize) -> Station {
     let [high, low] = (index as u16 + 1).to_be_bytes();
     Station {
         mac: [0x02, 0x4e, 0x46, kind, high, low],

@@ -1,19 +1,17 @@
-//! A blocking connection to the controller. Closing it releases the groups that it holds.
+//! A connection to the controller. Closing it releases the groups that it holds.
 
-use std::io::{self, Read};
-use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::io;
 use std::time::Duration;
 
-use netfold_wire::control::{MAX_MESSAGE, Reply, Request, Seat, VERSION, Width};
-use socket2::SockRef;
+use netfold_channel::{Address, Channel, Secret};
+use netfold_wire::control::{HostInfo, Reply, Request, Seat, Status, Width};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControlError {
-    #[error("cannot talk to the controller: {0}")]
-    Io(#[from] io::Error),
+    #[error("no controller answers at {0}: {1}")]
+    Io(Address, io::Error),
     #[error("{0}")]
     NoRoom(String),
     #[error("the controller refused: {0}")]
@@ -21,79 +19,49 @@ pub enum ControlError {
 }
 
 pub struct Control {
-    stream: UnixStream,
-    host: u32,
+    channel: Channel,
+    address: Address,
+}
+
+/// Asks, and expects one kind of reply.
+macro_rules! ask {
+    ($control:ident, $request:expr, $reply:pat => $value:expr) => {
+        match $control.channel.ask(&$request) {
+            Ok($reply) => Ok($value),
+            Ok(Reply::NoRoom { message }) => Err(ControlError::NoRoom(message)),
+            Ok(Reply::Refused { message }) => Err(ControlError::Refused(message)),
+            Ok(_) => Err(ControlError::Refused("it replied out of turn".into())),
+            Err(error) => Err(ControlError::Io($control.address.clone(), error)),
+        }
+    };
 }
 
 impl Control {
-    pub fn connect(path: &Path, host: &str) -> Result<Self, ControlError> {
-        let stream = UnixStream::connect(path)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        let mut control = Self { stream, host: 0 };
-        let (version, host) = (VERSION, host.into());
-        match control.ask(&Request::Hello { version, host })? {
-            Reply::Welcome { host } => Ok(Self { host, ..control }),
-            other => Err(refusal(other)),
+    pub fn connect(address: &Address, secret: Option<&Secret>) -> Result<Self, ControlError> {
+        let (channel, address) = (Channel::connect(address, secret, PATIENCE), address.clone());
+        match channel {
+            Ok(channel) => Ok(Self { channel, address }),
+            Err(error) => Err(ControlError::Io(address, error)),
         }
     }
 
-    /// The controller's number for this host.
-    pub fn host(&self) -> u32 {
-        self.host
+    pub fn host(&mut self, name: &str) -> Result<HostInfo, ControlError> {
+        ask!(self, Request::Host { name: name.into() }, Reply::Host(info) => info)
     }
 
     pub fn open(&mut self, hosts: Vec<u32>, width: Width) -> Result<u64, ControlError> {
-        match self.ask(&Request::Open { hosts, width })? {
-            Reply::Opened { group } => Ok(group),
-            other => Err(refusal(other)),
-        }
+        ask!(self, Request::Open { hosts, width }, Reply::Opened { group } => group)
     }
 
     pub fn join(&mut self, group: u64, member: u32) -> Result<Seat, ControlError> {
-        match self.ask(&Request::Join { group, member })? {
-            Reply::Joined(seat) => Ok(seat),
-            other => Err(refusal(other)),
-        }
+        ask!(self, Request::Join { group, member }, Reply::Joined(seat) => seat)
     }
 
     pub fn release(&mut self, group: u64) -> Result<(), ControlError> {
-        match self.ask(&Request::Release { group })? {
-            Reply::Released => Ok(()),
-            other => Err(refusal(other)),
-        }
+        ask!(self, Request::Release { group }, Reply::Released => ())
     }
 
-    fn ask(&mut self, request: &Request) -> io::Result<Reply> {
-        self.exchange(request).inspect_err(|_| {
-            // A late reply must not pass for the next one. Reading alone stops, since closing
-            // would release groups that are in use.
-            self.stream.shutdown(std::net::Shutdown::Read).ok();
-        })
-    }
-
-    fn exchange(&mut self, request: &Request) -> io::Result<Reply> {
-        let body = serde_json::to_vec(request)?;
-        let message = [&(body.len() as u32).to_be_bytes()[..], &body].concat();
-        let mut rest = &message[..];
-        while !rest.is_empty() {
-            // The process is the user's, and SIGPIPE may well kill it.
-            match SockRef::from(&self.stream).send_with_flags(rest, libc::MSG_NOSIGNAL) {
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                sent => rest = &rest[sent?..],
-            }
-        }
-        let mut length = [0; 4];
-        self.stream.read_exact(&mut length)?;
-        let mut body = vec![0; MAX_MESSAGE.min(u32::from_be_bytes(length) as usize)];
-        self.stream.read_exact(&mut body)?;
-        Ok(serde_json::from_slice(&body)?)
-    }
-}
-
-fn refusal(reply: Reply) -> ControlError {
-    match reply {
-        Reply::NoRoom { message } => ControlError::NoRoom(message),
-        Reply::Refused { message } => ControlError::Refused(message),
-        other => ControlError::Refused(format!("it replied out of turn: {other:?}")),
+    pub fn status(&mut self) -> Result<Status, ControlError> {
+        ask!(self, Request::Status, Reply::Status(status) => status)
     }
 }

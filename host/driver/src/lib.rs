@@ -7,6 +7,7 @@ mod call;
 mod control;
 mod engine;
 mod member;
+mod port;
 mod rounds;
 mod settings;
 #[allow(unsafe_code)]
@@ -16,5 +17,6 @@ pub use call::{Call, Data};
 pub use control::{Control, ControlError};
 pub use engine::{Engine, Mismatch, Stats, Timing};
 pub use member::{CallError, Member};
+pub use port::{Port, Transport};
 pub use rounds::Tuning;
-pub use settings::{Settings, SettingsError, Transport};
+pub use settings::{Policy, Settings, SettingsError, variable};

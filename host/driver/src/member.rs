@@ -4,13 +4,12 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
-use netfold_wire::Frame;
 use netfold_wire::control::Seat;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use crate::socket::{Batch, FrameSocket};
-use crate::{Call, Engine, Mismatch, Settings, Transport, Tuning};
+use crate::socket::Batch;
+use crate::{Call, Engine, Mismatch, Port, Timing, Tuning};
 
 /// A waiting member sleeps for as long as it has waited so far, within these bounds.
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
@@ -22,11 +21,13 @@ pub enum CallError {
     Mismatch(#[from] Mismatch),
     #[error("the socket to the card failed: {0}")]
     Socket(#[from] io::Error),
+    #[error("no result came")]
+    GaveUp,
 }
 
 pub struct Member {
     engine: Engine,
-    socket: FrameSocket,
+    port: Port,
     spin: Duration,
     epoch: Instant,
     outgoing: Vec<Vec<u8>>,
@@ -34,19 +35,16 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn open(seat: Seat, settings: &Settings) -> io::Result<Self> {
-        let socket = match &settings.transport {
-            Transport::Raw { interface } => FrameSocket::raw(interface, Some(seat.result.mac()))?,
-            Transport::Unix { path } => FrameSocket::unix(path, seat.result.mac())?,
-        };
-        Ok(Self {
-            engine: Engine::new(seat, settings.timing, Tuning::default()),
-            socket,
-            spin: settings.spin,
+    /// A waiting member polls for `spin` before it sleeps.
+    pub fn new(seat: Seat, port: Port, timing: Timing, spin: Duration) -> Self {
+        Self {
+            engine: Engine::new(seat, timing, Tuning::default()),
+            port,
+            spin,
             epoch: Instant::now(),
             outgoing: vec![Vec::new(); seat.window.into()],
             incoming: Batch::default(),
-        })
+        }
     }
 
     pub fn engine(&self) -> &Engine {
@@ -54,8 +52,12 @@ impl Member {
     }
 
     /// Returns once every round has its result. `idle` is called at least once a millisecond while
-    /// none comes. After an error the member is of no further use.
-    pub fn run(&mut self, call: &mut Call, mut idle: impl FnMut()) -> Result<(), CallError> {
+    /// none comes, and says whether to go on. After an error the member is of no further use.
+    pub fn run(
+        &mut self,
+        call: &mut Call,
+        mut idle: impl FnMut() -> bool,
+    ) -> Result<(), CallError> {
         let mut now = self.epoch.elapsed();
         self.engine.begin(now, call)?;
         let mut quiet_since = now;
@@ -64,20 +66,18 @@ impl Member {
             if self.engine.is_done() {
                 return Ok(());
             }
-            self.socket.receive(&mut self.incoming)?;
+            let frames = self.port.receive(&mut self.incoming)?;
             now = self.epoch.elapsed();
-            let ignored = self.engine.stats().ignored;
-            let mut results = 0;
-            // A damaged frame is as good as lost.
-            for frame in self.incoming.frames().filter_map(|b| Frame::parse(b).ok()) {
+            let (ignored, mut results) = (self.engine.stats().ignored, 0);
+            for frame in frames {
                 self.engine.handle_frame(now, &frame, call)?;
                 results += 1;
             }
             if results > self.engine.stats().ignored - ignored {
                 quiet_since = now;
             } else if self.incoming.frames().len() == 0 {
-                if now - quiet_since >= self.spin && !self.nap(now, now - quiet_since)? {
-                    idle();
+                if now - quiet_since >= self.spin && !self.nap(now, now - quiet_since)? && !idle() {
+                    return Err(CallError::GaveUp);
                 }
                 now = self.epoch.elapsed();
                 self.engine.handle_timeout(now);
@@ -93,8 +93,7 @@ impl Member {
             frame.emit(station, &mut self.outgoing[count]);
             count += 1;
         }
-        // What a full buffer refuses is repaired like any other loss.
-        self.socket.send(&self.outgoing[..count]).map(drop)
+        self.port.send(&self.outgoing[..count])
     }
 
     /// Returns whether a frame cut the nap short.
@@ -105,7 +104,7 @@ impl Member {
             .unwrap_or(now)
             .saturating_sub(now);
         let nap = waited.clamp(SHORTEST_NAP, LONGEST_NAP).min(due);
-        let mut fds = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+        let mut fds = [PollFd::new(self.port.as_fd(), PollFlags::POLLIN)];
         match ppoll(&mut fds, Some(nap.into()), None) {
             Err(Errno::EINTR) => Ok(false),
             ready => Ok(ready? > 0),

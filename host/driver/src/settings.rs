@@ -1,21 +1,45 @@
-//! What a launcher tells a rank, through `NETFOLD_*` variables.
+//! What a launcher tells a rank, through `NETFOLD_*` variables. The launcher has put each in its
+//! plainest form.
 
 use std::env;
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::Timing;
+use netfold_channel::Address;
+use netfold_wire::control;
 
-const CONTROLLER: &str = "NETFOLD_CONTROLLER";
-const HOST: &str = "NETFOLD_HOST";
-const TRANSPORT: &str = "NETFOLD_TRANSPORT";
-const INTERFACE: &str = "NETFOLD_INTERFACE";
-const RETRY_MIN: &str = "NETFOLD_RETRY_MIN";
-const RETRY_MAX: &str = "NETFOLD_RETRY_MAX";
-const SPIN: &str = "NETFOLD_SPIN";
+use crate::{Timing, Transport};
 
-const DEFAULT_SPIN: Duration = Duration::from_micros(200);
+/// The variables' names.
+pub mod variable {
+    pub const CONTROLLER: &str = "NETFOLD_CONTROLLER";
+    pub const SECRET_FILE: &str = "NETFOLD_SECRET_FILE";
+    pub const HOST: &str = "NETFOLD_HOST";
+    pub const TRANSPORT: &str = "NETFOLD_TRANSPORT";
+    pub const INTERFACE: &str = "NETFOLD_INTERFACE";
+    pub const SEND_GAP: &str = "NETFOLD_SEND_GAP";
+    pub const RETRY_MIN: &str = "NETFOLD_RETRY_MIN";
+    pub const RETRY_MAX: &str = "NETFOLD_RETRY_MAX";
+    pub const SPIN: &str = "NETFOLD_SPIN";
+    pub const OFF: &str = "NETFOLD_OFF";
+    pub const MIN_SIZE: &str = "NETFOLD_MIN_SIZE";
+    pub const MAX_SIZE: &str = "NETFOLD_MAX_SIZE";
+
+    /// The folder in which each rank keeps its count of calls.
+    pub const TALLY: &str = "NETFOLD_TALLY";
+    /// If set, ranks sum their counts in `MPI_Finalize`. If not empty, rank 0 writes them there.
+    pub const TOTAL: &str = "NETFOLD_TOTAL";
+    /// The folder for links to files that the launcher should remove at the end.
+    pub const LITTER: &str = "NETFOLD_LITTER";
+    /// How many ranks the launcher started.
+    pub const RANKS: &str = "NETFOLD_RANKS";
+    /// If set, MPICH's waiting ranks yield their core.
+    pub const YIELD: &str = "NETFOLD_YIELD";
+}
+
+use variable::*;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{variable}: {cause}")]
@@ -24,95 +48,104 @@ pub struct SettingsError {
     cause: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Transport {
-    Raw {
-        interface: String,
-    },
-    /// A simulated port.
-    Unix {
-        path: PathBuf,
-    },
+/// Which calls to offload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    pub off: bool,
+    /// In bytes. A Barrier has no size, and is not bound by them.
+    pub min_size: u64,
+    pub max_size: u64,
+}
+
+impl Policy {
+    /// What both allow.
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            off: self.off || other.off,
+            min_size: self.min_size.max(other.min_size),
+            max_size: self.max_size.min(other.max_size),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
-    pub controller: PathBuf,
+    pub controller: Address,
+    pub secret_file: Option<PathBuf>,
     /// This host's name in the topology.
     pub host: String,
     pub transport: Transport,
+    /// For [`Transport::Unix`], the path of a simulated port. `None` takes the topology's.
+    pub interface: Option<OsString>,
+    /// `None` takes the topology's.
+    pub send_gap: Option<Duration>,
     pub timing: Timing,
     /// How long a waiting member polls before it sleeps.
     pub spin: Duration,
+    pub policy: Policy,
 }
 
 impl Settings {
-    /// Names the folder in which each rank keeps its count of calls.
-    pub const TALLY: &str = "NETFOLD_TALLY";
-    /// Names the folder for links to files that the launcher should remove at the end.
-    pub const LITTER: &str = "NETFOLD_LITTER";
-    /// How many ranks the launcher started.
-    pub const RANKS: &str = "NETFOLD_RANKS";
-    /// If set, MPICH's waiting ranks yield their core.
-    pub const YIELD: &str = "NETFOLD_YIELD";
-
     pub fn from_env() -> Result<Self, SettingsError> {
-        let transport = match text(TRANSPORT)?.as_str() {
-            "raw" => Transport::Raw {
-                interface: text(INTERFACE)?,
-            },
-            "unix" => Transport::Unix {
-                path: required(INTERFACE)?.into(),
-            },
-            other => return Err(error(TRANSPORT, format!("{other:?} is not raw or unix"))),
-        };
-        let defaults = Timing::default();
+        let time = humantime::parse_duration;
         Ok(Self {
-            controller: required(CONTROLLER)?.into(),
-            host: text(HOST)?,
-            transport,
+            controller: required(CONTROLLER, |text| Address::parse(text, control::PORT))?,
+            secret_file: given(SECRET_FILE).map(PathBuf::from),
+            host: required(HOST, str::parse)?,
+            transport: required(TRANSPORT, str::parse)?,
+            interface: given(INTERFACE),
+            send_gap: given(SEND_GAP)
+                .map(|_| required(SEND_GAP, time))
+                .transpose()?,
             timing: Timing {
-                least: duration(RETRY_MIN, defaults.least)?,
-                most: duration(RETRY_MAX, defaults.most)?,
-                ..defaults
+                least: required(RETRY_MIN, time)?,
+                most: required(RETRY_MAX, time)?,
+                ..Timing::default()
             },
-            spin: duration(SPIN, DEFAULT_SPIN)?,
+            spin: required(SPIN, time)?,
+            policy: Policy {
+                off: required(OFF, str::parse)?,
+                min_size: required(MIN_SIZE, str::parse)?,
+                max_size: required(MAX_SIZE, str::parse)?,
+            },
         })
     }
 
+    /// Every variable, so that none is inherited. An empty one counts as unset.
     pub fn to_env(&self) -> Vec<(&'static str, OsString)> {
-        let (transport, interface) = match &self.transport {
-            Transport::Raw { interface } => ("raw", interface.into()),
-            Transport::Unix { path } => ("unix", path.into()),
-        };
-        let time = |time| humantime::format_duration(time).to_string().into();
+        let text = |value: &dyn Display| OsString::from(value.to_string());
+        let time = |time| text(&humantime::format_duration(time));
         vec![
-            (CONTROLLER, self.controller.clone().into()),
-            (HOST, self.host.clone().into()),
-            (TRANSPORT, transport.into()),
-            (INTERFACE, interface),
+            (CONTROLLER, text(&self.controller)),
+            (
+                SECRET_FILE,
+                self.secret_file.clone().unwrap_or_default().into(),
+            ),
+            (HOST, text(&self.host)),
+            (TRANSPORT, self.transport.name().into()),
+            (INTERFACE, self.interface.clone().unwrap_or_default()),
+            (SEND_GAP, self.send_gap.map(time).unwrap_or_default()),
             (RETRY_MIN, time(self.timing.least)),
             (RETRY_MAX, time(self.timing.most)),
             (SPIN, time(self.spin)),
+            (OFF, text(&self.policy.off)),
+            (MIN_SIZE, text(&self.policy.min_size)),
+            (MAX_SIZE, text(&self.policy.max_size)),
         ]
     }
 }
 
-fn error(variable: &'static str, cause: impl ToString) -> SettingsError {
-    let cause = cause.to_string();
-    SettingsError { variable, cause }
+fn given(variable: &str) -> Option<OsString> {
+    env::var_os(variable).filter(|value| !value.is_empty())
 }
 
-fn required(variable: &'static str) -> Result<OsString, SettingsError> {
-    env::var_os(variable).ok_or_else(|| error(variable, "not set: start the program with netfold"))
-}
-
-fn text(variable: &'static str) -> Result<String, SettingsError> {
-    required(variable).map(|value| value.to_string_lossy().into())
-}
-
-fn duration(variable: &'static str, default: Duration) -> Result<Duration, SettingsError> {
-    text(variable).map_or(Ok(default), |value| {
-        humantime::parse_duration(&value).map_err(|cause| error(variable, cause))
-    })
+fn required<T, E: Display>(
+    variable: &'static str,
+    parse: impl Fn(&str) -> Result<T, E>,
+) -> Result<T, SettingsError> {
+    let outcome = match given(variable) {
+        Some(value) => parse(&value.to_string_lossy()).map_err(|cause| cause.to_string()),
+        None => Err("not set: start the program with `netfold exec` or `netfold run`".into()),
+    };
+    outcome.map_err(|cause| SettingsError { variable, cause })
 }

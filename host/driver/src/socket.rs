@@ -32,6 +32,11 @@ impl Default for Batch {
 }
 
 impl Batch {
+    /// Whether the far end of a connection has closed it.
+    pub fn is_closed(&self) -> bool {
+        self.lengths.first() == Some(&0)
+    }
+
     pub fn frames(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         (self.buffers.iter().zip(&self.lengths)).map(|(buffer, &length)| &buffer[..length])
     }
@@ -78,13 +83,16 @@ impl FrameSocket {
         Ok(Self(socket))
     }
 
-    /// Returns how many of the frames were sent: fewer than all if the socket's buffer filled.
-    pub fn send(&self, frames: &[impl AsRef<[u8]>]) -> io::Result<usize> {
+    /// Sends each frame but for its first `skip` bytes. Returns how many were sent: fewer than all
+    /// if the socket's buffer filled.
+    pub fn send(&self, frames: &[impl AsRef<[u8]>], skip: usize) -> io::Result<usize> {
         let mut sent = 0;
         while sent < frames.len() {
             let count = BATCH.min(frames.len() - sent);
             let mut parts = array::from_fn(|i| {
-                let frame = frames.get(sent + i).map_or(&[][..], AsRef::as_ref);
+                let frame = frames
+                    .get(sent + i)
+                    .map_or(&[][..], |frame| &frame.as_ref()[skip..]);
                 part(frame.as_ptr().cast_mut(), frame.len())
             });
             let (fd, mut messages) = (self.as_raw_fd(), messages(&mut parts));
@@ -100,8 +108,8 @@ impl FrameSocket {
         Ok(sent)
     }
 
-    /// Fills `batch` with what has arrived, which may be nothing. It is an error of kind
-    /// `UnexpectedEof` if the far end has closed.
+    /// Fills `batch` with what has arrived, which may be nothing. A connection that has closed
+    /// gives empty frames.
     pub fn receive(&self, batch: &mut Batch) -> io::Result<()> {
         batch.lengths.clear();
         let mut parts = array::from_fn(|i| part(batch.buffers[i].as_mut_ptr(), MAX_FRAME + 1));
@@ -113,16 +121,9 @@ impl FrameSocket {
             Err(error) if is_transient(&error) => return Ok(()),
             count => count?,
         };
-        let lengths = messages[..count].iter().map(|m| m.msg_len as usize);
         batch
             .lengths
-            .extend(lengths.take_while(|&length| length > 0));
-        if batch.lengths.is_empty() {
-            return Err(io::Error::new(
-                io::ErrorKind::UnexpectedEof,
-                "the far end has closed",
-            ));
-        }
+            .extend(messages[..count].iter().map(|m| m.msg_len as usize));
         Ok(())
     }
 
@@ -134,10 +135,12 @@ impl FrameSocket {
             mr_alen: 6,
             mr_address: [a, b, c, d, e, f, 0, 0],
         };
-        let (level, option) = (libc::SOL_PACKET, libc::PACKET_ADD_MEMBERSHIP);
-        let (value, length) = ((&raw const request).cast(), size_of_val(&request) as u32);
-        // SAFETY: the pointer and the length describe `request`.
-        checked(unsafe { libc::setsockopt(self.as_raw_fd(), level, option, value, length) })
+        set_option(
+            &self.0,
+            libc::SOL_PACKET,
+            libc::PACKET_ADD_MEMBERSHIP,
+            &request,
+        )
     }
 }
 
@@ -151,6 +154,23 @@ impl AsRawFd for FrameSocket {
     fn as_raw_fd(&self) -> RawFd {
         self.0.as_raw_fd()
     }
+}
+
+/// Sends multicast from an interface, which need have no address.
+pub(crate) fn multicast_from(socket: &Socket, interface: u32) -> io::Result<usize> {
+    let anywhere = libc::in_addr { s_addr: 0 };
+    let request = libc::ip_mreqn {
+        imr_multiaddr: anywhere,
+        imr_address: anywhere,
+        imr_ifindex: interface as i32,
+    };
+    set_option(socket, libc::IPPROTO_IP, libc::IP_MULTICAST_IF, &request)
+}
+
+fn set_option<T>(socket: &Socket, level: i32, option: i32, value: &T) -> io::Result<usize> {
+    let (fd, length) = (socket.as_raw_fd(), size_of::<T>() as u32);
+    // SAFETY: the pointer and the length describe `value`.
+    checked(unsafe { libc::setsockopt(fd, level, option, ptr::from_ref(value).cast(), length) })
 }
 
 fn destination_filter([a, b, c, d, e, f]: [u8; 6]) -> [SockFilter; 6] {

@@ -2,46 +2,16 @@
 //!
 //! Whether there is a group is agreed through MPI, so that all ranks choose alike.
 
-use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
-
-use netfold_driver::{Call, Control, ControlError, Engine, Member, Settings};
+use netfold_driver::{Call, ControlError, Engine, Member, Policy};
 use netfold_wire::control::{WIDE, Width};
 use netfold_wire::tally::Reason;
 
 use crate::abi::{Handle, Mpi, Progress};
+use crate::session::{self, Session, reported};
 
 /// What ranks tell each other in place of a host or a key. Keys are random, so none is one of these.
 const FAILED: u64 = u64::MAX;
 const NO_ROOM: u64 = u64::MAX - 1;
-
-/// This process's connection to the controller.
-struct Session {
-    settings: Settings,
-    control: Mutex<Control>,
-}
-
-impl Session {
-    fn get() -> Option<&'static Self> {
-        static SESSION: OnceLock<Option<Session>> = OnceLock::new();
-        let connect = || {
-            let settings = reported(Settings::from_env())?;
-            let control = reported(Control::connect(&settings.controller, &settings.host))?.into();
-            Some(Self { settings, control })
-        };
-        SESSION.get_or_init(connect).as_ref()
-    }
-
-    fn control(&self) -> MutexGuard<'_, Control> {
-        self.control.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Says why set-up failed, the first time that it does.
-fn reported<T>(outcome: Result<T, impl std::fmt::Display>) -> Option<T> {
-    static WARNED: Once = Once::new();
-    let warn = |cause| WARNED.call_once(|| crate::warn(format!("cannot offload: {cause}")));
-    outcome.map_err(warn).ok()
-}
 
 /// Keeps a group on the cards.
 struct Hold(&'static Session, u64);
@@ -64,6 +34,8 @@ pub struct Communicator {
     pub size: usize,
     /// What was last asked for.
     asked: Option<Width>,
+    /// What all ranks allow, once they have agreed.
+    policy: Option<Policy>,
     group: Result<Option<Group>, Reason>,
 }
 
@@ -99,12 +71,14 @@ impl Communicator {
             rank,
             size,
             asked: None,
+            policy: None,
             group,
         }
     }
 
     /// Runs the call on the cards, unless there is no group; then no byte has moved.
     pub fn run(&mut self, mpi: &Mpi, mut call: Call) -> Result<(), Reason> {
+        self.check_policy(mpi, call.bytes() as u64)?;
         let engine = self
             .group
             .iter()
@@ -122,7 +96,10 @@ impl Communicator {
         let group = self.group.as_mut().map_err(|reason| *reason)?;
         let member = &mut group.as_mut().ok_or(Reason::SetupFailed)?.member;
         let mut progress = Progress::new(mpi);
-        if let Err(cause) = member.run(&mut call, || progress.make()) {
+        if let Err(cause) = member.run(&mut call, || {
+            progress.make();
+            true
+        }) {
             mpi.abort(format!(
                 "rank {}: {cause}",
                 mpi.rank_and_size(mpi.world()).0
@@ -131,12 +108,45 @@ impl Communicator {
         Ok(())
     }
 
+    fn check_policy(&mut self, mpi: &Mpi, bytes: u64) -> Result<(), Reason> {
+        let policy = *self.policy.get_or_insert_with(|| {
+            // A rank without settings fails the set-up, if it comes to that.
+            let anything = Policy {
+                off: false,
+                min_size: 0,
+                max_size: u64::MAX,
+            };
+            let Policy {
+                off,
+                min_size,
+                max_size,
+            } = session::settings().map_or(anything, |s| s.policy);
+            let all = mpi
+                .gather(self.handle, [off.into(), min_size, max_size])
+                .into_iter();
+            all.map(|[off, min_size, max_size]| Policy {
+                off: off != 0,
+                min_size,
+                max_size,
+            })
+            .fold(anything, Policy::and)
+        });
+        match bytes {
+            _ if policy.off => Err(Reason::SwitchedOff),
+            0 => Ok(()),
+            _ if bytes < policy.min_size => Err(Reason::BelowMinSize),
+            _ if bytes > policy.max_size => Err(Reason::AboveMaxSize),
+            _ => Ok(()),
+        }
+    }
+
+    fn gather(&self, mpi: &Mpi, mine: u64) -> Vec<u64> {
+        mpi.gather(self.handle, [mine]).into_flattened()
+    }
+
     fn set_up(&self, mpi: &Mpi, width: Width) -> Result<Group, Reason> {
         let session = Session::get();
-        let hosts = mpi.gather(
-            self.handle,
-            session.map_or(FAILED, |s| s.control().host().into()),
-        );
+        let hosts = self.gather(mpi, session.map_or(FAILED, |s| s.host.into()));
         let session = session
             .filter(|_| !hosts.contains(&FAILED))
             .ok_or(Reason::SetupFailed)?;
@@ -148,7 +158,7 @@ impl Communicator {
                 other => reported(other).unwrap_or(FAILED),
             }
         });
-        let key = match mpi.gather(self.handle, opened.unwrap_or(0))[0] {
+        let key = match self.gather(mpi, opened.unwrap_or(0))[0] {
             NO_ROOM => return Err(Reason::NoRoom),
             FAILED => return Err(Reason::SetupFailed),
             key => key,
@@ -156,10 +166,8 @@ impl Communicator {
 
         let hold = Hold(session, key);
         let seat = reported(session.control().join(key, self.rank as u32));
-        let member = seat.and_then(|seat| reported(Member::open(seat, &session.settings)));
-        let all_ready = !mpi
-            .gather(self.handle, member.is_some().into())
-            .contains(&0);
+        let member = seat.and_then(|seat| reported(session.member(seat)));
+        let all_ready = !self.gather(mpi, member.is_some().into()).contains(&0);
         let member = member.filter(|_| all_ready).ok_or(Reason::SetupFailed)?;
         Ok(Group {
             member,

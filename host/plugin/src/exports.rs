@@ -5,7 +5,7 @@
 use std::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use std::sync::OnceLock;
 
-use netfold_driver::Settings;
+use netfold_driver::variable;
 use netfold_wire::tally::{Call, Reason};
 
 use crate::abi::{Buffer, Handle, Mpi, symbols};
@@ -112,6 +112,12 @@ unsafe extern "C" fn MPI_Init_thread(
     )
 }
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn MPI_Finalize() -> c_int {
+    Mpi::get().inspect(|mpi| launch::sum_counts(mpi));
+    next!(MPI_Finalize() -> c_int)
+}
+
 fn started(code: c_int) -> c_int {
     if let Some(mpi) = Mpi::get() {
         launch::check_world(mpi);
@@ -187,7 +193,7 @@ counted! {
 unsafe extern "C" fn ucp_worker_progress(worker: Address) -> c_uint {
     static YIELD: OnceLock<bool> = OnceLock::new();
     let events = next!(ucp_worker_progress(worker: Address) -> c_uint);
-    if events == 0 && *YIELD.get_or_init(|| std::env::var_os(Settings::YIELD).is_some()) {
+    if events == 0 && *YIELD.get_or_init(|| std::env::var_os(variable::YIELD).is_some()) {
         std::thread::yield_now();
     }
     events

@@ -1,17 +1,17 @@
-//! What the plugin does for `netfold run`, beside offloading.
+//! What the plugin does for its launcher, beside offloading.
 
 use std::env;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use netfold_driver::Settings;
+use netfold_driver::variable;
 
 use crate::abi::Mpi;
 
 /// Under another MPI's `mpirun`, each process would run alone and take itself for the whole job.
 pub fn check_world(mpi: &Mpi) {
-    let started = env::var(Settings::RANKS)
+    let started = env::var(variable::RANKS)
         .ok()
         .and_then(|ranks| ranks.parse::<usize>().ok());
     if started > Some(1) && mpi.rank_and_size(mpi.world()).1 == 1 {
@@ -29,8 +29,22 @@ pub fn note_temporary(path: &CStr) {
     if let Some(name) = path
         .file_name()
         .filter(|name| name.as_bytes().starts_with(b"mpich_shar_tmp"))
-        && let Some(folder) = env::var_os(Settings::LITTER)
+        && let Some(folder) = env::var_os(variable::LITTER)
     {
         std::os::unix::fs::symlink(path, Path::new(&folder).join(name)).ok();
+    }
+}
+
+/// Under `netfold exec` ranks are on many hosts, so their counts come together through MPI.
+pub fn sum_counts(mpi: &Mpi) {
+    let Some(path) = env::var_os(variable::TOTAL) else {
+        return;
+    };
+    let sums = mpi.sum(crate::tally::snapshot());
+    if !path.is_empty()
+        && mpi.rank_and_size(mpi.world()).0 == 0
+        && let Err(cause) = std::fs::write(path, sums.map(u64::to_ne_bytes).as_flattened())
+    {
+        crate::warn(format!("cannot hand over the counts of calls: {cause}"));
     }
 }

@@ -11,6 +11,7 @@ mod communicator;
 #[allow(unsafe_code)]
 mod exports;
 mod launch;
+mod session;
 mod states;
 #[allow(unsafe_code)]
 mod tally;

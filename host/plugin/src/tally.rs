@@ -1,4 +1,4 @@
-//! Counts calls in a mapped file, where the launcher finds them however the rank ends.
+//! Counts calls. Under `netfold run` the counts are a mapped file, so they outlive a crash.
 
 use std::fs::File;
 use std::io;
@@ -6,21 +6,30 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use netfold_driver::Settings;
+use netfold_driver::variable;
 use netfold_wire::tally::{COUNTS, Call, Reason, index};
 
 type Counts = [AtomicU64; COUNTS];
 
-pub fn count(call: Call, outcome: Result<(), Reason>) {
+fn counts() -> &'static Counts {
+    static UNMAPPED: Counts = [const { AtomicU64::new(0) }; COUNTS];
     static TALLY: OnceLock<Option<&Counts>> = OnceLock::new();
     let open = || {
-        map(std::env::var_os(Settings::TALLY)?.as_ref())
+        map(std::env::var_os(variable::TALLY)?.as_ref())
             .map_err(|cause| crate::warn(format!("this rank's calls go uncounted: {cause}")))
             .ok()
     };
-    if let Some(counts) = TALLY.get_or_init(open) {
-        counts[index(call, outcome)].fetch_add(1, Ordering::Relaxed);
-    }
+    TALLY.get_or_init(open).unwrap_or(&UNMAPPED)
+}
+
+pub fn count(call: Call, outcome: Result<(), Reason>) {
+    counts()[index(call, outcome)].fetch_add(1, Ordering::Relaxed);
+}
+
+pub fn snapshot() -> [u64; COUNTS] {
+    counts()
+        .each_ref()
+        .map(|count| count.load(Ordering::Relaxed))
 }
 
 fn map(folder: &Path) -> io::Result<&'static Counts> {

@@ -21,6 +21,8 @@ pub struct Sent {
     pub port: u8,
     /// The cycle of its first beat.
     pub cycle: u64,
+    /// The low 32 bits of `tuser` on that beat.
+    pub user: u32,
     pub frame: Vec<u8>,
 }
 
@@ -31,6 +33,7 @@ struct Port {
     taken: usize,
     leaving: Vec<u8>,
     leaving_since: u64,
+    leaving_user: u32,
 }
 
 /// A Verilated card, just out of reset. Reading or writing a register clocks it.
@@ -146,12 +149,14 @@ impl Card {
             if port.leaving.is_empty() {
                 port.leaving.reserve(MAX_FRAME);
                 port.leaving_since = self.cycle;
+                port.leaving_user = self.core.tx_user(index);
             }
             port.leaving.extend_from_slice(self.core.tx(index));
             if self.core.outputs.tx_last >> index & 1 == 1 {
                 self.sent.push_back(Sent {
                     port: index as u8,
                     cycle: port.leaving_since,
+                    user: port.leaving_user,
                     frame: std::mem::take(&mut port.leaving),
                 });
             }

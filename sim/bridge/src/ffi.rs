@@ -46,6 +46,7 @@ struct Streams {
     rx_keep: *mut [u32; PORTS],
     tx_data: *const [Beat; PORTS],
     tx_keep: *const [u32; PORTS],
+    tx_user: *const [u32; PORTS],
 }
 
 unsafe extern "C" {
@@ -74,6 +75,7 @@ impl Core {
             rx_keep: null_mut(),
             tx_data: null_mut(),
             tx_keep: null_mut(),
+            tx_user: null_mut(),
         };
         Self {
             // SAFETY: the shim only fills in `streams`.
@@ -95,6 +97,11 @@ impl Core {
         let (data, keep) = unsafe { (&mut *self.streams.rx_data, &mut *self.streams.rx_keep) };
         data[port][..bytes.len()].copy_from_slice(bytes);
         keep[port] = u32::MAX >> (BEAT - bytes.len());
+    }
+
+    pub fn tx_user(&self, port: usize) -> u32 {
+        // SAFETY: as in `set_rx`.
+        unsafe { (*self.streams.tx_user)[port] }
     }
 
     /// The kept bytes of the beat on a port's output.

@@ -1,6 +1,6 @@
 //! netfold's RTL under Verilator, for simulators and for tests of the datapath.
 //!
-//! [`Card`] is the whole core: frames in, frames out, and registers. [`Alu`] is its arithmetic
+//! [`Card`] is SUME's whole datapath: frames in, frames out, and registers. [`Alu`] is its arithmetic
 //! alone. Both move only when they are clocked, and neither knows of links or of wall time.
 
 mod card;

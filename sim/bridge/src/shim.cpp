@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "Vnetfold_alu.h"
-#include "Vnetfold_core.h"
-#include "Vnetfold_core___024root.h"
+#include "Vnetfold_sim.h"
+#include "Vnetfold_sim___024root.h"
 #include "verilated.h"
 
 namespace {
@@ -52,7 +52,7 @@ void release_zero_pages(void *object, size_t size) {
   }
 }
 
-using Core = Model<Vnetfold_core>;
+using Core = Model<Vnetfold_sim>;
 using Alu = Model<Vnetfold_alu>;
 
 struct Inputs {
@@ -70,7 +70,7 @@ struct Outputs {
 
 struct Streams {
   void *rx_data, *rx_keep;
-  const void *tx_data, *tx_keep;
+  const void *tx_data, *tx_keep, *tx_user;
 };
 
 } // namespace
@@ -81,7 +81,8 @@ void *netfold_core_new(void *streams) {
   auto *core = new Core;
   auto &top = core->top;
   *static_cast<Streams *>(streams) = {top.rx_data_i.data(), top.rx_keep_i.data(),
-                                      top.tx_data_o.data(), top.tx_keep_o.data()};
+                                      top.tx_data_o.data(), top.tx_keep_o.data(),
+                                      top.tx_user_o.data()};
   release_zero_pages(top.rootp, sizeof *top.rootp);
   top.bready_i = 1;
   top.rready_i = 1;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netfold_controller::{Client, Controller, Topology, card};
+use netfold_controller::{Client, Controller, Service, Topology, card};
 use netfold_driver::{Call, Data, Engine, Tuning};
 use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};

@@ -57,6 +57,7 @@ functions! {
     Group_union(Handle, Handle, &mut Handle);
     Initialized(&mut c_int);
     Irecv(Address, c_int, Handle, c_int, c_int, Handle, &mut Handle);
+    Reduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle);
     Sendrecv(*const c_void, c_int, Handle, c_int, c_int, Address, c_int, Handle, c_int, c_int, Handle, usize);
     Test(&mut Handle, &mut c_int, usize);
     Type_get_envelope(Handle, &mut c_int, &mut c_int, &mut c_int, &mut c_int);
@@ -159,8 +160,8 @@ impl Mpi {
     pub fn is_dense(&self, buffer: &Buffer, size: usize) -> bool {
         let (mut combiner, mut extent) = (-1, 0);
         match self.large_envelope {
-            // SAFETY: the function writes only to these references.
             Some(envelope) => {
+                // SAFETY: the function writes only to these references.
                 _ = unsafe {
                     envelope(
                         buffer.datatype,
@@ -296,12 +297,41 @@ impl Mpi {
         (rank as usize, size as usize)
     }
 
-    /// Every rank's value, in rank order.
-    pub fn gather(&self, comm: Handle, mine: u64) -> Vec<u64> {
-        let (mut all, byte) = (vec![0u64; self.rank_and_size(comm).1], self.constants.byte);
-        let (from, to) = ((&raw const mine).cast(), all.as_mut_ptr().cast());
-        self.or_abort(call!(self.Allgather(from, 8, byte, to, 8, byte, comm)));
+    /// Every rank's values, in rank order.
+    pub fn gather<const N: usize>(&self, comm: Handle, mine: [u64; N]) -> Vec<[u64; N]> {
+        let (mut all, byte) = (
+            vec![[0; N]; self.rank_and_size(comm).1],
+            self.constants.byte,
+        );
+        let (from, to, length) = (
+            mine.as_ptr().cast(),
+            all.as_mut_ptr().cast(),
+            8 * N as c_int,
+        );
+        self.or_abort(call!(
+            self.Allgather(from, length, byte, to, length, byte, comm)
+        ));
         all
+    }
+
+    /// The sums of all ranks' values, on rank 0.
+    pub fn sum<const N: usize>(&self, mine: [u64; N]) -> [u64; N] {
+        let (
+            mut sums,
+            Constants {
+                uint64, sum, world, ..
+            },
+        ) = ([0; N], &self.constants);
+        self.or_abort(call!(self.Reduce(
+            mine.as_ptr(),
+            sums.as_mut_ptr(),
+            N as c_int,
+            *uint64,
+            *sum,
+            0,
+            *world
+        )));
+        sums
     }
 
     /// Runs `job` on the communicator's attribute of type `T`, which `make` makes on first use and

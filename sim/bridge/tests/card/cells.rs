@@ -110,6 +110,7 @@ fn a_slot_tells_older_from_newer_across_the_wrap() {
     let waiting = Slot {
         round: new,
         present: 0b10,
+        port: 1,
     };
     assert_eq!(card::slot(&mut card, 511).unwrap(), waiting);
     send(&mut card, 0, old, &[100.0]);

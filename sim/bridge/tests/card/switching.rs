@@ -76,3 +76,19 @@ fn a_full_queue_drops_whole_frames_and_counts_them() {
         [(Counter::QueueFull, 60 - sent.len() as u32)]
     );
 }
+
+#[test]
+fn tuser_has_the_length_and_the_board_s_bit_for_the_port() {
+    let mut card = Card::default();
+    card::switch(&mut card, 0b1_1111, &[]).unwrap();
+    card.feed(0, plain([0xff; 6], 1001));
+    card.feed(1, plain([0xff; 6], 1001));
+    let sent = settle(&mut card);
+    assert_eq!(sent.len(), 8);
+    for Sent { port, user, .. } in sent {
+        assert_eq!(
+            user,
+            [0x01, 0x04, 0x10, 0x40, 0x02][usize::from(port)] << 24 | 1001
+        );
+    }
+}

@@ -8,6 +8,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use netfold_driver::socket::{Batch, FrameSocket};
+use netfold_wire::frame::MAX_FRAME;
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+use nix::sys::time::TimeSpec;
 use socket2::{Domain, SockAddr, Socket, Type};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -26,58 +29,76 @@ struct Tap {
 enum Event {
     Attached(usize, Tap),
     Frames(usize, Vec<Vec<u8>>),
+    Discarded,
+    Wake,
 }
 
 pub struct Edge {
     taps: Vec<Vec<Tap>>,
     readers: JoinSet<io::Result<()>>,
+    sender: UnboundedSender<Event>,
     events: UnboundedReceiver<Event>,
     overflowed: u64,
+    discarded: u64,
 }
 
 impl Edge {
-    /// Makes a veth pair for each host. Call [`namespace::enter`] first.
-    pub async fn raw(hosts: usize) -> io::Result<Self> {
-        namespace::cable(hosts).await?;
-        let (mut edge, events) = Self::new(hosts);
-        for host in 0..hosts {
+    /// Attaches to the cards' ends of the hosts' veth pairs. For each host, `transfers` has how long
+    /// its driver takes over one frame and discards any other, as SUME's DMA driver does; or zero.
+    pub fn raw(transfers: &[Duration]) -> io::Result<Self> {
+        let mut edge = Self::new(transfers.len());
+        for (host, &transfer) in transfers.iter().enumerate() {
             let socket = watch(FrameSocket::raw(&namespace::card_interface(host), None)?)?;
-            events
-                .send(Event::Attached(
-                    host,
-                    Tap {
-                        socket: Arc::clone(&socket),
-                        only: None,
-                    },
-                ))
-                .ok();
-            edge.readers.spawn(read(host, socket, true, events.clone()));
+            edge.taps[host].push(Tap {
+                socket: Arc::clone(&socket),
+                only: None,
+            });
+            match transfer.is_zero() {
+                true => edge
+                    .readers
+                    .spawn(read(host, socket, true, edge.sender.clone())),
+                false => edge
+                    .readers
+                    .spawn(read_dma(host, socket, transfer, edge.sender.clone())),
+            };
         }
         Ok(edge)
     }
 
     /// Listens on one path for each host.
     pub fn unix(paths: &[impl AsRef<Path>]) -> io::Result<Self> {
-        let (mut edge, events) = Self::new(paths.len());
+        let mut edge = Self::new(paths.len());
         for (host, path) in paths.iter().enumerate() {
             let listener = Socket::new(Domain::UNIX, Type::SEQPACKET.nonblocking(), None)?;
             listener.bind(&SockAddr::unix(path)?)?;
             listener.listen(1024)?;
             edge.readers
-                .spawn(accept(host, watch(listener)?, events.clone()));
+                .spawn(accept(host, watch(listener)?, edge.sender.clone()));
         }
         Ok(edge)
     }
 
-    fn new(hosts: usize) -> (Self, UnboundedSender<Event>) {
+    fn new(hosts: usize) -> Self {
         let (sender, events) = unbounded_channel();
-        let edge = Self {
+        Self {
             taps: (0..hosts).map(|_| Vec::new()).collect(),
             readers: JoinSet::new(),
+            sender,
             events,
             overflowed: 0,
-        };
-        (edge, sender)
+            discarded: 0,
+        }
+    }
+
+    /// Makes [`Self::serve`] look at the cards again.
+    pub fn waker(&self) -> impl Fn() + Clone + Send + Sync + use<> {
+        let sender = self.sender.clone();
+        move || drop(sender.send(Event::Wake))
+    }
+
+    /// Frames that a host sent while its driver was busy with another.
+    pub fn discarded(&self) -> u64 {
+        self.discarded
     }
 
     /// Frames that were dropped because a socket's buffer was full.
@@ -111,6 +132,8 @@ impl Edge {
 
     fn handle(&mut self, event: Event, now: Duration, network: &mut Network) {
         match event {
+            Event::Wake => {}
+            Event::Discarded => self.discarded += 1,
             Event::Attached(host, tap) => {
                 // A socket whose reader has ended is closed.
                 self.taps[host].retain(|tap| Arc::strong_count(&tap.socket) > 1);
@@ -129,7 +152,7 @@ impl Edge {
             let wanted = |frame: &&Vec<u8>| only.as_ref().is_none_or(|mac| frame.starts_with(mac));
             let wanted: Vec<_> = frames.iter().filter(wanted).collect();
             // An error means that the rank has gone, which the socket's reader sees too.
-            if let Ok(sent) = socket.get_ref().send(&wanted) {
+            if let Ok(sent) = socket.get_ref().send(&wanted, 0) {
                 self.overflowed += (wanted.len() - sent) as u64;
             }
         }
@@ -155,7 +178,7 @@ async fn accept(
             .async_io(Interest::READABLE, Socket::accept)
             .await?;
         while readers.try_join_next().is_some() {}
-        // A reader's error is its rank closing the connection.
+        // A reader ends when its rank closes the connection.
         readers.spawn(read(
             host,
             watch(FrameSocket::new(socket)?)?,
@@ -180,7 +203,13 @@ async fn read(
             ready.clear_ready();
             continue;
         }
-        let mut frames = batch.frames().map(<[u8]>::to_vec);
+        if batch.is_closed() {
+            return Ok(());
+        }
+        let mut frames = batch
+            .frames()
+            .filter(|frame| !frame.is_empty())
+            .map(<[u8]>::to_vec);
         if !std::mem::replace(&mut attached, true) {
             let (socket, only) = (Arc::clone(&socket), frames.next());
             events
@@ -188,5 +217,41 @@ async fn read(
                 .ok();
         }
         events.send(Event::Frames(host, frames.collect())).ok();
+    }
+}
+
+/// Goes by the times at which the kernel took the frames, since this process reads them late.
+async fn read_dma(
+    host: usize,
+    socket: Arc<AsyncFd<FrameSocket>>,
+    transfer: Duration,
+    events: UnboundedSender<Event>,
+) -> io::Result<()> {
+    setsockopt(socket.get_ref(), sockopt::ReceiveTimestampns, &true)?;
+    let receive = |socket: &FrameSocket| {
+        let (mut frame, mut control) = (vec![0; MAX_FRAME + 1], nix::cmsg_space!(TimeSpec));
+        let mut parts = [io::IoSliceMut::new(&mut frame)];
+        let message = recvmsg::<()>(
+            socket.as_raw_fd(),
+            &mut parts,
+            Some(&mut control),
+            MsgFlags::empty(),
+        )?;
+        let Some(ControlMessageOwned::ScmTimestampns(time)) = message.cmsgs()?.next() else {
+            return Err(io::Error::other("a frame came with no time"));
+        };
+        let length = message.bytes;
+        frame.truncate(length);
+        Ok((Duration::from(time), frame))
+    };
+    let mut began = Duration::ZERO;
+    loop {
+        let (time, frame) = socket.async_io(Interest::READABLE, receive).await?;
+        if time.abs_diff(began) < transfer {
+            events.send(Event::Discarded).ok();
+        } else {
+            began = time;
+            events.send(Event::Frames(host, vec![frame])).ok();
+        }
     }
 }

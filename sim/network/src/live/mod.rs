@@ -3,8 +3,10 @@
 //! Its links take no time and have no rate, so its wall time says nothing about a board.
 
 mod edge;
+pub mod machines;
 pub mod namespace;
 mod network;
+mod stand_in;
 
 use std::time::Duration;
 
@@ -14,6 +16,7 @@ use crate::Faults;
 
 pub use edge::Edge;
 pub use network::Network;
+pub use stand_in::StandIn;
 
 const HOLD_OFF: Duration = Duration::from_micros(400);
 const LONGEST_DELAY: Duration = Duration::from_millis(1);

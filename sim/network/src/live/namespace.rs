@@ -5,7 +5,7 @@ use std::{fs, io};
 use caps::{CapSet, Capability};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
-use rtnetlink::{LinkUnspec, LinkVeth};
+use rtnetlink::{Handle, LinkUnspec, LinkVeth};
 
 /// The end of a host's cable that its ranks use.
 pub fn host_interface(host: usize) -> String {
@@ -19,30 +19,57 @@ pub(super) fn card_interface(host: usize) -> String {
 /// Moves this process, which must have one thread, into a new network namespace. It keeps its user
 /// and group, and the programs that it starts may open raw sockets there.
 pub fn enter() -> io::Result<()> {
-    let (uid, gid) = (geteuid(), getegid());
     // In a user namespace root would lose its rights over other users' files.
-    if !(uid.is_root() && unshare(CloneFlags::CLONE_NEWNET).is_ok()) {
-        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET)?;
-        fs::write("/proc/self/setgroups", "deny")?;
-        fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
-        fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
-        for set in [CapSet::Inheritable, CapSet::Ambient] {
-            caps::raise(None, set, Capability::CAP_NET_RAW).map_err(io::Error::other)?;
-        }
+    if geteuid().is_root() && unshare(CloneFlags::CLONE_NEWNET).is_ok() {
+        quieten();
+        return Ok(());
     }
-    // IPv6 would chatter on each new link. Where it stays on, the cards switch that like any frame.
-    fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1").ok();
+    map_user(|id| id)?;
+    for set in [CapSet::Inheritable, CapSet::Ambient] {
+        caps::raise(None, set, Capability::CAP_NET_RAW).map_err(io::Error::other)?;
+    }
     Ok(())
 }
 
-pub(super) async fn cable(hosts: usize) -> io::Result<()> {
+/// Enters new user and network namespaces, in which the user and the group have the ids `inside`.
+pub(super) fn map_user(inside: fn(u32) -> u32) -> io::Result<()> {
+    let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
+    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET)?;
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{} {uid} 1", inside(uid)))?;
+    fs::write("/proc/self/gid_map", format!("{} {gid} 1", inside(gid)))?;
+    quieten();
+    Ok(())
+}
+
+/// Stops IPv6 chattering on each new link, and IPv4 wanting a route back to each card. Containers
+/// often forbid the change, and seldom need it.
+pub(super) fn quieten() {
+    for (setting, value) in [
+        ("ipv6/conf/default/disable_ipv6", "1"),
+        ("ipv4/conf/default/rp_filter", "0"),
+        ("ipv4/conf/all/rp_filter", "0"),
+    ] {
+        fs::write(format!("/proc/sys/net/{setting}"), value).ok();
+    }
+}
+
+pub(super) async fn with_netlink(
+    job: impl AsyncFnOnce(&Handle) -> Result<(), rtnetlink::Error>,
+) -> io::Result<()> {
     let (connection, handle, _) = rtnetlink::new_connection()?;
     let connection = tokio::spawn(connection);
-    let outcome = async {
+    let outcome = job(&handle).await;
+    connection.abort();
+    outcome.map_err(|cause| io::Error::other(format!("cannot make virtual links: {cause}")))
+}
+
+pub async fn cable(hosts: usize) -> io::Result<()> {
+    with_netlink(async |netlink| {
         let mut names = vec!["lo".to_owned()];
         for host in 0..hosts {
             let (near, far) = (host_interface(host), card_interface(host));
-            handle
+            netlink
                 .link()
                 .add(LinkVeth::new(&near, &far).build())
                 .execute()
@@ -50,15 +77,13 @@ pub(super) async fn cable(hosts: usize) -> io::Result<()> {
             names.extend([near, far]);
         }
         for name in names {
-            handle
+            netlink
                 .link()
                 .set(LinkUnspec::new_with_name(&name).up().build())
                 .execute()
                 .await?;
         }
-        Ok::<(), rtnetlink::Error>(())
-    };
-    let outcome = outcome.await;
-    connection.abort();
-    outcome.map_err(|cause| io::Error::other(format!("cannot make veth pairs: {cause}")))
+        Ok(())
+    })
+    .await
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::time::Duration;
 
 use netfold_controller::Topology;
-use netfold_controller::topology::Peer;
+use netfold_controller::topology::{Peer, Port};
 use netfold_wire::frame::MIN_FRAME;
 use netfold_wire::registers::{self as reg, Registers};
 
@@ -26,6 +26,8 @@ pub struct Network {
     /// Reordered frames, by when they are due and then by a serial number.
     held: BTreeMap<(Duration, u64), (Peer, Vec<u8>)>,
     serial: u64,
+    /// The ends that no frame reaches.
+    dead: Vec<Peer>,
     /// For each host.
     arrived: Vec<Vec<Vec<u8>>>,
 }
@@ -48,6 +50,7 @@ impl Network {
             saboteur: Saboteur::new(faults, LONGEST_DELAY),
             held: BTreeMap::new(),
             serial: 0,
+            dead: Vec::new(),
             arrived: vec![Vec::new(); topology.hosts().len()],
             topology,
         })
@@ -55,6 +58,13 @@ impl Network {
 
     pub fn cards(&self) -> &[SharedCard] {
         &self.cards
+    }
+
+    /// Breaks the cable on a port, both ways.
+    pub fn cut(&mut self, port: Port) {
+        self.dead.push(Peer::Card(port));
+        self.dead
+            .extend(self.topology.cards()[port.card].peers[usize::from(port.number)]);
     }
 
     pub fn fault_counts(&self) -> FaultCounts {
@@ -123,6 +133,7 @@ impl Network {
 
     fn deliver(&mut self, to: Peer, frame: Vec<u8>) {
         match to {
+            _ if self.dead.contains(&to) => {}
             Peer::Host(host) => self.arrived[host].push(frame),
             Peer::Card(port) => self.cards[port.card].lock().feed(port.number, frame),
         }

@@ -11,7 +11,7 @@ use std::io;
 use std::time::Duration;
 
 use netfold_controller::topology::Peer;
-use netfold_controller::{Client, Controller, Topology};
+use netfold_controller::{Client, Controller, Service, Topology};
 use netfold_driver::{Engine, Mismatch, Timing, Tuning};
 use netfold_wire::control::{Reply, Request, Width};
 use netfold_wire::registers::{Counter, Registers};
@@ -114,17 +114,13 @@ impl<'a> Simulation<'a> {
         tuning: Tuning,
         mut tick: impl FnMut(),
     ) -> Result<Self, Error> {
-        let fresh = |_| {
-            tick();
-            let mut card = SharedCard::default();
-            // The first command waits out the sweep that follows a reset.
-            netfold_controller::card::slot(&mut card, 0).map(|_| card)
-        };
-        let cards: Vec<SharedCard> = topology
-            .cards()
-            .iter()
-            .map(fresh)
-            .collect::<io::Result<_>>()?;
+        let cards = Vec::from_iter(
+            topology
+                .cards()
+                .iter()
+                .inspect(|_| tick())
+                .map(|_| SharedCard::default()),
+        );
         let mut controller = Controller::new(topology.clone(), cards.clone())?;
         controller.seed(faults.seed);
         let mut ask = |request| controller.handle_request(Client(0), request);

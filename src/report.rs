@@ -6,12 +6,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use netfold_controller::{Topology, card};
-use netfold_network::live::{Edge, Network};
+use netfold_driver::Transport;
+use netfold_wire::registers::Counter;
 use netfold_wire::tally::{self, Call, Reason};
 use serde::Serialize;
 
-use super::{Job, Transport};
 use crate::failure::mistake;
 
 const VERSION: u32 = 1;
@@ -22,10 +21,10 @@ type Counts = BTreeMap<&'static str, u64>;
 pub struct Report {
     version: u32,
     engine: &'static str,
-    transport: Transport,
+    transport: &'static str,
     calls: BTreeMap<&'static str, Calls>,
     cards: Vec<Card>,
-    links: Counts,
+    pub links: Counts,
 }
 
 #[derive(Serialize)]
@@ -44,52 +43,55 @@ struct Card {
 }
 
 impl Report {
-    pub fn gather(job: &Job, topology: &Topology, network: &Network, edge: &Edge) -> Result<Self> {
-        let mut cards = Vec::new();
-        for (described, registers) in topology.cards().iter().zip(network.cards()) {
-            let (mut work, mut drops) = (Counts::new(), Counts::new());
-            for (counter, value) in card::counters(&mut registers.clone())? {
-                let counts = if counter.is_drop() {
-                    &mut drops
-                } else {
-                    &mut work
-                };
-                counts.insert(counter.name(), value.into());
-            }
-            let name = described.name.clone();
-            cards.push(Card { name, work, drops });
-        }
-        let faults = network.fault_counts();
-        Ok(Self {
+    /// Each of `tallies` is the bytes of some ranks' counts.
+    pub fn new(simulated: bool, transport: Transport, tallies: &[Vec<u8>]) -> Self {
+        Self {
             version: VERSION,
-            engine: "rtl",
-            transport: job.transport,
-            calls: calls(&job.tally()).context("cannot read the ranks' counts")?,
-            cards,
-            links: Counts::from([
-                ("lost", faults.lost),
-                ("duplicated", faults.duplicated),
-                ("reordered", faults.reordered),
-                ("corrupted", faults.corrupted),
-                ("overflowed", edge.overflowed()),
-            ]),
-        })
+            engine: if simulated { "rtl" } else { "board" },
+            transport: transport.name(),
+            calls: calls(tallies),
+            cards: Vec::new(),
+            links: Counts::new(),
+        }
     }
 
+    pub fn add_card(&mut self, name: &str, counters: impl IntoIterator<Item = (Counter, u32)>) {
+        let (mut work, mut drops) = (Counts::new(), Counts::new());
+        for (counter, value) in counters {
+            let counts = if counter.is_drop() {
+                &mut drops
+            } else {
+                &mut work
+            };
+            counts.insert(counter.name(), value.into());
+        }
+        self.cards.push(Card {
+            name: name.into(),
+            work,
+            drops,
+        });
+    }
+
+    #[cfg(feature = "sim")]
     pub fn offloaded(&self) -> u64 {
         self.calls.values().map(|calls| calls.offloaded).sum()
     }
 
-    pub fn summary(&self, topology: &str, ranks: usize) -> String {
+    pub fn summary(&self, job: &str) -> String {
         let sockets = match self.transport {
-            Transport::Raw => "raw",
-            Transport::Unix => "Unix",
+            "udp" => "UDP",
+            "unix" => "Unix",
+            other => other,
         };
-        let (ranks, cards) = (
-            counted(ranks, "rank"),
-            counted(self.cards.len(), "simulated card"),
-        );
-        let mut lines = vec![format!("{ranks} on {topology}, {cards}, {sockets} sockets")];
+        let kind = if self.engine == "rtl" {
+            "simulated card"
+        } else {
+            "card"
+        };
+        let mut lines = vec![format!(
+            "{job}, {}, {sockets} sockets",
+            counted(self.cards.len(), kind)
+        )];
         let used = Vec::from_iter(
             self.calls
                 .iter()
@@ -132,7 +134,7 @@ impl Report {
     }
 }
 
-fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
@@ -142,11 +144,11 @@ fn listed(counts: &Counts) -> Option<String> {
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// Sums the ranks' files. The collectives that the cards do are listed even if none was called.
-fn calls(folder: &Path) -> Result<BTreeMap<&'static str, Calls>> {
+/// Sums the counts. The collectives that the cards do are listed even if none was called.
+fn calls(tallies: &[Vec<u8>]) -> BTreeMap<&'static str, Calls> {
     let mut sums = [0; tally::COUNTS];
-    for entry in fs::read_dir(folder)? {
-        for (sum, count) in sums.iter_mut().zip(fs::read(entry?.path())?.as_chunks().0) {
+    for tally in tallies {
+        for (sum, count) in sums.iter_mut().zip(tally.as_chunks().0) {
             *sum += u64::from_ne_bytes(*count);
         }
     }
@@ -166,7 +168,7 @@ fn calls(folder: &Path) -> Result<BTreeMap<&'static str, Calls>> {
             },
         ))
     });
-    Ok(rows.collect())
+    rows.collect()
 }
 
 /// Opened before the run, so that a bad path is known at once. What the file held stays until

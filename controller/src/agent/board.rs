@@ -1,0 +1,132 @@
+//! Registers that can be trusted, made from drivers that cannot.
+//!
+//! SUME's driver refuses an access that overlaps another, and reports success for a write that
+//! timed out. PLUS's reports success whatever happened.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use netfold_wire::registers::{self as reg, Registers};
+
+use crate::card;
+
+/// `SIOCDEVPRIVATE` + 1 and + 2, on both boards.
+pub const WRITE: u32 = 0x89f1;
+pub const READ: u32 = 0x89f2;
+
+const WINDOW: u16 = 0x1000;
+/// An access that times out on SUME takes a second.
+const ATTEMPTS: usize = 10;
+const BUSY_WAIT: Duration = Duration::from_micros(200);
+const BUSY_ATTEMPTS: usize = 5000;
+/// What a read's argument holds before the call, so that one that did nothing shows.
+const UNTOUCHED: u32 = 0x5aa5_c33c;
+
+/// What the ioctls' `ifr_data` points to.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub address: u32,
+    pub value: u32,
+}
+
+/// A board's driver.
+pub trait Ioctl {
+    fn ioctl(&mut self, request: u32, access: &mut Access) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    Sume,
+    Plus,
+}
+
+impl Family {
+    /// The address of the output port lookup's window. PLUS's may be 0x210000 instead.
+    pub const fn base(self) -> u32 {
+        match self {
+            Self::Sume => 0x4402_0000,
+            Self::Plus => 0x0002_0000,
+        }
+    }
+}
+
+pub struct Board<I> {
+    driver: I,
+    family: Family,
+    base: u32,
+}
+
+impl<I: Ioctl> Board<I> {
+    pub fn new(driver: I, family: Family, base: u32) -> Self {
+        Self {
+            driver,
+            family,
+            base,
+        }
+    }
+
+    /// Checks the card's ID before anything is written, then sets what depends on the board.
+    pub fn prepare(&mut self) -> io::Result<()> {
+        card::check(self)?;
+        if self.family == Family::Plus {
+            // Its links are faster than the core.
+            (0..reg::PORTS)
+                .try_for_each(|port| self.write(reg::word(reg::PACE, port), reg::UNPACED))?;
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, request: u32, address: u16, value: u32) -> io::Result<u32> {
+        if address >= WINDOW || !address.is_multiple_of(4) {
+            return Err(io::Error::other(format!(
+                "{address:#x} is not one of netfold's registers"
+            )));
+        }
+        let address = self.base.wrapping_add(address.into());
+        for _ in 0..BUSY_ATTEMPTS {
+            let mut access = Access { address, value };
+            match self.driver.ioctl(request, &mut access) {
+                Err(e) if matches!(e.kind(), ErrorKind::ResourceBusy | ErrorKind::Interrupted) => {
+                    std::thread::sleep(BUSY_WAIT);
+                }
+                outcome => return outcome.map(|()| access.value),
+            }
+        }
+        Err(io::Error::other(
+            "the driver stays busy: another program is using the registers",
+        ))
+    }
+}
+
+impl<I: Ioctl> Registers for Board<I> {
+    fn read(&mut self, address: u16) -> io::Result<u32> {
+        let mut failure = None;
+        // A register may really hold the one value, but then it does not hold the other.
+        for preset in [UNTOUCHED, !UNTOUCHED].into_iter().cycle().take(ATTEMPTS) {
+            match self.call(READ, address, preset) {
+                Ok(value) if value != preset => return Ok(value),
+                Err(error) if error.kind() == ErrorKind::Other => return Err(error),
+                outcome => failure = outcome.err(),
+            }
+        }
+        Err(failure
+            .unwrap_or_else(|| io::Error::other(format!("register {address:#x} cannot be read"))))
+    }
+
+    fn write(&mut self, address: u16, value: u32) -> io::Result<()> {
+        let wanted = match address {
+            reg::COMMAND => self.read(address)?.wrapping_add(1),
+            _ => value,
+        };
+        for _ in 0..ATTEMPTS {
+            self.call(WRITE, address, value)?;
+            if self.read(address)? == wanted {
+                return Ok(());
+            }
+        }
+        Err(io::Error::other(format!(
+            "register {address:#x} does not keep what is written to it"
+        )))
+    }
+}

@@ -1,0 +1,98 @@
+//! The agent: a card's registers, and a host's link, offered to the controller and the doctor.
+
+mod board;
+#[allow(unsafe_code)]
+mod device;
+mod remote;
+
+use std::io;
+use std::time::Duration;
+
+use netfold_wire::agent::{Description, Reply, Request};
+use netfold_wire::control::Seat;
+use netfold_wire::registers::Registers;
+
+pub use self::board::{Access, Board, Family, Ioctl, READ, WRITE};
+pub use self::device::Device;
+pub use self::remote::{Remote, RemoteCard};
+use crate::service::{Client, Service};
+
+const MOST_BYTES: u32 = 1 << 20;
+const MOST_PATIENCE: Duration = Duration::from_secs(5);
+
+/// Makes a call of so many bytes from a seat, and says whether its result came in time. A wrong
+/// one is an error.
+pub type Caller = Box<dyn FnMut(Seat, usize, Duration) -> io::Result<bool> + Send>;
+
+pub struct Agent<I> {
+    description: Description,
+    board: Option<Board<I>>,
+    caller: Option<Caller>,
+    owner: Option<Client>,
+}
+
+impl<I: Ioctl> Agent<I> {
+    pub fn new(description: Description, board: Option<Board<I>>, caller: Option<Caller>) -> Self {
+        Self {
+            description,
+            board,
+            caller,
+            owner: None,
+        }
+    }
+
+    fn answer(&mut self, client: Client, request: Request) -> io::Result<Reply> {
+        let refuse = |message: &str| Err(io::Error::other(message));
+        match (request, &mut self.board) {
+            (Request::Describe, _) => return Ok(Reply::Description(self.description.clone())),
+            (
+                Request::Call {
+                    seat,
+                    bytes,
+                    patience_ms,
+                },
+                _,
+            ) => {
+                let Some(caller) = &mut self.caller else {
+                    return refuse("its agent was started without --host");
+                };
+                let patience = Duration::from_millis(patience_ms.into()).min(MOST_PATIENCE);
+                let value = caller(seat, bytes.min(MOST_BYTES) as usize, patience)?.into();
+                return Ok(Reply::Value { value });
+            }
+            (_, None) => return refuse("its agent was started without --card"),
+            _ if self.owner.is_some_and(|owner| owner != client) => {
+                return refuse("a controller or a doctor is using it: stop that first");
+            }
+            (Request::Claim, Some(board)) => {
+                board.prepare()?;
+                self.owner = Some(client);
+            }
+            _ if self.owner.is_none() => return refuse("claim the card first"),
+            (Request::Read { address }, Some(board)) => {
+                return board.read(address).map(|value| Reply::Value { value });
+            }
+            (Request::Write { address, value }, Some(board)) => board.write(address, value)?,
+        }
+        Ok(Reply::Done)
+    }
+}
+
+impl<I: Ioctl + Send + 'static> Service for Agent<I> {
+    type Request = Request;
+    type Reply = Reply;
+
+    fn handle_request(&mut self, client: Client, request: Request) -> Reply {
+        self.answer(client, request)
+            .unwrap_or_else(|error| Self::refusal(error.to_string()))
+    }
+
+    fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
+        self.owner.take_if(|owner| *owner == client);
+        Ok(())
+    }
+
+    fn refusal(message: String) -> Reply {
+        Reply::Refused { message }
+    }
+}

@@ -1,0 +1,44 @@
+//! Sets the cabling that was found beside the topology's.
+
+use std::collections::BTreeMap;
+
+use super::{Doctor, Finding};
+use crate::Topology;
+use crate::topology::End;
+
+impl Doctor {
+    pub(super) fn compare(&self, topology: &Topology) -> Vec<Finding> {
+        let both_ways = |(a, b): (End, End)| [(a.clone(), b.clone()), (b, a)];
+        let expected = BTreeMap::from_iter(topology.links().flat_map(both_ways));
+        let found = BTreeMap::from_iter(self.links().into_iter().flat_map(both_ways));
+        let reached = |end: &End| match end {
+            End::Host(name) => self.hosts.contains_key(name),
+            End::Port(card, _) => self.cards.contains_key(card),
+        };
+
+        let mut faults = Vec::new();
+        for (a, b) in topology.links() {
+            let strays = [(&a, &b), (&b, &a)].map(|(near, far)| {
+                found
+                    .get(near)
+                    .filter(|&end| end != far)
+                    .map(|end| (near, far, end))
+            });
+            if let Some((near, far, end)) = strays.into_iter().flatten().next() {
+                faults.push(format!(
+                    "swapped cable: {near} should lead to {far}, but leads to {end}"
+                ));
+            } else if !found.contains_key(&a) && reached(&a) && reached(&b) {
+                faults.push(format!("dead link: no probe crosses between {a} and {b}"));
+            }
+        }
+        for (a, b) in self.links() {
+            if !expected.contains_key(&a) && !expected.contains_key(&b) {
+                faults.push(format!(
+                    "extra cable: the topology has no link between {a} and {b}"
+                ));
+            }
+        }
+        faults.into_iter().map(Finding::Fault).collect()
+    }
+}

@@ -1,0 +1,171 @@
+//! Finds what is cabled to what by probe frames, and passes a test collective over each link.
+//!
+//! It takes the cards for itself and empties their rules, so no controller may be running.
+
+mod compare;
+mod probe;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use netfold_channel::{Address, Secret};
+use netfold_wire::Station;
+
+use crate::agent::{Remote, RemoteCard};
+use crate::topology::{CardEntry, Description, End, HostEntry, station};
+use crate::{Topology, card};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Good(String),
+    /// Something that could not be checked.
+    Unknown(String),
+    Fault(String),
+}
+
+/// Holds the agents that answered.
+#[derive(Default)]
+pub struct Doctor {
+    secret: Option<Secret>,
+    cards: BTreeMap<String, RemoteCard>,
+    hosts: BTreeMap<String, (Remote, Station)>,
+    found: Description,
+    /// Where each end's probes were heard.
+    heard: BTreeMap<End, End>,
+    pub findings: Vec<Finding>,
+}
+
+impl Doctor {
+    pub fn new(secret: Option<Secret>) -> Self {
+        Self {
+            secret,
+            ..Self::default()
+        }
+    }
+
+    /// Reaches the agents that a topology names.
+    pub fn visit_all(&mut self, topology: &Topology) {
+        for (index, card) in topology.cards().iter().enumerate() {
+            let outcome = self.add_card(&card.name, card.agent(), topology.card_station(index));
+            self.note(&format!("card {}", card.name), outcome);
+        }
+        for host in topology.hosts() {
+            let Some(address) = &host.details.agent else {
+                let message = format!(
+                    "host {}: it has no agent, so its link is not checked",
+                    host.name
+                );
+                self.findings.push(Finding::Unknown(message));
+                continue;
+            };
+            let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|remote| {
+                let name = remote.description.host.as_ref().map(|host| &host.name);
+                if name != Some(&host.name) {
+                    let message = format!("the agent at {address} needs --host {}", host.name);
+                    return Err(io::Error::other(message));
+                }
+                self.add_host(remote, address);
+                Ok(())
+            });
+            self.note(&format!("host {}", host.name), outcome);
+        }
+    }
+
+    /// Reaches one agent, and whatever it says that it has.
+    pub fn visit(&mut self, address: &Address) {
+        let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|remote| {
+            let card = remote
+                .description
+                .card
+                .clone()
+                .filter(|card| !self.cards.contains_key(card));
+            self.add_host(remote, address);
+            card.map_or(Ok(()), |card| {
+                self.add_card(&card, address.clone(), station(1, self.cards.len()))
+            })
+        });
+        self.note(&format!("agent {address}"), outcome);
+    }
+
+    /// Probes, compares with `expected`, and tests each link that was found.
+    pub fn examine(&mut self, expected: Option<&Topology>) -> io::Result<()> {
+        self.heard = self.probe()?;
+        if let Some(topology) = expected {
+            self.findings.extend(self.compare(topology));
+        }
+        for (a, b) in self.links() {
+            let finding = match self.test(&a, &b)? {
+                Some(Ok(())) => Finding::Good(format!("{a} - {b}: a test collective crossed it")),
+                Some(Err(cause)) => {
+                    Finding::Fault(format!("{a} - {b}: a test collective failed: {cause}"))
+                }
+                None => Finding::Unknown(format!(
+                    "{a} - {b}: probes cross it, but no host's agent can reach it for a test"
+                )),
+            };
+            self.findings.push(finding);
+        }
+        Ok(())
+    }
+
+    /// What was found, as a topology file has it.
+    pub fn description(&self) -> Description {
+        let links = self
+            .links()
+            .into_iter()
+            .map(|(a, b)| [a.to_string(), b.to_string()]);
+        Description {
+            links: links.collect(),
+            ..self.found.clone()
+        }
+    }
+
+    fn links(&self) -> BTreeSet<(End, End)> {
+        self.heard
+            .iter()
+            .map(|(a, b)| (a.min(b).clone(), a.max(b).clone()))
+            .collect()
+    }
+
+    fn add_card(&mut self, name: &str, address: Address, station: Station) -> io::Result<()> {
+        let mut registers = RemoteCard::claim(name, address.clone(), self.secret.clone())?;
+        card::identify(&mut registers, station)?;
+        self.cards.insert(name.into(), registers);
+        self.found.cards.push(CardEntry {
+            name: name.into(),
+            agent: Some(address),
+            ip: None,
+        });
+        Ok(())
+    }
+
+    fn add_host(&mut self, remote: Remote, address: &Address) {
+        if let Some(host) = remote
+            .description
+            .host
+            .clone()
+            .filter(|h| !self.hosts.contains_key(&h.name))
+        {
+            let mut entry = HostEntry {
+                name: host.name.clone(),
+                details: Default::default(),
+            };
+            entry.details.agent = Some(address.clone());
+            entry.details.interface = Some(host.interface);
+            entry.details.mac = Some(host.mac);
+            self.found.hosts.push(entry);
+            let station = Station {
+                mac: host.mac,
+                ..station(0, self.hosts.len())
+            };
+            self.hosts.insert(host.name, (remote, station));
+        }
+    }
+
+    fn note(&mut self, what: &str, outcome: io::Result<()>) {
+        self.findings.push(match outcome {
+            Ok(()) => Finding::Good(format!("{what}: ready")),
+            Err(cause) => Finding::Fault(format!("{what}: {cause}")),
+        });
+    }
+}

@@ -1,0 +1,87 @@
+//! This process's settings and its connection to the controller, both made at the first collective.
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io;
+use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::time::Duration;
+
+use netfold_channel::Secret;
+use netfold_driver::{Control, Member, Port, Settings};
+use netfold_wire::control::Seat;
+
+pub struct Session {
+    settings: &'static Settings,
+    control: Mutex<Control>,
+    /// The controller's number for this host.
+    pub host: u32,
+    interface: OsString,
+    send_gap: Duration,
+}
+
+pub fn settings() -> Option<&'static Settings> {
+    static SETTINGS: OnceLock<Option<Settings>> = OnceLock::new();
+    SETTINGS
+        .get_or_init(|| reported(Settings::from_env()))
+        .as_ref()
+}
+
+impl Session {
+    pub fn get() -> Option<&'static Self> {
+        static SESSION: OnceLock<Option<Session>> = OnceLock::new();
+        SESSION.get_or_init(Self::connect).as_ref()
+    }
+
+    fn connect() -> Option<Self> {
+        let settings = settings()?;
+        let secret = reported(
+            settings
+                .secret_file
+                .as_deref()
+                .map(Secret::read)
+                .transpose(),
+        )?;
+        let mut control = reported(Control::connect(&settings.controller, secret.as_ref()))?;
+        let host = reported(control.host(&settings.host))?;
+        let interface = settings
+            .interface
+            .clone()
+            .or(host.interface.map(OsString::from));
+        let missing = "this host has no `interface` in the topology: add one, or give --interface";
+        Some(Self {
+            settings,
+            control: control.into(),
+            host: host.number,
+            interface: reported(interface.ok_or(missing))?,
+            send_gap: settings
+                .send_gap
+                .unwrap_or(Duration::from_nanos(host.send_gap_ns)),
+        })
+    }
+
+    pub fn control(&self) -> MutexGuard<'_, Control> {
+        self.control.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn member(&self, seat: Seat) -> io::Result<Member> {
+        let port = Port::open(
+            self.settings.transport,
+            &self.interface,
+            self.send_gap,
+            &seat,
+        )?;
+        Ok(Member::new(
+            seat,
+            port,
+            self.settings.timing,
+            self.settings.spin,
+        ))
+    }
+}
+
+/// Says why set-up failed, the first time that it does.
+pub fn reported<T>(outcome: Result<T, impl Display>) -> Option<T> {
+    static WARNED: Once = Once::new();
+    let warn = |cause| WARNED.call_once(|| crate::warn(format!("cannot offload: {cause}")));
+    outcome.map_err(warn).ok()
+}

@@ -1,0 +1,4 @@
+../netfold_vacant.sv
+netfold_narrow.sv
+netfold_widen.sv
+nf_datapath.sv

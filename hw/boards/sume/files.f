@@ -1,0 +1,2 @@
+../netfold_vacant.sv
+nf_datapath.sv

@@ -1,0 +1,105 @@
+//! Stands in for a board's driver, with the faults that the real ones have.
+
+use std::io;
+
+use netfold_controller::agent::{Access, Family, Ioctl, READ, WRITE};
+use netfold_wire::registers::{self as reg, Registers};
+use nix::errno::Errno;
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{UnixListener, UnixStream};
+
+use crate::SharedCard;
+
+/// What the reference switch's output port lookup has for an ID.
+const STOCK_ID: u32 = 0x0001_da02;
+const VACANT: u32 = 0xdead_beef;
+
+#[derive(Clone)]
+pub struct StandIn {
+    card: SharedCard,
+    family: Family,
+    /// It answers as if the reference switch were loaded.
+    pub stock: bool,
+    /// How often an access is refused as busy, and how often one times out.
+    pub flakiness: f64,
+    rng: ChaCha8Rng,
+}
+
+impl StandIn {
+    pub fn new(card: SharedCard, family: Family, seed: u64) -> Self {
+        Self {
+            card,
+            family,
+            stock: false,
+            flakiness: 0.0,
+            rng: ChaCha8Rng::seed_from_u64(seed),
+        }
+    }
+
+    /// Answers agents, and calls `accessed` after each access: it may have given the card work.
+    pub async fn serve(
+        mut self,
+        listener: UnixListener,
+        accessed: impl Fn() + Clone + Send + Sync + 'static,
+    ) -> io::Result<std::convert::Infallible> {
+        loop {
+            let (stream, mut copy) = (listener.accept().await?.0, self.clone());
+            copy.rng = ChaCha8Rng::from_rng(&mut self.rng);
+            // Its error is the agent going.
+            tokio::spawn(copy.converse(stream, accessed.clone()));
+        }
+    }
+
+    async fn converse(mut self, mut stream: UnixStream, accessed: impl Fn()) -> io::Result<()> {
+        loop {
+            let mut words = [[0; 4]; 3];
+            stream.read_exact(words.as_flattened_mut()).await?;
+            let [request, address, value] = words.map(u32::from_ne_bytes);
+            let mut access = Access { address, value };
+            let errno = self
+                .ioctl(request, &mut access)
+                .map_or_else(|e| e.raw_os_error().unwrap_or(Errno::EIO as i32), |()| 0);
+            accessed();
+            stream
+                .write_all(
+                    [errno as u32, access.value]
+                        .map(u32::to_ne_bytes)
+                        .as_flattened(),
+                )
+                .await?;
+        }
+    }
+}
+
+impl Ioctl for StandIn {
+    fn ioctl(&mut self, request: u32, access: &mut Access) -> io::Result<()> {
+        let sume = self.family == Family::Sume;
+        if sume && self.rng.random_bool(self.flakiness) {
+            return Err(Errno::EBUSY.into());
+        }
+        if self.rng.random_bool(self.flakiness) {
+            // Of the accesses that time out, only SUME's reads say so.
+            return if sume && request == READ {
+                Err(Errno::EIO.into())
+            } else {
+                Ok(())
+            };
+        }
+        let offset = access
+            .address
+            .checked_sub(self.family.base())
+            .filter(|&offset| offset < 0x1000);
+        match (request, offset.map(|offset| offset as u16)) {
+            (READ, Some(offset)) if !self.stock => access.value = self.card.read(offset)?,
+            (WRITE, Some(offset)) if !self.stock => self.card.write(offset, access.value)?,
+            (READ, Some(reg::ID)) => access.value = STOCK_ID,
+            (READ, Some(reg::VERSION)) => access.value = 1,
+            (READ, _) => access.value = VACANT,
+            (WRITE, _) => {}
+            _ => return Err(Errno::EOPNOTSUPP.into()),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,88 @@
+//! The agent's access to registers, through drivers that refuse accesses and lose them.
+
+use netfold_controller::agent::{Board, Family};
+use netfold_controller::card;
+use netfold_network::SharedCard;
+use netfold_network::live::StandIn;
+use netfold_wire::Label;
+use netfold_wire::registers::{self as reg, Registers};
+use netfold_wire::tables::{Cell, Rule, Store};
+
+fn board(family: Family, base: u32, flakiness: f64) -> (Board<StandIn>, SharedCard) {
+    let card = SharedCard::default();
+    let mut driver = StandIn::new(card.clone(), family, 1);
+    driver.flakiness = flakiness;
+    (Board::new(driver, family, base), card)
+}
+
+#[test]
+fn every_write_takes_effect_once() {
+    for family in [Family::Sume, Family::Plus] {
+        let (mut board, mut card) = board(family, family.base(), 0.1);
+        board.prepare().unwrap();
+        let cell = Cell {
+            base: 0,
+            slots: 64,
+            inputs: 1,
+            emits: Label(1),
+        };
+        let store = Some(Store {
+            cell,
+            position: 0,
+            fold: true,
+        });
+        for group in 0..10 {
+            card::install(
+                &mut board,
+                &[Rule {
+                    group,
+                    store,
+                    ..Rule::default()
+                }],
+            )
+            .unwrap();
+        }
+        // Each clears 64 slots, writes a rule and reads it.
+        assert_eq!(card.read(reg::COMMAND).unwrap(), 10 * 66);
+        for value in [0x5aa5_c33c, !0x5aa5_c33c].repeat(100) {
+            board.write(reg::IP, value).unwrap();
+            assert_eq!(
+                [board.read(reg::IP).unwrap(), card.read(reg::IP).unwrap()],
+                [value; 2]
+            );
+        }
+        let pace = if family == Family::Plus {
+            reg::UNPACED
+        } else {
+            reg::DEFAULT_PACE
+        };
+        assert_eq!(card.read(reg::PACE).unwrap(), pace);
+    }
+}
+
+#[test]
+fn what_never_works_is_an_error_that_names_the_cause() {
+    for (family, base, flakiness, words) in [
+        (Family::Plus, 0x21_0000, 0.0, "its ID is 0xdeadbeef"),
+        (Family::Plus, 0x2_0000, 1.0, "register 0x0 cannot be read"),
+        (Family::Sume, 0x4402_0000, 1.0, "the driver stays busy"),
+    ] {
+        let error = board(family, base, flakiness).0.prepare().unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+    let mut board = board(Family::Sume, Family::Sume.base(), 0.0).0;
+    assert!(
+        board
+            .write(reg::ID, 0)
+            .unwrap_err()
+            .to_string()
+            .contains("does not keep")
+    );
+    assert!(
+        board
+            .read(0x1000)
+            .unwrap_err()
+            .to_string()
+            .contains("not one of netfold's")
+    );
+}

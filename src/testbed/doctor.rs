@@ -1,0 +1,74 @@
+//! `netfold doctor`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use netfold_channel::Address;
+use netfold_controller::Topology;
+use netfold_controller::doctor::{Doctor, Finding};
+
+use super::{SecretFile, TOPOLOGY, agent_address};
+use crate::failure::{mistake, print};
+use crate::report::counted;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The topology to compare with, and whose agents to ask
+    #[arg(long, env = TOPOLOGY, value_name = "FILE")]
+    topology: Option<String>,
+    /// Agents to ask, in place of a topology [default: the one on this machine]
+    #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = agent_address)]
+    agent: Vec<Address>,
+    /// Write what is found to a new topology file
+    #[arg(long, value_name = "FILE")]
+    write: Option<PathBuf>,
+    #[command(flatten)]
+    secret: SecretFile,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let file = options
+        .topology
+        .as_deref()
+        .filter(|_| options.agent.is_empty());
+    let topology = file.map(Topology::load).transpose().map_err(mistake)?;
+    if let Some(path) = options.write.as_deref().filter(|path| path.exists()) {
+        return Err(mistake(format!(
+            "--write {}: it exists already: name a new file",
+            path.display()
+        )));
+    }
+    let mut doctor = Doctor::new(options.secret.read()?);
+    match (&topology, &options.agent[..]) {
+        (Some(topology), _) => doctor.visit_all(topology),
+        (None, []) => doctor.visit(&Address::loopback(netfold_wire::agent::PORT)),
+        (None, agents) => agents.iter().for_each(|agent| doctor.visit(agent)),
+    }
+    let examined = doctor.examine(topology.as_ref());
+
+    let mut faults = 0;
+    for finding in &doctor.findings {
+        faults += usize::from(matches!(finding, Finding::Fault(_)));
+        print(match finding {
+            Finding::Good(what) => format!("ok       {what}"),
+            Finding::Unknown(what) => format!("unknown  {what}"),
+            Finding::Fault(what) => format!("FAULT    {what}"),
+        })?;
+    }
+    examined.context("a card failed while it was being probed")?;
+    print(counted(faults, "fault"))?;
+    if let Some(path) = &options.write {
+        write(&doctor, path).with_context(|| format!("--write {}", path.display()))?;
+    }
+    Ok(ExitCode::from(u8::from(faults > 0)))
+}
+
+fn write(doctor: &Doctor, path: &Path) -> Result<()> {
+    let text = doctor.description().to_string();
+    std::fs::File::create_new(path)?.write_all(text.as_bytes())?;
+    Topology::from_toml(&text)
+        .context("it is written, but what was found is not a whole fabric")?;
+    Ok(())
+}

@@ -1,0 +1,86 @@
+//! The commands of a testbed, and the options that they share.
+
+pub mod agent;
+pub mod controller;
+pub mod doctor;
+#[cfg(feature = "sim")]
+pub mod enter;
+pub mod exec;
+#[cfg(feature = "sim")]
+pub mod sim;
+pub mod status;
+
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use netfold_channel::{Address, Secret};
+use netfold_controller::Service;
+use netfold_controller::service::Listener;
+use netfold_driver::{Control, variable};
+use netfold_wire::{agent as agent_wire, control};
+
+use crate::failure::{mistake, say};
+
+const TOPOLOGY: &str = "NETFOLD_TOPOLOGY";
+
+#[derive(clap::Args)]
+struct SecretFile {
+    /// The file with the testbed's shared secret
+    #[arg(long = "secret-file", env = variable::SECRET_FILE, value_name = "FILE")]
+    path: Option<PathBuf>,
+}
+
+impl SecretFile {
+    fn read(&self) -> Result<Option<Secret>> {
+        self.path
+            .as_deref()
+            .map(Secret::read)
+            .transpose()
+            .map_err(mistake)
+    }
+}
+
+#[derive(clap::Args)]
+struct Connection {
+    /// Where the controller listens: HOST or HOST:PORT
+    #[arg(long, env = variable::CONTROLLER, value_name = "ADDRESS")]
+    #[arg(default_value = "127.0.0.1", value_parser = controller_address)]
+    controller: Address,
+    #[command(flatten)]
+    secret: SecretFile,
+}
+
+impl Connection {
+    fn status(&self) -> Result<control::Status> {
+        Ok(Control::connect(&self.controller, self.secret.read()?.as_ref())?.status()?)
+    }
+}
+
+fn controller_address(text: &str) -> Result<Address, String> {
+    Address::parse(text, control::PORT)
+}
+
+fn agent_address(text: &str) -> Result<Address, String> {
+    Address::parse(text, agent_wire::PORT)
+}
+
+/// Listens first, so that a mistake in the address is known before any card is touched.
+fn serve<S: Service>(
+    address: &Address,
+    secret: Option<Secret>,
+    start: impl FnOnce() -> Result<S>,
+) -> Result<ExitCode> {
+    crate::runtime()?.block_on(async {
+        let listener = match Listener::bind(address, secret).await {
+            Err(error) if error.kind() == ErrorKind::InvalidInput => {
+                return Err(mistake(format!("--listen {address}: {error}")));
+            }
+            outcome => outcome.with_context(|| format!("cannot listen on {address}"))?,
+        };
+        let service = start()?;
+        say(format!("listening on {}", listener.address()?));
+        match listener.serve(service, say).await? {}
+    })
+}

@@ -1,0 +1,274 @@
+//! `netfold sim`: stand-in boards, and a machine for each host, each card and the controller.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use netfold_channel::Address;
+use netfold_controller::Topology;
+use netfold_controller::agent::Family;
+use netfold_controller::topology::{End, Port};
+use netfold_network::live::machines::{self, INTERFACE, Machines, Plan};
+use netfold_network::live::{Edge, Network, StandIn};
+use netfold_wire::registers::DMA_PORT;
+use tokio::net::UnixListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+
+use crate::failure::{mistake, print, say};
+use crate::options::Faults;
+use crate::units::probability;
+
+const CONTROLLER: &str = "controller";
+const MAX_MACHINES: usize = 128;
+/// No one has published how long SUME's driver takes over a frame. This is a guess.
+const SUME_TRANSFER: Duration = Duration::from_micros(20);
+const SUME_GAP: Duration = Duration::from_micros(50);
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Dma {
+    Ideal,
+    /// A frame sent within 20 µs of the one before is discarded
+    Sume,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// star:N, tree:N or a TOML file: how things are really cabled
+    #[arg(long, value_name = "T", default_value = "star:4")]
+    topology: String,
+    /// A folder to make, and to remove at the end, for the boards, the topology and `ssh`
+    #[arg(long, value_name = "FOLDER", default_value = "netfold-sim")]
+    dir: PathBuf,
+    /// How hosts on DMA ports send
+    #[arg(long, default_value = "ideal", ignore_case = true)]
+    dma: Dma,
+    /// Break the cable at a host, or at CARD:PORT
+    #[arg(long, value_name = "END", value_delimiter = ',')]
+    cut: Vec<String>,
+    /// Load the reference switch on a card, in place of netfold
+    #[arg(long, value_name = "CARD", value_delimiter = ',')]
+    stock: Vec<String>,
+    /// How often a register access is refused as busy, and how often one times out
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    flaky_registers: f64,
+    #[command(flatten)]
+    faults: Faults,
+}
+
+/// Removes the folder, which did not exist before, unless the user has put something in it.
+struct Folder(PathBuf);
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        for name in ["boards", "machines"] {
+            fs::remove_dir_all(self.0.join(name)).ok();
+        }
+        for name in ["secret", "ssh", "topology.toml"] {
+            fs::remove_file(self.0.join(name)).ok();
+        }
+        fs::remove_dir(&self.0).ok();
+    }
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let topology = testbed(
+        &Topology::load(&options.topology).map_err(mistake)?,
+        options.dma,
+    )?;
+    let cuts: Vec<Port> = options
+        .cut
+        .iter()
+        .map(|end| port(&topology, end))
+        .collect::<Result<_>>()?;
+    if let Some(name) = options
+        .stock
+        .iter()
+        .find(|&name| topology.cards().iter().all(|c| c.name != *name))
+    {
+        return Err(mistake(format!(
+            "--stock {name}: the topology has no such card"
+        )));
+    }
+    let path = std::path::absolute(&options.dir)?;
+    (fs::DirBuilder::new().mode(0o700).create(&path)).map_err(|cause| {
+        mistake(format!(
+            "--dir {}: {cause}: name a new folder",
+            path.display()
+        ))
+    })?;
+    let folder = Folder(path);
+    write_files(&folder.0, &topology)?;
+    let _machines = Machines::create(&plans(&topology), &folder.0.join("machines"))
+        .context("cannot make the machines, which need user and network namespaces")?;
+
+    let mut network = Network::new(topology.clone(), (&options.faults).into())?;
+    cuts.into_iter().for_each(|port| network.cut(port));
+    crate::runtime()?.block_on(serve(options, &topology, network, &folder.0))
+}
+
+async fn serve(
+    options: &Options,
+    topology: &Topology,
+    mut network: Network,
+    folder: &Path,
+) -> Result<ExitCode> {
+    let slow = |port: Port| options.dma == Dma::Sume && port.number == DMA_PORT;
+    let transfers = topology
+        .hosts()
+        .iter()
+        .map(|host| SUME_TRANSFER * slow(host.port).into());
+    let (mut edge, mut boards) = (Edge::raw(&Vec::from_iter(transfers))?, JoinSet::new());
+    for ((card, registers), seed) in topology.cards().iter().zip(network.cards()).zip(0..) {
+        let mut board = StandIn::new(registers.clone(), Family::Sume, seed);
+        board.stock = options.stock.contains(&card.name);
+        board.flakiness = options.flaky_registers;
+        let listener =
+            UnixListener::bind(folder.join("boards").join(&card.name)).context("--dir")?;
+        boards.spawn(board.serve(listener, edge.waker()));
+    }
+    let [interrupt, terminate, hangup] = [
+        SignalKind::interrupt(),
+        SignalKind::terminate(),
+        SignalKind::hangup(),
+    ]
+    .map(signal);
+    let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    print(instructions(topology, &options.dir))?;
+    say("the stand-in boards are up; Ctrl-C ends them");
+    tokio::select! {
+        Err(error) = edge.serve(&mut network) => return Err(error).context("the simulated network failed"),
+        Some(ended) = boards.join_next() => match ended?? {},
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+        _ = hangup.recv() => {}
+    }
+    say(format!(
+        "{} frames were discarded by hosts' DMA drivers",
+        edge.discarded()
+    ));
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The controller's machine, the hosts, and a machine for each card's agent.
+fn plans(topology: &Topology) -> Vec<Plan> {
+    let plan = |name: &str, host| Plan {
+        name: name.into(),
+        host,
+    };
+    let hosts = topology.hosts().iter().enumerate();
+    let hosts =
+        hosts.map(|(index, host)| plan(&host.name, Some((index, topology.host_station(index)))));
+    let cards = topology.cards().iter().map(|card| plan(&card.name, None));
+    std::iter::once(plan(CONTROLLER, None))
+        .chain(hosts)
+        .chain(cards)
+        .collect()
+}
+
+/// The same cabling, with the rehearsal's addresses.
+fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
+    let plans = plans(topology);
+    if plans.len() > MAX_MACHINES {
+        return Err(mistake(format!(
+            "a rehearsal has fewer than {MAX_MACHINES} hosts and cards in all"
+        )));
+    }
+    if let Some(plan) = plans[1..]
+        .iter()
+        .find(|plan| [CONTROLLER, ".", ".."].contains(&plan.name.as_str()))
+    {
+        return Err(mistake(format!(
+            "a rehearsal cannot have a host or card named `{}`",
+            plan.name
+        )));
+    }
+    let port = netfold_wire::agent::PORT;
+    let mut agents =
+        (1..).map(|machine| Address::Tcp(format!("{}:{port}", machines::address(machine))));
+    let mut description = topology.description();
+    for (entry, host) in description.hosts.iter_mut().zip(topology.hosts()) {
+        let details = &mut entry.details;
+        (details.agent, details.interface) = (agents.next(), Some(INTERFACE.into()));
+        let slow = dma == Dma::Sume && host.port.number == DMA_PORT;
+        details.send_gap = details.send_gap.or(slow.then_some(SUME_GAP));
+    }
+    for card in &mut description.cards {
+        (card.agent, card.ip) = (agents.next(), None);
+    }
+    Ok(Topology::from_toml(&description.to_string())?)
+}
+
+fn port(topology: &Topology, name: &str) -> Result<Port> {
+    let link = topology
+        .links()
+        .find(|(a, b)| [a, b].iter().any(|end| end.to_string() == name.trim()));
+    let port = link.and_then(|(_, end)| match end {
+        End::Port(card, number) => Some(Port {
+            card: topology.cards().iter().position(|c| c.name == card)?,
+            number,
+        }),
+        End::Host(_) => None,
+    });
+    port.ok_or_else(|| {
+        mistake(format!(
+            "--cut {name}: give a host, or a CARD:PORT that has a cable"
+        ))
+    })
+}
+
+fn quoted(path: &Path) -> Result<String> {
+    Ok(shlex::try_quote(&path.to_string_lossy())?.into())
+}
+
+fn write_files(folder: &Path, topology: &Topology) -> Result<()> {
+    let secret = format!("{:032x}\n", rand::random::<u128>());
+    let ssh = format!(
+        "#!/bin/sh\nexec {} enter {} -- \"$@\"\n",
+        quoted(&std::env::current_exe()?)?,
+        quoted(folder)?
+    );
+    let topology = topology.description().to_string();
+    for (name, mode, text) in [
+        ("secret", 0o600, secret),
+        ("ssh", 0o700, ssh),
+        ("topology.toml", 0o600, topology),
+    ] {
+        let mut file = File::options()
+            .write(true)
+            .create_new(true)
+            .mode(mode)
+            .open(folder.join(name))?;
+        file.write_all(text.as_bytes())?;
+    }
+    Ok(fs::create_dir(folder.join("boards"))?)
+}
+
+fn instructions(topology: &Topology, folder: &Path) -> String {
+    let path = |name: &str| quoted(&Path::new(".").join(folder).join(name)).unwrap_or_default();
+    let (ssh, hosts) = (
+        path("ssh"),
+        Vec::from_iter(topology.hosts().iter().map(|host| host.name.as_str())),
+    );
+    let cards = topology.cards().iter().map(|card| {
+        let (name, device) = (&card.name, path(&format!("boards/{}", card.name)));
+        format!("{ssh} {name} netfold agent --card {name} --device {device} --listen 0.0.0.0 &")
+    });
+    let agents = hosts
+        .iter()
+        .map(|name| format!("{ssh} {name} netfold agent --host {name} --listen 0.0.0.0 &"));
+    let rest = [
+        format!("{ssh} {CONTROLLER} netfold doctor"),
+        format!("{ssh} {CONTROLLER} netfold controller --listen 0.0.0.0 &"),
+        format!(
+            "{ssh} {CONTROLLER} mpirun --host {} netfold exec -- PROGRAM",
+            hosts.join(",")
+        ),
+        format!("{ssh} {CONTROLLER} netfold status"),
+    ];
+    Vec::from_iter(cards.chain(agents).chain(rest)).join("\n")
+}
