@@ -57,6 +57,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    forget_empty_variables();
     let outcome = match Command::parse_from(arguments()) {
         #[cfg(feature = "sim")]
         Command::Run(options) => run::run(options),
@@ -78,6 +79,17 @@ fn main() -> ExitCode {
         Command::Probe => run::probe(),
     };
     outcome.unwrap_or_else(|error| failure::report(&error))
+}
+
+/// `NETFOLD_X=` is how scripts and unit files say that it is unset.
+#[allow(unsafe_code)]
+fn forget_empty_variables() {
+    for (name, value) in std::env::vars_os() {
+        if value.is_empty() && name.as_encoded_bytes().starts_with(b"NETFOLD_") {
+            // SAFETY: no other thread has started yet.
+            unsafe { std::env::remove_var(name) };
+        }
+    }
 }
 
 fn runtime() -> std::io::Result<tokio::runtime::Runtime> {

@@ -11,7 +11,7 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 use crate::schedule::{Schedule, Sender};
-use crate::topology::MAX_HOSTS;
+use crate::topology::{MAX_HOSTS, same_host};
 use crate::{Client, Placement, Room, Service, Topology, card, switching, tree};
 
 /// So close to the wrap that every group of any age crosses it, and none relies on its being far.
@@ -64,8 +64,7 @@ impl<R: Registers> Controller<R> {
     /// Takes a name in any case, and with or without its domain, where only one host fits.
     fn host(&self, name: &str) -> io::Result<Reply> {
         let hosts = self.topology.hosts();
-        let short = |name: &str| name.split('.').next().map(str::to_lowercase);
-        let mut alike = (0..hosts.len()).filter(|&host| short(&hosts[host].name) == short(name));
+        let mut alike = (0..hosts.len()).filter(|&host| same_host(&hosts[host].name, name));
         let exact = hosts.iter().position(|host| host.name == name);
         let Some(host) = exact.or_else(|| alike.next().filter(|_| alike.next().is_none())) else {
             return refuse(format!(

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -51,7 +52,18 @@ impl Listener {
     /// Beyond loopback, it is an error of kind `InvalidInput` to have no secret.
     pub async fn bind(address: &Address, secret: Option<Secret>) -> io::Result<Self> {
         let socket = match address {
-            Address::Unix(path) => Either::Right(UnixListener::bind(path)?),
+            Address::Unix(path) => {
+                // A service that was stopped leaves its socket behind.
+                let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+                if path
+                    .metadata()
+                    .is_ok_and(|found| found.file_type().is_socket())
+                    && UnixStream::connect(path).await.is_err_and(refused)
+                {
+                    std::fs::remove_file(path)?;
+                }
+                Either::Right(UnixListener::bind(path)?)
+            }
             Address::Tcp(name) => {
                 let addresses = Vec::from_iter(tokio::net::lookup_host(name).await?);
                 if secret.is_none() && !addresses.iter().all(|a| a.ip().is_loopback()) {

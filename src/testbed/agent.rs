@@ -91,6 +91,9 @@ pub fn run(options: Options) -> Result<ExitCode> {
         let mut caller: Option<Caller> = None;
         if let Some(name) = options.host {
             let interface = options.interface;
+            if Transport::best() == Transport::Udp {
+                say("raw sockets are refused, so the doctor's frames use UDP");
+            }
             description.host = Some(HostDescription {
                 name,
                 mac: mac(&interface)?,

@@ -59,7 +59,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     examined.context("a card failed while it was being probed")?;
     print(counted(faults, "fault"))?;
-    if let Some(path) = &options.write {
+    if let Some(path) = options.write.as_ref().filter(|_| faults > 0) {
+        print(format!(
+            "{} is not written: mend the faults first",
+            path.display()
+        ))?;
+    } else if let Some(path) = &options.write {
         write(&doctor, path).with_context(|| format!("--write {}", path.display()))?;
     }
     Ok(ExitCode::from(u8::from(faults > 0)))
@@ -67,8 +72,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 fn write(doctor: &Doctor, path: &Path) -> Result<()> {
     let text = doctor.description().to_string();
+    Topology::from_toml(&text).context("what was found is not a whole fabric")?;
     std::fs::File::create_new(path)?.write_all(text.as_bytes())?;
-    Topology::from_toml(&text)
-        .context("it is written, but what was found is not a whole fabric")?;
     Ok(())
 }

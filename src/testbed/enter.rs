@@ -9,7 +9,7 @@ use netfold_driver::variable;
 use netfold_network::live::machines;
 
 use super::TOPOLOGY;
-use crate::failure::mistake;
+use crate::failure::{mistake, say};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -34,6 +34,12 @@ pub fn run(Options { folder, words }: &Options) -> Result<ExitCode> {
     }
     machines::enter(&machine)
         .with_context(|| format!("cannot enter {name}: is netfold sim still running?"))?;
+
+    if let Err(cause) = machines::mount_own_files(&folder.join("hosts")) {
+        say(format!(
+            "cannot mount {name}'s own /etc/hosts and /sys, which MPICH needs: {cause}"
+        ));
+    }
 
     let (line, mut shell) = (Vec::from_iter(words).join(" "), Command::new("bash"));
     if !line.is_empty() {

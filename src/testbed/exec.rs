@@ -1,20 +1,22 @@
 //! `netfold exec`: one rank, under the user's own launcher.
 
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::Result;
-use netfold_driver::{Settings, Timing, Transport, variable};
+use netfold_driver::{Policy, Settings, Timing, Transport, variable};
 use netfold_wire::control::Status;
 use netfold_wire::registers::Counter;
-use nix::sys::signal::Signal;
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
+use nix::unistd::Pid;
 
 use super::Connection;
 use crate::failure::{mistake, say};
@@ -64,6 +66,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     words[0] = plugin::find_program(&words[0])?.into();
     let mut command = plugin::preloaded(&plugin::install(private_folder)?, &words);
     command.envs(settings.to_env()).env(variable::TOTAL, "");
+    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+    command.env(
+        variable::RANKS,
+        sizes.iter().find_map(env::var_os).unwrap_or_default(),
+    );
     match &options.report {
         Some(path)
             if is_first(&[
@@ -88,9 +95,13 @@ fn cannot_run(cause: &io::Error, command: &Command) -> anyhow::Error {
 
 fn settings(options: &Options) -> Result<Settings> {
     // Read here only so that a bad file stops the job, rather than leave it without offload.
-    options.connection.secret.read()?;
-    if options.retry_min.is_zero() {
-        return Err(mistake("--retry-min: give a time above 0"));
+    if !Policy::from(&options.offload).off {
+        options.connection.secret.read()?;
+    }
+    if options.retry_min.is_zero() || options.retry_min > options.retry_max {
+        return Err(mistake(
+            "--retry-min: give a time above 0, and no more than --retry-max",
+        ));
     }
     let transport = options.transport.unwrap_or_else(Transport::best);
     let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
@@ -153,7 +164,6 @@ fn private_folder() -> io::Result<PathBuf> {
 }
 
 /// The plugin leaves the sum of all ranks' counts in a nameless file of this process's.
-#[allow(unsafe_code)]
 fn run_and_report(
     mut command: Command,
     connection: &Connection,
@@ -165,12 +175,8 @@ fn run_and_report(
         variable::TOTAL,
         format!("/proc/{}/fd/{}", std::process::id(), total.as_raw_fd()),
     );
-    // SAFETY: the closure makes one system call, and touches no memory.
-    unsafe { command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?)) };
     let before = connection.status().ok();
-    let status = command
-        .status()
-        .map_err(|cause| cannot_run(&cause, &command))?;
+    let status = run_passing_signals(&mut command).map_err(|cause| cannot_run(&cause, &command))?;
 
     let mut counts = Vec::new();
     total.read_to_end(&mut counts)?;
@@ -190,6 +196,31 @@ fn run_and_report(
             .or(status.signal().map(|signal| 128 + signal))
             .unwrap_or(1) as u8,
     ))
+}
+
+/// The program gets this process's signals, once each, as if it had taken its place.
+#[allow(unsafe_code)]
+fn run_passing_signals(command: &mut Command) -> io::Result<ExitStatus> {
+    use Signal::*;
+    let signals = SigSet::from_iter([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
+    let mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
+    // Launchers signal a whole process group. Only the foreground one may read a terminal.
+    if !io::stdin().is_terminal() {
+        command.process_group(0);
+    }
+    let prepare = move || Ok(mask.thread_set_mask().and(prctl::set_pdeathsig(SIGKILL))?);
+    // SAFETY: the closure makes two system calls, and allocates nothing.
+    let mut child = unsafe { command.pre_exec(prepare) }.spawn()?;
+    loop {
+        match signals.wait()? {
+            SIGCHLD => {
+                if let Some(status) = child.try_wait()? {
+                    return Ok(status);
+                }
+            }
+            signal => kill(Pid::from_raw(child.id() as i32), signal)?,
+        }
+    }
 }
 
 /// What each card counted meanwhile, for this job and for any other.

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use netfold_channel::Address;
 use netfold_controller::Topology;
 use netfold_controller::agent::Family;
-use netfold_controller::topology::{End, Port};
+use netfold_controller::topology::{DMA_GAP, End, Port};
 use netfold_network::live::machines::{self, INTERFACE, Machines, Plan};
 use netfold_network::live::{Edge, Network, StandIn};
 use netfold_wire::registers::DMA_PORT;
@@ -27,7 +27,6 @@ const CONTROLLER: &str = "controller";
 const MAX_MACHINES: usize = 128;
 /// No one has published how long SUME's driver takes over a frame. This is a guess.
 const SUME_TRANSFER: Duration = Duration::from_micros(20);
-const SUME_GAP: Duration = Duration::from_micros(50);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Dma {
@@ -68,7 +67,7 @@ impl Drop for Folder {
         for name in ["boards", "machines"] {
             fs::remove_dir_all(self.0.join(name)).ok();
         }
-        for name in ["secret", "ssh", "topology.toml"] {
+        for name in ["hosts", "secret", "ssh", "topology.toml"] {
             fs::remove_file(self.0.join(name)).ok();
         }
         fs::remove_dir(&self.0).ok();
@@ -195,7 +194,7 @@ fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
         let details = &mut entry.details;
         (details.agent, details.interface) = (agents.next(), Some(INTERFACE.into()));
         let slow = dma == Dma::Sume && host.port.number == DMA_PORT;
-        details.send_gap = details.send_gap.or(slow.then_some(SUME_GAP));
+        details.send_gap = details.send_gap.or(slow.then_some(DMA_GAP));
     }
     for card in &mut description.cards {
         (card.agent, card.ip) = (agents.next(), None);
@@ -232,8 +231,13 @@ fn write_files(folder: &Path, topology: &Topology) -> Result<()> {
         quoted(&std::env::current_exe()?)?,
         quoted(folder)?
     );
+    let line =
+        |(index, plan): (usize, Plan)| format!("{} {}\n", machines::address(index), plan.name);
+    let hosts = String::from_iter(plans(topology).into_iter().enumerate().map(line))
+        + "127.0.0.1 localhost\n";
     let topology = topology.description().to_string();
     for (name, mode, text) in [
+        ("hosts", 0o600, hosts),
         ("secret", 0o600, secret),
         ("ssh", 0o700, ssh),
         ("topology.toml", 0o600, topology),

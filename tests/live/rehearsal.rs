@@ -1,4 +1,6 @@
 //! A testbed's own commands, on the machines of `netfold sim`.
+//!
+//! Jobs use Open MPI. Over TCP here, Debian's MPICH often hangs in `MPI_Finalize`, plugin or no plugin.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStderr, Stdio};
@@ -101,10 +103,13 @@ impl Testbed {
     }
 
     /// Runs `random.c` after `exec`, and returns what it said and its report.
-    fn random(&self, mpi: &str, hosts: &[&str], exec: &str) -> (String, Value) {
-        let (program, hosts) = (compile("tests/programs/random.c", mpi), hosts.join(","));
+    fn random(&self, hosts: &[&str], exec: &str) -> (String, Value) {
+        let (program, hosts) = (
+            compile("tests/programs/random.c", "openmpi"),
+            hosts.join(","),
+        );
         let line = format!(
-            "mpirun.{mpi} -host {hosts} {exec} --report {mpi}.json -- {}",
+            "mpirun.openmpi -host {hosts} {exec} --report {hosts}.json -- {}",
             program.display()
         );
         let said = self.run(&format!("{line} 1 100000"), 0);
@@ -115,7 +120,7 @@ impl Testbed {
                 .parse::<u64>()
                 .ok()
         });
-        let report = self.report(&format!("{mpi}.json"));
+        let report = self.report(&format!("{hosts}.json"));
         let calls = report["calls"].as_object().unwrap().values();
         assert_eq!(
             calls
@@ -185,20 +190,13 @@ fn jobs_run_over_raw_sockets_and_udp_and_two_at_once() {
     );
     testbed.daemon("controller", "netfold controller");
 
-    assert_eq!(
-        testbed.random("openmpi", &HOSTS, "netfold exec").1["transport"],
-        "raw"
-    );
-    let (said, report) = testbed.random(
-        "openmpi",
-        &HOSTS,
-        "setpriv --bounding-set=-net_raw netfold exec",
-    );
+    assert_eq!(testbed.random(&HOSTS, "netfold exec").1["transport"], "raw");
+    let (said, report) = testbed.random(&HOSTS, "setpriv --bounding-set=-net_raw netfold exec");
     assert_says(&said, "h3: raw sockets are refused, so using UDP");
     assert_eq!(report["transport"], "udp");
     std::thread::scope(|scope| {
-        scope.spawn(|| testbed.random("mpich", &HOSTS[1..], "netfold exec --transport udp"));
-        testbed.random("openmpi", &HOSTS[..3], "netfold exec");
+        scope.spawn(|| testbed.random(&HOSTS[1..], "netfold exec --transport udp"));
+        testbed.random(&HOSTS[..3], "netfold exec");
     });
 
     let status: Value = serde_json::from_str(&testbed.run("netfold status --json", 0)).unwrap();
@@ -240,7 +238,18 @@ fn ranks_agree_where_their_settings_differ() {
         reasons(&testbed, "NETFOLD_CONTROLLER=./absent"),
         all("setup_failed")
     );
-    assert_eq!(reasons(&testbed, "NETFOLD_OFF=yes"), all("switched_off"));
+    assert_eq!(
+        reasons(&testbed, "NETFOLD_INTERFACE=mgmt"),
+        all("setup_failed")
+    );
+    assert_eq!(
+        reasons(&testbed, "NETFOLD_OFF= NETFOLD_HOST=H1.example"),
+        json!([{}, {}, {}])
+    );
+    assert_eq!(
+        reasons(&testbed, "NETFOLD_OFF=yes NETFOLD_SECRET_FILE=absent"),
+        all("switched_off")
+    );
     assert_eq!(
         reasons(&testbed, "NETFOLD_HOST=stranger"),
         all("setup_failed")
@@ -263,7 +272,6 @@ fn pacing_keeps_a_dma_driver_from_discarding_frames() {
         testbed.daemon("controller", "netfold controller");
         let report = testbed
             .random(
-                "openmpi",
                 &["ash", "birch", "cedar"],
                 &format!("netfold exec {option}"),
             )
@@ -286,9 +294,8 @@ fn the_doctor_finds_the_cabling_and_names_a_swapped_cable() {
         "{said}"
     );
 
-    let agents = Vec::from_iter((2..=8).map(|n| format!("10.77.0.{n}"))).join(",");
     testbed.run(
-        &format!("netfold doctor --agent {agents} --write found.toml"),
+        "netfold doctor --agent h0,h1,h2,h3,h4,c0,c1 --write found.toml",
         0,
     );
     let plan = |topology| testbed.run(&format!("netfold plan --json --topology {topology}"), 0);
@@ -306,6 +313,16 @@ fn the_doctor_finds_the_cabling_and_names_a_swapped_cable() {
         "swapped cable: h0 should lead to c1:1, but leads to c1:0",
     );
     assert_says(&said, "2 faults");
+
+    fs::write(testbed.path("wrong.toml"), found.replacen("nf0", "mgmt", 1)).unwrap();
+    assert_says(
+        &testbed.run("netfold doctor --topology wrong.toml", 1),
+        "h0: the topology has the wrong interface",
+    );
+    let said = testbed.run("netfold doctor --agent h0,h0 --write broken.toml", 1);
+    assert_says(&said, "another agent has --host h0 too");
+    assert_says(&said, "no probe from h0 reaches a card");
+    assert!(!testbed.path("broken.toml").exists());
 }
 
 #[test]
@@ -328,4 +345,24 @@ fn the_doctor_names_a_dead_link_a_wrong_bitstream_and_an_absent_agent() {
         &testbed.run("netfold controller", 125),
         "card cedar-nf: wrong bitstream",
     );
+}
+
+#[test]
+fn a_rank_that_reports_still_gets_its_signals() {
+    let folder = TempDir::new().unwrap();
+    let script = "trap 'exit 7' USR1; kill -USR1 $PPID; for _ in $(seq 600); do sleep 0.1; done";
+    let mut exec = Command::new(NETFOLD);
+    exec.args([
+        "exec",
+        "--controller",
+        "./absent",
+        "--report",
+        "r.json",
+        "sh",
+        "-c",
+        script,
+    ]);
+    exec.current_dir(&folder)
+        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+    assert_eq!(exec.output().unwrap().status.code(), Some(7));
 }

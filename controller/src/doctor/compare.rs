@@ -1,12 +1,47 @@
 //! Sets the cabling that was found beside the topology's.
 
 use std::collections::BTreeMap;
+use std::io;
+
+use netfold_wire::agent::HostDescription;
 
 use super::{Doctor, Finding};
 use crate::Topology;
-use crate::topology::End;
+use crate::topology::{End, HostDetails};
+
+/// Whether the topology says of a host what its agent does.
+pub fn details(expected: &HostDetails, found: &HostDescription) -> io::Result<()> {
+    let (key, value) = if expected
+        .interface
+        .as_ref()
+        .is_some_and(|name| *name != found.interface)
+    {
+        ("interface", found.interface.clone())
+    } else if expected.mac.is_some_and(|mac| mac != found.mac) {
+        ("mac", macaddr::MacAddr6::from(found.mac).to_string())
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::other(format!(
+        "the topology has the wrong {key}: its agent has {value}"
+    )))
+}
 
 impl Doctor {
+    /// With no topology, only a host is known to need a cable.
+    pub(super) fn unheard(&self) -> Vec<Finding> {
+        let hosts = self
+            .hosts
+            .keys()
+            .filter(|&name| !self.heard.contains_key(&End::Host(name.clone())));
+        let fault = |name| {
+            format!(
+                "dead link: no probe from {name} reaches a card: check its cable and --interface"
+            )
+        };
+        hosts.map(fault).map(Finding::Fault).collect()
+    }
+
     pub(super) fn compare(&self, topology: &Topology) -> Vec<Finding> {
         let both_ways = |(a, b): (End, End)| [(a.clone(), b.clone()), (b, a)];
         let expected = BTreeMap::from_iter(topology.links().flat_map(both_ways));

@@ -10,9 +10,13 @@ use std::io;
 
 use netfold_channel::{Address, Secret};
 use netfold_wire::Station;
+use netfold_wire::agent::HostDescription;
+use netfold_wire::registers::DMA_PORT;
 
 use crate::agent::{Remote, RemoteCard};
-use crate::topology::{CardEntry, Description, End, HostEntry, station};
+use crate::topology::{
+    CardEntry, DMA_GAP, Description, End, HostDetails, HostEntry, same_host, station,
+};
 use crate::{Topology, card};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,14 +62,21 @@ impl Doctor {
                 self.findings.push(Finding::Unknown(message));
                 continue;
             };
-            let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|remote| {
-                let name = remote.description.host.as_ref().map(|host| &host.name);
-                if name != Some(&host.name) {
-                    let message = format!("the agent at {address} needs --host {}", host.name);
-                    return Err(io::Error::other(message));
-                }
-                self.add_host(remote, address);
-                Ok(())
+            let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|mut remote| {
+                let Some(found) = remote
+                    .description
+                    .host
+                    .as_mut()
+                    .filter(|found| same_host(&found.name, &host.name))
+                else {
+                    return Err(io::Error::other(format!(
+                        "the agent at {address} needs --host {}",
+                        host.name
+                    )));
+                };
+                found.name.clone_from(&host.name);
+                let agreed = compare::details(&host.details, found);
+                self.add_host(remote, address).and(agreed)
             });
             self.note(&format!("host {}", host.name), outcome);
         }
@@ -74,12 +85,8 @@ impl Doctor {
     /// Reaches one agent, and whatever it says that it has.
     pub fn visit(&mut self, address: &Address) {
         let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|remote| {
-            let card = remote
-                .description
-                .card
-                .clone()
-                .filter(|card| !self.cards.contains_key(card));
-            self.add_host(remote, address);
+            let card = remote.description.card.clone();
+            self.add_host(remote, address)?;
             card.map_or(Ok(()), |card| {
                 self.add_card(&card, address.clone(), station(1, self.cards.len()))
             })
@@ -90,9 +97,8 @@ impl Doctor {
     /// Probes, compares with `expected`, and tests each link that was found.
     pub fn examine(&mut self, expected: Option<&Topology>) -> io::Result<()> {
         self.heard = self.probe()?;
-        if let Some(topology) = expected {
-            self.findings.extend(self.compare(topology));
-        }
+        self.findings
+            .extend(expected.map_or_else(|| self.unheard(), |topology| self.compare(topology)));
         for (a, b) in self.links() {
             let finding = match self.test(&a, &b)? {
                 Some(Ok(())) => Finding::Good(format!("{a} - {b}: a test collective crossed it")),
@@ -110,14 +116,18 @@ impl Doctor {
 
     /// What was found, as a topology file has it.
     pub fn description(&self) -> Description {
-        let links = self
-            .links()
-            .into_iter()
-            .map(|(a, b)| [a.to_string(), b.to_string()]);
-        Description {
-            links: links.collect(),
-            ..self.found.clone()
+        let mut found = self.found.clone();
+        found.links.extend(
+            self.links()
+                .into_iter()
+                .map(|(a, b)| [a.to_string(), b.to_string()]),
+        );
+        for host in &mut found.hosts {
+            if let Some(End::Port(_, DMA_PORT)) = self.heard.get(&End::Host(host.name.clone())) {
+                host.details.send_gap = Some(DMA_GAP);
+            }
         }
+        found
     }
 
     fn links(&self) -> BTreeSet<(End, End)> {
@@ -128,6 +138,11 @@ impl Doctor {
     }
 
     fn add_card(&mut self, name: &str, address: Address, station: Station) -> io::Result<()> {
+        if self.cards.contains_key(name) {
+            return Err(io::Error::other(format!(
+                "another agent has --card {name} too"
+            )));
+        }
         let mut registers = RemoteCard::claim(name, address.clone(), self.secret.clone())?;
         card::identify(&mut registers, station)?;
         self.cards.insert(name.into(), registers);
@@ -139,27 +154,36 @@ impl Doctor {
         Ok(())
     }
 
-    fn add_host(&mut self, remote: Remote, address: &Address) {
-        if let Some(host) = remote
-            .description
-            .host
-            .clone()
-            .filter(|h| !self.hosts.contains_key(&h.name))
-        {
-            let mut entry = HostEntry {
-                name: host.name.clone(),
-                details: Default::default(),
-            };
-            entry.details.agent = Some(address.clone());
-            entry.details.interface = Some(host.interface);
-            entry.details.mac = Some(host.mac);
-            self.found.hosts.push(entry);
-            let station = Station {
-                mac: host.mac,
-                ..station(0, self.hosts.len())
-            };
-            self.hosts.insert(host.name, (remote, station));
+    fn add_host(&mut self, remote: Remote, address: &Address) -> io::Result<()> {
+        let Some(HostDescription {
+            name,
+            interface,
+            mac,
+        }) = remote.description.host.clone()
+        else {
+            return Ok(());
+        };
+        if self.hosts.contains_key(&name) {
+            return Err(io::Error::other(format!(
+                "another agent has --host {name} too"
+            )));
         }
+        let details = HostDetails {
+            interface: Some(interface),
+            mac: Some(mac),
+            agent: Some(address.clone()),
+            send_gap: None,
+        };
+        self.found.hosts.push(HostEntry {
+            name: name.clone(),
+            details,
+        });
+        let station = Station {
+            mac,
+            ..station(0, self.hosts.len())
+        };
+        self.hosts.insert(name, (remote, station));
+        Ok(())
     }
 
     fn note(&mut self, what: &str, outcome: io::Result<()>) {

@@ -7,6 +7,15 @@ use std::time::Duration;
 use netfold_channel::Address;
 use toml::Value;
 
+/// A `send_gap` to start from, for a host on a DMA port.
+pub const DMA_GAP: Duration = Duration::from_micros(50);
+
+/// Whether two names are the same but for case and domain.
+pub fn same_host(a: &str, b: &str) -> bool {
+    let short = |name: &str| name.split('.').next().map(str::to_lowercase);
+    short(a) == short(b)
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct HostDetails {
     pub interface: Option<String>,

@@ -13,7 +13,7 @@ use netfold_channel::Address;
 use netfold_wire::Station;
 use netfold_wire::registers::{DMA_PORT, PORTS};
 
-pub use self::details::{CardEntry, Description, HostDetails, HostEntry};
+pub use self::details::{CardEntry, DMA_GAP, Description, HostDetails, HostEntry, same_host};
 
 pub const MAX_HOSTS: usize = 16_384;
 pub const MAX_CARDS: usize = 16_384;

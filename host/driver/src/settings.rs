@@ -29,7 +29,8 @@ pub mod variable {
 
     /// The folder in which each rank keeps its count of calls.
     pub const TALLY: &str = "NETFOLD_TALLY";
-    /// If set, ranks sum their counts in `MPI_Finalize`. If not empty, rank 0 writes them there.
+    /// Set by `netfold exec`: ranks sum their counts in `MPI_Finalize`. If it is not empty, rank 0
+    /// writes them there.
     pub const TOTAL: &str = "NETFOLD_TOTAL";
     /// The folder for links to files that the launcher should remove at the end.
     pub const LITTER: &str = "NETFOLD_LITTER";

@@ -2,6 +2,8 @@
 //!
 //! Whether there is a group is agreed through MPI, so that all ranks choose alike.
 
+use std::time::{Duration, Instant};
+
 use netfold_driver::{Call, ControlError, Engine, Member, Policy};
 use netfold_wire::control::{WIDE, Width};
 use netfold_wire::tally::Reason;
@@ -12,6 +14,10 @@ use crate::session::{self, Session, reported};
 /// What ranks tell each other in place of a host or a key. Keys are random, so none is one of these.
 const FAILED: u64 = u64::MAX;
 const NO_ROOM: u64 = u64::MAX - 1;
+
+/// A testbed may be set up wrongly, and until a call has begun there is still a way back. All ranks
+/// have just met, so none is late for the trial.
+const TRIAL: Duration = Duration::from_secs(5);
 
 /// Keeps a group on the cards.
 struct Hold(&'static Session, u64);
@@ -144,6 +150,12 @@ impl Communicator {
         mpi.gather(self.handle, [mine]).into_flattened()
     }
 
+    /// This rank's value, if every rank has one.
+    fn if_all<T>(&self, mpi: &Mpi, mine: Option<T>) -> Result<T, Reason> {
+        let all = !self.gather(mpi, mine.is_some().into()).contains(&0);
+        mine.filter(|_| all).ok_or(Reason::SetupFailed)
+    }
+
     fn set_up(&self, mpi: &Mpi, width: Width) -> Result<Group, Reason> {
         let session = Session::get();
         let hosts = self.gather(mpi, session.map_or(FAILED, |s| s.host.into()));
@@ -167,8 +179,16 @@ impl Communicator {
         let hold = Hold(session, key);
         let seat = reported(session.control().join(key, self.rank as u32));
         let member = seat.and_then(|seat| reported(session.member(seat)));
-        let all_ready = !self.gather(mpi, member.is_some().into()).contains(&0);
-        let member = member.filter(|_| all_ready).ok_or(Reason::SetupFailed)?;
+        let mut member = self.if_all(mpi, member)?;
+        if crate::launch::on_testbed() {
+            let (began, failure) = (
+                Instant::now(),
+                "a trial round got no result: check each host's name and interface, \
+                 its firewall and reverse-path filter, and `netfold doctor`",
+            );
+            let trial = member.run(&mut Call::barrier(), || began.elapsed() < TRIAL);
+            self.if_all(mpi, reported(trial.map_err(|_| failure)))?;
+        }
         Ok(Group {
             member,
             _hold: hold,

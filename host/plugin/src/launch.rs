@@ -16,7 +16,8 @@ pub fn check_world(mpi: &Mpi) {
         .and_then(|ranks| ranks.parse::<usize>().ok());
     if started > Some(1) && mpi.rank_and_size(mpi.world()).1 == 1 {
         crate::warn(
-            "this program is built with another MPI than its mpirun: name its MPI with --mpi",
+            "this program is built with another MPI than its launcher: use its own, \
+             or for `netfold run` name its MPI with --mpi",
         );
         std::process::exit(125);
     }
@@ -33,6 +34,10 @@ pub fn note_temporary(path: &CStr) {
     {
         std::os::unix::fs::symlink(path, Path::new(&folder).join(name)).ok();
     }
+}
+
+pub fn on_testbed() -> bool {
+    env::var_os(variable::TOTAL).is_some()
 }
 
 /// Under `netfold exec` ranks are on many hosts, so their counts come together through MPI.

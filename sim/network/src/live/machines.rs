@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 
 use futures_util::TryStreamExt;
 use netfold_wire::Station;
+use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth};
 
@@ -87,6 +88,20 @@ pub fn enter(folder: &Path) -> io::Result<()> {
     others
         .into_iter()
         .try_for_each(|(file, flag)| Ok(setns(file?, flag)?))
+}
+
+/// Gives this process the `/sys` of the machine that it has entered, and `hosts` for `/etc/hosts`.
+pub fn mount_own_files(hosts: &Path) -> io::Result<()> {
+    let none = None::<&str>;
+    unshare(CloneFlags::CLONE_NEWNS)?;
+    mount(Some(hosts), "/etc/hosts", none, MsFlags::MS_BIND, none)?;
+    Ok(mount(
+        Some("sysfs"),
+        "/sys",
+        Some("sysfs"),
+        MsFlags::empty(),
+        none,
+    )?)
 }
 
 /// Runs in a thread of its own, which it moves into the new namespaces.
