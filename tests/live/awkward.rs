@@ -124,3 +124,17 @@ fn a_communicator_with_spawned_ranks_falls_back() {
 fn a_file_that_mpich_left_is_removed() {
     case("litter", "mpich", "").succeed();
 }
+
+#[test]
+fn mpi_io_works() {
+    for run in on_both("files") {
+        assert!(run.counters("/folds")[0] >= 1);
+    }
+}
+
+#[test]
+fn threads_use_communicators_in_opposite_orders() {
+    for run in on_both("threads") {
+        assert_eq!(run.counters("/folds"), [40]);
+    }
+}

@@ -4,6 +4,7 @@
 
 mod awkward;
 mod contract;
+mod entries;
 mod hpcc;
 mod random;
 mod rehearsal;
@@ -20,15 +21,20 @@ use tempfile::TempDir;
 const MPIS: [&str; 2] = ["openmpi", "mpich"];
 const NETFOLD: &str = env!("CARGO_BIN_EXE_netfold");
 
-/// Compiles a C file of the repository, once.
+/// Compiles a C or Fortran file of the repository, once.
 fn compile(source: &str, mpi: &str) -> PathBuf {
     static BUILT: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
     let name = format!("{}.{mpi}", source.replace('/', "-"));
     let build = |name: &String| {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         let fresh = path.with_extension(std::process::id().to_string());
-        let status = Command::new(format!("mpicc.{mpi}"))
-            .args(["-O2", "-Wall", "-Wextra", "-Werror", source, "-o"])
+        let compiler = if source.ends_with(".c") {
+            "mpicc"
+        } else {
+            "mpif90"
+        };
+        let status = Command::new(format!("{compiler}.{mpi}"))
+            .args(["-O2", "-Wall", "-Werror", source, "-o"])
             .arg(&fresh)
             .status()
             .unwrap_or_else(|_| panic!("install the package lib{mpi}-dev"));

@@ -2,6 +2,7 @@
 
 #include <math.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -221,6 +222,67 @@ static void litter(void) {
   free(here);
 }
 
+/* Where MPI has them, rank 0 alone uses the forms with 64-bit counts. */
+static void large_counts(void) {
+  int value = rank + 1, sum = 0;
+#if MPI_VERSION >= 4
+  if (rank == 0) {
+    MPI_Bcast_c(&value, 1, MPI_INT, 1, WORLD);
+    MPI_Reduce_c(&value, &sum, 1, MPI_INT, MPI_SUM, 0, WORLD);
+    MPI_Allreduce_c(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_MAX, WORLD);
+  } else
+#endif
+  {
+    MPI_Bcast(&value, 1, MPI_INT, 1, WORLD);
+    MPI_Reduce(&value, &sum, 1, MPI_INT, MPI_SUM, 0, WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_MAX, WORLD);
+  }
+  EXPECT(sum == 2 * ranks);
+}
+
+/* One call for the cards, and one for the library. */
+static void profiled(void) {
+  int truth = rank;
+  EXPECT(sum_of_ones(WORLD) == ranks);
+  MPI_Allreduce(MPI_IN_PLACE, &truth, 1, MPI_INT, MPI_LAND, WORLD);
+  EXPECT(!truth);
+}
+
+/* MPI-IO makes collective calls of its own, which reach the plugin too. */
+static void files(void) {
+  MPI_File file;
+  int other = -1;
+  MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
+  MPI_File_write_at_all(file, rank * sizeof rank, &rank, 1, MPI_INT, MPI_STATUS_IGNORE);
+  MPI_File_sync(file);
+  MPI_Barrier(WORLD);
+  MPI_File_sync(file);
+  MPI_File_read_at_all(file, (rank + 1) % ranks * sizeof rank, &other, 1, MPI_INT,
+                       MPI_STATUS_IGNORE);
+  MPI_File_close(&file);
+  EXPECT(other == (rank + 1) % ranks);
+}
+
+static void *sum_often(void *comm) {
+  for (int i = 0; i < 20; i++)
+    EXPECT(sum_of_ones(*(MPI_Comm *)comm) == ranks);
+  return NULL;
+}
+
+/* Odd and even ranks come to two new communicators in opposite orders. */
+static void threads(void) {
+  MPI_Comm comms[2];
+  pthread_t workers[2];
+  for (int i = 0; i < 2; i++)
+    MPI_Comm_dup(WORLD, &comms[i]);
+  for (int i = 0; i < 2; i++) {
+    pthread_create(&workers[i], NULL, sum_often, &comms[(rank + i) % 2]);
+    usleep(100000);
+  }
+  for (int i = 0; i < 2; i++)
+    pthread_join(workers[i], NULL);
+}
+
 static void mismatch(void) {
   int values[2] = {0};
   MPI_Allreduce(MPI_IN_PLACE, values, 1 + rank % 2, MPI_INT, MPI_SUM, WORLD);
@@ -263,6 +325,10 @@ int main(int argc, char **argv) {
   } cases[] = {CASE(delete_callbacks),
                CASE(pending_dup),
                CASE(spawn),
+               CASE(files),
+               CASE(threads),
+               CASE(large_counts),
+               CASE(profiled),
                CASE(litter),
                CASE(datatypes),
                CASE(fallbacks),
@@ -274,7 +340,11 @@ int main(int argc, char **argv) {
                CASE(mismatch),
                CASE(hang),
                CASE(crash)};
-  MPI_Init(&argc, &argv);
+  int level;
+  if (strcmp(argv[1], "threads"))
+    MPI_Init(&argc, &argv);
+  else
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
   MPI_Comm_rank(WORLD, &rank);
   MPI_Comm_size(WORLD, &ranks);
   int found = 0;

@@ -1,6 +1,6 @@
 //! A buffer that the program passed.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 
 use super::Handle;
 
@@ -8,7 +8,7 @@ use super::Handle;
 /// lets a program pass anything as an argument that the call ignores.
 pub struct Buffer {
     pub(super) address: *mut c_void,
-    pub(super) count: c_int,
+    pub(super) count: i64,
     pub(super) datatype: Handle,
 }
 
@@ -16,7 +16,7 @@ impl Buffer {
     /// # Safety
     ///
     /// The arguments are those of an MPI call that is in progress for as long as this lives.
-    pub unsafe fn new(address: *mut c_void, count: c_int, datatype: Handle) -> Self {
+    pub unsafe fn new(address: *mut c_void, count: i64, datatype: Handle) -> Self {
         Self {
             address,
             count,

@@ -185,7 +185,7 @@ impl Mpi {
         }
         combiner == self.constants.combiner_named
             && call!(self.Type_get_extent_x(buffer.datatype, &mut 0, &mut extent)).is_ok()
-            && extent * i64::from(buffer.count) == size as i64
+            && extent * buffer.count == size as i64
     }
 
     pub fn pack(&self, from: &Buffer, to: &mut [u8]) -> Result<(), c_int> {
@@ -199,12 +199,13 @@ impl Mpi {
     fn packed(&self, address: *mut u8, length: usize) -> Buffer {
         Buffer {
             address: address.cast(),
-            count: length as c_int,
+            count: length as i64,
             datatype: self.constants.packed,
         }
     }
 
-    /// A message to oneself, because MPICH's `MPI_Pack` refuses `MPI_BOTTOM`.
+    /// A message to oneself, because MPICH's `MPI_Pack` refuses `MPI_BOTTOM`. It has 1 to
+    /// 2^31 - 1 bytes, so both counts fit an int.
     fn copy(&self, from: &Buffer, to: &Buffer) -> Result<(), c_int> {
         use std::sync::atomic::{AtomicU32, Ordering};
         static TAGS: AtomicU32 = AtomicU32::new(0);
@@ -212,12 +213,12 @@ impl Mpi {
         let (comm, status) = (self.private(), self.constants.status_ignore);
         call!(self.Sendrecv(
             from.address,
-            from.count,
+            from.count as c_int,
             from.datatype,
             0,
             tag,
             to.address,
-            to.count,
+            to.count as c_int,
             to.datatype,
             0,
             tag,
