@@ -21,7 +21,7 @@ fn a_bcast_takes_any_datatype() {
     for run in on_both("datatypes") {
         let calls = json!({"offloaded": 24, "fallback": 4, "reasons": {"empty": 4}});
         assert_eq!(run.report()["calls"]["bcast"], calls);
-        assert_eq!(run.counters("/folds"), [10]);
+        assert_eq!(run.counters("/folds"), [12]);
     }
 }
 
