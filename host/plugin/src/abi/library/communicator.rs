@@ -1,0 +1,80 @@
+//! Facts about communicators, and the plugin's own collectives on them.
+
+use std::ffi::c_int;
+
+use super::{Constants, Handle, Mpi};
+
+impl Mpi {
+    /// 0 for `MPI_COMM_WORLD` and 1 for `MPI_COMM_SELF`.
+    pub fn predefined(&self, comm: Handle) -> Option<usize> {
+        let comms = [self.constants.world, self.constants.comm_self];
+        comms.iter().position(|&known| self.is(comm, known))
+    }
+
+    /// Whether a member of the communicator is not in this rank's `MPI_COMM_WORLD`.
+    pub fn has_strangers(&self, comm: Handle) -> bool {
+        let ([mut members, mut world, mut both], mut size) = ([0; 3], 0);
+        self.or_abort(call!(self.Comm_group(comm, &mut members)));
+        self.or_abort(call!(self.Comm_group(self.world(), &mut world)));
+        self.or_abort(call!(self.Group_union(world, members, &mut both)));
+        self.or_abort(call!(self.Group_size(both, &mut size)));
+        for mut group in [members, world, both] {
+            self.or_abort(call!(self.Group_free(&mut group)));
+        }
+        size as usize > self.rank_and_size(self.world()).1
+    }
+
+    pub fn is_null(&self, comm: Handle) -> bool {
+        self.is(comm, self.constants.comm_null) || self.is(comm, 0)
+    }
+
+    pub fn is_inter(&self, comm: Handle) -> bool {
+        let mut inter = 0;
+        self.or_abort(call!(self.Comm_test_inter(comm, &mut inter)));
+        inter != 0
+    }
+
+    pub fn rank_and_size(&self, comm: Handle) -> (usize, usize) {
+        let (mut rank, mut size) = (0, 0);
+        self.or_abort(call!(self.Comm_rank(comm, &mut rank)));
+        self.or_abort(call!(self.Comm_size(comm, &mut size)));
+        (rank as usize, size as usize)
+    }
+
+    /// Every rank's values, in rank order.
+    pub fn gather<const N: usize>(&self, comm: Handle, mine: [u64; N]) -> Vec<[u64; N]> {
+        let (mut all, byte) = (
+            vec![[0; N]; self.rank_and_size(comm).1],
+            self.constants.byte,
+        );
+        let (from, to, length) = (
+            mine.as_ptr().cast(),
+            all.as_mut_ptr().cast(),
+            8 * N as c_int,
+        );
+        self.or_abort(call!(
+            self.Allgather(from, length, byte, to, length, byte, comm)
+        ));
+        all
+    }
+
+    /// The sums of all ranks' values, on rank 0.
+    pub fn sum<const N: usize>(&self, mine: [u64; N]) -> [u64; N] {
+        let (
+            mut sums,
+            Constants {
+                uint64, sum, world, ..
+            },
+        ) = ([0; N], &self.constants);
+        self.or_abort(call!(self.Reduce(
+            mine.as_ptr(),
+            sums.as_mut_ptr(),
+            N as c_int,
+            *uint64,
+            *sum,
+            0,
+            *world
+        )));
+        sums
+    }
+}

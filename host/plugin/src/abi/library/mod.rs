@@ -1,0 +1,179 @@
+//! The plugin's own calls into MPI. They go to the `PMPI_` names, so no profiler counts them.
+//!
+//! An invalid handle does here what it would in the program's own call: MPI's error handler runs.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::OnceLock;
+
+use super::constants::Constants;
+use super::{Handle, symbols};
+
+type Copier = unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
+type Deleter = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_int;
+type Address = *mut c_void;
+type Envelope =
+    unsafe extern "C" fn(Handle, &mut i64, &mut i64, &mut i64, &mut i64, &mut c_int) -> c_int;
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*);)+) => {
+        #[allow(non_snake_case)]
+        struct Functions {
+            $($name: unsafe extern "C" fn($($argument),*) -> c_int,)+
+        }
+
+        impl Functions {
+            fn find() -> Option<Self> {
+                Some(Self {$($name: {
+                    let name = concat!("PMPI_", stringify!($name), "\0").as_bytes();
+                    let address = symbols::function(CStr::from_bytes_with_nul(name).ok()?)?;
+                    type Function = unsafe extern "C" fn($($argument),*) -> c_int;
+                    // SAFETY: the MPI standard gives the function this signature.
+                    unsafe { std::mem::transmute::<Address, Function>(address.as_ptr()) }
+                },)+})
+            }
+        }
+    };
+}
+
+// A handle that MPI returns goes into a zeroed `Handle`, of which MPICH writes the low half.
+functions! {
+    Abort(Handle, c_int);
+    Allgather(*const u8, c_int, Handle, *mut u8, c_int, Handle, Handle);
+    Cancel(&mut Handle);
+    Comm_create_keyval(Copier, Deleter, &mut c_int, Address);
+    Comm_get_attr(Handle, c_int, &mut Address, &mut c_int);
+    Comm_group(Handle, &mut Handle);
+    Comm_rank(Handle, &mut c_int);
+    Comm_set_attr(Handle, c_int, Address);
+    Comm_size(Handle, &mut c_int);
+    Comm_split(Handle, c_int, c_int, &mut Handle);
+    Comm_test_inter(Handle, &mut c_int);
+    Finalized(&mut c_int);
+    Group_free(&mut Handle);
+    Group_size(Handle, &mut c_int);
+    Group_union(Handle, Handle, &mut Handle);
+    Initialized(&mut c_int);
+    Irecv(Address, c_int, Handle, c_int, c_int, Handle, &mut Handle);
+    Reduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle);
+    Sendrecv(*const c_void, c_int, Handle, c_int, c_int, Address, c_int, Handle, c_int, c_int, Handle, usize);
+    Test(&mut Handle, &mut c_int, usize);
+    Type_get_envelope(Handle, &mut c_int, &mut c_int, &mut c_int, &mut c_int);
+    Type_get_extent_x(Handle, &mut i64, &mut i64);
+    Type_size_x(Handle, &mut i64);
+    Wait(&mut Handle, usize);
+}
+
+/// Calls MPI, and turns its code into a `Result`.
+macro_rules! call {
+    ($mpi:ident.$name:ident($($argument:expr),*)) => {
+        // SAFETY: each pointer passed is live, and as long as the count beside it says.
+        match unsafe { ($mpi.functions.$name)($($argument),*) } {
+            0 => Ok(()),
+            code => Err(code),
+        }
+    };
+}
+
+mod attribute;
+mod communicator;
+mod datatype;
+mod progress;
+
+pub use attribute::Key;
+pub use progress::Progress;
+
+pub struct Mpi {
+    functions: Functions,
+    /// Where MPI has `MPI_Type_get_envelope_c`, the older form fails on some datatypes.
+    large_envelope: Option<Envelope>,
+    constants: Constants,
+    /// A communicator of this rank alone, on which the program sends nothing.
+    private: OnceLock<Handle>,
+}
+
+impl Mpi {
+    /// The library, if it is a known one and is between `MPI_Init` and the end of `MPI_Finalize`.
+    pub fn get() -> Option<&'static Self> {
+        static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
+        let mpi = MPI.get_or_init(|| {
+            let found = Self::find();
+            if found.is_none() {
+                crate::warn("this MPI is neither Open MPI nor MPICH, so nothing is offloaded");
+            }
+            found
+        });
+        let (mpi, mut started, mut ended) = (mpi.as_ref()?, 0, 0);
+        call!(mpi.Initialized(&mut started)).ok()?;
+        call!(mpi.Finalized(&mut ended)).ok()?;
+        (started != 0 && ended == 0).then_some(mpi)
+    }
+
+    fn find() -> Option<Self> {
+        Some(Self {
+            functions: Functions::find()?,
+            large_envelope: symbols::function(c"PMPI_Type_get_envelope_c").map(|address| {
+                // SAFETY: the MPI standard gives the function this signature.
+                unsafe { std::mem::transmute::<Address, Envelope>(address.as_ptr()) }
+            }),
+            constants: Constants::find()?,
+            private: OnceLock::new(),
+        })
+    }
+
+    fn is(&self, handle: Handle, constant: Handle) -> bool {
+        handle & self.constants.handle_mask == constant
+    }
+
+    pub fn world(&self) -> Handle {
+        self.constants.world
+    }
+
+    /// Split, not duplicated, so that none of the program's attributes is copied. It is best made
+    /// at once: later it could wait behind an `MPI_Comm_idup` that waits for another rank.
+    pub fn private(&self) -> Handle {
+        *self.private.get_or_init(|| {
+            let mut comm = 0;
+            self.or_abort(call!(self.Comm_split(
+                self.constants.comm_self,
+                0,
+                0,
+                &mut comm
+            )));
+            comm
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `from` is null or points to a handle.
+    pub unsafe fn read_handle(&self, from: *const Handle) -> Handle {
+        // SAFETY: only as many bytes are read as this MPI's handles have.
+        unsafe {
+            match self.constants.handle_mask {
+                Handle::MAX => from.as_ref().map_or(0, |&handle| handle),
+                _ => from
+                    .cast::<u32>()
+                    .as_ref()
+                    .map_or(0, |&handle| handle as Handle),
+            }
+        }
+    }
+
+    pub fn same(&self, a: Handle, b: Handle) -> bool {
+        self.is(a, b & self.constants.handle_mask)
+    }
+
+    /// Ends the whole job. Other ranks may have returned already, so there is no way back.
+    pub fn abort(&self, cause: impl std::fmt::Display) -> ! {
+        crate::warn(cause);
+        call!(self.Abort(self.constants.world, 125)).ok();
+        std::process::exit(125)
+    }
+
+    fn or_abort(&self, outcome: Result<(), c_int>) {
+        if let Err(code) = outcome {
+            self.abort(format!(
+                "MPI failed a call of the plugin's with code {code}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Keeps MPI going during a wait.
+
+use std::ffi::c_int;
+use std::ptr::null_mut;
+
+use super::{Handle, Mpi};
+
+/// The tag that no message has. Each packing takes a tag of its own, so threads do not mix.
+const NEVER_SENT: c_int = 0;
+
+/// Lets MPI move the program's messages while a rank waits for the cards, by testing a receive
+/// that never matches. Without it a peer's `MPI_Send` to this rank could wait for ever.
+pub struct Progress<'a> {
+    mpi: &'a Mpi,
+    request: Option<Handle>,
+}
+
+impl<'a> Progress<'a> {
+    /// Open MPI polls its slower transports only on every eighth call.
+    const TESTS: usize = 8;
+
+    pub fn new(mpi: &'a Mpi) -> Self {
+        Self { mpi, request: None }
+    }
+
+    pub fn make(&mut self) {
+        let mpi = self.mpi;
+        let request = self.request.get_or_insert_with(|| {
+            let (mut request, byte, comm) = (0, mpi.constants.byte, mpi.private());
+            mpi.or_abort(call!(mpi.Irecv(
+                null_mut(),
+                0,
+                byte,
+                0,
+                NEVER_SENT,
+                comm,
+                &mut request
+            )));
+            request
+        });
+        for _ in 0..Self::TESTS {
+            mpi.or_abort(call!(mpi.Test(
+                request,
+                &mut 0,
+                mpi.constants.status_ignore
+            )));
+        }
+    }
+}
+
+impl Drop for Progress<'_> {
+    fn drop(&mut self) {
+        let mpi = self.mpi;
+        if let Some(request) = &mut self.request {
+            mpi.or_abort(call!(mpi.Cancel(request)));
+            mpi.or_abort(call!(mpi.Wait(request, mpi.constants.status_ignore)));
+        }
+    }
+}
