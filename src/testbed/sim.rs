@@ -35,6 +35,12 @@ enum Dma {
     Sume,
 }
 
+impl Dma {
+    fn slows(self, port: Port) -> bool {
+        self == Self::Sume && port.number == DMA_PORT
+    }
+}
+
 #[derive(clap::Args)]
 pub struct Options {
     /// star:N, tree:N or a TOML file: how things are really cabled
@@ -116,11 +122,10 @@ async fn serve(
     mut network: Network,
     folder: &Path,
 ) -> Result<ExitCode> {
-    let slow = |port: Port| options.dma == Dma::Sume && port.number == DMA_PORT;
     let transfers = topology
         .hosts()
         .iter()
-        .map(|host| SUME_TRANSFER * slow(host.port).into());
+        .map(|host| SUME_TRANSFER * options.dma.slows(host.port).into());
     let (mut edge, mut boards) = (Edge::raw(&Vec::from_iter(transfers))?, JoinSet::new());
     for ((card, registers), seed) in topology.cards().iter().zip(network.cards()).zip(0..) {
         let mut board = StandIn::new(registers.clone(), Family::Sume, seed);
@@ -193,8 +198,7 @@ fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
     for (entry, host) in description.hosts.iter_mut().zip(topology.hosts()) {
         let details = &mut entry.details;
         (details.agent, details.interface) = (agents.next(), Some(INTERFACE.into()));
-        let slow = dma == Dma::Sume && host.port.number == DMA_PORT;
-        details.send_gap = details.send_gap.or(slow.then_some(DMA_GAP));
+        details.send_gap = details.send_gap.or(dma.slows(host.port).then_some(DMA_GAP));
     }
     for card in &mut description.cards {
         (card.agent, card.ip) = (agents.next(), None);

@@ -39,8 +39,6 @@ impl Default for Timing {
 pub struct Stats {
     pub sent: u64,
     pub resent: u64,
-    /// Results that came twice, and frames of other groups.
-    pub ignored: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -176,19 +174,19 @@ impl Engine {
         Some(Frame { header, payload })
     }
 
+    /// Returns whether it was an awaited result, and not a duplicate or another group's frame.
     pub fn handle_frame(
         &mut self,
         now: Duration,
         frame: &Frame,
         call: &mut Call,
-    ) -> Result<(), Mismatch> {
+    ) -> Result<bool, Mismatch> {
         let header = frame.header;
         let low_bits = header.round.wrapping_sub(self.seat.first_round);
         let ours = header.group == self.seat.group && header.sender == self.seat.result;
         let awaited = |f: &mut Flight| ours && f.round as u32 == low_bits && f.sent.is_some();
         let Some(flight) = self.lane(low_bits.into()).take_if(awaited) else {
-            self.stats.ignored += 1;
-            return Ok(());
+            return Ok(false);
         };
         self.infer_losses(now, flight, header.marked);
         if flight.round < self.rounds.own.end {
@@ -198,7 +196,7 @@ impl Engine {
             self.early
                 .insert(flight.round, (header, frame.payload.into()));
         }
-        Ok(())
+        Ok(true)
     }
 
     fn complete(&mut self, round: u64, result: &Frame, call: &mut Call) -> Result<(), Mismatch> {

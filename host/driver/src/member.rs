@@ -68,12 +68,11 @@ impl Member {
             }
             let frames = self.port.receive(&mut self.incoming)?;
             now = self.epoch.elapsed();
-            let (ignored, mut results) = (self.engine.stats().ignored, 0);
+            let mut progressed = false;
             for frame in frames {
-                self.engine.handle_frame(now, &frame, call)?;
-                results += 1;
+                progressed |= self.engine.handle_frame(now, &frame, call)?;
             }
-            if results > self.engine.stats().ignored - ignored {
+            if progressed {
                 quiet_since = now;
             } else if self.incoming.frames().len() == 0 {
                 if now - quiet_since >= self.spin && !self.nap(now, now - quiet_since)? && !idle() {

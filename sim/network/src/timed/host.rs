@@ -154,13 +154,12 @@ impl Host {
             self.free_at = now + conditions.cost(count);
         }
         for (_, packet) in std::iter::from_fn(|| self.inbox.pop_first()).take(count) {
-            let ignored = self.engine.stats().ignored;
-            if let Ok(frame) = Frame::parse(&packet.frame) {
-                self.engine
-                    .handle_frame(duration(self.free_at), &frame, call)?;
-                if self.engine.stats().ignored == ignored {
-                    (self.trace, self.active_at) = (packet.trace, self.free_at);
-                }
+            if let Ok(frame) = Frame::parse(&packet.frame)
+                && self
+                    .engine
+                    .handle_frame(duration(self.free_at), &frame, call)?
+            {
+                (self.trace, self.active_at) = (packet.trace, self.free_at);
             }
         }
         Ok(count > 0)
