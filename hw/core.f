@@ -9,10 +9,13 @@ rtl/netfold_egress.sv
 rtl/netfold_exact.sv
 rtl/netfold_fifo.sv
 rtl/netfold_float_add.sv
+rtl/netfold_float_multiply.sv
 rtl/netfold_folder.sv
 rtl/netfold_frame_buffer.sv
 rtl/netfold_framer.sv
 rtl/netfold_ingress.sv
+rtl/netfold_multiply.sv
+rtl/netfold_product.sv
 rtl/netfold_ram.sv
 rtl/netfold_registers.sv
 rtl/netfold_slot_update.sv

@@ -83,6 +83,9 @@ pub struct Offload {
     /// Leave every call to the MPI library
     #[arg(long, env = variable::OFF, value_parser = clap::builder::FalseyValueParser::new())]
     off: bool,
+    /// Offload Gather, Alltoall and their like even at sizes where the MPI library is faster
+    #[arg(long, env = variable::ALWAYS, value_parser = clap::builder::FalseyValueParser::new())]
+    always: bool,
     /// Leave smaller calls to the MPI library
     #[arg(long, env = variable::MIN_SIZE, value_name = "SIZE", value_parser = size)]
     min_size: Option<usize>,
@@ -95,8 +98,16 @@ impl From<&Offload> for Policy {
     fn from(offload: &Offload) -> Self {
         Self {
             off: offload.off,
+            always: offload.always,
             min_size: offload.min_size.map_or(0, |size| size as u64),
             max_size: offload.max_size.map_or(u64::MAX, |size| size as u64),
         }
     }
+}
+
+#[derive(Args)]
+pub struct Stalls {
+    /// How long a rank waits for the cards before it says why; 0 is never
+    #[arg(long, env = variable::STALL_AFTER, value_name = "TIME", default_value = "10s", value_parser = crate::units::wall_time)]
+    pub stall_after: std::time::Duration,
 }

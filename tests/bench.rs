@@ -75,7 +75,7 @@ fn each_condition_is_an_option_and_takes_effect() {
 #[test]
 fn mistakes_exit_2_before_anything_runs() {
     for (arguments, words) in [
-        ("alltoall", "choose from barrier, bcast"),
+        ("gatherv", "choose from barrier, bcast"),
         ("allreduce --sizes 8,12", "give a multiple of 8"),
         ("bcast --sizes 0", "1 or more"),
         ("bcast --sizes 1GiB", "4 GiB in all"),

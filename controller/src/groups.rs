@@ -12,7 +12,7 @@ use rand::{Rng, SeedableRng};
 
 use crate::schedule::{Schedule, Sender};
 use crate::topology::{MAX_HOSTS, same_host};
-use crate::{Client, Placement, Room, Service, Topology, card, switching, tree};
+use crate::{Client, Placement, Room, Service, Topology, card, stall, switching, tree};
 
 /// So close to the wrap that every group of any age crosses it, and none relies on its being far.
 const FIRST_ROUND: u32 = u32::MAX - 40;
@@ -20,7 +20,20 @@ const FIRST_ROUND: u32 = u32::MAX - 40;
 struct Group {
     schedule: Schedule,
     placement: Placement,
-    holders: HashSet<Client>,
+    /// Each with the last call that it has said that it finished.
+    holders: HashMap<Client, Option<u64>>,
+    /// The last call that any holder has claimed.
+    claimed: u64,
+    /// What stalls have been blamed on, so that each cause is told once.
+    told: HashSet<String>,
+}
+
+impl Group {
+    fn rests(&self) -> bool {
+        self.holders
+            .values()
+            .all(|&done| done == Some(self.claimed))
+    }
 }
 
 /// Answers requests by programming cards. It owns no socket and no clock.
@@ -118,7 +131,13 @@ impl<R: Registers> Controller<R> {
         }
     }
 
-    fn open(&mut self, client: Client, hosts: &[u32], width: Width) -> io::Result<Reply> {
+    fn open(
+        &mut self,
+        client: Client,
+        hosts: &[u32],
+        width: Width,
+        call: u64,
+    ) -> io::Result<Reply> {
         let hosts: Vec<usize> = hosts.iter().map(|&host| host as usize).collect();
         if !(1..=MAX_HOSTS).contains(&hosts.len()) {
             return refuse(format!("a group has 1 to {MAX_HOSTS} members"));
@@ -127,6 +146,7 @@ impl<R: Registers> Controller<R> {
             return refuse(format!("the topology has no host {host}"));
         }
         let (schedule, key) = (tree::plan(&self.topology, &hosts), self.keys.random());
+        self.make_room(&schedule, width, call)?;
         let placement = match self.room.take(&schedule, key, width) {
             Ok(placement) => placement,
             Err(no_room) => {
@@ -148,16 +168,61 @@ impl<R: Registers> Controller<R> {
             self.uninstall(&placement, reached).ok();
             return Err(error);
         }
-        let holders = HashSet::from([client]);
         self.groups.insert(
             key,
             Group {
                 schedule,
                 placement,
-                holders,
+                holders: HashMap::from([(client, None)]),
+                claimed: call,
+                told: HashSet::new(),
             },
         );
         Ok(Reply::Opened { group: key })
+    }
+
+    /// Ends resting groups that are in the way and have made no more calls, the least used first.
+    fn make_room(&mut self, schedule: &Schedule, width: Width, call: u64) -> io::Result<()> {
+        let yields = |group: &Group| call > 0 && group.claimed <= call && group.rests();
+        while self.groups.values().any(yields)
+            && let Some(obstacle) = self.room.obstacle(schedule, width)
+            && let Some((&key, _)) = (self.groups.iter())
+                .filter(|(_, g)| yields(g) && g.placement.rules.contains_key(&obstacle.card))
+                .min_by_key(|(key, group)| (group.claimed, **key))
+        {
+            self.end(key)?;
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, key: u64, call: u64) -> Reply {
+        let group = self.groups.get_mut(&key);
+        let held = group.map(|g| g.claimed = call.max(g.claimed)).is_some();
+        Reply::Claimed { held }
+    }
+
+    fn rest(&mut self, client: Client, key: u64, call: u64) -> io::Result<Reply> {
+        let group = self.groups.get_mut(&key);
+        let Some(done) = group.and_then(|group| group.holders.get_mut(&client)) else {
+            return refuse("this connection holds no such group".into());
+        };
+        *done = Some(call).max(*done);
+        Ok(Reply::Rested)
+    }
+
+    fn stalled(&mut self, key: u64, member: usize, round: u32) -> io::Result<Reply> {
+        let Some(group) = (self.groups.get_mut(&key)).filter(|g| member < g.schedule.members.len())
+        else {
+            return refuse("there is no such group or member".into());
+        };
+        let read = |index: usize, slot| {
+            let outcome = card::slot(&mut self.cards[index], slot);
+            outcome.map_err(|error| blame(&self.topology, index, &error))
+        };
+        let plan = (&group.schedule, &group.placement);
+        let mut findings = stall::explain(&self.topology, plan, member, round, read)?;
+        findings.retain(|finding| group.told.insert(finding.message.clone()));
+        Ok(Reply::Found { findings })
     }
 
     fn join(&mut self, client: Client, key: u64, index: usize) -> io::Result<Reply> {
@@ -167,7 +232,7 @@ impl<R: Registers> Controller<R> {
         let Some(member) = group.schedule.members.get(index) else {
             return refuse(format!("the group has no member {index}"));
         };
-        group.holders.insert(client);
+        group.holders.insert(client, None);
         Ok(Reply::Joined(Seat {
             group: key,
             station: self.topology.host_station(member.host),
@@ -183,16 +248,18 @@ impl<R: Registers> Controller<R> {
         if !self
             .groups
             .get_mut(&key)
-            .is_some_and(|g| g.holders.remove(&client))
+            .is_some_and(|g| g.holders.remove(&client).is_some())
         {
             return refuse("this connection holds no such group".into());
         }
-        if self.groups[&key].holders.is_empty()
-            && let Some(group) = self.groups.remove(&key)
-        {
-            self.uninstall(&group.placement, usize::MAX)?;
+        if self.groups[&key].holders.is_empty() {
+            self.end(key)?;
         }
         Ok(())
+    }
+
+    fn end(&mut self, key: u64) -> io::Result<()> {
+        (self.groups.remove(&key)).map_or(Ok(()), |g| self.uninstall(&g.placement, usize::MAX))
     }
 
     /// A rule that stays on a card may still fill its slots, so then the room is not given back. A
@@ -211,10 +278,13 @@ impl<R: Registers> Controller<R> {
         index: usize,
         job: impl FnOnce(&mut R) -> io::Result<()>,
     ) -> io::Result<()> {
-        let name = &self.topology.cards()[index].name;
-        job(&mut self.cards[index])
-            .map_err(|e| io::Error::new(e.kind(), format!("card {name}: {e}")))
+        job(&mut self.cards[index]).map_err(|error| blame(&self.topology, index, &error))
     }
+}
+
+fn blame(topology: &Topology, card: usize, error: &io::Error) -> io::Error {
+    let name = &topology.cards()[card].name;
+    io::Error::new(error.kind(), format!("card {name}: {error}"))
 }
 
 impl<R: Registers + Send + 'static> Service for Controller<R> {
@@ -225,7 +295,14 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
         let reply = match request {
             Request::Host { name } => self.host(&name),
             Request::Status => Ok(Reply::Status(self.status())),
-            Request::Open { hosts, width } => self.open(client, &hosts, width),
+            Request::Open { hosts, width, call } => self.open(client, &hosts, width, call),
+            Request::Rest { group, call } => self.rest(client, group, call),
+            Request::Claim { group, call } => Ok(self.claim(group, call)),
+            Request::Stalled {
+                group,
+                member,
+                round,
+            } => self.stalled(group, member as usize, round),
             Request::Join { group, member } => self.join(client, group, member as usize),
             Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
         };
@@ -236,7 +313,7 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
         let held = self
             .groups
             .iter()
-            .filter(|(_, g)| g.holders.contains(&client));
+            .filter(|(_, g)| g.holders.contains_key(&client));
         let keys: Vec<u64> = held.map(|(&key, _)| key).collect();
         let outcomes: Vec<_> = keys.iter().map(|&key| self.release(client, key)).collect();
         outcomes.into_iter().collect()

@@ -12,6 +12,7 @@ mod groups;
 mod room;
 pub mod schedule;
 pub mod service;
+mod stall;
 mod switching;
 pub mod topology;
 pub mod tree;

@@ -26,6 +26,14 @@ pub struct Placement {
     bases: Vec<(usize, u16)>,
 }
 
+impl Placement {
+    /// The card and the slot that hold a round of a cell.
+    pub fn slot(&self, cell: usize, round: u32) -> (usize, u16) {
+        let (card, base) = self.bases[cell];
+        (card, base + round as u16 % (2 * self.window))
+    }
+}
+
 #[derive(Clone)]
 struct Taken {
     slots: [bool; SLOTS],
@@ -61,27 +69,40 @@ impl Room {
         group: u64,
         width: Width,
     ) -> Result<Placement, NoRoom> {
+        let mut window = if width == Width::Narrow { NARROW } else { WIDE };
+        loop {
+            let modest = width == Width::Spare && window > NARROW;
+            let most = if modest { SLOTS / 2 } else { SLOTS };
+            let outcome = self.take_window(schedule, group, window, most);
+            if outcome.is_ok() || window == NARROW {
+                return outcome;
+            }
+            window /= 2;
+        }
+    }
+
+    /// What keeps `schedule` from the window that it needs. `Spare` needs only a narrow one.
+    pub fn obstacle(&mut self, schedule: &Schedule, width: Width) -> Option<NoRoom> {
+        let window = if width == Width::Wide { WIDE } else { NARROW };
+        let outcome = self.take_window(schedule, 0, window, SLOTS);
+        outcome.map(|placement| self.give_back(&placement)).err()
+    }
+
+    fn take_window(
+        &mut self,
+        schedule: &Schedule,
+        group: u64,
+        window: u16,
+        most: usize,
+    ) -> Result<Placement, NoRoom> {
         let mut placement = Placement {
-            window: if width == Width::Narrow { NARROW } else { WIDE },
+            window,
             ..Placement::default()
         };
-        loop {
-            let modest = width == Width::Spare && placement.window > NARROW;
-            let most = if modest { SLOTS / 2 } else { SLOTS };
-            let outcome = (self.take_slots(schedule, most, &mut placement))
-                .and_then(|()| self.take_rules(schedule, group, &mut placement));
-            let Err(no_room) = outcome else {
-                return Ok(placement);
-            };
-            self.give_back(&placement);
-            if placement.window == NARROW {
-                return Err(no_room);
-            }
-            placement = Placement {
-                window: placement.window / 2,
-                ..Placement::default()
-            };
-        }
+        (self.take_slots(schedule, most, &mut placement))
+            .and_then(|()| self.take_rules(schedule, group, &mut placement))
+            .inspect_err(|_| self.give_back(&placement))?;
+        Ok(placement)
     }
 
     /// The free slots and the free rules of a card.

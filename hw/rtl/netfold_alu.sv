@@ -12,32 +12,49 @@ module netfold_alu (
     input  logic [255:0] b_i,
     output logic [255:0] result_o
 );
-  logic both, is_float, is_signed, is_wide, rounds;
+  // An element has 2^`size` bytes.
+  logic [1:0] size;
+  logic is_float, is_signed;
+
+  always_comb begin
+    case (element_i)
+      netfold_map_pkg::ELEMENT_I8:  {size, is_float, is_signed} = {2'd0, 2'b01};
+      netfold_map_pkg::ELEMENT_U8:  {size, is_float, is_signed} = {2'd0, 2'b00};
+      netfold_map_pkg::ELEMENT_I16: {size, is_float, is_signed} = {2'd1, 2'b01};
+      netfold_map_pkg::ELEMENT_U16: {size, is_float, is_signed} = {2'd1, 2'b00};
+      netfold_map_pkg::ELEMENT_I32: {size, is_float, is_signed} = {2'd2, 2'b01};
+      netfold_map_pkg::ELEMENT_U32: {size, is_float, is_signed} = {2'd2, 2'b00};
+      netfold_map_pkg::ELEMENT_F32: {size, is_float, is_signed} = {2'd2, 2'b10};
+      netfold_map_pkg::ELEMENT_I64: {size, is_float, is_signed} = {2'd3, 2'b01};
+      netfold_map_pkg::ELEMENT_F64: {size, is_float, is_signed} = {2'd3, 2'b10};
+      default:                      {size, is_float, is_signed} = {2'd3, 2'b00};
+    endcase
+  end
+
+  // Which path a pair takes. A lone beat goes the way of the bitwise ops.
+  logic both, bitwise, adds, multiplies;
 
   assign both = a_valid_i && b_valid_i;
-  assign is_float = element_i == netfold_map_pkg::ELEMENT_F32
-      || element_i == netfold_map_pkg::ELEMENT_F64;
-  assign is_signed = element_i == netfold_map_pkg::ELEMENT_I32
-      || element_i == netfold_map_pkg::ELEMENT_I64;
-  assign is_wide = element_i == netfold_map_pkg::ELEMENT_I64
-      || element_i == netfold_map_pkg::ELEMENT_U64 || element_i == netfold_map_pkg::ELEMENT_F64;
-  assign rounds = both && is_float && op_i == netfold_map_pkg::OP_SUM;
+  assign bitwise = !both || op_i == netfold_map_pkg::OP_BAND || op_i == netfold_map_pkg::OP_BOR
+      || op_i == netfold_map_pkg::OP_BXOR;
+  assign adds = both && is_float && op_i == netfold_map_pkg::OP_SUM;
+  assign multiplies = both && size != 2'd0 && op_i == netfold_map_pkg::OP_PROD;
 
   // Bit n of each is high while a beat is about to enter stage n of that path.
-  logic [6:0] add32, add64;
-  logic [2:0] exact32, exact64;
+  logic [6:0] add32, add64, multiply;
   logic [5:0] unrounded;
-  logic [5:0] add32_q, add64_q;
-  logic [1:0] exact32_q, exact64_q;
+  logic [5:0] add32_q, add64_q, multiply_q;
   logic [4:0] unrounded_q;
+  // Likewise, with a bit for each size.
+  logic [3:0] exact, exact1_q, exact2_q;
 
-  assign add32 = {add32_q, rounds && !is_wide};
-  assign add64 = {add64_q, rounds && is_wide};
-  assign exact32 = {exact32_q, both && !rounds && !is_wide};
-  assign exact64 = {exact64_q, both && !rounds && is_wide};
-  assign unrounded = {unrounded_q, (a_valid_i || b_valid_i) && !rounds};
+  assign add32 = {add32_q, adds && !size[0]};
+  assign add64 = {add64_q, adds && size[0]};
+  assign multiply = {multiply_q, multiplies};
+  assign unrounded = {unrounded_q, (a_valid_i || b_valid_i) && !adds && !multiplies};
+  assign exact = {3'b0, unrounded[0] && !bitwise} << size;
 
-  logic [255:0] sums32, sums64, results32, results64;
+  logic [255:0] sums32, sums64, products;
 
   for (genvar i = 0; i < 8; i++) begin : gen_narrow
     netfold_float_add u_add (
@@ -46,16 +63,6 @@ module netfold_alu (
         .a_i    (a_i[i*32+:32]),
         .b_i    (b_i[i*32+:32]),
         .sum_o  (sums32[i*32+:32])
-    );
-    netfold_exact u_exact (
-        .clk_i,
-        .stage_i (exact32[1:0]),
-        .op_i,
-        .signed_i(is_signed),
-        .float_i (is_float),
-        .a_i     (a_i[i*32+:32]),
-        .b_i     (b_i[i*32+:32]),
-        .result_o(results32[i*32+:32])
     );
   end
 
@@ -70,18 +77,31 @@ module netfold_alu (
         .b_i    (b_i[i*64+:64]),
         .sum_o  (sums64[i*64+:64])
     );
+    netfold_multiply u_multiply (
+        .clk_i,
+        .stage_i  (multiply[5:0]),
+        .size_i   (size),
+        .float_i  (is_float),
+        .a_i      (a_i[i*64+:64]),
+        .b_i      (b_i[i*64+:64]),
+        .product_o(products[i*64+:64])
+    );
+  end
+
+  for (genvar i = 0; i < 4; i++) begin : gen_size
+    logic [255:0] result;
+
     netfold_exact #(
-        .EXPONENT(11),
-        .FRACTION(52)
+        .WIDTH(8 << i)
     ) u_exact (
         .clk_i,
-        .stage_i (exact64[1:0]),
+        .stage_i ({exact1_q[i], exact[i]}),
         .op_i,
         .signed_i(is_signed),
         .float_i (is_float),
-        .a_i     (a_i[i*64+:64]),
-        .b_i     (b_i[i*64+:64]),
-        .result_o(results64[i*64+:64])
+        .a_i,
+        .b_i,
+        .result_o(result)
     );
   end
 
@@ -91,15 +111,27 @@ module netfold_alu (
     if (unrounded[5]) beat6_q <= beat5_q;
     if (unrounded[4]) beat5_q <= beat4_q;
     if (unrounded[3]) beat4_q <= beat3_q;
-    if (unrounded[2]) beat3_q <= exact32[2] ? results32 : exact64[2] ? results64 : beat2_q;
+    if (unrounded[2]) begin
+      if (exact2_q[0]) beat3_q <= gen_size[0].result;
+      else if (exact2_q[1]) beat3_q <= gen_size[1].result;
+      else if (exact2_q[2]) beat3_q <= gen_size[2].result;
+      else if (exact2_q[3]) beat3_q <= gen_size[3].result;
+      else beat3_q <= beat2_q;
+    end
     if (unrounded[1]) beat2_q <= beat1_q;
-    if (unrounded[0]) beat1_q <= a_valid_i ? a_i : b_i;
+    if (unrounded[0]) begin
+      if (!both) beat1_q <= a_valid_i ? a_i : b_i;
+      else if (op_i == netfold_map_pkg::OP_BAND) beat1_q <= a_i & b_i;
+      else if (op_i == netfold_map_pkg::OP_BOR) beat1_q <= a_i | b_i;
+      else beat1_q <= a_i ^ b_i;
+    end
     add32_q <= add32[5:0];
     add64_q <= add64[5:0];
-    exact32_q <= exact32[1:0];
-    exact64_q <= exact64[1:0];
+    multiply_q <= multiply[5:0];
     unrounded_q <= unrounded[4:0];
+    exact2_q <= exact1_q;
+    exact1_q <= exact;
   end
 
-  assign result_o = add32[6] ? sums32 : add64[6] ? sums64 : beat6_q;
+  assign result_o = add32[6] ? sums32 : add64[6] ? sums64 : multiply[6] ? products : beat6_q;
 endmodule

@@ -1,45 +1,97 @@
-// The ops that need no rounding, on one element: wrapping sums, minima and maxima.
+// The ops that need no rounding, on a beat of elements of one width: wrapping sums, minima and
+// maxima with or without their indices, the logical ops, and products of bytes.
 //
-// Floats order -0 below +0, and any NaN gives the canonical NaN. Two stages, enabled as in
+// Floats order -0 below +0, and any NaN gives the canonical NaN. Of equal values the lower index
+// is kept; there a NaN beats any number, and the zeros are equal. Two stages, enabled as in
 // netfold_float_add; the controls belong to the pair that enters stage 0.
 module netfold_exact #(
-    parameter int EXPONENT = 8,
-    parameter int FRACTION = 23
+    parameter int WIDTH = 32
 ) (
-    input  logic                       clk_i,
-    input  logic [                1:0] stage_i,
-    input  logic [                3:0] op_i,
-    input  logic                       signed_i,
-    input  logic                       float_i,
-    input  logic [EXPONENT+FRACTION:0] a_i,
-    input  logic [EXPONENT+FRACTION:0] b_i,
-    output logic [EXPONENT+FRACTION:0] result_o
+    input  logic         clk_i,
+    input  logic [  1:0] stage_i,
+    input  logic [  3:0] op_i,
+    input  logic         signed_i,
+    input  logic         float_i,
+    input  logic [255:0] a_i,
+    input  logic [255:0] b_i,
+    output logic [255:0] result_o
 );
-  localparam int SIGN = EXPONENT + FRACTION;
+  localparam int LANES = 256 / WIDTH;
+  localparam int SIGN = WIDTH - 1;
+  localparam logic FLOATS = WIDTH >= 32;
+  localparam int FRACTION = WIDTH == 64 ? 52 : WIDTH == 32 ? 23 : 2;
+  localparam logic [SIGN:0] NAN = {1'b0, {(WIDTH - FRACTION) {1'b1}}, {(FRACTION - 1) {1'b0}}};
 
   function automatic logic is_nan(input logic [SIGN-1:0] magnitude);
     is_nan = &magnitude[SIGN-1:FRACTION] && magnitude[FRACTION-1:0] != '0;
   endfunction
 
-  logic [SIGN:0] a_q, b_q;
-  logic sum_q, max_q, nan_q, below_q, reversed_q;
+  function automatic logic is_indexed(input logic [3:0] op);
+    is_indexed = op == netfold_map_pkg::OP_MINLOC || op == netfold_map_pkg::OP_MAXLOC;
+  endfunction
+
+  logic [255:0] a_q, b_q;
+  logic sum_q, prod_q, logical_q, max_q, indexed_q;
+  // A logical op's result where one element is true, and where both are.
+  logic one_q, both_q;
+  // `reversed_q` is set where the order of the bit patterns is the reverse of the numbers'.
+  logic [LANES-1:0] below_q, reversed_q, equal_q, a_nan_q, b_nan_q;
+
+  function automatic logic keeps_a(input int lane);
+    int value;
+    value = lane - lane % 2;
+    if (!indexed_q || lane == value) keeps_a = below_q[lane] ^ reversed_q[lane] ^ max_q;
+    else if (a_nan_q[value] != b_nan_q[value]) keeps_a = a_nan_q[value];
+    else if (a_nan_q[value] || equal_q[value]) keeps_a = below_q[lane] ^ reversed_q[lane];
+    else keeps_a = below_q[value] ^ reversed_q[value] ^ max_q;
+  endfunction
+
+  function automatic logic [SIGN:0] fold(input logic [SIGN:0] a, input logic [SIGN:0] b,
+                                         input logic nan, input logic keep_a);
+    if (sum_q) fold = a + b;
+    else if (WIDTH == 8 && prod_q) fold = a * b;
+    else if (logical_q) fold = {{SIGN{1'b0}}, a != '0 && b != '0 ? both_q : (a | b) != '0 && one_q};
+    else if (nan) fold = NAN;
+    else fold = keep_a ? a : b;
+  endfunction
+
+  // Gives the lane's five flags, in the order of their declaration.
+  function automatic logic [4:0] compare(input logic [SIGN:0] a, input logic [SIGN:0] b,
+                                         input logic index);
+    logic floats;
+    floats = FLOATS && float_i && !index;
+    compare = {
+      a < b,
+      floats ? a[SIGN] || b[SIGN] : (signed_i || index) && a[SIGN] != b[SIGN],
+      a == b || (floats && (a[SIGN-1:0] | b[SIGN-1:0]) == '0),
+      floats && is_nan(a[SIGN-1:0]),
+      floats && is_nan(b[SIGN-1:0])
+    };
+  endfunction
 
   always_ff @(posedge clk_i) begin
     if (stage_i[1]) begin
-      if (sum_q) result_o <= a_q + b_q;
-      else if (nan_q) result_o <= {1'b0, {(EXPONENT + 1) {1'b1}}, {(FRACTION - 1) {1'b0}}};
-      else result_o <= below_q ^ reversed_q ^ max_q ? a_q : b_q;
+      for (int i = 0; i < LANES; i++) begin
+        result_o[i*WIDTH+:WIDTH] <=
+            fold(a_q[i*WIDTH+:WIDTH], b_q[i*WIDTH+:WIDTH], a_nan_q[i] || b_nan_q[i], keeps_a(i));
+      end
     end
 
     if (stage_i[0]) begin
       a_q <= a_i;
       b_q <= b_i;
       sum_q <= op_i == netfold_map_pkg::OP_SUM;
-      max_q <= op_i == netfold_map_pkg::OP_MAX;
-      nan_q <= float_i && (is_nan(a_i[SIGN-1:0]) || is_nan(b_i[SIGN-1:0]));
-      below_q <= a_i < b_i;
-      // Where the order of the bit patterns is the reverse of the order of the numbers.
-      reversed_q <= float_i ? a_i[SIGN] || b_i[SIGN] : signed_i && a_i[SIGN] != b_i[SIGN];
+      prod_q <= op_i == netfold_map_pkg::OP_PROD;
+      logical_q <= op_i == netfold_map_pkg::OP_LAND || op_i == netfold_map_pkg::OP_LOR
+          || op_i == netfold_map_pkg::OP_LXOR;
+      one_q <= op_i != netfold_map_pkg::OP_LAND;
+      both_q <= op_i != netfold_map_pkg::OP_LXOR;
+      max_q <= op_i == netfold_map_pkg::OP_MAX || op_i == netfold_map_pkg::OP_MAXLOC;
+      indexed_q <= is_indexed(op_i);
+      for (int i = 0; i < LANES; i++) begin
+        {below_q[i], reversed_q[i], equal_q[i], a_nan_q[i], b_nan_q[i]} <=
+            compare(a_i[i*WIDTH+:WIDTH], b_i[i*WIDTH+:WIDTH], i % 2 == 1 && is_indexed(op_i));
+      end
     end
   end
 endmodule

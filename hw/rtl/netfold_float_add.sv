@@ -38,16 +38,6 @@ module netfold_float_add #(
     align = (value >> by) | {{(WIDE - 1) {1'b0}}, (value & ~({WIDE{1'b1}} << by)) != '0};
   endfunction
 
-  // By halving. The argument is never zero.
-  function automatic logic [SHIFT-1:0] leading_zeros(input logic [WIDE-1:0] value);
-    logic [WIDE-1:0] rest;
-    rest = value;
-    for (int i = SHIFT - 1; i >= 0; i--) begin
-      leading_zeros[i] = rest >> (WIDE - 2 ** i) == '0;
-      if (leading_zeros[i]) rest = rest << 2 ** i;
-    end
-  endfunction
-
   // Order by magnitude.
   logic [SIGN-1:0] large_q, small_q;
   logic [SHIFT-1:0] distance_q;
@@ -92,7 +82,7 @@ module netfold_float_add #(
 
     if (stage_i[3]) begin
       sum4_q <= sum3_q;
-      zeros4_q <= leading_zeros(sum3_q | floor3_q | WIDE'(1));
+      zeros4_q <= SHIFT'(netfold_pkg::leading_zeros({sum3_q | floor3_q | WIDE'(1), (64 - WIDE)'(0)}));
       exponent4_q <= exponent3_q;
       zero4_q <= sum3_q == '0;
       sign4_q <= sign3_q && !(subtract3_q && sum3_q == '0);

@@ -1,4 +1,4 @@
-// Types that the core's modules pass to each other.
+// Types that the core's modules pass to each other, and logic that they share.
 package netfold_pkg;
   // Frames come from the ports and, as the last source, from the folder.
   localparam int SOURCES = 6;
@@ -41,4 +41,14 @@ package netfold_pkg;
     logic       last;
     logic [5:0] index;
   } beat_tag_t;
+
+  // By halving. The argument is never zero.
+  function automatic logic [5:0] leading_zeros(input logic [63:0] value);
+    logic [63:0] rest;
+    rest = value;
+    for (int i = 5; i >= 0; i--) begin
+      leading_zeros[i] = rest >> (64 - 2 ** i) == '0;
+      if (leading_zeros[i]) rest = rest << 2 ** i;
+    end
+  endfunction
 endpackage

@@ -6,7 +6,7 @@ mod progress;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use netfold_lab::{Bench, Breakdown, Row};
+use netfold_lab::{Bench, Breakdown, Hidden, Row};
 use netfold_network::timed::micros;
 use serde_json::json;
 
@@ -76,12 +76,25 @@ fn line(row: &Row) -> String {
         card,
     } = row.breakdown;
     let [offload, floor, baseline] = [row.offload, row.floor, row.host].map(micros);
+    let hidden = row.hidden.map(
+        |Hidden {
+             spare_core,
+             one_core,
+         }| {
+            let [spare, one] = [spare_core, one_core].map(|share| 100.0 * share);
+            format!(
+                "\n{:9} computing hides {spare:.1}% with a spare core, and {one:.1}% on one core",
+                ""
+            )
+        },
+    );
     format!(
         "{:9} {offload:9.2} ({host:9.2} {wire:9.2} {mac:7.2} {card:7.2}) {floor:9.2} \
-         {baseline:9.2} {:8.2}x  {}",
+         {baseline:9.2} {:8.2}x  {}{}",
         row.bytes,
         row.speed_up(),
         row.host_algorithm,
+        hidden.unwrap_or_default(),
     )
 }
 

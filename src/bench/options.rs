@@ -13,17 +13,22 @@ use crate::options::{Fabric, Faults};
 use crate::units::{bit_rate, frequency, short_time, size};
 
 #[derive(Clone)]
-pub struct Collectives(Vec<Collective>);
+pub struct Collectives {
+    each: Vec<Collective>,
+    nonblocking: bool,
+}
 
 #[derive(Args)]
 pub struct Options {
-    /// barrier, bcast, reduce or allreduce; or some in turn, as in bcast+allreduce
+    /// barrier, bcast, reduce, allreduce, gather, scatter, allgather, reduce_scatter or alltoall;
+    /// ibarrier, ibcast, ireduce or iallreduce; or some in turn, as in bcast+allreduce
     #[arg(value_parser = collectives)]
     collective: Collectives,
     #[command(flatten)]
     pub fabric: Fabric,
-    /// The bytes of a call, with a row for each; a barrier has one row, of none
-    #[arg(long, value_delimiter = ',', default_value = "8,4KiB,64KiB,1MiB", value_parser = size)]
+    /// The bytes of a call, or of one rank's block, with a row for each; a barrier has one row
+    /// [default: 8,4KiB,64KiB,1MiB, or for blocks 8,64,1KiB]
+    #[arg(long, value_delimiter = ',', value_parser = size)]
     sizes: Vec<usize>,
     /// Make N calls in a row, and give the time of one
     #[arg(long = "loop", value_name = "N", default_value = "1")]
@@ -32,13 +37,13 @@ pub struct Options {
     /// The mean of random work before each call on each rank
     #[arg(long, value_name = "TIME", default_value = "0", value_parser = short_time)]
     skew: std::time::Duration,
-    /// The root of a Bcast or Reduce
+    /// The root of a call that has one
     #[arg(long, value_name = "RANK", default_value = "0")]
     root: usize,
-    /// sum, min or max
+    /// sum, min, max, prod, land, lor, lxor, band, bor, bxor, minloc or maxloc
     #[arg(long, default_value = "sum", value_parser = op)]
     op: Op,
-    /// i32, u32, i64, u64, f32 or f64; or int, long, float or double
+    /// i8 to i64, u8 to u64, f32 or f64; or short, int, long, float or double
     #[arg(long, value_name = "TYPE", default_value = "f64", value_parser = element)]
     datatype: Element,
     /// Make every Bcast wait for all ranks
@@ -94,7 +99,8 @@ struct Overrides {
 impl Options {
     pub fn workload(&self) -> Workload {
         Workload {
-            collectives: self.collective.0.clone(),
+            collectives: self.collective.each.clone(),
+            nonblocking: self.collective.nonblocking,
             repeats: self.repeats as usize,
             skew: picos(self.skew),
             root: self.root,
@@ -104,8 +110,13 @@ impl Options {
     }
 
     pub fn sizes(&self) -> &[usize] {
-        let moves_bytes = self.collective.0.iter().any(|&c| c != Collective::Barrier);
-        if moves_bytes { &self.sizes } else { &[0] }
+        let each = || self.collective.each.iter();
+        match &self.sizes[..] {
+            _ if each().all(|&c| c == Collective::Barrier) => &[0],
+            [] if each().any(|c| c.has_blocks()) => &[8, 64, 1 << 10],
+            [] => &[8, 4 << 10, 64 << 10, 1 << 20],
+            given => given,
+        }
     }
 
     pub fn tuning(&self) -> Tuning {
@@ -156,16 +167,45 @@ fn collectives(text: &str) -> Result<Collectives, String> {
     }
     let chosen = text
         .split('+')
-        .map(|name| choose(name, Collective::ALL, Collective::name));
-    chosen.collect::<Result<_, _>>().map(Collectives)
+        .map(collective)
+        .collect::<Result<Vec<_>, _>>()?;
+    let (each, nonblocking): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
+    if nonblocking.contains(&!nonblocking[0]) {
+        return Err("give blocking calls or nonblocking ones, not both".into());
+    }
+    Ok(Collectives {
+        each,
+        nonblocking: nonblocking[0],
+    })
+}
+
+/// With whether it is nonblocking.
+fn collective(text: &str) -> Result<(Collective, bool), String> {
+    let name = plain(text).replace('-', "_");
+    let whole = Collective::ALL.iter().filter(|c| !c.has_blocks());
+    if let Some(&found) = { whole }.find(|c| name.strip_prefix('i') == Some(c.name())) {
+        return Ok((found, true));
+    }
+    // With blocks of one size, these are the same on the cards and for the baseline.
+    let name = match name.as_str() {
+        "allgatherv" => "allgather",
+        "reduce_scatter_block" => "reduce_scatter",
+        name => name,
+    };
+    (choose(name, Collective::ALL, Collective::name).map(|found| (found, false)))
+        .map_err(|choices| format!("{choices}, ibarrier, ibcast, ireduce, iallreduce"))
 }
 
 fn op(text: &str) -> Result<Op, String> {
-    choose(text, &[Op::Sum, Op::Min, Op::Max], Op::name)
+    choose(text, &Op::ALL[1..], Op::name)
 }
 
 fn element(text: &str) -> Result<Element, String> {
     match plain(text).trim_end_matches("_t") {
+        "signed_char" | "int8" => Ok(Element::I8),
+        "unsigned_char" | "byte" | "uint8" => Ok(Element::U8),
+        "short" | "int16" => Ok(Element::I16),
+        "unsigned_short" | "uint16" => Ok(Element::U16),
         "int" | "int32" => Ok(Element::I32),
         "unsigned" | "uint32" => Ok(Element::U32),
         "long" | "long_long" | "int64" => Ok(Element::I64),

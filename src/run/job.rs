@@ -132,6 +132,7 @@ impl Job {
             timing: live::timing(&(&options.faults).into()),
             // The simulator needs the core.
             spin: Duration::ZERO,
+            stall_after: options.stalls.stall_after,
             policy: (&options.offload).into(),
         }
     }

@@ -23,7 +23,7 @@ use self::launcher::{Launcher, Mpi};
 use self::processes::{Ending, Supervisor};
 pub use self::transport::probe;
 use crate::failure::{FAILED, mistake, say};
-use crate::options::{Fabric, Faults, Offload};
+use crate::options::{Fabric, Faults, Offload, Stalls};
 use crate::report::{Report, ReportFile};
 
 /// Each rank is a process, and each card takes 4 MB.
@@ -53,6 +53,8 @@ pub struct Options {
     /// Stop the program after this long, and exit with 124; 0 is no limit
     #[arg(long, value_name = "TIME", value_parser = crate::units::wall_time)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    stalls: Stalls,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,

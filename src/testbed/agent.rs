@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use netfold_channel::Address;
 use netfold_controller::agent::{Agent, Board, Caller, Device, Family};
-use netfold_driver::{Call, CallError, Data, Member, Port, Timing, Transport};
+use netfold_driver::{Call, CallError, Data, Member, Patience, Port, Share, Timing, Transport};
 use netfold_wire::agent::{Description, HostDescription};
 use netfold_wire::control::Seat;
 use netfold_wire::{Element, Op};
@@ -125,12 +125,16 @@ fn call(interface: &str, seat: Seat, bytes: usize, patience: Duration) -> io::Re
     let input = Vec::from_iter(std::iter::repeat_with(rand::random::<u8>).take(bytes));
     let mut output = vec![0; bytes];
     let port = Port::open(Transport::best(), interface.as_ref(), TEST_GAP, &seat)?;
-    let (mut member, began) = (
-        Member::new(seat, port, Timing::default(), Duration::ZERO),
-        Instant::now(),
-    );
-    let mut call = Call::reduce(Op::Sum, Element::U32, Data::Exchange(&input, &mut output));
-    match member.run(&mut call, || began.elapsed() < patience) {
+    let (mut member, began) = (Member::new(seat, port, Timing::default()), Instant::now());
+    let share = Share::fold(Op::Sum, Element::U32, bytes, 0..bytes);
+    let mut patience = Patience {
+        spin: Duration::ZERO,
+        idle: &mut |_| began.elapsed() < patience,
+    };
+    match member.run(
+        &mut Call::new(share, Data::Exchange(&input, &mut output)),
+        &mut patience,
+    ) {
         Err(CallError::GaveUp) => Ok(false),
         Err(cause) => Err(io::Error::other(cause)),
         Ok(()) if input == output => Ok(true),

@@ -20,7 +20,7 @@ use nix::unistd::Pid;
 
 use super::Connection;
 use crate::failure::{mistake, say};
-use crate::options::Offload;
+use crate::options::{Offload, Stalls};
 use crate::plugin;
 use crate::report::{Report, ReportFile};
 use crate::units::short_time;
@@ -53,6 +53,8 @@ pub struct Options {
     /// Have rank 0 print the summary, and write the report of `netfold run`
     #[arg(long, env = "NETFOLD_REPORT", value_name = "FILE")]
     report: Option<PathBuf>,
+    #[command(flatten)]
+    stalls: Stalls,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -133,6 +135,7 @@ fn settings(options: &Options) -> Result<Settings> {
             ..Timing::default()
         },
         spin: options.spin,
+        stall_after: options.stalls.stall_after,
         policy: (&options.offload).into(),
     })
 }

@@ -7,9 +7,7 @@ use std::process::Stdio;
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, geteuid};
-use serde_json::json;
 
-use super::awkward::case;
 use super::*;
 
 const PI: &str = "pi is about 3.1415926536, from 1000000 steps on 8 ranks\n";
@@ -102,7 +100,9 @@ fn a_program_without_mpi_gets_its_arguments_and_gives_its_status() {
 #[test]
 fn a_timeout_stops_everything_and_still_reports() {
     for mpi in MPIS {
-        let run = case("hang", mpi, "--timeout 6s").finish().with_status(124);
+        let run = case("cases hang", mpi, "--timeout 6s")
+            .finish()
+            .with_status(124);
         assert_eq!(run.report()["engine"], "rtl");
     }
 }
@@ -110,7 +110,7 @@ fn a_timeout_stops_everything_and_still_reports() {
 #[test]
 fn a_crashing_rank_ends_the_run() {
     for mpi in MPIS {
-        let run = case("crash", mpi, "").finish();
+        let run = case("cases crash", mpi, "").finish();
         assert!(
             !matches!(run.status, None | Some(0 | 124 | 125)),
             "{}",
@@ -129,7 +129,7 @@ fn a_signal_stops_everything() {
         let Run {
             mut command,
             folder,
-        } = case("hang", mpi, "");
+        } = case("cases hang", mpi, "");
         command
             .process_group(0)
             .stdout(Stdio::piped())

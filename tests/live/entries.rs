@@ -1,7 +1,5 @@
 //! The ways in which programs enter MPI.
 
-use serde_json::json;
-
 use super::*;
 
 fn offloaded(run: &Finished) -> Value {
@@ -13,16 +11,50 @@ fn offloaded(run: &Finished) -> Value {
 fn fortran_by_each_binding() {
     for mpi in MPIS {
         let run = Run::new("-n 3", compile("tests/programs/bindings.f90", mpi), &[]).succeed();
-        assert_eq!(offloaded(&run), json!([9, 3, 3, 3]), "{mpi}");
-        assert_eq!(run.counters("/folds"), [6]);
+        assert_eq!(offloaded(&run), json!([9, 3, 3, 9]), "{mpi}");
+        assert_eq!(run.counters("/folds"), [14]);
     }
 }
 
 #[test]
+fn cpp_with_its_own_types() {
+    for mpi in MPIS {
+        let run = Run::new("-n 3", compile("tests/programs/bindings.cpp", mpi), &[]).succeed();
+        assert_eq!(run.counters("/folds"), [2]);
+    }
+}
+
+#[test]
+fn an_unknown_mpi_is_left_alone_with_one_line() {
+    let (run, source) = (
+        Run::new("-n 1", "env", &["./program"]),
+        "tests/programs/unknown_mpi.c",
+    );
+    let [library, program] = ["libother.so", "program"].map(|name| run.folder.path().join(name));
+    let build = |options: &[&str], output| {
+        let mut cc = Command::new("cc");
+        assert!(
+            cc.arg(source)
+                .args(options)
+                .arg("-o")
+                .arg(output)
+                .status()
+                .unwrap()
+                .success()
+        );
+    };
+    build(&["-DLIBRARY", "-shared", "-fPIC"], &library);
+    build(&[library.to_str().unwrap()], &program);
+    let run = run.succeed();
+    assert_eq!(run.stderr.matches("neither Open MPI nor MPICH").count(), 1);
+    assert_eq!(run.counters("/received"), [0]);
+}
+
+#[test]
 fn large_counts_mix_with_ordinary_ones() {
-    let run = awkward::case("large_counts", "mpich", "").succeed();
+    let run = case("arguments large_counts", "mpich", "").succeed();
     assert_eq!(offloaded(&run), json!([0, 4, 4, 4]));
-    assert_eq!(run.counters("/folds"), [3]);
+    assert_eq!(run.counters("/folds"), [6]);
 }
 
 /// Debian's mpi4py, which loads Open MPI with `dlopen`.
@@ -65,7 +97,8 @@ fn another_wrapper_works_before_or_after_the_plugin() {
             let counts =
                 ["init", "allreduce", "finalize"].map(|name| run.stdout.matches(name).count());
             assert_eq!(counts, [2, seen, 2], "{mpi} {order}");
-            let once = json!({"offloaded": 2, "fallback": 2, "reasons": {"unsupported_op": 2}});
+            let once =
+                json!({"offloaded": 2, "fallback": 2, "reasons": {"unsupported_datatype": 2}});
             assert_eq!(run.report()["calls"]["allreduce"], once);
             assert_eq!(run.counters("/folds"), [1]);
         }

@@ -2,12 +2,16 @@
 
 #![cfg(feature = "sim")]
 
+mod arguments;
 mod awkward;
+mod communicators;
 mod contract;
 mod entries;
 mod hpcc;
+mod nonblocking;
 mod random;
 mod rehearsal;
+mod table;
 
 use std::collections::HashMap;
 use std::fs;
@@ -15,23 +19,23 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::{LazyLock, Mutex};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 const MPIS: [&str; 2] = ["openmpi", "mpich"];
 const NETFOLD: &str = env!("CARGO_BIN_EXE_netfold");
 
-/// Compiles a C or Fortran file of the repository, once.
+/// Compiles a C, C++ or Fortran file, once.
 fn compile(source: &str, mpi: &str) -> PathBuf {
     static BUILT: LazyLock<Mutex<HashMap<String, PathBuf>>> = LazyLock::new(Mutex::default);
     let name = format!("{}.{mpi}", source.replace('/', "-"));
     let build = |name: &String| {
         let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
         let fresh = path.with_extension(std::process::id().to_string());
-        let compiler = if source.ends_with(".c") {
-            "mpicc"
-        } else {
-            "mpif90"
+        let compiler = match source.rsplit('.').next() {
+            Some("c") => "mpicc",
+            Some("cpp") => "mpicxx",
+            _ => "mpif90",
         };
         let status = Command::new(format!("{compiler}.{mpi}"))
             .args(["-O2", "-Wall", "-Werror", source, "-o"])
@@ -48,6 +52,18 @@ fn compile(source: &str, mpi: &str) -> PathBuf {
         .entry(name)
         .or_insert_with_key(build)
         .clone()
+}
+
+/// A case, as `PROGRAM NAME`, on four ranks unless `options` say otherwise.
+fn case(name: &str, mpi: &str, options: &str) -> Run {
+    let (program, name) = name.split_once(' ').unwrap();
+    let ranks = if options.contains("-n ") { "" } else { "-n 4" };
+    let program = compile(&format!("tests/programs/{program}.c"), mpi);
+    Run::new(&format!("{ranks} {options}"), program, &[name])
+}
+
+fn on_both(name: &str, options: &str) -> [Finished; 2] {
+    MPIS.map(|mpi| case(name, mpi, &format!("--timeout 2m {options}")).succeed())
 }
 
 /// One run, with a working folder and a temporary folder of its own.
@@ -137,6 +153,17 @@ impl Finished {
         let report = self.report();
         let calls = report["calls"].as_object().unwrap().values();
         calls.map(|call| call["offloaded"].as_u64().unwrap()).sum()
+    }
+
+    /// How many calls were not offloaded, by reason.
+    fn reasons(&self) -> Value {
+        let mut sums = HashMap::<String, u64>::new();
+        for call in self.report()["calls"].as_object().unwrap().values() {
+            for (reason, count) in call["reasons"].as_object().unwrap() {
+                *sums.entry(reason.clone()).or_default() += count.as_u64().unwrap();
+            }
+        }
+        json!(sums)
     }
 
     /// One counter of each card, by its JSON pointer.

@@ -7,7 +7,7 @@ const LARGEST: usize = 4 << 20;
 
 fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
     let program = compile("tests/programs/random.c", mpi);
-    let options = format!("{options} --seed {seed}");
+    let options = format!("{options} --always --seed {seed}");
     let run = Run::new(
         &options,
         program,
@@ -89,6 +89,19 @@ fn over_unix_sockets() {
 }
 
 #[test]
+fn with_four_ranks_on_each_of_four_hosts() {
+    for (mpi, seed) in MPIS.into_iter().zip(7..) {
+        check(mpi, "-n 16 --topology star:4", seed, 1 << 20);
+        check(
+            mpi,
+            &format!("-n 16 --topology star:4 {FAULTS}"),
+            seed + 2,
+            1 << 20,
+        );
+    }
+}
+
+#[test]
 fn with_more_ranks_than_hosts() {
     check(
         "openmpi",
@@ -102,7 +115,7 @@ fn with_more_ranks_than_hosts() {
 fn on_a_ring_of_cards_in_hosts() {
     let file = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/ring.toml");
     let program = compile("tests/programs/random.c", "openmpi");
-    let mut run = Run::new("--topology ring.toml", program, &["3", "100000"]);
+    let mut run = Run::new("--topology ring.toml --always", program, &["3", "100000"]);
     fs::copy(file, run.folder.path().join("ring.toml")).unwrap();
     run.command
         .env("NETFOLD_HOST", "left over from another job");

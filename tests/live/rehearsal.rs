@@ -1,13 +1,12 @@
 //! A testbed's own commands, on the machines of `netfold sim`.
 //!
-//! Jobs use Open MPI. Over TCP here, Debian's MPICH often hangs in `MPI_Finalize`, plugin or no plugin.
+//! Most jobs use Open MPI. Over TCP here, Debian's MPICH often hangs in `MPI_Finalize`, plugin or no plugin.
 
 use std::io::{BufRead, BufReader, Read};
 use std::process::{Child, ChildStderr, Stdio};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::json;
 
 use super::*;
 
@@ -109,7 +108,7 @@ impl Testbed {
             hosts.join(","),
         );
         let line = format!(
-            "mpirun.openmpi -host {hosts} {exec} --report {hosts}.json -- {}",
+            "mpirun.openmpi -host {hosts} {exec} --always --report {hosts}.json -- {}",
             program.display()
         );
         let said = self.run(&format!("{line} 1 100000"), 0);
@@ -172,6 +171,44 @@ impl Drop for Testbed {
 #[track_caller]
 fn assert_says(said: &str, words: &str) {
     assert!(said.contains(words), "{said}");
+}
+
+#[test]
+fn a_job_that_ends_or_is_killed_gives_its_room_to_the_next() {
+    let mut testbed = Testbed::new("--topology star:2");
+    testbed.agents(&["c0"], &[]);
+    testbed.daemon("controller", "netfold controller");
+    for mpi in MPIS {
+        let program = compile("tests/programs/cases.c", mpi);
+        for (name, succeeds) in [("one_sum", true), ("die", false), ("wrap", true)] {
+            let rank = format!(
+                "netfold exec --report {mpi}.json -- {} {name}",
+                program.display()
+            );
+            let mut job = testbed.on("controller", &format!("mpirun.openmpi -host h0,h1 {rank}"));
+            if mpi == "mpich" {
+                // Its ranks take themselves to be on one machine, and so do without TCP.
+                job = testbed.command("mpirun.mpich");
+                job.args(["-launcher", "fork", "-n", "2", "sh", "-c"]);
+                job.arg(format!(
+                    "UCX_TLS=sysv,self exec sh lab/ssh h$PMI_RANK exec {rank}"
+                ));
+            }
+            let output = job.output().unwrap();
+            assert_eq!(
+                output.status.success(),
+                succeeds,
+                "{mpi} {name}: {output:?}"
+            );
+            assert_says(
+                &testbed.run("netfold status --json", 0),
+                "\"free_slots\": 512",
+            );
+        }
+        let report = testbed.report(&format!("{mpi}.json"));
+        // The group is set up twice, each time with a trial round.
+        assert_eq!(report["cards"][0]["folds"], 300 + 2);
+    }
 }
 
 #[test]

@@ -4,133 +4,278 @@
  * Each rank prints how many of its calls the cards should have done, and how many full frames those
  * fill in the communicators that it leads. */
 
-#include <mpi.h>
-#include <stdint.h>
+#include "numbers.h"
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { PAYLOAD = 1440, GUARD = 64, MAX_RANKS = 64 };
-enum kind { BCAST, REDUCE, ALLREDUCE, BARRIER };
-enum element { I32, U32, I64, U64, F32, F64, ELEMENTS };
+enum { PAYLOAD = 1440, GUARD = 64, MAX_RANKS = 32, PENDING = 8 };
+/* Those up to BARRIER have a nonblocking form. */
+enum kind {
+  BCAST,
+  REDUCE,
+  ALLREDUCE,
+  BARRIER,
+  REDUCE_SCATTER,
+  REDUCE_SCATTER_BLOCK,
+  SCATTER,
+  GATHER,
+  ALLGATHER,
+  ALLGATHERV,
+  ALLTOALL,
+  KINDS
+};
 
 struct team {
   MPI_Comm comm;
   int size, me, world[MAX_RANKS];
+  /* Its calls go to the MPI library, as it lies on one host. */
+  int local;
 };
 
-static uint64_t state, serial;
-static long offloaded, rounds;
-static int rank, ranks;
+/* A call that has been made: its buffers, and the bytes that the cards carry for it. */
+struct call {
+  enum kind kind;
+  uint64_t serial;
+  size_t length, carried;
+  unsigned char *mine, *got, *want;
+  int local;
+};
 
-static uint64_t mix(uint64_t x) {
-  x = (x ^ x >> 31) * 0x9e3779b97f4a7c15u;
-  x = (x ^ x >> 29) * 0xd6e8feb86659fd93u;
-  return x ^ x >> 32;
-}
+static uint64_t state;
+static long offloaded, rounds;
+static int rank, ranks, pending;
+static char hosts[MAX_RANKS][64];
+static struct call calls[PENDING];
+static MPI_Request requests[PENDING + 2];
 
 /* The same on every rank. */
 static size_t draw(size_t below) { return mix(++state) % below; }
 
-static uint64_t noise(int owner, size_t i) { return mix(serial << 40 ^ (uint64_t)owner << 32 ^ i); }
-
-static void expect(int good, const char *what, size_t bytes) {
+static void expect(int good, const struct call *call) {
   if (!good) {
-    fprintf(stderr, "rank %d: wrong %s of %zu bytes in call %lu\n", rank, what, bytes, serial);
+    fprintf(stderr, "rank %d: call %lu, of kind %d and %zu bytes, is wrong\n", rank, call->serial,
+            call->kind, call->carried);
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
 }
 
-static unsigned char *blank(size_t bytes) {
-  return memset(malloc(bytes + GUARD), 0xa5, bytes + GUARD);
+static struct call blank(enum kind kind, size_t length, size_t carried) {
+  struct call call = {kind, serial, length + GUARD, carried, NULL, NULL, NULL, 0};
+  unsigned char **buffers[] = {&call.mine, &call.got, &call.want};
+  for (int i = 0; i < 3; i++)
+    *buffers[i] = memset(malloc(call.length), 0xa5, call.length);
+  return call;
 }
 
-/* Folds the inputs of ranks `first` to `last`. Floats are whole numbers, so no sum is rounded. */
-static void fold(void *out, enum element element, int op, size_t count, const int *first,
-                 const int *last) {
-#define FOLD(type, wide, value)                                                                    \
-  for (size_t i = 0; i < count; i++) {                                                             \
-    type all = 0;                                                                                  \
-    for (const int *owner = first; owner <= last; owner++) {                                       \
-      uint64_t bits = noise(*owner, i);                                                            \
-      type one = (type)(value);                                                                    \
-      if (owner == first || (op == 1 && one < all) || (op == 2 && one > all))                      \
-        all = one;                                                                                 \
-      else if (op == 0)                                                                            \
-        all = (type)((wide)all + (wide)one);                                                       \
-    }                                                                                              \
-    ((type *)out)[i] = all;                                                                        \
-  }                                                                                                \
-  break
-  switch (element) {
-  case I32:
-    FOLD(int32_t, uint32_t, bits);
-  case U32:
-    FOLD(uint32_t, uint32_t, bits);
-  case I64:
-    FOLD(int64_t, uint64_t, bits);
-  case U64:
-    FOLD(uint64_t, uint64_t, bits);
-  case F32:
-    FOLD(float, float, (int64_t)bits >> 47);
-  default:
-    FOLD(double, double, (int64_t)bits >> 18);
-  }
+/* Both MPI libraries get some minima and some sums of bytes wrong. */
+static void check(struct call *call) {
+  expect(call->local || !memcmp(call->got, call->want, call->length), call);
+  free(call->mine), free(call->got), free(call->want);
 }
 
-static void bcast(const struct team *team, size_t bytes, int root) {
-  unsigned char *data = blank(bytes), *want = blank(bytes);
+static void fill(unsigned char *out, int owner, size_t first, size_t bytes) {
   for (size_t i = 0; i < bytes; i++)
-    want[i] = noise(team->world[root], i);
+    out[i] = noise(owner, first + i);
+}
+
+/* Some ranks describe a block as bytes, and some as one item of a derived type. */
+static MPI_Datatype describe(size_t bytes, int *count) {
+  MPI_Datatype type;
+  *count = bytes;
+  if (noise(rank, 0) % 4)
+    return MPI_BYTE;
+  *count = 1;
+  MPI_Type_contiguous(bytes, MPI_BYTE, &type);
+  MPI_Type_commit(&type);
+  return type;
+}
+
+static void forget(MPI_Datatype type) {
+  if (type != MPI_BYTE)
+    MPI_Type_free(&type);
+}
+
+static struct call bcast(const struct team *team, size_t bytes, int root, MPI_Request *request) {
+  struct call call = blank(BCAST, bytes, bytes);
+  int count;
+  MPI_Datatype type = describe(bytes, &count);
+  fill(call.want, team->world[root], 0, bytes);
   if (team->me == root)
-    memcpy(data, want, bytes);
-  MPI_Bcast(data, bytes, MPI_BYTE, root, team->comm);
-  expect(!memcmp(data, want, bytes + GUARD), "Bcast", bytes);
-  free(data), free(want);
+    memcpy(call.got, call.want, bytes);
+  if (request)
+    MPI_Ibcast(call.got, count, type, root, team->comm, request);
+  else
+    MPI_Bcast(call.got, count, type, root, team->comm);
+  forget(type);
+  return call;
 }
 
-/* Returns the bytes moved: `bytes`, then `nudge` elements more. */
-static size_t reduce(const struct team *team, enum kind kind, size_t bytes, int nudge, int root) {
-  const MPI_Datatype types[ELEMENTS][2] = {
-      {MPI_INT, MPI_INT32_T},    {MPI_UNSIGNED, MPI_UINT32_T},
-      {MPI_LONG, MPI_LONG_LONG}, {MPI_UNSIGNED_LONG, MPI_UINT64_T},
-      {MPI_FLOAT, MPI_FLOAT},    {MPI_DOUBLE, MPI_DOUBLE}};
-  const MPI_Op ops[] = {MPI_SUM, MPI_MIN, MPI_MAX};
-  enum element element = draw(ELEMENTS);
-  MPI_Datatype type = types[element][draw(2)];
-  int op = draw(3), receives = kind == ALLREDUCE || team->me == root;
+static struct call reduce(const struct team *team, enum kind kind, const struct type *type,
+                          enum op op, size_t count, int root, MPI_Request *request) {
+  int counts[MAX_RANKS] = {0}, receives = kind != REDUCE || team->me == root;
   int in_place = draw(2) && receives;
-  size_t size = element == I32 || element == U32 || element == F32 ? 4 : 8;
-  size_t count = bytes / size + nudge;
-  bytes = count * size;
+  size_t first = 0, own = receives ? count : 0;
+  if (kind > BARRIER) {
+    size_t block = (count + team->size - 1) / team->size;
+    count = 0;
+    for (int i = 0; i < team->size; i++) {
+      counts[i] = kind == REDUCE_SCATTER ? noise(i, 1) % (2 * block + 1) : block;
+      if (i == team->me)
+        first = count, own = counts[i];
+      count += counts[i];
+    }
+  }
+  struct call call = blank(kind, count * type->extent, count * type->extent);
+  fold(in_place ? call.got : call.mine, type, op, 0, count, &rank, 1);
+  memcpy(call.want, call.got, call.length);
+  fold(call.want, type, op, first, own, team->world, team->size);
 
-  unsigned char *mine = blank(bytes), *got = blank(bytes), *want = blank(bytes);
-  fold(in_place ? got : mine, element, op, count, &rank, &rank);
-  if (receives)
-    fold(want, element, op, count, team->world, team->world + team->size - 1);
-  const void *send = in_place ? MPI_IN_PLACE : mine;
-  if (kind == ALLREDUCE)
-    MPI_Allreduce(send, got, count, type, ops[op], team->comm);
+  const void *send = in_place ? MPI_IN_PLACE : call.mine;
+  if (kind == REDUCE_SCATTER)
+    MPI_Reduce_scatter(send, call.got, counts, type->mpi, ops[op], team->comm);
+  else if (kind == REDUCE_SCATTER_BLOCK)
+    MPI_Reduce_scatter_block(send, call.got, own, type->mpi, ops[op], team->comm);
+  else if (kind == ALLREDUCE && request)
+    MPI_Iallreduce(send, call.got, count, type->mpi, ops[op], team->comm, request);
+  else if (kind == ALLREDUCE)
+    MPI_Allreduce(send, call.got, count, type->mpi, ops[op], team->comm);
+  else if (request)
+    MPI_Ireduce(send, call.got, count, type->mpi, ops[op], root, team->comm, request);
   else
-    MPI_Reduce(send, got, count, type, ops[op], root, team->comm);
-  expect(!memcmp(got, want, bytes + GUARD), "reduction", bytes);
-  free(mine), free(got), free(want);
-  return bytes;
+    MPI_Reduce(send, call.got, count, type->mpi, ops[op], root, team->comm);
+  /* In place, MPI leaves what follows a rank's block undefined. */
+  if (in_place && kind > BARRIER)
+    call.length = own * type->extent;
+  return call;
 }
 
-static void call(const struct team *team, enum kind kind, size_t bytes, int nudge, size_t root) {
-  serial++;
-  if (kind == BARRIER)
-    MPI_Barrier(team->comm);
-  else if (kind == BCAST)
-    bcast(team, bytes += nudge, root % team->size);
-  else
-    bytes = reduce(team, kind, bytes, nudge, root % team->size);
-  if ((kind == BARRIER || bytes > 0) && (team->size > 1 || ranks == 1)) {
+/* Blocks of any size, zero included, lie in reverse order and one byte apart. */
+static struct call allgatherv(const struct team *team, size_t block) {
+  int counts[MAX_RANKS] = {0}, places[MAX_RANKS] = {0}, length = 0, in_place = draw(2);
+  for (int i = team->size - 1; i >= 0; i--) {
+    counts[i] = noise(i, 1) % 4 ? noise(i, 2) % (2 * block + 1) : 0;
+    places[i] = length;
+    length += counts[i] + 1;
+  }
+  struct call call = blank(ALLGATHERV, length, length - team->size);
+  for (int i = 0; i < team->size; i++)
+    fill(call.want + places[i], team->world[i], 0, counts[i]);
+  fill(in_place ? call.got + places[team->me] : call.mine, rank, 0, counts[team->me]);
+  MPI_Allgatherv(in_place ? MPI_IN_PLACE : call.mine, counts[team->me], MPI_BYTE, call.got, counts,
+                 places, MPI_BYTE, team->comm);
+  return call;
+}
+
+static struct call blocks(const struct team *team, enum kind kind, size_t block, int root) {
+  size_t row = block * team->size, own = block * team->me;
+  struct call call = blank(kind, row, kind == ALLTOALL ? row * team->size : row);
+  int count, whole = kind > GATHER || team->me == root, in_place = draw(2) && whole;
+  MPI_Datatype type = describe(block, &count);
+  const void *send = in_place ? MPI_IN_PLACE : call.mine;
+  for (int i = 0; i < team->size && whole && kind != SCATTER; i++)
+    fill(call.want + i * block, team->world[i], kind == ALLTOALL ? own : 0, block);
+  if (kind == SCATTER) {
+    fill(call.mine, rank, 0, row);
+    fill(call.want, team->world[root], own, in_place ? 0 : block);
+    MPI_Scatter(call.mine, count, type, in_place ? MPI_IN_PLACE : call.got, count, type, root,
+                team->comm);
+  } else if (kind == ALLTOALL) {
+    fill(in_place ? call.got : call.mine, rank, 0, row);
+    MPI_Alltoall(send, block, MPI_BYTE, call.got, count, type, team->comm);
+  } else {
+    fill(in_place ? call.got + own : call.mine, rank, 0, block);
+    if (kind == GATHER)
+      MPI_Gather(send, count, type, call.got, count, type, root, team->comm);
+    else
+      MPI_Allgather(send, block, MPI_BYTE, call.got, count, type, team->comm);
+  }
+  forget(type);
+  return call;
+}
+
+static void count(const struct team *team, struct call *call) {
+  call->local = team->local;
+  if ((call->kind == BARRIER || call->carried > 0) && !team->local) {
     offloaded++;
     if (team->me == 0)
-      rounds += kind == BARRIER ? 1 : (bytes + PAYLOAD - 1) / PAYLOAD;
+      rounds += call->kind == BARRIER ? 1 : (call->carried + PAYLOAD - 1) / PAYLOAD;
   }
+}
+
+/* Completes the nonblocking calls in one of MPI's ways, among a message round the ring of ranks.
+ * A result is checked as soon as its request is said to be complete. */
+static void complete(void) {
+  int left = -1, all = pending + 2, form = draw(9), done[PENDING + 2] = {0};
+  MPI_Irecv(&left, 1, MPI_INT, MPI_ANY_SOURCE, serial % 30000, MPI_COMM_WORLD, &requests[pending]);
+  MPI_Isend(&rank, 1, MPI_INT, (rank + 1) % ranks, serial % 30000, MPI_COMM_WORLD,
+            &requests[pending + 1]);
+  for (int open = all; open > 0;) {
+    int found = 1, which[PENDING + 2] = {open - 1};
+    MPI_Status statuses[PENDING + 2];
+    if (form == 0)
+      MPI_Wait(&requests[which[0]], statuses);
+    else if (form == 1)
+      MPI_Test(&requests[which[0]], &found, statuses);
+    else if (form == 2)
+      MPI_Request_get_status(requests[which[0]], &found, statuses);
+    else if (form == 3)
+      MPI_Waitany(all, requests, which, statuses);
+    else if (form == 4)
+      MPI_Testany(all, requests, which, &found, statuses);
+    else if (form == 5)
+      MPI_Waitsome(all, requests, &found, which, statuses);
+    else if (form == 6)
+      MPI_Testsome(all, requests, &found, which, statuses);
+    else if (form == 7)
+      MPI_Waitall(all, requests, statuses);
+    else
+      MPI_Testall(all, requests, &found, statuses);
+    for (int i = 0; form >= 7 && found && i < all; i++)
+      found = all, which[i] = i;
+    for (int i = 0; i < found; i++, open--) {
+      int index = which[i];
+      if (index < pending)
+        check(&calls[index]);
+      if (form == 2)
+        MPI_Wait(&requests[index], statuses);
+      expect(!done[index]++ && requests[index] == MPI_REQUEST_NULL, calls);
+      expect(index != pending || statuses[i].MPI_SOURCE == left, calls);
+    }
+  }
+  expect(left == (rank + ranks - 1) % ranks, calls);
+  pending = 0;
+}
+
+/* The cards carry about `bytes`, and then `nudge` items more. */
+static void make(const struct team *team, enum kind kind, size_t bytes, int nudge, size_t root) {
+  serial++;
+  root %= team->size;
+  MPI_Request *request = kind <= BARRIER && draw(3) == 0 ? &requests[pending] : NULL;
+  const struct type *type;
+  enum op op;
+  /* Long vectors of small items would take the check too long. */
+  do
+    type = &types[draw(TYPES)], op = draw(OPS);
+  while (!(type->ops >> op & 1) || (bytes > 1 << 20 && type->extent < 8));
+  size_t parts = team->size * (kind == ALLTOALL ? team->size : 1);
+  size_t block = (bytes + parts - 1) / parts + nudge;
+
+  struct call call;
+  if (kind == BARRIER)
+    call = blank(kind, 0, 0), request ? MPI_Ibarrier(team->comm, request) : MPI_Barrier(team->comm);
+  else if (kind == BCAST)
+    call = bcast(team, bytes + nudge, root, request);
+  else if (kind < SCATTER)
+    call = reduce(team, kind, type, op, bytes / type->extent + nudge, root, request);
+  else
+    call = kind == ALLGATHERV ? allgatherv(team, block) : blocks(team, kind, block, root);
+  count(team, &call);
+  if (request)
+    calls[pending++] = call;
+  else
+    check(&call);
+  if (pending == PENDING || (pending && draw(6) == 0))
+    complete();
 }
 
 /* Splits the world into up to `colours` teams, each in a shuffled order. */
@@ -150,8 +295,39 @@ static struct team split(int colours) {
     if (colour[order[i]] == colour[rank])
       team.world[team.size++] = order[i];
   }
+  team.local = ranks > 1;
+  for (int i = 0; i < team.size; i++)
+    team.local &= !strcmp(hosts[team.world[i]], hosts[rank]);
   MPI_Comm_split(MPI_COMM_WORLD, colour[rank], key, &team.comm);
   return team;
+}
+
+static void every_op_on_every_type(const struct team *world) {
+  for (const struct type *type = types; type < types + TYPES; type++)
+    for (enum op op = SUM; op < OPS; op++)
+      if (type->ops >> op & 1) {
+        serial++;
+        struct call call = reduce(world, ALLREDUCE, type, op, 1 + draw(40), 0, NULL);
+        count(world, &call);
+        check(&call);
+      }
+}
+
+/* A beat; a frame; and the narrow and the wide window, once and twice over. */
+static void edges(const struct team *world, size_t largest) {
+  const size_t frames[] = {1, 2, 4, 8, 32, 64};
+  for (enum kind kind = BCAST; kind < KINDS; kind += 1 + (kind == ALLREDUCE)) {
+    make(world, kind, 0, 0, draw(ranks));
+    make(world, kind, 0, 1, draw(ranks));
+    for (int nudge = -1; nudge <= 1; nudge++) {
+      make(world, kind, 32, nudge, draw(ranks));
+      for (size_t i = 0; i < sizeof frames / sizeof *frames; i++)
+        if (kind < BARRIER || draw(3) == 0)
+          make(world, kind, frames[i] * PAYLOAD, nudge, draw(ranks));
+    }
+    if (kind < BARRIER)
+      make(world, kind, largest, 0, draw(ranks));
+  }
 }
 
 int main(int argc, char **argv) {
@@ -159,46 +335,41 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   state = mix(atol(argv[1]));
-  size_t largest = atol(argv[2]);
-  struct team world = {MPI_COMM_WORLD, ranks, rank, {0}};
-  for (int i = 0; i < ranks; i++)
+  struct team world = {MPI_COMM_WORLD, ranks, rank, {0}, 0};
+  for (int i = 0; i < ranks; i++) {
+    char host[sizeof *hosts] = {0};
+    int from = (rank + i) % ranks;
     world.world[i] = i;
+    strncpy(host, getenv("NETFOLD_HOST"), sizeof host - 1);
+    MPI_Sendrecv(host, sizeof host, MPI_CHAR, (rank + ranks - i) % ranks, 0, hosts[from],
+                 sizeof host, MPI_CHAR, from, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  }
 
-  /* Runs of small Bcasts, which join ahead in a narrow window and then in a wide one. */
+  /* Runs of small calls from one root, which join ahead. */
   for (int length = 3; length <= 48; length *= 2) {
     size_t root = draw(ranks);
     for (int i = 0; i < length; i++)
-      call(&world, BCAST, 1 + draw(PAYLOAD), 0, root);
-    call(&world, draw(4), 8, 0, draw(ranks));
+      make(&world, draw(8) ? BCAST : SCATTER, 1 + draw(PAYLOAD - MAX_RANKS), 0, root);
+    make(&world, draw(4), 8, 0, draw(ranks));
   }
 
   for (int root = 0; root < ranks; root++)
-    for (enum kind kind = BCAST; kind <= BARRIER; kind++)
-      call(&world, kind, 8 + draw(3000), 0, root);
-
-  /* A beat; a frame; and the narrow and the wide window, once and twice over. */
-  const size_t frames[] = {1, 2, 4, 8, 32, 64};
-  for (enum kind kind = BCAST; kind <= ALLREDUCE; kind++) {
-    call(&world, kind, 0, 0, draw(ranks));
-    call(&world, kind, 0, 1, draw(ranks));
-    for (int nudge = -1; nudge <= 1; nudge++) {
-      call(&world, kind, 32, nudge, draw(ranks));
-      for (size_t i = 0; i < sizeof frames / sizeof *frames; i++)
-        call(&world, kind, frames[i] * PAYLOAD, nudge, draw(ranks));
-    }
-    call(&world, kind, largest, 0, draw(ranks));
-  }
+    for (enum kind kind = BCAST; kind < KINDS; kind++)
+      make(&world, kind, 8 + draw(3000), 0, root);
+  every_op_on_every_type(&world);
+  edges(&world, atol(argv[2]));
 
   for (int shuffle = 0; shuffle < 4; shuffle++) {
     struct team teams[] = {world, split(1), split(2 + shuffle % 2)};
     for (int i = 0; i < 30; i++) {
       const struct team *team = &teams[draw(3)];
-      enum kind kind = draw(4);
+      enum kind kind = draw(draw(2) ? BARRIER + 1 : KINDS);
       size_t bytes = draw((size_t)8 << draw(14)), root = draw(ranks);
       /* Runs of one collective from one root, as real programs make them. */
       for (int run = draw(4) ? 1 : 1 + draw(12); run > 0; run--, bytes /= 2)
-        call(team, kind, bytes, 0, root);
+        make(team, kind, bytes, 0, root);
     }
+    complete();
     MPI_Comm_free(&teams[1].comm);
     MPI_Comm_free(&teams[2].comm);
   }

@@ -14,9 +14,10 @@ pub const WIDE: u16 = 32;
 pub const NARROW: u16 = 4;
 
 /// The window that a group asks for. Where that does not fit, it gets the widest that does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Width {
+    #[default]
     Narrow,
     /// Wide, if that leaves half of each card's slots to others.
     Spare,
@@ -31,15 +32,36 @@ pub enum Request {
         name: String,
     },
     Status,
-    /// Sets up a group with a member on each of `hosts`. The connection holds the group until it releases it or closes.
+    /// Sets up a group with a member on each of `hosts`. The connection holds the group until it
+    /// releases it or closes.
     Open {
         hosts: Vec<u32>,
         width: Width,
+        /// The number of the communicator's call that needs it, from 1. It may take the room of
+        /// resting groups whose communicators have made no more.
+        #[serde(default)]
+        call: u64,
     },
     /// Takes a member's seat in a group, and holds the group likewise.
     Join {
         group: u64,
         member: u32,
+    },
+    /// The connection has finished every call up to this one, and will claim the group before the
+    /// next. A group **rests** while all its holders have finished the last call that any claimed.
+    Rest {
+        group: u64,
+        call: u64,
+    },
+    Claim {
+        group: u64,
+        call: u64,
+    },
+    /// Asks why a member has no result for a round.
+    Stalled {
+        group: u64,
+        member: u32,
+        round: u32,
     },
     Release {
         group: u64,
@@ -55,6 +77,14 @@ pub enum Reply {
         group: u64,
     },
     Joined(Seat),
+    Rested,
+    /// If its room was taken, every holder hears so for the same call.
+    Claimed {
+        held: bool,
+    },
+    Found {
+        findings: Vec<Finding>,
+    },
     Released,
     /// The cards have no room for the group.
     NoRoom {
@@ -63,6 +93,14 @@ pub enum Reply {
     Refused {
         message: String,
     },
+}
+
+/// One cause of a stall.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finding {
+    /// The member that it is about, if it is about one.
+    pub member: Option<u32>,
+    pub message: String,
 }
 
 /// All that one member needs to take part in a group.

@@ -50,6 +50,17 @@ named_enum! {
         Sum = "sum",
         Min = "min",
         Max = "max",
+        Prod = "prod",
+        /// The logical ops take any element but zero as true, and give 0 or 1.
+        Land = "land",
+        Lor = "lor",
+        Lxor = "lxor",
+        Band = "band",
+        Bor = "bor",
+        Bxor = "bxor",
+        /// Elements come in pairs: a value, and an index that is a signed integer of its size.
+        Minloc = "minloc",
+        Maxloc = "maxloc",
     }
 }
 
@@ -62,12 +73,18 @@ named_enum! {
         U64 = "u64",
         F32 = "f32",
         F64 = "f64",
+        I8 = "i8",
+        U8 = "u8",
+        I16 = "i16",
+        U16 = "u16",
     }
 }
 
 impl Element {
     pub const fn size(self) -> usize {
         match self {
+            Self::I8 | Self::U8 => 1,
+            Self::I16 | Self::U16 => 2,
             Self::I32 | Self::U32 | Self::F32 => 4,
             Self::I64 | Self::U64 | Self::F64 => 8,
         }

@@ -56,6 +56,9 @@ named_enum! {
         SwitchedOff = "switched_off",
         BelowMinSize = "below_min_size",
         AboveMaxSize = "above_max_size",
+        NoGain = "no_gain",
+        SingleHost = "single_host",
+        NotSetUp = "not_set_up",
         NoRoom = "no_room",
         SetupFailed = "setup_failed",
     }
@@ -65,17 +68,20 @@ impl Reason {
     pub const fn explanation(self) -> &'static str {
         match self {
             Self::UnsupportedCollective => "the cards do not do this collective",
-            Self::UnsupportedOp => "the op is not SUM, MIN or MAX",
-            Self::UnsupportedDatatype => "the cards do not fold this datatype",
+            Self::UnsupportedOp => "the op is the program's own",
+            Self::UnsupportedDatatype => "the cards do not fold this datatype with this op",
             Self::Intercommunicator => "an intercommunicator",
             Self::OtherJob => "the communicator has spawned or connected ranks",
             Self::SingleRank => "the communicator has one rank",
             Self::Empty => "no bytes to move",
-            Self::TooLarge => "a Bcast of 2 GiB or more",
+            Self::TooLarge => "2 GiB or more, in a call that is not a reduction",
             Self::InvalidArgument => "an argument that MPI must judge",
             Self::SwitchedOff => "a rank has netfold switched off",
             Self::BelowMinSize => "smaller than a rank's --min-size",
             Self::AboveMaxSize => "larger than a rank's --max-size",
+            Self::NoGain => "the MPI library is faster at this size (--always overrides that)",
+            Self::SingleHost => "all its ranks are on one host",
+            Self::NotSetUp => "a nonblocking call cannot wait for a group to be set up",
             Self::NoRoom => "the cards had no room for the communicator",
             Self::SetupFailed => "a rank could not set the group up",
         }

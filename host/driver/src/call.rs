@@ -1,74 +1,148 @@
-//! One member's part in one collective.
+//! One part in one collective.
+//!
+//! Every collective folds a vector of bytes, of which each party gives a range and takes a range.
 
 use std::ops::Range;
 
 use netfold_wire::{Element, Op};
 
-/// What a member gives and takes. Every member's slices have one length.
+/// All of a [`Call`] but its data. Parties differ only in `gives` and `takes`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub op: Op,
+    pub element: Element,
+    /// The party that alone gives, in a Bcast or a Scatter.
+    pub root: Option<usize>,
+    pub bytes: usize,
+    pub gives: Range<usize>,
+    pub takes: Range<usize>,
+}
+
+impl Share {
+    pub fn barrier() -> Self {
+        Self::fold(Op::Copy, Element::U32, 0, 0..0)
+    }
+
+    /// `root` gives the whole vector, and takes nothing. Its `takes` is `None`.
+    pub fn spread(root: usize, bytes: usize, takes: Option<Range<usize>>) -> Self {
+        Self {
+            root: Some(root),
+            bytes,
+            gives: 0..if takes.is_none() { bytes } else { 0 },
+            takes: takes.unwrap_or_default(),
+            ..Self::barrier()
+        }
+    }
+
+    /// All give the whole vector.
+    pub fn fold(op: Op, element: Element, bytes: usize, takes: Range<usize>) -> Self {
+        Self {
+            op,
+            element,
+            root: None,
+            bytes,
+            gives: 0..bytes,
+            takes,
+        }
+    }
+
+    /// The blocks that the parties give tile the vector. Those that share a round are padded with
+    /// zeros, and folded by OR.
+    pub fn gather(bytes: usize, gives: Range<usize>, takes_all: bool) -> Self {
+        let takes = 0..if takes_all { bytes } else { 0 };
+        Self {
+            gives,
+            ..Self::fold(Op::Bor, Element::U8, bytes, takes)
+        }
+    }
+
+    /// Whether another party is the root.
+    pub(crate) fn only_receives(&self) -> bool {
+        self.root.is_some() && self.gives.is_empty()
+    }
+}
+
+/// The bytes that are given, those that are taken, or both.
 pub enum Data<'a> {
     Send(&'a [u8]),
     Receive(&'a mut [u8]),
     Exchange(&'a [u8], &'a mut [u8]),
+    /// The whole vector.
     InPlace(&'a mut [u8]),
 }
 
 pub struct Call<'a> {
-    pub(crate) op: Op,
-    pub(crate) element: Element,
-    /// The member that alone sends a payload, in a Bcast.
-    pub(crate) root: Option<usize>,
+    pub(crate) share: Share,
     data: Data<'a>,
 }
 
 impl<'a> Call<'a> {
+    pub fn new(share: Share, data: Data<'a>) -> Self {
+        let call = Self { share, data };
+        let (given, taken) = match &call.data {
+            Data::Send(input) => (input.len(), 0),
+            Data::Receive(output) => (0, output.len()),
+            Data::Exchange(input, output) => (input.len(), output.len()),
+            Data::InPlace(whole) => {
+                assert_eq!(whole.len(), call.share.bytes);
+                return call;
+            }
+        };
+        assert_eq!(
+            (given, taken),
+            (call.share.gives.len(), call.share.takes.len())
+        );
+        call
+    }
+
     pub fn barrier() -> Self {
-        Self::reduce(Op::Copy, Element::U32, Data::Send(&[]))
+        Self::new(Share::barrier(), Data::Send(&[]))
     }
 
-    /// Member `root` sends, and all the others receive.
-    pub fn bcast(root: usize, data: Data<'a>) -> Self {
-        Self {
-            root: Some(root),
-            ..Self::reduce(Op::Copy, Element::U32, data)
-        }
-    }
-
-    /// All send, and those that want the result receive too.
-    pub fn reduce(op: Op, element: Element, data: Data<'a>) -> Self {
-        let root = None;
-        Self {
-            op,
-            element,
-            root,
-            data,
-        }
-    }
-
-    pub fn bytes(&self) -> usize {
+    /// The bytes of `share.gives`.
+    pub(crate) fn given(&self) -> &[u8] {
         match &self.data {
-            Data::Send(bytes) | Data::Exchange(bytes, _) => bytes.len(),
-            Data::Receive(bytes) | Data::InPlace(bytes) => bytes.len(),
-        }
-    }
-
-    pub(crate) fn only_receives(&self) -> bool {
-        matches!(self.data, Data::Receive(_))
-    }
-
-    pub(crate) fn input(&self, span: Range<usize>) -> &[u8] {
-        match &self.data {
-            Data::Send(bytes) | Data::Exchange(bytes, _) => &bytes[span],
-            Data::InPlace(bytes) => &bytes[span],
+            Data::Send(input) | Data::Exchange(input, _) => input,
+            Data::InPlace(whole) => &whole[self.share.gives.clone()],
             Data::Receive(_) => &[],
         }
     }
 
+    /// The payload of the round that carries `span`: none, if this party gives no byte of it.
+    pub(crate) fn payload<'b>(&'b self, span: Range<usize>, padded: &'b mut Vec<u8>) -> &'b [u8] {
+        let Some((in_span, in_given)) = overlap(&span, &self.share.gives) else {
+            return &[];
+        };
+        let part = &self.given()[in_given];
+        if part.len() == span.len() {
+            return part;
+        }
+        padded.clear();
+        padded.resize(span.len(), 0);
+        padded[in_span].copy_from_slice(part);
+        padded
+    }
+
     /// In place this overwrites a round's input, which is never sent again once it has a result.
     pub(crate) fn deliver(&mut self, span: Range<usize>, result: &[u8]) {
-        if let Data::Receive(bytes) | Data::Exchange(_, bytes) | Data::InPlace(bytes) =
-            &mut self.data
-        {
-            bytes[span].copy_from_slice(result);
+        let taken = match &mut self.data {
+            Data::Receive(output) | Data::Exchange(_, output) => output,
+            Data::InPlace(whole) => &mut whole[self.share.takes.clone()],
+            Data::Send(_) => return,
+        };
+        if let Some((in_span, in_taken)) = overlap(&span, &self.share.takes) {
+            taken[in_taken].copy_from_slice(&result[in_span]);
         }
     }
+}
+
+/// What two ranges have in common, counted from the start of each.
+fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<(Range<usize>, Range<usize>)> {
+    let (start, end) = (a.start.max(b.start), a.end.min(b.end));
+    (start < end).then(|| {
+        (
+            start - a.start..end - a.start,
+            start - b.start..end - b.start,
+        )
+    })
 }

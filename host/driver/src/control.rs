@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use netfold_channel::{Address, Channel, Secret};
-use netfold_wire::control::{HostInfo, Reply, Request, Seat, Status, Width};
+use netfold_wire::control::{Finding, HostInfo, Reply, Request, Seat, Status, Width};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -49,12 +49,30 @@ impl Control {
         ask!(self, Request::Host { name: name.into() }, Reply::Host(info) => info)
     }
 
-    pub fn open(&mut self, hosts: Vec<u32>, width: Width) -> Result<u64, ControlError> {
-        ask!(self, Request::Open { hosts, width }, Reply::Opened { group } => group)
+    pub fn open(&mut self, hosts: Vec<u32>, width: Width, call: u64) -> Result<u64, ControlError> {
+        ask!(self, Request::Open { hosts, width, call }, Reply::Opened { group } => group)
     }
 
     pub fn join(&mut self, group: u64, member: u32) -> Result<Seat, ControlError> {
         ask!(self, Request::Join { group, member }, Reply::Joined(seat) => seat)
+    }
+
+    /// Whether the group is still there.
+    pub fn claim(&mut self, group: u64, call: u64) -> Result<bool, ControlError> {
+        ask!(self, Request::Claim { group, call }, Reply::Claimed { held } => held)
+    }
+
+    pub fn rest(&mut self, group: u64, call: u64) -> Result<(), ControlError> {
+        ask!(self, Request::Rest { group, call }, Reply::Rested => ())
+    }
+
+    pub fn stalled(
+        &mut self,
+        group: u64,
+        member: u32,
+        round: u32,
+    ) -> Result<Vec<Finding>, ControlError> {
+        ask!(self, Request::Stalled { group, member, round }, Reply::Found { findings } => findings)
     }
 
     pub fn release(&mut self, group: u64) -> Result<(), ControlError> {

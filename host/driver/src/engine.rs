@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use netfold_wire::control::{Seat, Width};
+use netfold_wire::control::Seat;
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Frame, Header};
 
@@ -71,6 +71,8 @@ pub struct Engine {
     queue: VecDeque<u64>,
     /// Results of rounds that were joined ahead, until their call is made.
     early: BTreeMap<u64, (Header, Vec<u8>)>,
+    /// For a payload of which the call gives only a part.
+    padded: Vec<u8>,
     least_trip: Option<Duration>,
     timeouts: u32,
     deadline: Option<Duration>,
@@ -92,6 +94,7 @@ impl Engine {
             limit: 0,
             queue: VecDeque::new(),
             early: BTreeMap::new(),
+            padded: Vec::new(),
             least_trip: None,
             timeouts: 0,
             deadline: None,
@@ -107,21 +110,19 @@ impl Engine {
         self.stats
     }
 
-    /// The window to ask the controller for before `call`, which follows the calls of `engine`.
-    /// All members get the same answer.
-    pub fn wanted_width(engine: Option<&Self>, call: &Call) -> Width {
-        engine
-            .map_or_else(Rounds::default, |engine| engine.rounds.clone())
-            .wanted_width(call)
+    /// The number in the frames of the oldest round that has no result.
+    pub fn oldest_round(&self) -> Option<u32> {
+        let oldest = self.lanes.iter().flatten().map(|f| f.round).min()?;
+        Some(self.seat.first_round.wrapping_add(oldest as u32))
     }
 
     pub fn begin(&mut self, now: Duration, call: &mut Call) -> Result<(), Mismatch> {
         assert!(self.is_done(), "one call at a time");
-        self.rounds = self.rounds.next(call, &self.seat, self.tuning);
+        self.rounds = self.rounds.next(&call.share, &self.seat, self.tuning);
         let (first, end) = (self.rounds.first, self.rounds.own.end);
         self.missing = end - first;
         let launched = self.limit;
-        self.limit = if call.only_receives() {
+        self.limit = if call.share.only_receives() {
             self.rounds.horizon
         } else {
             end
@@ -150,7 +151,7 @@ impl Engine {
     }
 
     /// The next frame to send, which the engine takes as sent at `now`.
-    pub fn poll_transmit<'a>(&mut self, now: Duration, call: &'a Call) -> Option<Frame<'a>> {
+    pub fn poll_transmit<'a>(&'a mut self, now: Duration, call: &'a Call) -> Option<Frame<'a>> {
         let (round, marked) = loop {
             let (round, order) = (self.queue.pop_front()?, self.stats.sent);
             if let Some(flight) = self.lane(round).as_mut().filter(|f| f.round == round) {
@@ -165,12 +166,12 @@ impl Engine {
             group: self.seat.group,
             sender: self.seat.sender,
             round: self.seat.first_round.wrapping_add(round as u32),
-            op: call.op,
-            element: call.element,
+            op: call.share.op,
+            element: call.share.element,
             marked,
             mismatch: false,
         };
-        let payload = call.input(self.rounds.span(round));
+        let payload = call.payload(self.rounds.span(round), &mut self.padded);
         Some(Frame { header, payload })
     }
 
@@ -201,8 +202,8 @@ impl Engine {
 
     fn complete(&mut self, round: u64, result: &Frame, call: &mut Call) -> Result<(), Mismatch> {
         let (Frame { header, payload }, span) = (*result, self.rounds.span(round));
-        let same_fold =
-            payload.is_empty() || (header.op, header.element) == (call.op, call.element);
+        let same_fold = payload.is_empty()
+            || (header.op, header.element) == (call.share.op, call.share.element);
         if header.mismatch || payload.len() != span.len() || !same_fold {
             return Err(Mismatch);
         }

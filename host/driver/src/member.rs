@@ -25,39 +25,49 @@ pub enum CallError {
     GaveUp,
 }
 
+/// How long nothing has come.
+#[derive(Clone, Copy, Debug)]
+pub struct Waiting {
+    pub time: Duration,
+    /// The round whose result is awaited, or `None` if another rank of this host is.
+    pub round: Option<u32>,
+}
+
+/// How to wait.
+pub struct Patience<'a> {
+    /// How long to poll before sleeping.
+    pub spin: Duration,
+    /// From then on it is called at least once a millisecond, and says whether to go on.
+    pub idle: &'a mut dyn FnMut(Waiting) -> bool,
+}
+
+impl Patience<'_> {
+    pub(crate) fn go_on(&mut self, waiting: Waiting) -> Result<(), CallError> {
+        (self.idle)(waiting).then_some(()).ok_or(CallError::GaveUp)
+    }
+}
+
 pub struct Member {
     engine: Engine,
     port: Port,
-    spin: Duration,
     epoch: Instant,
     outgoing: Vec<Vec<u8>>,
     incoming: Batch,
 }
 
 impl Member {
-    /// A waiting member polls for `spin` before it sleeps.
-    pub fn new(seat: Seat, port: Port, timing: Timing, spin: Duration) -> Self {
+    pub fn new(seat: Seat, port: Port, timing: Timing) -> Self {
         Self {
             engine: Engine::new(seat, timing, Tuning::default()),
             port,
-            spin,
             epoch: Instant::now(),
             outgoing: vec![Vec::new(); seat.window.into()],
             incoming: Batch::default(),
         }
     }
 
-    pub fn engine(&self) -> &Engine {
-        &self.engine
-    }
-
-    /// Returns once every round has its result. `idle` is called at least once a millisecond while
-    /// none comes, and says whether to go on. After an error the member is of no further use.
-    pub fn run(
-        &mut self,
-        call: &mut Call,
-        mut idle: impl FnMut() -> bool,
-    ) -> Result<(), CallError> {
+    /// Returns once every round has its result. After an error the member is of no further use.
+    pub fn run(&mut self, call: &mut Call, patience: &mut Patience) -> Result<(), CallError> {
         let mut now = self.epoch.elapsed();
         self.engine.begin(now, call)?;
         let mut quiet_since = now;
@@ -75,8 +85,10 @@ impl Member {
             if progressed {
                 quiet_since = now;
             } else if self.incoming.frames().len() == 0 {
-                if now - quiet_since >= self.spin && !self.nap(now, now - quiet_since)? && !idle() {
-                    return Err(CallError::GaveUp);
+                let time = now - quiet_since;
+                if time >= patience.spin && !self.nap(now, time)? {
+                    let round = self.engine.oldest_round();
+                    patience.go_on(Waiting { time, round })?;
                 }
                 now = self.epoch.elapsed();
                 self.engine.handle_timeout(now);

@@ -10,7 +10,7 @@ use std::ops::Range;
 use netfold_wire::control::{Seat, Width};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 
-use crate::Call;
+use crate::Share;
 
 /// Choices that every member of a group must make alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,6 +32,39 @@ impl Default for Tuning {
 /// A run of this many Bcasts from one root is worth a wide window, to join further ahead.
 const LONG_RUN: u64 = 16;
 
+/// The root of the latest Bcasts or Scatters, and how many there have been in a row.
+#[derive(Clone, Copy, Debug, Default)]
+struct Run {
+    root: Option<usize>,
+    length: u64,
+}
+
+impl Run {
+    fn with(self, root: Option<usize>) -> Self {
+        let before = if root == self.root { self.length } else { 0 };
+        let length = root.map_or(0, |_| before + 1);
+        Self { root, length }
+    }
+}
+
+/// The widest window that a communicator's calls would have gained by. All ranks get the same.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Demand {
+    pub width: Width,
+    run: Run,
+}
+
+impl Demand {
+    pub fn note(&mut self, share: &Share) {
+        self.run = self.run.with(share.root);
+        if share.bytes > MAX_PAYLOAD {
+            self.width = Width::Wide;
+        } else if self.run.length >= LONG_RUN {
+            self.width = self.width.max(Width::Spare);
+        }
+    }
+}
+
 /// The rounds of the current call, counted from the group's first.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Rounds {
@@ -42,20 +75,19 @@ pub(crate) struct Rounds {
     pub horizon: u64,
     payload: usize,
     bytes: usize,
-    /// The root of the latest Bcasts, and how many there have been in a row.
-    run: Option<(usize, u64)>,
+    run: Run,
 }
 
 impl Rounds {
-    pub fn next(&self, call: &Call, seat: &Seat, tuning: Tuning) -> Self {
-        let run = self.run_with(call);
-        let length = run.map_or(0, |run| run.1);
+    pub fn next(&self, share: &Share, seat: &Seat, tuning: Tuning) -> Self {
+        let run = self.run.with(share.root);
+        let length = run.length;
         let start = if length > 1 {
             self.own.end
         } else {
             self.horizon
         };
-        let bytes = call.bytes();
+        let bytes = share.bytes;
         // Each round that is joined ahead should carry all that it can.
         let suited = if length > 2 {
             MAX_PAYLOAD
@@ -77,17 +109,6 @@ impl Rounds {
         }
     }
 
-    /// The window that `call` would gain by, were it next.
-    pub fn wanted_width(&self, call: &Call) -> Width {
-        if call.bytes() > MAX_PAYLOAD {
-            Width::Wide
-        } else if self.run_with(call).is_some_and(|run| run.1 >= LONG_RUN) {
-            Width::Spare
-        } else {
-            Width::Narrow
-        }
-    }
-
     /// The bytes of the call that a round carries: none, if it is not the call's own.
     pub fn span(&self, round: u64) -> Range<usize> {
         if !self.own.contains(&round) {
@@ -95,12 +116,6 @@ impl Rounds {
         }
         let start = (round - self.own.start) as usize * self.payload;
         start..self.bytes.min(start + self.payload)
-    }
-
-    fn run_with(&self, call: &Call) -> Option<(usize, u64)> {
-        let before = self.run.filter(|run| Some(run.0) == call.root);
-        call.root
-            .map(|root| (root, 1 + before.map_or(0, |run| run.1)))
     }
 }
 
@@ -123,4 +138,33 @@ fn payload(bytes: usize, seat: &Seat) -> usize {
         .clamp(BEAT, MAX_PAYLOAD);
     let better_whole = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
     if better_whole { MAX_PAYLOAD } else { payload }
+}
+
+#[cfg(test)]
+mod tests {
+    use netfold_wire::{Element, Label, Op, Station};
+
+    use super::*;
+
+    #[test]
+    fn a_call_past_four_gibibytes_is_cut_without_wrapping() {
+        let seat = Seat {
+            group: 0,
+            station: Station {
+                mac: [0; 6],
+                ip: 0.into(),
+            },
+            sender: Label(0),
+            result: Label(0),
+            window: 32,
+            hops: 3,
+            first_round: 0,
+        };
+        let bytes = 3_000_000 * MAX_PAYLOAD + 8;
+        assert!(bytes > 1 << 32);
+        let share = Share::fold(Op::Sum, Element::F64, bytes, 0..bytes);
+        let rounds = Rounds::default().next(&share, &seat, Tuning::default());
+        assert_eq!(rounds.own, 0..3_000_001);
+        assert_eq!(rounds.span(3_000_000), bytes - 8..bytes);
+    }
 }

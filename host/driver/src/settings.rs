@@ -23,6 +23,8 @@ pub mod variable {
     pub const RETRY_MIN: &str = "NETFOLD_RETRY_MIN";
     pub const RETRY_MAX: &str = "NETFOLD_RETRY_MAX";
     pub const SPIN: &str = "NETFOLD_SPIN";
+    pub const STALL_AFTER: &str = "NETFOLD_STALL_AFTER";
+    pub const ALWAYS: &str = "NETFOLD_ALWAYS";
     pub const OFF: &str = "NETFOLD_OFF";
     pub const MIN_SIZE: &str = "NETFOLD_MIN_SIZE";
     pub const MAX_SIZE: &str = "NETFOLD_MAX_SIZE";
@@ -53,16 +55,26 @@ pub struct SettingsError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Policy {
     pub off: bool,
+    /// Even where [`crate::gains`] says that the MPI library is faster.
+    pub always: bool,
     /// In bytes. A Barrier has no size, and is not bound by them.
     pub min_size: u64,
     pub max_size: u64,
 }
 
 impl Policy {
+    pub const ANYTHING: Self = Self {
+        off: false,
+        always: true,
+        min_size: 0,
+        max_size: u64::MAX,
+    };
+
     /// What both allow.
     pub fn and(self, other: Self) -> Self {
         Self {
             off: self.off || other.off,
+            always: self.always && other.always,
             min_size: self.min_size.max(other.min_size),
             max_size: self.max_size.min(other.max_size),
         }
@@ -83,6 +95,8 @@ pub struct Settings {
     pub timing: Timing,
     /// How long a waiting member polls before it sleeps.
     pub spin: Duration,
+    /// How long a rank waits before it says why.
+    pub stall_after: Duration,
     pub policy: Policy,
 }
 
@@ -104,7 +118,9 @@ impl Settings {
                 ..Timing::default()
             },
             spin: required(SPIN, time)?,
+            stall_after: required(STALL_AFTER, time)?,
             policy: Policy {
+                always: required(ALWAYS, str::parse)?,
                 off: required(OFF, str::parse)?,
                 min_size: required(MIN_SIZE, str::parse)?,
                 max_size: required(MAX_SIZE, str::parse)?,
@@ -129,6 +145,8 @@ impl Settings {
             (RETRY_MIN, time(self.timing.least)),
             (RETRY_MAX, time(self.timing.most)),
             (SPIN, time(self.spin)),
+            (STALL_AFTER, time(self.stall_after)),
+            (ALWAYS, text(&self.policy.always)),
             (OFF, text(&self.policy.off)),
             (MIN_SIZE, text(&self.policy.min_size)),
             (MAX_SIZE, text(&self.policy.max_size)),

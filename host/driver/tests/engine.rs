@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use netfold_driver::{Call, Data, Engine, Mismatch, Timing, Tuning};
+use netfold_driver::{Call, Data, Engine, Mismatch, Share, Timing, Tuning};
 use netfold_wire::control::Seat;
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
@@ -44,7 +44,10 @@ struct Host(Engine, Call<'static>);
 impl Host {
     /// In a long Reduce, with its first window sent at time 0.
     fn new() -> Self {
-        let call = Call::reduce(Op::Sum, Element::I32, Data::Send(&DATA));
+        let call = Call::new(
+            Share::fold(Op::Sum, Element::I32, DATA.len(), 0..0),
+            Data::Send(&DATA),
+        );
         let mut host = Self(
             Engine::new(SEAT, Timing::default(), Tuning::default()),
             call,
@@ -56,8 +59,8 @@ impl Host {
 
     /// The rounds that go out, with a `!` on each marked one.
     fn sent(&mut self, at: u64) -> String {
-        let frames = std::iter::from_fn(|| self.0.poll_transmit(us(at), &self.1));
-        let name = |Frame { header, .. }| {
+        let frames = std::iter::from_fn(|| Some(self.0.poll_transmit(us(at), &self.1)?.header));
+        let name = |header: Header| {
             let round = header.round.wrapping_sub(SEAT.first_round);
             format!("{round}{}", if header.marked { "!" } else { "" })
         };

@@ -1,7 +1,7 @@
 //! The library that is preloaded into an MPI program's ranks. One build serves Open MPI and MPICH.
 //!
-//! `exports` receives the program's calls, `collectives` decides on each and runs it, and
-//! `communicator` sets groups up. Nothing happens before `MPI_Init`, so a process that
+//! `exports` receives the program's calls, `collectives` makes a `job` of each, `communicator`
+//! decides whether the cards do it, and `group` runs it. Nothing happens before `MPI_Init`, so a process that
 //! never uses MPI runs as usual.
 
 #[allow(unsafe_code)]
@@ -10,7 +10,10 @@ mod collectives;
 mod communicator;
 #[allow(unsafe_code)]
 mod exports;
+mod group;
+mod job;
 mod launch;
+mod requests;
 mod session;
 mod states;
 #[allow(unsafe_code)]

@@ -1,4 +1,4 @@
-//! This process's settings and its connection to the controller, both made at the first collective.
+//! This process's settings and its connection to the controller.
 
 use std::ffi::OsString;
 use std::fmt::Display;
@@ -11,7 +11,7 @@ use netfold_driver::{Control, Member, Port, Settings};
 use netfold_wire::control::Seat;
 
 pub struct Session {
-    settings: &'static Settings,
+    pub settings: &'static Settings,
     control: Mutex<Control>,
     /// The controller's number for this host.
     pub host: u32,
@@ -70,12 +70,7 @@ impl Session {
             self.send_gap,
             &seat,
         )?;
-        Ok(Member::new(
-            seat,
-            port,
-            self.settings.timing,
-            self.settings.spin,
-        ))
+        Ok(Member::new(seat, port, self.settings.timing))
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Mutex, PoisonError};
 use crate::abi::{Handle, Key, Mpi};
 use crate::communicator::Communicator;
 
-type State = Option<Communicator>;
+type State = Option<Box<Communicator>>;
 
 static KEY: Key<State> = Key::new();
 static PREDEFINED: [Mutex<State>; 2] = [const { Mutex::new(None) }; 2];
@@ -23,9 +23,11 @@ thread_local! {
 /// `None` if the communicator is invalid.
 pub fn with<R>(mpi: &Mpi, comm: Handle, job: impl FnOnce(&mut State) -> R) -> Option<R> {
     if let Some(index) = mpi.predefined(comm) {
-        return Some(job(&mut PREDEFINED[index]
+        // Only this communicator's calls take the lock, and MPI allows one of those at a time.
+        let mut state = PREDEFINED[index]
             .lock()
-            .unwrap_or_else(PoisonError::into_inner)));
+            .unwrap_or_else(PoisonError::into_inner);
+        return Some(job(&mut state));
     }
     let swap = |state: &mut State| {
         // A program may finalize from an exit handler, when thread-locals are gone.

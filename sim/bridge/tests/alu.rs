@@ -1,4 +1,4 @@
-//! The ALU against the CPU, bit for bit.
+//! The ALU against the CPU, bit for bit; and the arithmetic of hosts against the ALU.
 
 use std::collections::VecDeque;
 
@@ -10,13 +10,15 @@ use rand_chacha::ChaCha8Rng;
 
 type Pairs = Vec<(u64, u64)>;
 
+/// One element's result. With an index, that is the value's.
 fn expected(op: Op, element: Element, a: u64, b: u64) -> u64 {
     macro_rules! int {
         ($int:ty, $bits:ty) => {{
             let (a, b) = (a as $int, b as $int);
             (match op {
                 Op::Sum => a.wrapping_add(b),
-                Op::Min => a.min(b),
+                Op::Prod => a.wrapping_mul(b),
+                Op::Min | Op::Minloc => a.min(b),
                 _ => a.max(b),
             }) as $bits as u64
         }};
@@ -26,7 +28,8 @@ fn expected(op: Op, element: Element, a: u64, b: u64) -> u64 {
             let (a, b) = (<$float>::from_bits(a as _), <$float>::from_bits(b as _));
             let result = match op {
                 Op::Sum => a + b,
-                Op::Min => std::cmp::min_by(a, b, <$float>::total_cmp),
+                Op::Prod => a * b,
+                Op::Min | Op::Minloc => std::cmp::min_by(a, b, <$float>::total_cmp),
                 _ => std::cmp::max_by(a, b, <$float>::total_cmp),
             };
             match a.is_nan() || b.is_nan() || result.is_nan() {
@@ -35,14 +38,46 @@ fn expected(op: Op, element: Element, a: u64, b: u64) -> u64 {
             }
         }};
     }
-    match element {
-        Element::I32 => int!(i32, u32),
-        Element::U32 => int!(u32, u32),
-        Element::I64 => int!(i64, u64),
-        Element::U64 => int!(u64, u64),
-        Element::F32 => float!(f32, 0x7fc0_0000),
-        Element::F64 => float!(f64, 0x7ff8_0000_0000_0000),
+    match (op, element) {
+        (Op::Land, _) => (a != 0 && b != 0).into(),
+        (Op::Lor, _) => (a != 0 || b != 0).into(),
+        (Op::Lxor, _) => ((a != 0) != (b != 0)).into(),
+        (Op::Band, _) => a & b,
+        (Op::Bor, _) => a | b,
+        (Op::Bxor, _) => a ^ b,
+        (_, Element::I8) => int!(i8, u8),
+        (_, Element::U8) => int!(u8, u8),
+        (_, Element::I16) => int!(i16, u16),
+        (_, Element::U16) => int!(u16, u16),
+        (_, Element::I32) => int!(i32, u32),
+        (_, Element::U32) => int!(u32, u32),
+        (_, Element::I64) => int!(i64, u64),
+        (_, Element::U64) => int!(u64, u64),
+        (_, Element::F32) => float!(f32, 0x7fc0_0000),
+        (_, Element::F64) => float!(f64, 0x7ff8_0000_0000_0000),
     }
+}
+
+/// The lowest index of those whose values equal the result's, as MPI defines it.
+fn expected_index(op: Op, element: Element, values: (u64, u64), indices: (u64, u64)) -> u64 {
+    let best = expected(op, element, values.0, values.1);
+    let alike = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan());
+    let is_best = |value: u64| match element {
+        Element::F32 => alike(
+            f32::from_bits(value as _).into(),
+            f32::from_bits(best as _).into(),
+        ),
+        Element::F64 => alike(f64::from_bits(value), f64::from_bits(best)),
+        _ => value == best,
+    };
+    let both = [(values.0, indices.0), (values.1, indices.1)].into_iter();
+    let indices = both.filter(|pair| is_best(pair.0)).map(|pair| pair.1);
+    let signed = |index: &u64| (index << (64 - 8 * element.size())) as i64;
+    indices.min_by_key(signed).unwrap()
+}
+
+fn is_indexed(op: Op) -> bool {
+    matches!(op, Op::Minloc | Op::Maxloc)
 }
 
 /// Makes bit patterns that are hard for floats of one width, and so for integers too.
@@ -53,10 +88,11 @@ struct Patterns {
 
 impl Patterns {
     fn of(element: Element) -> Self {
-        let (exponent, fraction) = if element.size() == 4 {
-            (8, 23)
-        } else {
-            (11, 52)
+        let (exponent, fraction) = match element.size() {
+            1 => (4, 3),
+            2 => (5, 10),
+            4 => (8, 23),
+            _ => (11, 52),
         };
         Self { exponent, fraction }
     }
@@ -71,7 +107,7 @@ impl Patterns {
     fn edges(&self) -> Vec<u64> {
         let (top, f) = ((1 << self.exponent) - 1, u64::from(self.fraction));
         let exponents = (0..4).chain(f - 1..f + 6).chain(top - f - 4..=top - f + 1);
-        let exponents = exponents.chain([top / 2, top - 2, top - 1, top]);
+        let exponents = exponents.chain([top / 2 - 1, top / 2, top / 2 + 1, top - 2, top - 1, top]);
         let half = 1 << (f - 1);
         let fractions = [0, 1, 2, 3, half - 1, half, half + 1, !2, !1, !0];
         exponents
@@ -106,6 +142,32 @@ impl Patterns {
         if rng.random() { (a, b) } else { (b, a) }
     }
 
+    /// Factors whose product is near the least or the greatest float.
+    fn factors(&self, rng: &mut ChaCha8Rng) -> (u64, u64) {
+        let (bias, reach) = ((1 << (self.exponent - 1)) - 1, u64::from(self.fraction) + 5);
+        let one = rng.random_range(0..=bias) * u64::from(rng.random_ratio(7, 8));
+        let (one, other) = match rng.random_range(0..3) {
+            0 => (
+                bias + one,
+                (2 * bias - one + 2).wrapping_sub(rng.random_range(0..4)),
+            ),
+            _ => (
+                one,
+                (bias - one + reach).saturating_sub(rng.random_range(0..2 * reach)),
+            ),
+        };
+        let [a, b] = [one, other].map(|exponent| {
+            let by = if exponent == 0 {
+                rng.random_range(0..self.fraction)
+            } else {
+                0
+            };
+            let fraction = self.join(false, 0, self.random_fraction(rng)) >> by;
+            self.join(rng.random(), exponent, fraction)
+        });
+        if rng.random() { (a, b) } else { (b, a) }
+    }
+
     /// Runs of zeros and of ones make ties and long carries.
     fn random_fraction(&self, rng: &mut ChaCha8Rng) -> u64 {
         let (bits, by) = (rng.random::<u64>(), rng.random_range(0..self.fraction));
@@ -123,7 +185,8 @@ impl Patterns {
 #[derive(Default)]
 struct Checker {
     alu: Alu,
-    inside: VecDeque<(Op, Element, Pairs)>,
+    /// With the result of the hosts' arithmetic.
+    inside: VecDeque<(Op, Element, Pairs, [u8; BEAT])>,
     checked: usize,
 }
 
@@ -135,18 +198,24 @@ impl Checker {
             b[lane * size..][..size].copy_from_slice(&y.to_le_bytes()[..size]);
         }
         let result = self.alu.cycle(op, element, &a, &b);
-        self.inside.push_back((op, element, pairs));
+        netfold_driver::fold(op, element, &mut a, &b);
+        self.inside.push_back((op, element, pairs, a));
         if self.inside.len() > Alu::LAG {
-            let (op, element, pairs) = self.inside.pop_front().unwrap();
-            for ((a, b), lane) in pairs.into_iter().zip(result.chunks(element.size())) {
+            let (op, element, pairs, on_host) = self.inside.pop_front().unwrap();
+            for (i, (&(a, b), lane)) in pairs.iter().zip(result.chunks(element.size())).enumerate()
+            {
                 let got = lane.iter().rev().fold(0, |n, &b| n << 8 | u64::from(b));
-                let want = expected(op, element, a, b);
+                let want = match is_indexed(op) && i % 2 == 1 {
+                    true => expected_index(op, element, pairs[i - 1], (a, b)),
+                    false => expected(op, element, a, b),
+                };
                 assert!(
                     got == want,
                     "{op:?} {element:?} {a:#x} {b:#x}: {got:#x}, not {want:#x}"
                 );
                 self.checked += 1;
             }
+            assert_eq!(on_host, result, "{op:?} {element:?} {pairs:x?}");
         }
     }
 
@@ -162,8 +231,14 @@ fn check(op: Op, element: Element, count: usize) {
     let directed = edges
         .iter()
         .flat_map(|&a| edges.iter().map(move |&b| (a, b)));
-    let random = std::iter::repeat_with(|| patterns.pair(&mut rng));
-    let mut pairs = directed.chain(random);
+    let random = std::iter::repeat_with(|| match op == Op::Prod && rng.random() {
+        true => patterns.factors(&mut rng),
+        false => patterns.pair(&mut rng),
+    });
+    let mut indices = ChaCha8Rng::seed_from_u64(2);
+    let mut pairs = directed.chain(random).flat_map(|values| {
+        std::iter::once(values).chain(is_indexed(op).then(|| patterns.pair(&mut indices)))
+    });
     let (mut checker, lanes) = (Checker::default(), BEAT / element.size());
     for _ in 0..count / lanes {
         checker.beat(op, element, pairs.by_ref().take(lanes).collect());
@@ -182,10 +257,22 @@ fn ten_million_double_sums() {
 }
 
 #[test]
+fn ten_million_products_of_floats_and_of_doubles() {
+    check(Op::Prod, Element::F32, 10_000_000);
+    check(Op::Prod, Element::F64, 10_000_000);
+}
+
+#[test]
 fn every_op_on_every_element() {
     for &element in Element::ALL {
-        for op in [Op::Sum, Op::Min, Op::Max] {
-            check(op, element, 400_000);
+        for &op in &Op::ALL[1..] {
+            // Every pair of edges, and as many pairs again at random.
+            let edges = Patterns::of(element).edges().len();
+            check(
+                op,
+                element,
+                edges * edges * if is_indexed(op) { 4 } else { 2 },
+            );
         }
     }
 }

@@ -4,9 +4,10 @@ use netfold_controller::Topology;
 use netfold_driver::Tuning;
 use netfold_network::Faults;
 use netfold_network::timed::{
-    self, Conditions, Outcome, Picos, Simulation, micros, serialize_micros,
+    self, Conditions, Outcome, Overlap, Picos, Simulation, micros, serialize_micros,
 };
 use netfold_wire::control::Width;
+use netfold_wire::{Element, Op};
 use serde::Serialize;
 
 use crate::ranks::Ranks;
@@ -57,6 +58,18 @@ pub struct Row {
     /// Of all calls: frames that hosts sent again, and that a stalled port dropped.
     pub resent: u64,
     pub overflowed: u64,
+    /// For nonblocking calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Hidden>,
+}
+
+/// The share of a call's time that does not show, when the rank computes for that long before it
+/// waits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Hidden {
+    /// Where the plugin's thread has a core of its own.
+    pub spare_core: f64,
+    pub one_core: f64,
 }
 
 /// The offload's time in microseconds, along the chain of causes that ends at the last rank.
@@ -97,10 +110,27 @@ impl Bench {
         let Workload {
             collectives,
             root,
+            op,
             element,
             ..
         } = &self.workload;
-        let (ranks, size) = (self.topology.hosts().len(), element.size());
+        let (ranks, folds) = (
+            self.topology.hosts().len(),
+            collectives.iter().any(|c| c.folds()),
+        );
+        let (size, pairs) = match op {
+            Op::Minloc | Op::Maxloc => (2 * element.size(), " pairs"),
+            _ => (element.size(), ""),
+        };
+        let copies = collectives
+            .iter()
+            .map(|c| c.vector(1, ranks) * ranks)
+            .max()
+            .unwrap_or(0);
+        let on_bits = matches!(
+            op,
+            Op::Land | Op::Lor | Op::Lxor | Op::Band | Op::Bor | Op::Bxor
+        );
         let mistake = if self.workload.calls() == 0 {
             "there is no call to time".into()
         } else if ranks == 1 {
@@ -112,15 +142,20 @@ impl Bench {
             )
         } else if bytes == 0 && collectives.iter().any(|&c| c != Collective::Barrier) {
             "a call of 0 bytes returns at once: give a size of 1 or more".into()
-        } else if !bytes.is_multiple_of(size) && collectives.iter().any(|c| c.folds()) {
+        } else if folds && on_bits && matches!(element, Element::F32 | Element::F64) {
             format!(
-                "{bytes} bytes is no whole number of {}: give a multiple of {size}",
+                "{} does not apply to floats: give an integer --datatype",
+                op.name()
+            )
+        } else if !bytes.is_multiple_of(size) && folds {
+            format!(
+                "{bytes} bytes is no whole number of {}{pairs}: give a multiple of {size}",
                 element.name()
             )
-        } else if bytes.saturating_mul(ranks) > MAX_BYTES {
+        } else if bytes.saturating_mul(copies) > MAX_BYTES {
             format!(
                 "the ranks' buffers may take 4 GiB in all: give at most {} bytes",
-                MAX_BYTES / ranks
+                MAX_BYTES / copies
             )
         } else {
             return Ok(());
@@ -133,6 +168,15 @@ impl Bench {
     pub fn offload(
         &self,
         bytes: usize,
+        progress: impl FnMut(Option<Picos>),
+    ) -> Result<(Outcome, bool), BenchError> {
+        self.overlapped(bytes, Overlap::default(), progress)
+    }
+
+    fn overlapped(
+        &self,
+        bytes: usize,
+        overlap: Overlap,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
         self.check(bytes)?;
@@ -144,6 +188,7 @@ impl Bench {
             tuning,
         } = self;
         let mut program = Ranks::new(workload, topology.hosts().len(), bytes, faults.seed);
+        program.overlap = workload.nonblocking.then_some(overlap);
         let outcome =
             Simulation::new(topology, *conditions, *faults, Width::Wide, *tuning, || {
                 progress(None)
@@ -158,7 +203,7 @@ impl Bench {
         bytes: usize,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        let (outcome, verified) = self.offload(bytes, &mut progress)?;
+        let (outcome, mut verified) = self.offload(bytes, &mut progress)?;
         let Self {
             topology,
             workload,
@@ -167,6 +212,28 @@ impl Bench {
             ..
         } = self;
         let (ranks, calls) = (topology.hosts().len(), workload.calls() as u64);
+        let mut hide = |spare_core| {
+            let compute = outcome.time / calls;
+            let (both, right) = self.overlapped(
+                bytes,
+                Overlap {
+                    compute,
+                    spare_core,
+                },
+                &mut progress,
+            )?;
+            verified &= right;
+            let share = (2.0 - both.time as f64 / outcome.time as f64).clamp(0.0, 1.0);
+            Ok::<_, BenchError>((share * 1000.0).round() / 1000.0)
+        };
+        let hidden = match workload.nonblocking {
+            true => Some(Hidden {
+                spare_core: hide(true)?,
+                one_core: hide(false)?,
+            }),
+            false => None,
+        };
+        let prefix = if workload.nonblocking { "i" } else { "" };
         let race = baseline::Race {
             conditions,
             workload,
@@ -179,10 +246,11 @@ impl Bench {
         let (cards, collectives) = (topology.cards_across(), &workload.collectives);
         let floors = collectives
             .iter()
-            .map(|c| floor(conditions, cards, c.bytes(bytes)));
+            .map(|c| floor(conditions, cards, c.message(bytes, ranks)));
         let timed::Trace { wire, mac, card } = outcome.trace;
         Ok(Row {
-            collective: Vec::from_iter(collectives.iter().map(|c| c.name())).join("+"),
+            collective: Vec::from_iter(collectives.iter().map(|c| format!("{prefix}{}", c.name())))
+                .join("+"),
             ranks,
             bytes,
             offload: outcome.time / calls,
@@ -199,6 +267,7 @@ impl Bench {
             folds: outcome.folds,
             resent: outcome.resent,
             overflowed: outcome.overflowed,
+            hidden,
         })
     }
 }

@@ -6,9 +6,10 @@
 pub mod baseline;
 mod bench;
 mod floor;
+mod numbers;
 mod ranks;
 mod workload;
 
-pub use bench::{Bench, BenchError, Breakdown, Row};
+pub use bench::{Bench, BenchError, Breakdown, Hidden, Row};
 pub use floor::floor;
 pub use workload::{Collective, Workload};

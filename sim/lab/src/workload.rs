@@ -1,6 +1,8 @@
 //! The calls that the ranks make, the same for the offload and for the baseline.
 
+use netfold_driver::Share;
 use netfold_network::timed::Picos;
+use netfold_wire::tally::Call;
 use netfold_wire::{Element, Op};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -11,27 +13,69 @@ pub enum Collective {
     Bcast,
     Reduce,
     Allreduce,
+    Gather,
+    Scatter,
+    Allgather,
+    ReduceScatter,
+    Alltoall,
 }
 
 impl Collective {
-    pub const ALL: &[Self] = &[Self::Barrier, Self::Bcast, Self::Reduce, Self::Allreduce];
+    pub const ALL: &[Self] = &[
+        Self::Barrier,
+        Self::Bcast,
+        Self::Reduce,
+        Self::Allreduce,
+        Self::Gather,
+        Self::Scatter,
+        Self::Allgather,
+        Self::ReduceScatter,
+        Self::Alltoall,
+    ];
 
-    pub const fn name(self) -> &'static str {
+    pub const fn call(self) -> Call {
         match self {
-            Self::Barrier => "barrier",
-            Self::Bcast => "bcast",
-            Self::Reduce => "reduce",
-            Self::Allreduce => "allreduce",
+            Self::Barrier => Call::Barrier,
+            Self::Bcast => Call::Bcast,
+            Self::Reduce => Call::Reduce,
+            Self::Allreduce => Call::Allreduce,
+            Self::Gather => Call::Gather,
+            Self::Scatter => Call::Scatter,
+            Self::Allgather => Call::Allgather,
+            Self::ReduceScatter => Call::ReduceScatter,
+            Self::Alltoall => Call::Alltoall,
         }
     }
 
-    pub fn folds(self) -> bool {
-        matches!(self, Self::Reduce | Self::Allreduce)
+    pub const fn name(self) -> &'static str {
+        self.call().name()
     }
 
-    /// What it moves in an experiment of `bytes` bytes.
-    pub fn bytes(self, bytes: usize) -> usize {
-        if self == Self::Barrier { 0 } else { bytes }
+    pub fn folds(self) -> bool {
+        matches!(self, Self::Reduce | Self::Allreduce | Self::ReduceScatter)
+    }
+
+    /// Whether its size is that of one rank's block. The others have a nonblocking form.
+    pub fn has_blocks(self) -> bool {
+        !matches!(
+            self,
+            Self::Barrier | Self::Bcast | Self::Reduce | Self::Allreduce
+        )
+    }
+
+    /// The most that one rank gives or takes, in an experiment of `bytes` bytes.
+    pub fn message(self, bytes: usize, ranks: usize) -> usize {
+        match self {
+            Self::Barrier => 0,
+            _ if self.has_blocks() => bytes.saturating_mul(ranks),
+            _ => bytes,
+        }
+    }
+
+    /// What the cards carry.
+    pub fn vector(self, bytes: usize, ranks: usize) -> usize {
+        let rows = if self == Self::Alltoall { ranks } else { 1 };
+        self.message(bytes, ranks).saturating_mul(rows)
     }
 }
 
@@ -46,6 +90,7 @@ pub struct Workload {
     pub root: usize,
     pub op: Op,
     pub element: Element,
+    pub nonblocking: bool,
 }
 
 impl Workload {
@@ -58,6 +103,7 @@ impl Workload {
             root: 0,
             op: Op::Sum,
             element: Element::F64,
+            nonblocking: false,
         }
     }
 
@@ -67,6 +113,24 @@ impl Workload {
 
     pub(crate) fn collective(&self, call: usize) -> Collective {
         self.collectives[call % self.collectives.len()]
+    }
+
+    pub(crate) fn share(&self, call: usize, bytes: usize, rank: usize, ranks: usize) -> Share {
+        use Collective::*;
+        let (collective, is_root) = (self.collective(call), rank == self.root);
+        let bytes = collective.vector(bytes, ranks);
+        let (all, own) = (0..bytes, bytes / ranks * rank..bytes / ranks * (rank + 1));
+        let fold = |takes| Share::fold(self.op, self.element, bytes, takes);
+        match collective {
+            Barrier => Share::barrier(),
+            Bcast => Share::spread(self.root, bytes, (!is_root).then_some(all)),
+            Scatter => Share::spread(self.root, bytes, (!is_root).then_some(own)),
+            Reduce if !is_root => fold(0..0),
+            Reduce | Allreduce => fold(all),
+            ReduceScatter => fold(own),
+            Gather => Share::gather(bytes, own, is_root),
+            Allgather | Alltoall => Share::gather(bytes, own, true),
+        }
     }
 
     /// A rank's work before each of its calls.

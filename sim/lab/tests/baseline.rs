@@ -83,22 +83,62 @@ fn follow(
 
 #[test]
 fn every_algorithm_delivers_every_input_once() {
-    for &collective in Collective::ALL {
-        for (ranks, bytes) in (1..=18).flat_map(|ranks| [(ranks, 8), (ranks, 801)]) {
-            let (bytes, all) = (collective.bytes(bytes), (1 << ranks) - 1);
-            let (wanted, holders) = match collective {
-                Collective::Bcast => (1, ranks),
-                Collective::Reduce => (all, 1),
-                _ => (all, ranks),
+    use Collective::*;
+    for &collective in Collective::ALL.iter().filter(|&&c| c != Alltoall) {
+        let sizes = if collective.has_blocks() {
+            [1, 3]
+        } else {
+            [8, 801]
+        };
+        for (ranks, size) in (1..=18).flat_map(|ranks| sizes.map(|size| (ranks, size))) {
+            let (bytes, all) = (collective.message(size, ranks), (1 << ranks) - 1);
+            let wanted = |rank: usize, byte: usize| match collective {
+                Reduce | Gather if rank != 0 => None,
+                Scatter | ReduceScatter if byte / size != rank => None,
+                Bcast | Scatter => Some(1),
+                Gather | Allgather => Some(1 << (byte / size)),
+                _ => Some(all),
             };
-            for algorithm in Algorithm::choices(collective, ranks, bytes) {
-                let held = follow(algorithm, collective, ranks, bytes);
-                let right = held[..holders]
+            for algorithm in Algorithm::choices(collective, ranks, size) {
+                for (rank, held) in follow(algorithm, collective, ranks, bytes)
                     .iter()
-                    .flatten()
-                    .all(|&inputs| inputs == wanted);
-                assert!(right, "{collective:?} by {algorithm} on {ranks} ranks");
+                    .enumerate()
+                {
+                    let right = |(byte, &inputs)| wanted(rank, byte).is_none_or(|w| w == inputs);
+                    assert!(
+                        held.iter().enumerate().all(right),
+                        "{collective:?} by {algorithm} on {ranks} ranks"
+                    );
+                }
             }
+        }
+    }
+}
+
+/// Every block must cover its distance, and with a radix of the ranks none is sent twice.
+#[test]
+fn an_alltoall_moves_each_block_as_far_as_it_must_go() {
+    for ranks in 2..=18 {
+        for algorithm in Algorithm::choices(Collective::Alltoall, ranks, 1) {
+            follow(algorithm, Collective::Alltoall, ranks, ranks);
+            let part = Part {
+                ranks,
+                rank: 0,
+                bytes: ranks,
+            };
+            let sends = algorithm
+                .steps(Collective::Alltoall, part)
+                .filter_map(|step| match step {
+                    Step::Send(to, span) => Some((to * span.len(), span.len())),
+                    _ => None,
+                });
+            let (way, blocks) = sends.fold((0, 0), |sums, send| (sums.0 + send.0, sums.1 + send.1));
+            assert_eq!(
+                way,
+                (0..ranks).sum::<usize>(),
+                "{algorithm} on {ranks} ranks"
+            );
+            assert!(algorithm != Algorithm::Direct || blocks == ranks - 1);
         }
     }
 }

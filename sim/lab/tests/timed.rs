@@ -2,7 +2,7 @@
 
 use expect_test::expect_file;
 use netfold_controller::Topology;
-use netfold_lab::Collective::{Allreduce, Barrier, Bcast, Reduce};
+use netfold_lab::Collective::{Allreduce, Barrier, Bcast};
 use netfold_lab::{Bench, Collective, Row, Workload};
 use netfold_network::Faults;
 use netfold_network::timed::{Conditions, micros};
@@ -119,18 +119,26 @@ fn random_programs_get_right_results_under_faults() {
         let mut collectives = Vec::new();
         for _ in 0..3 {
             collectives.extend(vec![Bcast; rng.random_range(0..40)]);
-            collectives.push(*[Barrier, Reduce, Allreduce].choose(&mut rng).unwrap());
+            collectives.push(*Collective::ALL.choose(&mut rng).unwrap());
         }
+        let element = *Element::ALL.choose(&mut rng).unwrap();
+        let ops = match element {
+            Element::F32 | Element::F64 => {
+                &[Op::Sum, Op::Prod, Op::Min, Op::Max, Op::Minloc, Op::Maxloc]
+            }
+            _ => &Op::ALL[1..],
+        };
         bench.workload = Workload {
             collectives,
+            nonblocking: rng.random_ratio(1, 5),
             repeats: 1,
             skew: *[0, 10 * US, 300 * US].choose(&mut rng).unwrap(),
             root: rng.random_range(0..hosts),
-            op: *[Op::Sum, Op::Min, Op::Max].choose(&mut rng).unwrap(),
-            element: *Element::ALL.choose(&mut rng).unwrap(),
+            op: *ops.choose(&mut rng).unwrap(),
+            element,
         };
         bench.faults = faults(*[0.0, 0.01, 0.05, 0.1].choose(&mut rng).unwrap(), seed);
-        let bytes = *[8, 8, 8, 1440, 3000].choose(&mut rng).unwrap();
+        let bytes = *[16, 16, 16, 1440, 3008].choose(&mut rng).unwrap();
         let (outcome, verified) = bench.offload(bytes, |_| {}).unwrap();
         assert!(
             verified && outcome.folds >= bench.workload.calls() as u64,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use netfold_controller::{Client, Controller, Service, Topology, card};
-use netfold_driver::{Call, Data, Engine, Tuning};
+use netfold_driver::{Call, Data, Engine, Share, Tuning};
 use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};
 use netfold_wire::control::Width::{self, Narrow, Spare, Wide};
@@ -46,6 +46,7 @@ impl Fabric {
         let request = Request::Open {
             hosts: hosts.into(),
             width,
+            call: 1,
         };
         let Reply::Opened { group } = self.controller.handle_request(Client(0), request) else {
             return None;
@@ -88,11 +89,12 @@ impl Fabric {
             |scale: u64| Vec::from_iter((1..=count).flat_map(|i| (i * scale).to_le_bytes()));
         let mut buffers =
             Vec::from_iter((0..group.members.len()).map(|member| pattern(1 << member)));
-        let mut calls = Vec::from_iter(
-            buffers
-                .iter_mut()
-                .map(|b| Call::reduce(Op::Sum, Element::U64, Data::InPlace(b))),
-        );
+        let mut calls = Vec::from_iter(buffers.iter_mut().map(|b| {
+            Call::new(
+                Share::fold(Op::Sum, Element::U64, b.len(), 0..b.len()),
+                Data::InPlace(b),
+            )
+        }));
         group
             .members
             .iter_mut()
@@ -119,13 +121,11 @@ impl Fabric {
                     engine.handle_frame(self.now, &frame, call).unwrap();
                 }
                 engine.handle_timeout(self.now);
+                let station = engine.seat().station;
                 while let Some(frame) = engine.poll_transmit(self.now, call) {
                     if passes() {
-                        self.network.handle_frame(
-                            self.now,
-                            *host,
-                            frame.to_vec(engine.seat().station),
-                        );
+                        self.network
+                            .handle_frame(self.now, *host, frame.to_vec(station));
                     }
                 }
             }
@@ -260,4 +260,58 @@ fn groups_that_only_want_spare_room_leave_half_of_it() {
     let groups = std::iter::from_fn(|| fabric.open(&[0, 1], Spare));
     let windows = Vec::from_iter(groups.map(|group| group.members[0].1.seat().window));
     assert_eq!(windows, [&[WIDE; 4][..], &[NARROW; 32]].concat());
+}
+
+#[test]
+fn only_a_group_whose_holders_all_rest_gives_way_and_they_all_hear_of_it() {
+    let mut fabric = named("star:2");
+    let groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Narrow)));
+    let group = groups[9].key;
+    let mut ask = |client, request| fabric.controller.handle_request(Client(client), request);
+    let (hosts, width) = (vec![0], Narrow);
+    let open = |call| Request::Open {
+        hosts: hosts.clone(),
+        width,
+        call,
+    };
+    for (client, request) in [
+        (0, Request::Rest { group, call: 1 }),
+        (0, Request::Claim { group, call: 2 }),
+        (1, Request::Rest { group, call: 1 }),
+        (0, Request::Rest { group, call: 2 }),
+    ] {
+        ask(client, request);
+        assert!(matches!(ask(7, open(100)), Reply::NoRoom { .. }));
+    }
+    ask(1, Request::Rest { group, call: 2 });
+    assert!(matches!(ask(7, open(1)), Reply::NoRoom { .. }));
+    assert!(matches!(ask(7, open(2)), Reply::Opened { .. }));
+    for client in 0..2 {
+        assert_eq!(
+            ask(client, Request::Claim { group, call: 3 }),
+            Reply::Claimed { held: false }
+        );
+    }
+}
+
+#[test]
+fn a_stall_is_traced_to_the_result_that_does_not_come_back() {
+    let mut fabric = named("tree:8");
+    let mut group = fabric.open(&[0, 3, 7], Narrow).unwrap();
+    fabric.allreduce(&mut group, 1, |_| false);
+    let round = group.members[0].1.seat().first_round;
+    let mut findings = |member, round| {
+        let request = Request::Stalled {
+            group: group.key,
+            member,
+            round,
+        };
+        let Reply::Found { findings } = fabric.controller.handle_request(Client(0), request) else {
+            panic!("no findings");
+        };
+        Vec::from_iter(findings.into_iter().map(|finding| finding.message))
+    };
+    assert!(findings(2, round)[0].starts_with("host h7 gets no result, though card"));
+    assert!(findings(2, round).is_empty());
+    assert_eq!(findings(2, round + 1).len(), 3);
 }

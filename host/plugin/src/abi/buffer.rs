@@ -1,13 +1,14 @@
-//! A buffer that the program passed.
+//! Buffers and arrays that the program passed.
 
-use std::ffi::c_void;
+use std::ffi::c_int;
 
 use super::Handle;
 
 /// `count` items of `datatype` at `address`. Nothing is read until a slice is asked for, since MPI
 /// lets a program pass anything as an argument that the call ignores.
+#[derive(Clone, Copy)]
 pub struct Buffer {
-    pub(super) address: *mut c_void,
+    pub(super) address: usize,
     pub(super) count: i64,
     pub(super) datatype: Handle,
 }
@@ -15,8 +16,9 @@ pub struct Buffer {
 impl Buffer {
     /// # Safety
     ///
-    /// The arguments are those of an MPI call that is in progress for as long as this lives.
-    pub unsafe fn new(address: *mut c_void, count: i64, datatype: Handle) -> Self {
+    /// The arguments are those of an MPI call. No slice outlives the call, or its request, and no
+    /// slice that is written overlaps another.
+    pub unsafe fn new(address: usize, count: i64, datatype: Handle) -> Self {
         Self {
             address,
             count,
@@ -24,25 +26,94 @@ impl Buffer {
         }
     }
 
-    pub fn address(&self) -> usize {
-        self.address as usize
+    pub fn count(&self) -> i64 {
+        self.count
     }
 
-    pub fn items(&self) -> usize {
-        self.count as usize
+    pub fn with_count(self, count: i64) -> Self {
+        Self { count, ..self }
     }
 
-    /// The items, where they lie side by side and are `length` bytes in all. `None` at address 0.
-    pub fn bytes(&self, length: usize) -> Option<&[u8]> {
+    /// This buffer as the first of `blocks` that lie one after another.
+    pub fn times(self, blocks: usize) -> Self {
+        self.with_count(self.count.saturating_mul(blocks as i64))
+    }
+
+    pub fn starts_with(&self, other: &Self) -> bool {
+        self.address == other.address
+    }
+
+    /// The first `length` bytes. `None` if there are some, at address 0.
+    pub fn bytes(self, length: usize) -> Option<&'static [u8]> {
+        if length == 0 {
+            return Some(&[]);
+        }
         // SAFETY: MPI makes the program keep a buffer that the call uses valid and untouched.
-        (!self.address.is_null())
-            .then(|| unsafe { std::slice::from_raw_parts(self.address.cast(), length) })
+        (self.address != 0)
+            .then(|| unsafe { std::slice::from_raw_parts(self.address as _, length) })
     }
 
     /// As [`Self::bytes`], for a buffer that the call writes.
-    pub fn bytes_mut(&mut self, length: usize) -> Option<&mut [u8]> {
+    pub fn bytes_mut(self, length: usize) -> Option<&'static mut [u8]> {
+        if length == 0 {
+            return Some(&mut []);
+        }
         // SAFETY: as above, and MPI forbids a buffer that is written to overlap another.
-        (!self.address.is_null())
-            .then(|| unsafe { std::slice::from_raw_parts_mut(self.address.cast(), length) })
+        (self.address != 0)
+            .then(|| unsafe { std::slice::from_raw_parts_mut(self.address as _, length) })
+    }
+}
+
+/// A count or a displacement for each rank.
+#[derive(Clone, Copy)]
+pub struct Counts {
+    address: usize,
+    width: usize,
+}
+
+impl Counts {
+    /// # Safety
+    ///
+    /// It is an argument of the call in progress, and its entries are `c_int` or `i64`.
+    pub unsafe fn new<T>(array: *const T) -> Self {
+        Self {
+            address: array as usize,
+            width: size_of::<T>(),
+        }
+    }
+
+    /// `ranks` is the size of the call's communicator. `None` at address 0.
+    pub fn of(self, ranks: usize) -> Option<impl Iterator<Item = i64> + Clone> {
+        let entry = move |rank: usize| {
+            let at = self.address + rank * self.width;
+            // SAFETY: the array has an entry of this width for each rank.
+            unsafe {
+                match self.width {
+                    8 => *(at as *const i64),
+                    _ => (*(at as *const c_int)).into(),
+                }
+            }
+        };
+        (self.address != 0).then(|| (0..ranks).map(entry))
+    }
+}
+
+/// An array of requests, or the place for one.
+#[derive(Clone, Copy)]
+pub struct Requests {
+    pub(super) address: usize,
+    pub(super) count: c_int,
+}
+
+impl Requests {
+    /// # Safety
+    ///
+    /// They are arguments of the call in progress.
+    pub unsafe fn new(address: usize, count: c_int) -> Self {
+        Self { address, count }
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.address == 0
     }
 }

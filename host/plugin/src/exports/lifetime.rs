@@ -4,6 +4,7 @@ use std::ffi::c_int;
 
 use super::Address;
 use crate::abi::{Handle, Mpi};
+use crate::communicator::Communicator;
 use crate::{launch, states};
 
 export!("Init", (argc: Address, argv: Address), |next| started(next()));
@@ -11,17 +12,52 @@ export!("Init", (argc: Address, argv: Address), |next| started(next()));
 export!("Init_thread", (argc: Address, argv: Address, level: c_int, got: Address), |next| started(next()));
 
 fn started(code: c_int) -> c_int {
-    if let Some(mpi) = Mpi::get() {
+    if code == 0
+        && let Some(mpi) = Mpi::start()
+    {
         launch::check_world(mpi);
         mpi.private();
+        Communicator::made(mpi, mpi.world());
     }
     code
 }
 
 export!("Finalize", (), |next| {
     Mpi::get().inspect(|mpi| launch::sum_counts(mpi));
-    next()
+    let code = next();
+    Mpi::end();
+    code
 });
+
+/// The blocking calls that make a communicator, which is their last argument. Each of the others
+/// fills one register or one word of the stack, whatever its type.
+macro_rules! making {
+    ($($name:literal ($($argument:ident)+);)+) => {$(
+        export!($name, ($($argument: usize,)+ comm: *mut Handle), |next| {
+            let code = next();
+            if let Some(mpi) = Mpi::get().filter(|_| code == 0) {
+                // SAFETY: MPI has just written a handle there.
+                Communicator::made(mpi, unsafe { mpi.read_handle(comm) });
+            }
+            code
+        });
+    )+};
+}
+
+making! {
+    "Cart_create" (a b c d e);
+    "Cart_sub" (a b);
+    "Comm_create" (a b);
+    "Comm_create_group" (a b c);
+    "Comm_dup" (a);
+    "Comm_dup_with_info" (a b);
+    "Comm_split" (a b c);
+    "Comm_split_type" (a b c d);
+    "Dist_graph_create" (a b c d e f g h);
+    "Dist_graph_create_adjacent" (a b c d e f g h i);
+    "Graph_create" (a b c d e);
+    "Intercomm_merge" (a b);
+}
 
 macro_rules! freeing {
     ($name:literal) => {

@@ -46,6 +46,7 @@ macro_rules! export {
 
 mod collectives;
 mod lifetime;
+mod requests;
 mod system;
 
 thread_local! {

@@ -57,18 +57,34 @@ pub enum Algorithm {
     Ring,
     /// With its radix.
     Dissemination(usize),
+    /// Blocks go up or down a k-nomial tree, each only as far as it must. An Allgather then sends
+    /// all down the tree, and a Reduce_scatter first folds all up it.
+    Blocks(usize),
+    /// Bruck's, with its radix. For a Reduce_scatter that is recursive halving.
+    Bruck(usize),
+    /// Each block goes straight to each rank that wants it.
+    Direct,
 }
 
 impl Algorithm {
     /// Those that suit a call, the likeliest winners first.
     pub fn choices(collective: Collective, ranks: usize, bytes: usize) -> Vec<Self> {
         use Algorithm::*;
-        let bytes = collective.bytes(bytes);
+        let bytes = collective.message(bytes, ranks);
+        let radices = [4, 8, 2, 3, 16, 32]
+            .into_iter()
+            .filter(|&radix| radix < ranks);
+        let (trees, brucks) = (radices.clone().map(Blocks), radices.map(Bruck));
         let mut choices = match collective {
             Collective::Barrier => [2, 3, 4, 8].map(Dissemination).into(),
             Collective::Bcast => vec![ScatterAllgather, ScatterRing],
             Collective::Reduce => vec![Rabenseifner],
             Collective::Allreduce => vec![Rabenseifner, Ring],
+            Collective::Gather | Collective::Scatter => return trees.chain([Direct]).collect(),
+            Collective::Allgather | Collective::ReduceScatter => {
+                return brucks.chain(trees).chain([Direct, Ring]).collect();
+            }
+            Collective::Alltoall => return brucks.chain([Direct]).collect(),
         };
         // As in the libraries, a message is not cut into blocks that would be empty.
         choices.retain(|choice| bytes >= ranks || matches!(choice, Dissemination(_)));
@@ -91,16 +107,39 @@ impl Algorithm {
 
     pub fn steps(self, collective: Collective, part: Part) -> Steps {
         match (self, collective) {
+            (Self::Direct, Collective::Gather | Collective::Scatter) => {
+                Self::Blocks(part.ranks.max(2)).steps(collective, part)
+            }
+            (Self::Direct, _) => Self::Bruck(part.ranks.max(2)).steps(collective, part),
+            (Self::Blocks(radix), Collective::Gather) => Box::new(trees::gather(part, radix)),
+            (Self::Blocks(radix), Collective::Scatter) => Box::new(trees::scatter(part, radix)),
+            (Self::Blocks(radix), Collective::Allgather) => Box::new(
+                trees::gather(part, radix).chain(trees::down(Shape::Knomial(radix), None, part)),
+            ),
+            (Self::Blocks(radix), _) => Box::new(
+                trees::up(Shape::Knomial(radix), None, part).chain(trees::scatter(part, radix)),
+            ),
+            (Self::Bruck(radix), Collective::Allgather) => {
+                Box::new(exchanges::allgather(part, radix))
+            }
+            (Self::Bruck(radix), Collective::Alltoall) => {
+                Box::new(exchanges::alltoall(part, radix))
+            }
+            (Self::Bruck(radix), _) => Box::new(exchanges::reduce_scatter(part, radix)),
+            (Self::Ring, Collective::Allgather) => Box::new(exchanges::ring(part, 0, Step::Take)),
+            (Self::Ring, Collective::ReduceScatter) => {
+                Box::new(exchanges::ring(part, part.ranks - 1, Step::Fold))
+            }
             (Self::Tree(shape, segment), Collective::Bcast) => trees::down(shape, segment, part),
             (Self::Tree(shape, segment), Collective::Reduce) => trees::up(shape, segment, part),
             (Self::Tree(shape, segment), _) => {
                 Box::new(trees::up(shape, segment, part).chain(trees::down(shape, segment, part)))
             }
             (Self::ScatterAllgather, _) => {
-                Box::new(trees::scatter(part).chain(exchanges::allgather(part)))
+                Box::new(trees::scatter(part, 2).chain(exchanges::allgather(part, 2)))
             }
             (Self::ScatterRing, _) => {
-                Box::new(trees::scatter(part).chain(exchanges::ring(part, 0, Step::Take)))
+                Box::new(trees::scatter(part, 2).chain(exchanges::ring(part, 0, Step::Take)))
             }
             (Self::Exchange(radix), _) => exchanges::exchange(part, radix),
             (Self::Rabenseifner, _) => {
@@ -128,6 +167,9 @@ impl fmt::Display for Algorithm {
             Self::ScatterRing => f.write_str("scatter-allgather (ring)"),
             Self::Exchange(2) => f.write_str("recursive doubling"),
             Self::Exchange(radix) => write!(f, "recursive exchange (radix {radix})"),
+            Self::Blocks(radix) => Self::Tree(Shape::Knomial(radix), None).fmt(f),
+            Self::Bruck(radix) => write!(f, "Bruck (radix {radix})"),
+            Self::Direct => f.write_str("direct"),
             Self::Rabenseifner => f.write_str("Rabenseifner"),
             Self::Ring => f.write_str("ring"),
             Self::Dissemination(2) => f.write_str("dissemination"),

@@ -28,22 +28,72 @@ pub fn ring(
     })
 }
 
-/// Bruck's Allgather, which costs what recursive doubling does and takes any number of ranks.
-pub fn allgather(part: Part) -> impl Iterator<Item = Step> {
+/// The distances of the peers in one step of a radix.
+fn distances(ranks: usize, radix: usize, stride: usize) -> impl Iterator<Item = usize> + Clone {
+    (stride..ranks).step_by(stride).take(radix - 1)
+}
+
+/// In a step of Bruck's Allgather, what the rank `from` sends over a distance.
+fn held(part: Part, stride: usize, distance: usize, from: usize) -> Range<usize> {
+    part.blocks(from..from + stride.min(part.ranks - distance), part.ranks)
+}
+
+/// Bruck's, which at radix 2 costs what recursive doubling does, and takes any number of ranks.
+pub fn allgather(part: Part, radix: usize) -> impl Iterator<Item = Step> {
     let Part { ranks, rank, .. } = part;
-    powers(2, ranks).flat_map(move |distance| {
-        let held = |rank: usize| part.blocks(rank..rank + distance.min(ranks - distance), ranks);
-        let from = (rank + distance) % ranks;
-        [
-            Step::Send((rank + ranks - distance) % ranks, held(rank)),
-            Step::Take(from, held(from)),
-        ]
+    powers(radix, ranks).flat_map(move |stride| {
+        let distances = distances(ranks, radix, stride);
+        let send = move |by| Step::Send((rank + ranks - by) % ranks, held(part, stride, by, rank));
+        let take = move |by| {
+            Step::Take(
+                (rank + by) % ranks,
+                held(part, stride, by, (rank + by) % ranks),
+            )
+        };
+        distances.clone().map(send).chain(distances.map(take))
+    })
+}
+
+/// [`allgather`] run backwards.
+pub fn reduce_scatter(part: Part, radix: usize) -> impl Iterator<Item = Step> {
+    let Part { ranks, rank, .. } = part;
+    Vec::from_iter(powers(radix, ranks))
+        .into_iter()
+        .rev()
+        .flat_map(move |stride| {
+            let distances = distances(ranks, radix, stride);
+            let send = move |by| {
+                Step::Send(
+                    (rank + by) % ranks,
+                    held(part, stride, by, (rank + by) % ranks),
+                )
+            };
+            let fold =
+                move |by| Step::Fold((rank + ranks - by) % ranks, held(part, stride, by, rank));
+            distances.clone().map(send).chain(distances.map(fold))
+        })
+}
+
+/// Bruck's: a block moves once for each digit of its distance that is not zero. A message's blocks
+/// are not neighbours, so its span gives only its length.
+pub fn alltoall(part: Part, radix: usize) -> impl Iterator<Item = Step> {
+    let Part { ranks, rank, .. } = part;
+    powers(radix, ranks).flat_map(move |stride| {
+        let span = move |by: usize| {
+            let runs = (by..ranks).step_by(stride * radix);
+            part.blocks(0..runs.map(|start| stride.min(ranks - start)).sum(), ranks)
+        };
+        let distances = distances(ranks, radix, stride);
+        let sends = distances
+            .clone()
+            .map(move |by| Step::Send((rank + by) % ranks, span(by)));
+        sends.chain(distances.map(move |by| Step::Take((rank + ranks - by) % ranks, span(by))))
     })
 }
 
 pub fn dissemination(Part { ranks, rank, .. }: Part, radix: usize) -> Steps {
     Box::new(powers(radix, ranks).flat_map(move |stride| {
-        let distances = (stride..ranks).step_by(stride).take(radix - 1);
+        let distances = distances(ranks, radix, stride);
         let sends = distances
             .clone()
             .map(move |by| Step::Send((rank + by) % ranks, 0..0));
@@ -72,10 +122,7 @@ fn on_power_of_two(part: Part, all: bool, core: impl FnOnce(usize) -> Vec<Step>)
 pub fn exchange(part: Part, radix: usize) -> Steps {
     on_power_of_two(part, true, |ranks| {
         let step = |stride: usize| {
-            let peers = (stride..ranks)
-                .step_by(stride)
-                .take(radix - 1)
-                .map(|by| part.rank ^ by);
+            let peers = distances(ranks, radix, stride).map(|by| part.rank ^ by);
             let sends = peers.clone().map(|peer| Step::Send(peer, 0..part.bytes));
             sends.chain(peers.map(|peer| Step::Fold(peer, 0..part.bytes)))
         };

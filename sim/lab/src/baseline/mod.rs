@@ -62,7 +62,7 @@ impl Race<'_> {
                 let part = Part {
                     ranks: self.ranks,
                     rank: (rank + self.ranks - self.workload.root) % self.ranks,
-                    bytes: collective.bytes(self.bytes),
+                    bytes: collective.message(self.bytes, self.ranks),
                 };
                 let steps = algorithms[call % algorithms.len()].steps(collective, part);
                 std::iter::once(Step::Work(work)).chain(steps)

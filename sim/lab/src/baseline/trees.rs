@@ -58,20 +58,28 @@ pub fn up(shape: Shape, segment: Option<usize>, part: Part) -> Steps {
     }))
 }
 
-/// Leaves block `n` with rank `n`, by a binomial tree.
-pub fn scatter(part: Part) -> impl Iterator<Item = Step> {
-    let subtree = move |top: usize| {
-        part.blocks(
-            top..part.ranks.min(top + (1 << top.trailing_zeros())),
-            part.ranks,
-        )
-    };
-    let (parent, children) = family(Shape::Knomial(2), part);
-    let sends = children
-        .into_iter()
-        .map(move |child| Step::Send(child, subtree(child)));
-    parent
-        .map(|parent| Step::Take(parent, subtree(part.rank)))
-        .into_iter()
-        .chain(sends)
+/// The blocks of the ranks at and below `top`, which is not the root, in a k-nomial tree.
+fn subtree(part: Part, radix: usize, top: usize) -> Range<usize> {
+    let mut size = 1;
+    while top.is_multiple_of(size * radix) {
+        size *= radix;
+    }
+    part.blocks(top..part.ranks.min(top + size), part.ranks)
+}
+
+/// Leaves block `n` with rank `n`.
+pub fn scatter(part: Part, radix: usize) -> impl Iterator<Item = Step> {
+    let (parent, children) = family(Shape::Knomial(radix), part);
+    let take = parent.map(|parent| Step::Take(parent, subtree(part, radix, part.rank)));
+    let send = move |child| Step::Send(child, subtree(part, radix, child));
+    take.into_iter().chain(children.into_iter().map(send))
+}
+
+/// Brings block `n` from rank `n`.
+pub fn gather(part: Part, radix: usize) -> impl Iterator<Item = Step> {
+    let (parent, mut children) = family(Shape::Knomial(radix), part);
+    children.sort_unstable();
+    let take = move |child| Step::Take(child, subtree(part, radix, child));
+    let send = parent.map(|parent| Step::Send(parent, subtree(part, radix, part.rank)));
+    children.into_iter().map(take).chain(send)
 }

@@ -18,6 +18,16 @@ pub trait Program {
     fn call(&mut self, rank: usize) -> Call<'_>;
     /// The call has returned.
     fn finish(&mut self, rank: usize);
+    /// If the calls are nonblocking.
+    fn overlap(&self) -> Option<Overlap>;
+}
+
+/// A rank hands each call to a thread, which costs it one system call. It computes, and then waits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Overlap {
+    pub compute: Picos,
+    /// The thread has a core of its own. Otherwise its time is taken from the rank's.
+    pub spare_core: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +47,9 @@ pub struct Host {
     pub free_at: Picos,
     /// When it last got a result, or began a call.
     pub active_at: Picos,
+    /// When the rank would end its computing, and what the call has cost since it began that.
+    computed_at: Picos,
+    spent: Picos,
     /// By time and serial number.
     pub inbox: BTreeMap<(Picos, u64), Packet>,
     pub trace: Trace,
@@ -55,6 +68,8 @@ impl Host {
             phase: Phase::Prepare,
             free_at: 0,
             active_at: 0,
+            computed_at: 0,
+            spent: 0,
             inbox: BTreeMap::new(),
             trace: Trace::default(),
             link: Link::default(),
@@ -80,6 +95,10 @@ impl Host {
             self.phase = match self.phase {
                 Phase::Prepare => program.prepare(self.rank).map_or(Phase::Ended, |work| {
                     self.free_at += work;
+                    if let Some(Overlap { compute, .. }) = program.overlap() {
+                        self.free_at += conditions.call_cost;
+                        (self.computed_at, self.spent) = (self.free_at + compute, 0);
+                    }
                     self.active_at = self.free_at;
                     Phase::Begin
                 }),
@@ -91,6 +110,10 @@ impl Host {
                 Phase::Transmit => {
                     self.transmit(conditions, now, &program.call(self.rank), sent);
                     if self.engine.is_done() {
+                        if let Some(Overlap { spare_core, .. }) = program.overlap() {
+                            let taken = if spare_core { 0 } else { self.spent };
+                            self.free_at = self.free_at.max(self.computed_at + taken);
+                        }
                         program.finish(self.rank);
                         Phase::Prepare
                     } else {
@@ -135,6 +158,7 @@ impl Host {
             };
             sent.push(self.link.carry(conditions, packet));
         }
+        self.spent += self.free_at - now;
     }
 
     /// Takes what had arrived when the call began, and returns whether there was anything.
@@ -152,6 +176,7 @@ impl Host {
             .count();
         if count > 0 {
             self.free_at = now + conditions.cost(count);
+            self.spent += conditions.cost(count);
         }
         for (_, packet) in std::iter::from_fn(|| self.inbox.pop_first()).take(count) {
             if let Ok(frame) = Frame::parse(&packet.frame)

@@ -19,7 +19,7 @@ use netfold_wire::registers::{Counter, Registers};
 use self::card::TimedCard;
 pub use self::conditions::{Conditions, Picos, micros, picos, serialize_micros};
 use self::host::Host;
-pub use self::host::Program;
+pub use self::host::{Overlap, Program};
 use self::link::Packet;
 pub use self::link::Trace;
 use crate::{Faults, Saboteur, SharedCard};
@@ -131,7 +131,11 @@ impl<'a> Simulation<'a> {
 
         let members = 0..topology.hosts().len() as u32;
         let hosts = members.clone().collect();
-        let group = match ask(Request::Open { hosts, width }) {
+        let group = match ask(Request::Open {
+            hosts,
+            width,
+            call: 1,
+        }) {
             Reply::Opened { group } => group,
             other => return Err(refusal(other)),
         };

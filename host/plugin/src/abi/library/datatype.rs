@@ -2,14 +2,14 @@
 
 use std::ffi::c_int;
 
-use netfold_wire::{Element, Op};
+use netfold_wire::Op;
 
 use super::Mpi;
-use crate::abi::{Buffer, Handle};
+use crate::abi::{Buffer, Handle, Kind};
 
 impl Mpi {
     pub fn is_in_place(&self, buffer: &Buffer) -> bool {
-        buffer.address() == self.constants.in_place
+        buffer.address == self.constants.in_place
     }
 
     pub fn op(&self, op: Handle) -> Option<Op> {
@@ -17,70 +17,115 @@ impl Mpi {
         ops.find(|known| self.is(op, known.0)).map(|known| known.1)
     }
 
-    pub fn element(&self, buffer: &Buffer) -> Option<Element> {
-        let mut elements = self.constants.elements.iter();
-        elements
-            .find(|known| self.is(buffer.datatype, known.0))
-            .map(|known| known.1)
+    /// `None` for a derived datatype, and for a predefined one that the cards cannot fold.
+    pub fn kind(&self, buffer: &Buffer) -> Option<Kind> {
+        let (kinds, datatype) = (
+            &self.constants.kinds,
+            buffer.datatype & self.constants.handle_mask,
+        );
+        if let Ok(index) = kinds.binary_search_by_key(&datatype, |known| known.0) {
+            return Some(kinds[index].1);
+        }
+        // What `MPI_Type_create_f90_real` and its like return is predefined, but has no name.
+        match self.is_valid(buffer).then(|| self.combiner(buffer))? {
+            14 => Some(Kind::Float),
+            15 => Some(Kind::Complex),
+            16 => Some(Kind::Integer),
+            _ => None,
+        }
+    }
+
+    fn is_valid(&self, buffer: &Buffer) -> bool {
+        !self.is(buffer.datatype, self.constants.datatype_null) && !self.is(buffer.datatype, 0)
+    }
+
+    /// The bytes of data in one item, or `None` if the datatype is invalid.
+    pub fn item_size(&self, buffer: &Buffer) -> Option<usize> {
+        let mut size = 0;
+        self.is_valid(buffer)
+            .then(|| call!(self.Type_size_x(buffer.datatype, &mut size)))?
+            .ok()?;
+        size.try_into().ok()
     }
 
     /// The bytes of data in a buffer, or `None` if its count or datatype is invalid.
-    pub fn size(&self, buffer: &Buffer) -> Option<u64> {
-        if self.is(buffer.datatype, self.constants.datatype_null) || self.is(buffer.datatype, 0) {
-            return None;
-        }
-        let mut size = 0;
-        call!(self.Type_size_x(buffer.datatype, &mut size)).ok()?;
+    pub fn size(&self, buffer: &Buffer) -> Option<usize> {
         Some(
-            u64::try_from(size)
-                .ok()?
+            self.item_size(buffer)?
                 .saturating_mul(buffer.count.try_into().ok()?),
         )
     }
 
-    /// Whether a buffer of `size` bytes is of a predefined type with no padding.
+    /// From one item to the next. The datatype is valid.
+    pub fn extent(&self, buffer: &Buffer) -> i64 {
+        let mut extent = 0;
+        self.or_abort(call!(self.Type_get_extent_x(
+            buffer.datatype,
+            &mut 0,
+            &mut extent
+        )));
+        extent
+    }
+
+    /// `count` items, from the one numbered `first`.
+    pub fn items(&self, buffer: Buffer, first: i64, count: i64) -> Buffer {
+        let offset = first.wrapping_mul(self.extent(&buffer)) as isize;
+        Buffer {
+            address: buffer.address.wrapping_add_signed(offset),
+            count,
+            ..buffer
+        }
+    }
+
+    /// Whether a buffer of `size` bytes is of a named type with no padding.
     pub fn is_dense(&self, buffer: &Buffer, size: usize) -> bool {
-        let (mut combiner, mut extent) = (-1, 0);
+        size == 0
+            || (self.combiner(buffer) == 0 && self.extent(buffer) * buffer.count == size as i64)
+    }
+
+    /// How the datatype was made, counted from `MPI_COMBINER_NAMED`. Both ABIs have one order.
+    fn combiner(&self, buffer: &Buffer) -> c_int {
+        let (datatype, mut combiner) = (buffer.datatype, -1);
         match self.large_envelope {
+            // SAFETY: the function writes only to these references.
             Some(envelope) => {
-                // SAFETY: the function writes only to these references.
-                _ = unsafe {
-                    envelope(
-                        buffer.datatype,
-                        &mut 0,
-                        &mut 0,
-                        &mut 0,
-                        &mut 0,
-                        &mut combiner,
-                    )
-                }
+                _ = unsafe { envelope(datatype, &mut 0, &mut 0, &mut 0, &mut 0, &mut combiner) }
             }
             None => {
-                _ = call!(self.Type_get_envelope(
-                    buffer.datatype,
-                    &mut 0,
-                    &mut 0,
-                    &mut 0,
-                    &mut combiner
-                ))
+                _ = call!(self.Type_get_envelope(datatype, &mut 0, &mut 0, &mut 0, &mut combiner))
             }
         }
-        combiner == self.constants.combiner_named
-            && call!(self.Type_get_extent_x(buffer.datatype, &mut 0, &mut extent)).is_ok()
-            && extent * buffer.count == size as i64
+        combiner - self.constants.combiner_named
     }
 
-    pub fn pack(&self, from: &Buffer, to: &mut [u8]) -> Result<(), c_int> {
-        self.copy(from, &self.packed(to.as_mut_ptr(), to.len()))
+    /// The same buffer with a datatype of the plugin's, as the program may free its own before a
+    /// nonblocking call ends. Give it to [`Self::let_go`] then.
+    pub fn retain(&self, buffer: Buffer) -> Buffer {
+        let mut datatype = 0;
+        self.or_abort(call!(self.Type_contiguous(
+            1,
+            buffer.datatype,
+            &mut datatype
+        )));
+        self.or_abort(call!(self.Type_commit(&mut datatype)));
+        Buffer { datatype, ..buffer }
     }
 
-    pub fn unpack(&self, from: &[u8], to: &mut Buffer) -> Result<(), c_int> {
-        self.copy(&self.packed(from.as_ptr().cast_mut(), from.len()), to)
+    pub fn let_go(&self, mut retained: Buffer) {
+        self.or_abort(call!(self.Type_free(&mut retained.datatype)));
     }
 
-    fn packed(&self, address: *mut u8, length: usize) -> Buffer {
+    pub fn pack(&self, from: Buffer, to: &mut [u8]) -> Result<(), c_int> {
+        self.copy(from, self.packed(to.as_mut_ptr(), to.len()))
+    }
+
+    pub fn unpack(&self, from: &[u8], to: Buffer) -> Result<(), c_int> {
+        self.copy(self.packed(from.as_ptr(), from.len()), to)
+    }
+
+    fn packed(&self, address: *const u8, length: usize) -> Buffer {
         Buffer {
-            address: address.cast(),
+            address: address as usize,
             count: length as i64,
             datatype: self.constants.packed,
         }
@@ -88,7 +133,7 @@ impl Mpi {
 
     /// A message to oneself, because MPICH's `MPI_Pack` refuses `MPI_BOTTOM`. It has 1 to
     /// 2^31 - 1 bytes, so both counts fit an int.
-    fn copy(&self, from: &Buffer, to: &Buffer) -> Result<(), c_int> {
+    fn copy(&self, from: Buffer, to: Buffer) -> Result<(), c_int> {
         use std::sync::atomic::{AtomicU32, Ordering};
         static TAGS: AtomicU32 = AtomicU32::new(0);
         let tag = 1 + (TAGS.fetch_add(1, Ordering::Relaxed) % 32_000) as c_int;

@@ -4,12 +4,16 @@
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::constants::Constants;
 use super::{Handle, symbols};
 
 type Copier = unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
 type Deleter = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_int;
+type Query = unsafe extern "C" fn(Address, Address) -> c_int;
+type Free = unsafe extern "C" fn(Address) -> c_int;
+type Cancel = unsafe extern "C" fn(Address, c_int) -> c_int;
 type Address = *mut c_void;
 type Envelope =
     unsafe extern "C" fn(Handle, &mut i64, &mut i64, &mut i64, &mut i64, &mut c_int) -> c_int;
@@ -47,15 +51,22 @@ functions! {
     Comm_size(Handle, &mut c_int);
     Comm_split(Handle, c_int, c_int, &mut Handle);
     Comm_test_inter(Handle, &mut c_int);
-    Finalized(&mut c_int);
+    Grequest_complete(Handle);
+    Grequest_start(Query, Free, Cancel, Address, usize);
     Group_free(&mut Handle);
     Group_size(Handle, &mut c_int);
     Group_union(Handle, Handle, &mut Handle);
-    Initialized(&mut c_int);
     Irecv(Address, c_int, Handle, c_int, c_int, Handle, &mut Handle);
     Reduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle);
-    Sendrecv(*const c_void, c_int, Handle, c_int, c_int, Address, c_int, Handle, c_int, c_int, Handle, usize);
+    Sendrecv(usize, c_int, Handle, c_int, c_int, usize, c_int, Handle, c_int, c_int, Handle, usize);
+    Status_set_cancelled(Address, c_int);
+    Status_set_elements(Address, Handle, c_int);
     Test(&mut Handle, &mut c_int, usize);
+    Testany(c_int, usize, usize, &mut c_int, usize);
+    Testsome(c_int, usize, *mut c_int, usize, usize);
+    Type_commit(&mut Handle);
+    Type_contiguous(c_int, Handle, &mut Handle);
+    Type_free(&mut Handle);
     Type_get_envelope(Handle, &mut c_int, &mut c_int, &mut c_int, &mut c_int);
     Type_get_extent_x(Handle, &mut i64, &mut i64);
     Type_size_x(Handle, &mut i64);
@@ -77,6 +88,7 @@ mod attribute;
 mod communicator;
 mod datatype;
 mod progress;
+mod request;
 
 pub use attribute::Key;
 pub use progress::Progress;
@@ -90,21 +102,31 @@ pub struct Mpi {
     private: OnceLock<Handle>,
 }
 
+static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
+static ENDED: AtomicBool = AtomicBool::new(false);
+
 impl Mpi {
-    /// The library, if it is a known one and is between `MPI_Init` and the end of `MPI_Finalize`.
-    pub fn get() -> Option<&'static Self> {
-        static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
-        let mpi = MPI.get_or_init(|| {
+    /// Finds the library, once `MPI_Init` has succeeded.
+    pub fn start() -> Option<&'static Self> {
+        let find = || {
             let found = Self::find();
             if found.is_none() {
                 crate::warn("this MPI is neither Open MPI nor MPICH, so nothing is offloaded");
             }
             found
-        });
-        let (mpi, mut started, mut ended) = (mpi.as_ref()?, 0, 0);
-        call!(mpi.Initialized(&mut started)).ok()?;
-        call!(mpi.Finalized(&mut ended)).ok()?;
-        (started != 0 && ended == 0).then_some(mpi)
+        };
+        MPI.get_or_init(find).as_ref()
+    }
+
+    pub fn end() {
+        ENDED.store(true, Ordering::Relaxed);
+    }
+
+    /// The library, if it is a known one and is between `MPI_Init` and the end of `MPI_Finalize`.
+    pub fn get() -> Option<&'static Self> {
+        MPI.get()?
+            .as_ref()
+            .filter(|_| !ENDED.load(Ordering::Relaxed))
     }
 
     fn find() -> Option<Self> {
@@ -158,6 +180,10 @@ impl Mpi {
         }
     }
 
+    fn handle_size(&self) -> usize {
+        self.constants.handle_mask.count_ones() as usize / 8
+    }
+
     pub fn same(&self, a: Handle, b: Handle) -> bool {
         self.is(a, b & self.constants.handle_mask)
     }
@@ -169,7 +195,7 @@ impl Mpi {
         std::process::exit(125)
     }
 
-    fn or_abort(&self, outcome: Result<(), c_int>) {
+    pub fn or_abort(&self, outcome: Result<(), c_int>) {
         if let Err(code) = outcome {
             self.abort(format!(
                 "MPI failed a call of the plugin's with code {code}"

@@ -1,0 +1,146 @@
+//! The cards' arithmetic, for combining the ranks of one host.
+
+use std::cmp::Ordering;
+
+use netfold_wire::{Element, Op};
+
+trait Number: Copy {
+    const SIZE: usize = size_of::<Self>();
+
+    fn read(bytes: &[u8]) -> Self;
+    fn write(self, bytes: &mut [u8]);
+    fn sum(self, other: Self) -> Self;
+    fn product(self, other: Self) -> Self;
+    /// The one of the two that lies to that side.
+    fn extreme(self, other: Self, side: Ordering) -> Self;
+    /// `Less` if this one's index is kept, and `Equal` if the lower index is.
+    fn rank(self, other: Self, side: Ordering) -> Ordering;
+}
+
+macro_rules! numbers {
+    ($($type:ty),+ => $methods:tt) => { $(numbers!(@one $type, $methods);)+ };
+    (@one $type:ty, { $($methods:tt)* }) => {
+        impl Number for $type {
+            fn read(bytes: &[u8]) -> Self {
+                Self::from_le_bytes(bytes.try_into().expect("one element"))
+            }
+
+            fn write(self, bytes: &mut [u8]) {
+                bytes.copy_from_slice(&self.to_le_bytes());
+            }
+
+            $($methods)*
+        }
+    };
+}
+
+numbers!(i8, u8, i16, u16, i32, u32, i64, u64 => {
+    fn sum(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+
+    fn product(self, other: Self) -> Self {
+        self.wrapping_mul(other)
+    }
+
+    fn extreme(self, other: Self, side: Ordering) -> Self {
+        if self.cmp(&other) == side { self } else { other }
+    }
+
+    fn rank(self, other: Self, side: Ordering) -> Ordering {
+        (other.cmp(&self) == side).cmp(&(self.cmp(&other) == side))
+    }
+});
+
+/// Infinity with the top bit of the fraction set.
+macro_rules! canonical {
+    ($value:expr) => {
+        match $value {
+            value if value.is_nan() => {
+                Self::from_bits(Self::INFINITY.to_bits() | 1 << (Self::MANTISSA_DIGITS - 2))
+            }
+            value => value,
+        }
+    };
+}
+
+numbers!(f32, f64 => {
+    fn sum(self, other: Self) -> Self {
+        canonical!(self + other)
+    }
+
+    fn product(self, other: Self) -> Self {
+        canonical!(self * other)
+    }
+
+    fn extreme(self, other: Self, side: Ordering) -> Self {
+        let keep = self.is_nan() || (!other.is_nan() && self.total_cmp(&other) == side);
+        canonical!(if keep { self } else { other })
+    }
+
+    fn rank(self, other: Self, side: Ordering) -> Ordering {
+        let wins = |a: Self, b: Self| a.is_nan() || a.partial_cmp(&b) == Some(side);
+        wins(other, self).cmp(&wins(self, other))
+    }
+});
+
+/// Folds `input` into `partial`, with the result that a card would give. Both are whole elements, or
+/// whole pairs, and of one length.
+pub fn fold(op: Op, element: Element, partial: &mut [u8], input: &[u8]) {
+    assert_eq!(partial.len(), input.len());
+    match element {
+        Element::I8 => fold_as::<i8, i8>(op, partial, input),
+        Element::U8 => fold_as::<u8, i8>(op, partial, input),
+        Element::I16 => fold_as::<i16, i16>(op, partial, input),
+        Element::U16 => fold_as::<u16, i16>(op, partial, input),
+        Element::I32 => fold_as::<i32, i32>(op, partial, input),
+        Element::U32 => fold_as::<u32, i32>(op, partial, input),
+        Element::F32 => fold_as::<f32, i32>(op, partial, input),
+        Element::I64 => fold_as::<i64, i64>(op, partial, input),
+        Element::U64 => fold_as::<u64, i64>(op, partial, input),
+        Element::F64 => fold_as::<f64, i64>(op, partial, input),
+    }
+}
+
+/// `I` is the signed integer of `N`'s size.
+fn fold_as<N: Number, I: Number + Ord + From<bool>>(op: Op, partial: &mut [u8], input: &[u8]) {
+    use Ordering::{Greater, Less};
+    let truth = |number: I| number != false.into();
+    match op {
+        Op::Copy => partial.copy_from_slice(input),
+        Op::Sum => each(partial, input, N::sum),
+        Op::Prod => each(partial, input, N::product),
+        Op::Min => each(partial, input, |a: N, b| a.extreme(b, Less)),
+        Op::Max => each(partial, input, |a: N, b| a.extreme(b, Greater)),
+        Op::Land => each(partial, input, |a, b| (truth(a) && truth(b)).into()),
+        Op::Lor => each(partial, input, |a, b| (truth(a) || truth(b)).into()),
+        Op::Lxor => each(partial, input, |a, b| (truth(a) != truth(b)).into()),
+        Op::Band => each(partial, input, |a: u8, b| a & b),
+        Op::Bor => each(partial, input, |a: u8, b| a | b),
+        Op::Bxor => each(partial, input, |a: u8, b| a ^ b),
+        Op::Minloc => each_pair::<N, I>(partial, input, Less),
+        Op::Maxloc => each_pair::<N, I>(partial, input, Greater),
+    }
+}
+
+fn each<N: Number>(partial: &mut [u8], input: &[u8], op: impl Fn(N, N) -> N) {
+    for (a, b) in partial
+        .chunks_exact_mut(N::SIZE)
+        .zip(input.chunks_exact(N::SIZE))
+    {
+        op(N::read(a), N::read(b)).write(a);
+    }
+}
+
+fn each_pair<N: Number, I: Number + Ord>(partial: &mut [u8], input: &[u8], side: Ordering) {
+    let read = |pair: &[u8]| (N::read(&pair[..N::SIZE]), I::read(&pair[N::SIZE..]));
+    for (out, b) in partial
+        .chunks_exact_mut(2 * N::SIZE)
+        .zip(input.chunks_exact(2 * N::SIZE))
+    {
+        let (a, b) = (read(out), read(b));
+        let keep = a.0.rank(b.0, side).then(a.1.cmp(&b.1)).is_le();
+        a.0.extreme(b.0, side).write(&mut out[..N::SIZE]);
+        (if keep { a.1 } else { b.1 }).write(&mut out[N::SIZE..]);
+    }
+}

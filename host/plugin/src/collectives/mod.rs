@@ -1,0 +1,117 @@
+//! Turns each of MPI's collectives into a rank's share of one vector.
+//!
+//! Each function returns MPI's code for a call that it took on, or the reason to hand the call on.
+//! In a correct program a reason rests only on what all ranks share: where no arithmetic is done,
+//! that is the number of bytes and never the datatype.
+
+mod folding;
+pub mod gather;
+pub mod reduce;
+pub mod spread;
+
+use std::ffi::c_int;
+
+use netfold_driver::Share;
+use netfold_wire::tally::{Call, Reason};
+
+use crate::abi::{Buffer, Handle, Mpi, Requests};
+use crate::communicator::Communicator;
+use crate::job::{Input, Job, Output};
+use crate::requests;
+
+pub type Outcome = Result<c_int, Reason>;
+
+/// A call of the program's.
+#[derive(Clone, Copy)]
+pub struct Invocation {
+    pub mpi: &'static Mpi,
+    pub call: Call,
+    pub comm: Handle,
+    /// Where a nonblocking call returns its request.
+    pub request: Option<Requests>,
+}
+
+impl Invocation {
+    fn on(self, job: impl FnOnce(&mut Communicator) -> Outcome) -> Outcome {
+        if self.request.is_some_and(|place| place.is_null()) {
+            return Err(Reason::InvalidArgument);
+        }
+        Communicator::with(self.mpi, self.comm, job)
+    }
+
+    /// `data` is asked for only once the cards are to do the call, so a fallback packs nothing.
+    fn offload(
+        self,
+        comm: &mut Communicator,
+        share: Share,
+        data: impl FnOnce(&Share) -> Result<(Input, Output), Reason>,
+    ) -> Outcome {
+        let (group, number) = comm.admit(self.mpi, self.call, &share, self.request.is_none())?;
+        let (input, output) = data(&share)?;
+        let mut job = Job {
+            share,
+            input,
+            output,
+        };
+        let Some(place) = self.request else {
+            group.run(self.mpi, &mut job, number);
+            return Ok(job.finish(self.mpi).err().unwrap_or(0));
+        };
+        requests::add(self.mpi, place, group.start(job, number));
+        Ok(0)
+    }
+
+    /// The bytes of a buffer.
+    fn size(self, buffer: &Buffer) -> Result<usize, Reason> {
+        let in_place = self.mpi.is_in_place(buffer);
+        self.mpi
+            .size(buffer)
+            .filter(|_| !in_place)
+            .ok_or(Reason::InvalidArgument)
+    }
+
+    /// Checks that a rank's two descriptions of its own block agree.
+    fn expect_size(self, buffer: &Buffer, size: usize) -> Result<(), Reason> {
+        (self.size(buffer)? == size)
+            .then_some(())
+            .ok_or(Reason::InvalidArgument)
+    }
+}
+
+pub fn barrier(call: Invocation) -> Outcome {
+    call.on(|comm| call.offload(comm, Share::barrier(), |_| Ok(Default::default())))
+}
+
+fn is_root(comm: &Communicator, root: c_int) -> Result<bool, Reason> {
+    let root = usize::try_from(root).ok().filter(|&root| root < comm.size);
+    Ok(root.ok_or(Reason::InvalidArgument)? == comm.rank)
+}
+
+/// The length of a vector that any rank may need to pack, which counts bytes in an int.
+fn packable(block: usize, blocks: usize) -> Result<usize, Reason> {
+    match block.saturating_mul(blocks) {
+        0 => Err(Reason::Empty),
+        bytes if bytes > c_int::MAX as usize => Err(Reason::TooLarge),
+        bytes => Ok(bytes),
+    }
+}
+
+fn block(size: usize, index: usize) -> std::ops::Range<usize> {
+    index * size..(index + 1) * size
+}
+
+/// Of items that are `counts` for each rank: those of `rank`, and how many there are in all.
+fn own_items(
+    counts: impl Iterator<Item = i64>,
+    rank: usize,
+) -> Result<(std::ops::Range<usize>, usize), Reason> {
+    let (mut own, mut all) = (0..0, 0usize);
+    for (owner, count) in counts.enumerate() {
+        let end = all.saturating_add(count.try_into().map_err(|_| Reason::InvalidArgument)?);
+        if owner == rank {
+            own = all..end;
+        }
+        all = end;
+    }
+    Ok((own, all))
+}

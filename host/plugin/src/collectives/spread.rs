@@ -1,0 +1,53 @@
+//! Collectives in which one rank gives all.
+
+use std::ffi::c_int;
+
+use netfold_driver::Share;
+use netfold_wire::tally::Reason;
+
+use super::{Invocation, Outcome, block, is_root, packable};
+use crate::abi::Buffer;
+use crate::job::{Input, Output, read, write};
+
+pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
+    let mpi = call.mpi;
+    call.on(|comm| {
+        let (is_root, bytes) = (is_root(comm, root)?, packable(call.size(&buffer)?, 1)?);
+        let share = Share::spread(root as usize, bytes, (!is_root).then_some(0..bytes));
+        call.offload(comm, share, |_| {
+            if is_root {
+                return Ok((read(mpi, buffer, bytes)?, Output::default()));
+            }
+            if call.request.is_none() || mpi.is_dense(&buffer, bytes) {
+                return Ok((Input::default(), Output::to(mpi, buffer, bytes)?));
+            }
+            let buffer = mpi.retain(buffer);
+            let output = Output::staged(bytes, move |mpi, bytes| {
+                mpi.unpack(bytes, buffer).map(|()| mpi.let_go(buffer))
+            });
+            Ok((Input::default(), output))
+        })
+    })
+}
+
+pub fn scatter(call: Invocation, send: Buffer, receive: Buffer, root: c_int) -> Outcome {
+    let mpi = call.mpi;
+    call.on(|comm| {
+        let is_root = is_root(comm, root)?;
+        let size = call.size(if is_root { &send } else { &receive })?;
+        let (ranks, bytes) = (comm.size, packable(size, comm.size)?);
+        let own = block(size, comm.rank);
+        let share = Share::spread(root as usize, bytes, (!is_root).then(|| own.clone()));
+        call.offload(comm, share, |_| {
+            if !is_root {
+                return Ok((Input::default(), Output::to(mpi, receive, size)?));
+            }
+            let input = read(mpi, send.times(ranks), bytes)?;
+            if !mpi.is_in_place(&receive) {
+                call.expect_size(&receive, size)?;
+                write(mpi, &input[own], receive).map_err(|_| Reason::InvalidArgument)?;
+            }
+            Ok((input, Output::default()))
+        })
+    })
+}

@@ -1,0 +1,124 @@
+//! Sets a group up. The ranks agree on each step through MPI, so all get a group or none does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use netfold_driver::{Call, ControlError, Layout, Leader, Patience, Pipes, Role, Waiting};
+use netfold_wire::control::Width;
+use netfold_wire::tally::Reason;
+
+use super::{Group, Hold, Shared};
+use crate::abi::{Handle, Mpi};
+use crate::session::{Session, reported};
+
+/// What ranks tell each other in place of a key. Keys are random, so none is one of these.
+const FAILED: u64 = u64::MAX;
+const NO_ROOM: u64 = u64::MAX - 1;
+
+/// A testbed may be set up wrongly, and until a call has begun there is still a way back. All ranks
+/// have just met, so none is late for the trial.
+const TRIAL: Duration = Duration::from_secs(5);
+
+struct Ranks<'a>(&'a Mpi, Handle);
+
+impl Ranks<'_> {
+    fn gather(&self, mine: u64) -> Vec<u64> {
+        self.0.gather(self.1, [mine]).into_flattened()
+    }
+
+    /// This rank's value, if every rank has one.
+    fn if_all<T>(&self, mine: Option<T>) -> Result<T, Reason> {
+        let all = !self.gather(mine.is_some().into()).contains(&0);
+        mine.filter(|_| all).ok_or(Reason::SetupFailed)
+    }
+}
+
+/// `call` is the number of the call that needs the group, or 0 if none does yet.
+pub fn set_up(
+    mpi: &Mpi,
+    comm: Handle,
+    layout: &Arc<Layout>,
+    width: Width,
+    call: u64,
+) -> Result<Group, Reason> {
+    let (ranks, rank) = (Ranks(mpi, comm), mpi.rank_and_size(comm).0);
+    let session = Session::get().expect("every rank has said which host it is on");
+    // After this, the controller has heard of all that the ranks have released.
+    let world_ranks = ranks.gather(mpi.rank_and_size(mpi.world()).0 as u64);
+
+    let opened =
+        (rank == 0).then(
+            || match session.control().open(layout.hosts.clone(), width, call) {
+                Err(ControlError::NoRoom(_)) => NO_ROOM,
+                other => reported(other).unwrap_or(FAILED),
+            },
+        );
+    let key = match ranks.gather(opened.unwrap_or(0))[0] {
+        NO_ROOM => return Err(Reason::NoRoom),
+        FAILED => return Err(Reason::SetupFailed),
+        key => key,
+    };
+
+    let (hold, member) = (Hold { session, key }, layout.members[rank]);
+    let seat = reported(session.control().join(key, member as u32));
+    let neighbours = layout.ranks(member);
+    let pipes = share_pipes(&ranks, key, &neighbours, rank);
+    let role = seat.zip(pipes).and_then(|(seat, pipes)| {
+        let role = match (neighbours[1..].binary_search(&rank), pipes) {
+            (Ok(number), Some(pipes)) => Role::Follower(pipes, number),
+            (_, pipes) => Role::Leader(Box::new(Leader {
+                member: reported(session.member(seat))?,
+                members: layout.members.clone(),
+                followers: pipes.map(|pipes| (neighbours[1..].into(), pipes)),
+            })),
+        };
+        Some((role, seat.window))
+    });
+    let (mut role, window) = ranks.if_all(role)?;
+    if crate::launch::on_testbed() {
+        ranks.if_all(trial(&mut role))?;
+    }
+    if call == 0 {
+        hold.rest(0);
+    }
+    let shared = Shared {
+        hold,
+        layout: Arc::clone(layout),
+        world_ranks,
+        rank,
+        role: role.into(),
+    };
+    Ok(Group {
+        window,
+        shared: shared.into(),
+        worker: None,
+    })
+}
+
+/// `Some(None)` for a rank that is alone on its host.
+fn share_pipes(
+    ranks: &Ranks,
+    key: u64,
+    neighbours: &[usize],
+    rank: usize,
+) -> Option<Option<Pipes>> {
+    let (leader, followers) = (neighbours[0], neighbours.len() - 1);
+    let made = (rank == leader && followers > 0).then(|| Pipes::create(key, 2 * followers));
+    let address = ranks.gather(made.iter().flatten().next().map_or(0, Pipes::address))[leader];
+    let pipes = made.or_else(|| (rank != leader).then(|| Pipes::open(key, address)));
+    let cause = |error| format!("the ranks of this host cannot share memory: {error}");
+    reported(pipes.transpose().map_err(cause))
+}
+
+fn trial(role: &mut Role) -> Option<()> {
+    let mut patience = Patience {
+        spin: Duration::ZERO,
+        idle: &mut |waiting: Waiting| waiting.time < TRIAL,
+    };
+    let failure = "a trial round got no result: check each host's name and interface, \
+                   its firewall and reverse-path filter, and `netfold doctor`";
+    reported(
+        role.run(&mut Call::barrier(), &mut patience)
+            .map_err(|_| failure),
+    )
+}

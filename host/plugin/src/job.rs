@@ -1,0 +1,101 @@
+//! A call with its data, which another thread can run without MPI.
+
+use std::borrow::Cow;
+use std::ffi::c_int;
+
+use netfold_driver::{Call, Data, Share};
+use netfold_wire::tally::Reason;
+
+use crate::abi::{Buffer, Mpi};
+
+pub type Input = Cow<'static, [u8]>;
+/// Puts a result into the program's buffer, or fails with MPI's code.
+type Unpack = Box<dyn FnOnce(&Mpi, &[u8]) -> Result<(), c_int> + Send>;
+
+pub enum Output {
+    Direct(&'static mut [u8]),
+    /// It is the input too.
+    InPlace(&'static mut [u8]),
+    Staged(Vec<u8>, Unpack),
+}
+
+impl Default for Output {
+    fn default() -> Self {
+        Self::Direct(&mut [])
+    }
+}
+
+impl Output {
+    pub fn staged(
+        size: usize,
+        unpack: impl FnOnce(&Mpi, &[u8]) -> Result<(), c_int> + Send + 'static,
+    ) -> Self {
+        Self::Staged(vec![0; size], Box::new(unpack))
+    }
+
+    /// For a buffer of `size` bytes, of any datatype.
+    pub fn to(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Self, Reason> {
+        if mpi.is_dense(&buffer, size) {
+            return buffer
+                .bytes_mut(size)
+                .map(Self::Direct)
+                .ok_or(Reason::InvalidArgument);
+        }
+        Ok(Self::staged(size, move |mpi, bytes| {
+            mpi.unpack(bytes, buffer)
+        }))
+    }
+}
+
+/// The data of a buffer of `size` bytes, of any datatype.
+pub fn read(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Input, Reason> {
+    if mpi.is_dense(&buffer, size) {
+        return buffer
+            .bytes(size)
+            .map(Cow::Borrowed)
+            .ok_or(Reason::InvalidArgument);
+    }
+    let mut packed = vec![0; size];
+    mpi.pack(buffer, &mut packed)
+        .map_err(|_| Reason::InvalidArgument)?;
+    Ok(packed.into())
+}
+
+/// Fills a buffer of any datatype.
+pub fn write(mpi: &Mpi, bytes: &[u8], buffer: Buffer) -> Result<(), c_int> {
+    match mpi
+        .is_dense(&buffer, bytes.len())
+        .then(|| buffer.bytes_mut(bytes.len()))
+    {
+        Some(Some(place)) => {
+            place.copy_from_slice(bytes);
+            Ok(())
+        }
+        _ => mpi.unpack(bytes, buffer),
+    }
+}
+
+pub struct Job {
+    pub share: Share,
+    pub input: Input,
+    pub output: Output,
+}
+
+impl Job {
+    pub fn call(&mut self) -> Call<'_> {
+        let data = match &mut self.output {
+            Output::Direct(output) => Data::Exchange(&self.input, output),
+            Output::InPlace(whole) => Data::InPlace(whole),
+            Output::Staged(output, _) => Data::Exchange(&self.input, output),
+        };
+        Call::new(self.share.clone(), data)
+    }
+
+    /// Ends a job that has been run, on a thread that may call MPI.
+    pub fn finish(self, mpi: &Mpi) -> Result<(), c_int> {
+        match self.output {
+            Output::Staged(result, unpack) => unpack(mpi, &result),
+            Output::Direct(_) | Output::InPlace(_) => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! The simulated ranks' data, and what it should fold to.
+
+use std::ops::Range;
+
+use netfold_wire::{Element, Op};
+
+/// Integers fill their type. Floats are whole and small, so that no order of folding rounds them.
+pub struct Numbers {
+    pub op: Op,
+    pub element: Element,
+    pub call: usize,
+}
+
+impl Numbers {
+    /// For a call that does no arithmetic.
+    pub fn noise(&self, rank: usize, out: &mut [u8]) {
+        for (index, word) in out.chunks_mut(8).enumerate() {
+            word.copy_from_slice(&self.bits(rank, index).to_le_bytes()[..word.len()]);
+        }
+    }
+
+    /// One rank's input is its own fold.
+    pub fn fold(&self, ranks: Range<usize>, out: &mut [u8]) {
+        for (index, out) in out.chunks_mut(self.element.size()).enumerate() {
+            let number = self.folded(ranks.clone(), index);
+            let bits = match self.element {
+                _ if self.is_indexed() && index % 2 == 1 => number as u64,
+                Element::F32 => (number as i64 as f32).to_bits().into(),
+                Element::F64 => (number as i64 as f64).to_bits(),
+                _ => number as u64,
+            };
+            out.copy_from_slice(&bits.to_le_bytes()[..out.len()]);
+        }
+    }
+
+    fn is_indexed(&self) -> bool {
+        matches!(self.op, Op::Minloc | Op::Maxloc)
+    }
+
+    fn folded(&self, ranks: Range<usize>, index: usize) -> i128 {
+        if self.is_indexed() && index % 2 == 1 {
+            let best = self.folded(ranks.clone(), index - 1);
+            let holders = ranks.filter(|&rank| self.number(rank, index - 1) == best);
+            return holders.map(|rank| rank as i128 % 128).min().unwrap_or(0);
+        }
+        let numbers = ranks.map(|rank| self.number(rank, index));
+        let result = numbers.reduce(|a, b| match self.op {
+            Op::Sum | Op::Copy => a + b,
+            Op::Prod => a.wrapping_mul(b),
+            Op::Min | Op::Minloc => a.min(b),
+            Op::Max | Op::Maxloc => a.max(b),
+            Op::Land => (a != 0 && b != 0).into(),
+            Op::Lor => (a != 0 || b != 0).into(),
+            Op::Lxor => ((a != 0) != (b != 0)).into(),
+            Op::Band => a & b,
+            Op::Bor => a | b,
+            Op::Bxor => a ^ b,
+        });
+        result.unwrap_or(0)
+    }
+
+    fn number(&self, rank: usize, index: usize) -> i128 {
+        let (bits, unused) = (self.bits(rank, index), 64 - 8 * self.element.size());
+        let number = match self.element {
+            Element::F32 | Element::F64 if self.op == Op::Prod && rank > 0 => {
+                (bits as i64 >> 63).into()
+            }
+            Element::F32 => (bits as i64 >> 54).into(),
+            Element::F64 => (bits as i64 >> 26).into(),
+            Element::U8 | Element::U16 | Element::U32 | Element::U64 => (bits >> unused).into(),
+            _ => i128::from(bits as i64 >> unused),
+        };
+        match self.op {
+            // Even factors would soon make every product zero.
+            Op::Prod => number | 1,
+            Op::Land | Op::Lor | Op::Lxor if (bits >> 20) % 16 <= index as u64 % 16 => 0,
+            _ => number,
+        }
+    }
+
+    fn bits(&self, rank: usize, index: usize) -> u64 {
+        let seed = ((self.call as u64) << 44 ^ (rank as u64) << 30 ^ index as u64).wrapping_add(1);
+        (0..2).fold(seed, |x, _| {
+            (x ^ x >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! The cases of `communicators.c`, on both MPIs.
+
+use super::*;
+
+#[test]
+fn communicators_past_the_room_fall_back_and_freed_room_is_used_again() {
+    for run in on_both("communicators crowd", "") {
+        assert_eq!(run.reasons(), json!({"no_room": 2 * 6 * 16 * 4}));
+        assert_eq!(run.counters("/folds"), [2 * 64 * 16]);
+    }
+}
+
+#[test]
+fn communicators_that_are_seldom_used_give_way_to_busy_ones() {
+    for run in on_both("communicators idle", "") {
+        // At worst a busy one waits for its eighth call, when it has made more than they have.
+        let busy = run.report()["calls"]["reduce"]["offloaded"]
+            .as_u64()
+            .unwrap();
+        assert!(busy >= 4 * 7 * 33, "{}", run.stderr);
+        assert!(run.counters("/folds")[0] >= 3 * busy / 4);
+    }
+}
+
+#[test]
+fn only_members_take_part_in_a_set_up() {
+    for run in on_both("communicators members_only", "") {
+        assert_eq!(run.counters("/folds"), [12]);
+    }
+}
+
+#[test]
+fn a_handle_that_comes_back_starts_afresh() {
+    for run in on_both("communicators reused_handle", "") {
+        assert_eq!(run.counters("/folds"), [30]);
+    }
+}
+
+#[test]
+fn a_host_s_ranks_send_one_frame_between_them() {
+    for run in on_both("communicators one_host", "--topology star:2") {
+        assert_eq!(run.reasons(), json!({"single_host": 4}));
+        assert_eq!(
+            [run.counters("/stored"), run.counters("/folds")],
+            [[2], [1]]
+        );
+    }
+}
+
+#[test]
+fn a_collective_works_during_finalize() {
+    for run in on_both("communicators finalize", "") {
+        assert_eq!(run.counters("/folds"), [1]);
+    }
+}
+
+#[test]
+fn a_collective_works_while_its_communicator_is_freed() {
+    for run in on_both("communicators delete_callbacks", "") {
+        assert_eq!(run.counters("/folds"), [70 + 63]);
+    }
+}
+
+#[test]
+fn a_pending_duplicate_holds_nothing_up() {
+    for run in on_both("communicators pending_dup", "") {
+        assert_eq!(run.offloaded(), 4);
+    }
+}
+
+/// Debian's MPICH cannot spawn.
+#[test]
+fn a_communicator_with_spawned_ranks_falls_back() {
+    let run = case("communicators spawn", "openmpi", "--timeout 2m").succeed();
+    assert_eq!(run.reasons(), json!({"other_job": 4}));
+}
+
+#[test]
+fn threads_use_communicators_in_opposite_orders() {
+    for options in ["", "--topology star:2"] {
+        for run in on_both("communicators threads", options) {
+            assert_eq!(run.counters("/folds"), [40]);
+        }
+    }
+}

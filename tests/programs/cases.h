@@ -1,0 +1,59 @@
+/* For programs that run one of several cases: `PROGRAM NAME`. A wrong result aborts the job. */
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define EXPECT(condition)                                                                          \
+  if (!(condition)) {                                                                              \
+    fprintf(stderr, "rank %d, line %d: not %s\n", rank, __LINE__, #condition);                     \
+    MPI_Abort(WORLD, 1);                                                                           \
+  }
+#define CASE(name)                                                                                 \
+  { #name, name }
+
+struct test {
+  const char *name;
+  void (*run)(void);
+};
+
+static int rank, ranks;
+
+static inline int sum_of_ones(MPI_Comm comm) {
+  int one = 1, sum = 0;
+  MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm);
+  return sum;
+}
+
+/* Ranks signal to each other through files, so that MPI makes no progress meanwhile. */
+static inline void announce(const char *what) {
+  char path[64];
+  snprintf(path, sizeof path, "%s.%d", what, rank);
+  fclose(fopen(path, "w"));
+}
+
+static inline void await(const char *what, int from) {
+  char path[64];
+  snprintf(path, sizeof path, "%s.%d", what, from);
+  while (access(path, F_OK))
+    usleep(1000);
+}
+
+/* A case whose name has "threads" in it gets MPI_THREAD_MULTIPLE. */
+static int run_case(int argc, char **argv, const struct test *cases, size_t count) {
+  int level, found = 0;
+  if (strstr(argv[1], "threads"))
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &level);
+  else
+    MPI_Init(&argc, &argv);
+  MPI_Comm_rank(WORLD, &rank);
+  MPI_Comm_size(WORLD, &ranks);
+  for (size_t i = 0; i < count; i++)
+    if (!strcmp(cases[i].name, argv[1]))
+      found = 1, cases[i].run();
+  EXPECT(found);
+  return MPI_Finalize();
+}

@@ -1,0 +1,163 @@
+/* The lives of communicators, on four ranks. */
+
+#include "cases.h"
+#include <pthread.h>
+
+/* More busy communicators than a card has room for, twice over. */
+static void crowd(void) {
+  MPI_Comm comms[70];
+  for (int pass = 0; pass < 2; pass++) {
+    for (int i = 0; i < 70; i++) {
+      MPI_Comm_dup(WORLD, &comms[i]);
+      for (int call = 0; call < 16; call++)
+        EXPECT(sum_of_ones(comms[i]) == ranks);
+    }
+    for (int i = 0; i < 70; i++)
+      MPI_Comm_free(&comms[i]);
+  }
+}
+
+/* A hundred communicators are used five times each. Seven busy ones then each want a wide window,
+ * and at last the hundred are used again. Only the busy ones call Reduce. */
+static void idle(void) {
+  static int data[1000], sums[1000];
+  MPI_Comm comms[107];
+  for (int i = 0; i < 107; i++) {
+    MPI_Comm_dup(WORLD, &comms[i]);
+    for (int call = 0; call < 5 && i < 100; call++)
+      EXPECT(sum_of_ones(comms[i]) == ranks);
+  }
+  for (int call = 0; call < 7 * 40; call++) {
+    data[999] = call;
+    MPI_Reduce(data, sums, 1000, MPI_INT, MPI_SUM, 0, comms[100 + call % 7]);
+    EXPECT(rank != 0 || sums[999] == ranks * call);
+  }
+  for (int i = 0; i < 100; i++)
+    EXPECT(sum_of_ones(comms[i]) == ranks);
+}
+
+/* Rank 0 is in no MPI call while the others make communicators and set their groups up, some at
+ * once and the later ones at their first call. */
+static void members_only(void) {
+  MPI_Group world, others;
+  MPI_Comm_group(WORLD, &world);
+  MPI_Group_excl(world, 1, (int[]){0}, &others);
+  for (int i = 0; i < 12 && rank != 0; i++) {
+    MPI_Comm comm;
+    MPI_Comm_create_group(WORLD, others, 0, &comm);
+    EXPECT(sum_of_ones(comm) == ranks - 1);
+  }
+  announce("done");
+  await("done", 1);
+}
+
+static void reused_handle(void) {
+  MPI_Comm comm, before = MPI_COMM_NULL;
+  int reused = 0;
+  for (int i = 0; i < 20; i++) {
+    MPI_Comm_split(WORLD, i % 2 ? rank % 2 : 0, 0, &comm);
+    reused |= comm == before;
+    EXPECT(sum_of_ones(comm) == (i % 2 ? ranks / 2 : ranks));
+    before = comm;
+    MPI_Comm_free(&comm);
+  }
+  EXPECT(reused);
+}
+
+/* On two hosts, with two ranks on each. */
+static void one_host(void) {
+  MPI_Comm host;
+  MPI_Comm_split(WORLD, rank / 2, 0, &host);
+  EXPECT(sum_of_ones(host) == 2 && sum_of_ones(WORLD) == 4);
+}
+
+static int at_finalize(MPI_Comm comm, int key, void *value, void *extra) {
+  (void)comm, (void)key, (void)value, (void)extra;
+  EXPECT(sum_of_ones(WORLD) == ranks);
+  return MPI_SUCCESS;
+}
+
+static void finalize(void) {
+  int key;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, at_finalize, &key, NULL);
+  MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
+static int on_delete(MPI_Comm comm, int key, void *value, void *extra) {
+  (void)key, (void)value, (void)extra;
+  EXPECT(sum_of_ones(comm) == ranks);
+  return MPI_SUCCESS;
+}
+
+/* More often than there is room for, so that a group left behind would show. */
+static void delete_callbacks(void) {
+  int key;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, NULL);
+  for (int i = 0; i < 70; i++) {
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_attr(comm, key, NULL);
+    if (i % 10)
+      MPI_Barrier(comm);
+    MPI_Comm_free(&comm);
+  }
+}
+
+/* Rank 0 waits in a call while its duplicate cannot complete. */
+static void pending_dup(void) {
+  static int data[40000];
+  MPI_Comm other, copy;
+  MPI_Request request;
+  MPI_Comm_dup(WORLD, &other);
+  if (rank == 0)
+    MPI_Comm_idup(other, &copy, &request);
+  MPI_Allreduce(MPI_IN_PLACE, data, 40000, MPI_INT, MPI_SUM, WORLD);
+  if (rank != 0)
+    MPI_Comm_idup(other, &copy, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void spawn(void) {
+  char self[4096] = {0}, *arguments[] = {"spawn", NULL};
+  MPI_Comm inter, all;
+  MPI_Comm_get_parent(&inter);
+  EXPECT(readlink("/proc/self/exe", self, sizeof self - 1) > 0);
+  if (inter == MPI_COMM_NULL)
+    MPI_Comm_spawn(self, arguments, 1, MPI_INFO_NULL, 0, WORLD, &inter, MPI_ERRCODES_IGNORE);
+  MPI_Intercomm_merge(inter, 0, &all);
+  EXPECT(sum_of_ones(all) == 5);
+  MPI_Comm_free(&all);
+  MPI_Comm_disconnect(&inter);
+}
+
+static void *sum_often(void *comm) {
+  for (int i = 0; i < 20; i++)
+    EXPECT(sum_of_ones(*(MPI_Comm *)comm) == ranks);
+  return NULL;
+}
+
+/* Odd and even ranks come to two new communicators in opposite orders. */
+static void threads(void) {
+  MPI_Comm comms[2];
+  pthread_t workers[2];
+  /* Made this way, each is set up by its thread's first call. */
+  for (int i = 0; i < 2; i++) {
+    MPI_Request request;
+    MPI_Comm_idup(WORLD, &comms[i], &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  }
+  for (int i = 0; i < 2; i++) {
+    pthread_create(&workers[i], NULL, sum_often, &comms[(rank + i) % 2]);
+    usleep(100000);
+  }
+  for (int i = 0; i < 2; i++)
+    pthread_join(workers[i], NULL);
+}
+
+int main(int argc, char **argv) {
+  const struct test cases[] = {
+      CASE(crowd),    CASE(idle),     CASE(members_only),     CASE(reused_handle),
+      CASE(one_host), CASE(finalize), CASE(delete_callbacks), CASE(pending_dup),
+      CASE(spawn),    CASE(threads)};
+  return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
+}
