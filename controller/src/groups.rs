@@ -245,11 +245,8 @@ impl<R: Registers> Controller<R> {
     }
 
     fn release(&mut self, client: Client, key: u64) -> io::Result<()> {
-        if !self
-            .groups
-            .get_mut(&key)
-            .is_some_and(|g| g.holders.remove(&client).is_some())
-        {
+        let group = self.groups.get_mut(&key);
+        if group.and_then(|g| g.holders.remove(&client)).is_none() {
             return refuse("this connection holds no such group".into());
         }
         if self.groups[&key].holders.is_empty() {

@@ -5,8 +5,8 @@
 //           framer  -> frame buffer -+             +-> banks -> folder -> framer
 //
 // The dispatcher steers the crossbar. Port n is slice n of each stream signal. Hold `rst_ni` low for
-// at least four cycles. While `idle_o` is high and no input is valid, only the CLOCK register
-// changes, so a simulator may stop the clock.
+// at least four cycles. While `idle_o` is high and no input is valid, only time passes, so a
+// simulator may stop the clock and then write the CLOCK register.
 module netfold_core (
     input logic clk_i,
     input logic rst_ni,
@@ -46,7 +46,7 @@ module netfold_core (
   localparam int SUMMARY_BITS = netfold_pkg::SUMMARY_BITS;
   localparam int TAG_BITS = netfold_pkg::BEAT_TAG_BITS;
 
-  logic [31:0] now, hold_off, ip;
+  logic [31:0] now, skipped, hold_off, ip;
   logic [47:0] mac;
   logic [4:0] flood;
   logic [PORTS*16-1:0] pace;
@@ -95,6 +95,7 @@ module netfold_core (
       .rvalid_o,
       .rready_i,
       .now_o          (now),
+      .skipped_o      (skipped),
       .hold_off_o     (hold_off),
       .mac_o          (mac),
       .ip_o           (ip),
@@ -237,6 +238,7 @@ module netfold_core (
         .clk_i,
         .rst_ni,
         .pace_i (pace[p*16+:16]),
+        .skipped_i(skipped),
         .grant_i(port_grant[p]),
         .bytes_i(frame_bytes),
         .tag_i  (tag),

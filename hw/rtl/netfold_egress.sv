@@ -9,6 +9,8 @@ module netfold_egress (
 
     // In 1/256 bytes a cycle.
     input logic [15:0] pace_i,
+    // Cycles that a simulator has left out, during which the link went on sending.
+    input logic [31:0] skipped_i,
 
     input logic                   grant_i,
     input logic [10:0]            bytes_i,
@@ -42,6 +44,10 @@ module netfold_egress (
   // A frame is charged for in its second cycle, before which no other can start.
   logic charge_q;
   logic [12:0] cost_q;
+  // What skipped cycles have paid off. No debt outlasts 2^19 of them.
+  logic [2:0] skip_q;
+  logic [19:0] skipped_q, paid_q;
+  logic [35:0] product_q;
 
   netfold_fifo #(
       .WIDTH(268),
@@ -63,18 +69,24 @@ module netfold_egress (
   assign valid_o = waiting && (sending_q || debt_q[20]);
   assign sent = valid_o && ready_i;
   assign keep_o = last_o && bytes_o[4:0] != '0 ? ~(32'hffffffff << bytes_o[4:0]) : '1;
-  assign idle_o = !tag_i.valid && level == '0 && !waiting && debt_q[20];
+  assign idle_o = !tag_i.valid && level == '0 && !waiting && !charge_q;
 
   always_ff @(posedge clk_i) begin
     if (grant_i) bytes_q <= bytes_i;
     cost_q   <= {2'b0, bytes_o} + FRAMING;
     charge_q <= rst_ni && sent && !sending_q && pace_i != '1;
+    if (skip_q[1]) paid_q <= product_q[35:19] != '0 ? 20'h80000 : product_q[19:0];
+    if (skip_q[0]) product_q <= skipped_q * pace_i;
+    if (skipped_i != '0) skipped_q <= {skipped_i[31:19] != '0, skipped_i[18:0]};
+    skip_q <= {skip_q[1:0], skipped_i != '0};
     if (!rst_ni) begin
       sending_q <= 1'b0;
       debt_q <= '1;
     end else begin
       if (sent) sending_q <= !last_o;
       if (charge_q) debt_q <= debt_q + {cost_q, 8'b0} - {4'b0, pace_i, 1'b0};
+      else if (!debt_q[20] && skip_q[2])
+        debt_q <= debt_q[19:0] < paid_q ? '1 : debt_q - {1'b0, paid_q} - {5'b0, pace_i};
       else if (!debt_q[20]) debt_q <= debt_q - {5'b0, pace_i};
     end
   end

@@ -22,6 +22,8 @@ module netfold_registers (
     input  logic        rready_i,
 
     output logic [                         31:0] now_o,
+    // For one cycle after CLOCK is written, how far that moved it.
+    output logic [                         31:0] skipped_o,
     output logic [                         31:0] hold_off_o,
     output logic [                         47:0] mac_o,
     output logic [                         31:0] ip_o,
@@ -49,13 +51,17 @@ module netfold_registers (
 
   always_ff @(posedge clk_i) begin
     now_o <= now_o + 32'd1;
+    skipped_o <= '0;
     awready_o <= awvalid_i && wvalid_i && !awready_o && !bvalid_o && !command_o;
     if (bready_i) bvalid_o <= 1'b0;
 
     if (awready_o) begin
       bvalid_o <= awaddr_i != netfold_map_pkg::REG_COMMAND;
       case (awaddr_i)
-        netfold_map_pkg::REG_CLOCK: now_o <= wdata_i;
+        netfold_map_pkg::REG_CLOCK: begin
+          now_o <= wdata_i;
+          skipped_o <= wdata_i + ~now_o;
+        end
         netfold_map_pkg::REG_HOLD_OFF: hold_off_o <= wdata_i;
         netfold_map_pkg::REG_MAC_LOW: mac_o[31:0] <= wdata_i;
         netfold_map_pkg::REG_MAC_HIGH: mac_o[47:32] <= wdata_i[15:0];

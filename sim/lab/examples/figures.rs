@@ -2,7 +2,7 @@
 
 use netfold_controller::Topology;
 use netfold_lab::Collective::{Allreduce, Bcast, Reduce};
-use netfold_lab::{Bench, Breakdown, Collective, Row, Workload};
+use netfold_lab::{Bench, Breakdown, Collective, Hidden, Row, Workload};
 use netfold_network::timed::{Picos, micros};
 use netfold_wire::frame::MAX_PAYLOAD;
 use plotters::prelude::*;
@@ -14,12 +14,14 @@ const US: Picos = 1_000_000;
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("calls") => calls(),
+        Some("blocks") => blocks(),
+        Some("overlap") => overlap(),
         Some("frames") => frames(),
         Some("loss") => loss(),
         Some("loops") => loops(),
         Some("plot") => print!("{}", plot().expect("drawing into a string cannot fail")),
         _ => {
-            eprintln!("name one of calls, frames, loss, loops and plot");
+            eprintln!("name one of calls, blocks, overlap, frames, loss, loops and plot");
             std::process::exit(2);
         }
     }
@@ -43,6 +45,56 @@ fn size(bytes: usize) -> String {
         bytes >> (10 * unit),
         ["B", "KiB", "MiB"][unit as usize]
     )
+}
+
+fn blocks() {
+    println!("| Topology | Call | 8 B | 64 B | 512 B | 4 KiB |\n|---|---|--:|--:|--:|--:|");
+    for (topology, hosts) in [("tree:8", 8), ("tree:64", 64)] {
+        for &collective in Collective::ALL.iter().filter(|c| c.has_blocks()) {
+            let cells = [8, 64, 512, 4096].map(|block| {
+                let vector = collective.vector(block, hosts);
+                if vector > 1 << 18 {
+                    return String::new();
+                }
+                let gain = measure(&bench(topology, collective), block).speed_up();
+                let mark = if netfold_driver::gains(collective.call(), hosts, vector) {
+                    "**"
+                } else {
+                    ""
+                };
+                format!("{mark}{gain:.2}{mark}")
+            });
+            println!(
+                "| {topology} | {} | {} |",
+                collective.name(),
+                cells.join(" | ")
+            );
+        }
+    }
+}
+
+fn overlap() {
+    println!(
+        "| Topology | Size | Start and wait | Hidden with a spare core | Hidden on one core |"
+    );
+    println!("|---|--:|--:|--:|--:|");
+    for (topology, &bytes) in TOPOLOGIES
+        .iter()
+        .flat_map(|t| SIZES[..3].iter().map(move |s| (t, s)))
+    {
+        let mut bench = bench(topology, Allreduce);
+        bench.workload.nonblocking = true;
+        let row = measure(&bench, bytes);
+        let Hidden {
+            spare_core,
+            one_core,
+        } = row.hidden.expect("the call is nonblocking");
+        let (time, spare, one) = (micros(row.offload), 100.0 * spare_core, 100.0 * one_core);
+        println!(
+            "| {topology} | {} | {time:.1} | {spare:.1}% | {one:.1}% |",
+            size(bytes)
+        );
+    }
 }
 
 fn calls() {

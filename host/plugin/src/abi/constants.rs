@@ -1,6 +1,7 @@
 //! The predefined handles of both ABIs: Open MPI's by symbol, MPICH's by value.
 
 use std::ffi::{CStr, c_int};
+use std::sync::OnceLock;
 
 use netfold_wire::Op;
 
@@ -114,8 +115,8 @@ pub struct Constants {
     pub in_place: usize,
     pub status_ignore: usize,
     pub combiner_named: c_int,
-    /// Sorted by handle.
-    pub kinds: Vec<(Handle, Kind)>,
+    /// Sorted by handle, each with its size once that is known.
+    pub kinds: Vec<(Handle, Kind, OnceLock<Option<usize>>)>,
     pub ops: Vec<(Handle, Op)>,
 }
 
@@ -130,7 +131,7 @@ impl Constants {
             true => symbols::variable(symbol).map(|address| address.as_ptr() as Handle),
             false => Some(mpich),
         };
-        let kind = |&(symbol, mpich, kind)| Some((handle(symbol, mpich)?, kind));
+        let kind = |&(symbol, mpich, kind)| Some((handle(symbol, mpich)?, kind, OnceLock::new()));
         let mut kinds = Vec::from_iter(KINDS.iter().filter_map(kind));
         kinds.sort_by_key(|known| known.0);
         Some(Self {

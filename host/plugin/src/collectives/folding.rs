@@ -19,8 +19,8 @@ impl Folding {
     /// What MPI does not allow is left to the library, to refuse or to do in its own way.
     pub fn of(mpi: &Mpi, op: Handle, buffer: &Buffer) -> Result<Self, Reason> {
         let op = mpi.op(op).ok_or(Reason::UnsupportedOp)?;
-        let kind = mpi.kind(buffer).filter(|&kind| allows(kind, op));
-        let folding = kind.and_then(|kind| Self::new(op, kind, mpi.item_size(buffer)?));
+        let kind = mpi.kind(buffer).filter(|known| allows(known.0, op));
+        let folding = kind.and_then(|(kind, size)| Self::new(op, kind, size));
         folding.ok_or(Reason::UnsupportedDatatype)
     }
 

@@ -17,30 +17,37 @@ impl Mpi {
         ops.find(|known| self.is(op, known.0)).map(|known| known.1)
     }
 
-    /// `None` for a derived datatype, and for a predefined one that the cards cannot fold.
-    pub fn kind(&self, buffer: &Buffer) -> Option<Kind> {
+    /// With the bytes of data in one item. `None` for a derived datatype, and for a predefined one
+    /// that the cards cannot fold.
+    pub fn kind(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
+        self.named(buffer).or_else(|| {
+            // What `MPI_Type_create_f90_real` and its like return is predefined, but has no name.
+            let kind = match self.is_valid(buffer).then(|| self.combiner(buffer))? {
+                14 => Kind::Float,
+                15 => Kind::Complex,
+                16 => Kind::Integer,
+                _ => return None,
+            };
+            Some((kind, self.ask_size(buffer)?))
+        })
+    }
+
+    fn named(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
         let (kinds, datatype) = (
             &self.constants.kinds,
             buffer.datatype & self.constants.handle_mask,
         );
-        if let Ok(index) = kinds.binary_search_by_key(&datatype, |known| known.0) {
-            return Some(kinds[index].1);
-        }
-        // What `MPI_Type_create_f90_real` and its like return is predefined, but has no name.
-        match self.is_valid(buffer).then(|| self.combiner(buffer))? {
-            14 => Some(Kind::Float),
-            15 => Some(Kind::Complex),
-            16 => Some(Kind::Integer),
-            _ => None,
-        }
+        let (_, kind, size) = &kinds[kinds
+            .binary_search_by_key(&datatype, |known| known.0)
+            .ok()?];
+        Some((*kind, (*size.get_or_init(|| self.ask_size(buffer)))?))
     }
 
     fn is_valid(&self, buffer: &Buffer) -> bool {
         !self.is(buffer.datatype, self.constants.datatype_null) && !self.is(buffer.datatype, 0)
     }
 
-    /// The bytes of data in one item, or `None` if the datatype is invalid.
-    pub fn item_size(&self, buffer: &Buffer) -> Option<usize> {
+    fn ask_size(&self, buffer: &Buffer) -> Option<usize> {
         let mut size = 0;
         self.is_valid(buffer)
             .then(|| call!(self.Type_size_x(buffer.datatype, &mut size)))?
@@ -50,10 +57,11 @@ impl Mpi {
 
     /// The bytes of data in a buffer, or `None` if its count or datatype is invalid.
     pub fn size(&self, buffer: &Buffer) -> Option<usize> {
-        Some(
-            self.item_size(buffer)?
-                .saturating_mul(buffer.count.try_into().ok()?),
-        )
+        let item = self
+            .named(buffer)
+            .map(|named| named.1)
+            .or_else(|| self.ask_size(buffer))?;
+        Some(item.saturating_mul(buffer.count.try_into().ok()?))
     }
 
     /// From one item to the next. The datatype is valid.

@@ -191,6 +191,8 @@ impl Mpi {
     /// Ends the whole job. Other ranks may have returned already, so there is no way back.
     pub fn abort(&self, cause: impl std::fmt::Display) -> ! {
         crate::warn(cause);
+        // MPICH's launcher drops what it has not yet passed on.
+        std::thread::sleep(std::time::Duration::from_millis(200));
         call!(self.Abort(self.constants.world, 125)).ok();
         std::process::exit(125)
     }
