@@ -33,7 +33,8 @@ static void *real(const char *name) {
     }                                                                                              \
     slow |= best[1] - best[0] >= 100e-9;                                                           \
     if (rank == 0)                                                                                 \
-      printf("| %s | %s | %.0f | %.0f |\n", argv[1], what, best[0] * 1e9, (best[1] - best[0]) * 1e9); \
+      printf("| %s | %s | %.0f | %.0f |\n", argv[1], what, best[0] * 1e9,                          \
+             (best[1] - best[0]) * 1e9);                                                           \
   }
 
 int main(int argc, char **argv) {
@@ -57,7 +58,8 @@ int main(int argc, char **argv) {
   TIME("Allreduce on one rank", MPI_Allreduce, from, to, 1, MPI_INT, MPI_SUM, alone);
   TIME("Allreduce below `--min-size`", MPI_Allreduce, from, to, 1, MPI_INT, MPI_SUM, pair);
   TIME("Strided Bcast below `--min-size`", MPI_Bcast, to, 1, strided, 0, pair);
-  TIME("Allgatherv with no gain", MPI_Allgatherv, from, 1, MPI_LONG_DOUBLE, to, ones, places, MPI_LONG_DOUBLE, pair);
+  TIME("Allgatherv with no gain", MPI_Allgatherv, from, 1, MPI_LONG_DOUBLE, to, ones, places,
+       MPI_LONG_DOUBLE, pair);
   TIME("Test of another request", MPI_Test, &none, &done, MPI_STATUS_IGNORE);
   MPI_Finalize();
   return rank == 0 && slow;

@@ -125,7 +125,7 @@ static int64_t input(struct field field, enum op op, int owner, size_t i) {
   if (field.form == TRUTH)
     return 1;
   if (field.form == FLOAT && op == PROD)
-    return (bits & 4 ? -1 : 1) * (1 + (bits & 1));
+    return (bits & 4 ? -1 : 1) * (bits & 1 ? 2 : 1);
   if (field.form == FLOAT)
     return (int64_t)bits >> (field.size == 4 ? 47 : 18);
   return (field.form == SIGNED ? (int64_t)bits >> unused : (int64_t)(bits >> unused)) |

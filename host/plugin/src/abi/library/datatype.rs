@@ -95,8 +95,8 @@ impl Mpi {
     fn combiner(&self, buffer: &Buffer) -> c_int {
         let (datatype, mut combiner) = (buffer.datatype, -1);
         match self.large_envelope {
-            // SAFETY: the function writes only to these references.
             Some(envelope) => {
+                // SAFETY: the function writes only to these references.
                 _ = unsafe { envelope(datatype, &mut 0, &mut 0, &mut 0, &mut 0, &mut combiner) }
             }
             None => {
