@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_int};
 use std::sync::OnceLock;
 
 use netfold_wire::Op;
+use rustc_hash::FxHashMap;
 
 use self::Kind::*;
 use super::{Handle, symbols};
@@ -115,8 +116,8 @@ pub struct Constants {
     pub in_place: usize,
     pub status_ignore: usize,
     pub combiner_named: c_int,
-    /// Sorted by handle, each with its size once that is known.
-    pub kinds: Vec<(Handle, Kind, OnceLock<Option<usize>>)>,
+    /// Each with its size once that is known.
+    pub kinds: FxHashMap<Handle, (Kind, OnceLock<Option<usize>>)>,
     pub ops: Vec<(Handle, Op)>,
 }
 
@@ -131,9 +132,7 @@ impl Constants {
             true => symbols::variable(symbol).map(|address| address.as_ptr() as Handle),
             false => Some(mpich),
         };
-        let kind = |&(symbol, mpich, kind)| Some((handle(symbol, mpich)?, kind, OnceLock::new()));
-        let mut kinds = Vec::from_iter(KINDS.iter().filter_map(kind));
-        kinds.sort_by_key(|known| known.0);
+        let kind = |&(symbol, mpich, kind)| Some((handle(symbol, mpich)?, (kind, OnceLock::new())));
         Some(Self {
             handle_mask: if open_mpi { !0 } else { 0xffff_ffff },
             world: handle(c"ompi_mpi_comm_world", 0x4400_0000)?,
@@ -148,7 +147,7 @@ impl Constants {
             in_place: if open_mpi { 1 } else { !0 },
             status_ignore: if open_mpi { 0 } else { 1 },
             combiner_named: if open_mpi { 0 } else { 1 },
-            kinds,
+            kinds: KINDS.iter().filter_map(kind).collect(),
             ops: (OPS.iter())
                 .filter_map(|&(symbol, mpich, op)| Some((handle(symbol, mpich)?, op)))
                 .collect(),

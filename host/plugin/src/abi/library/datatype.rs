@@ -33,13 +33,10 @@ impl Mpi {
     }
 
     fn named(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
-        let (kinds, datatype) = (
-            &self.constants.kinds,
-            buffer.datatype & self.constants.handle_mask,
-        );
-        let (_, kind, size) = &kinds[kinds
-            .binary_search_by_key(&datatype, |known| known.0)
-            .ok()?];
+        let (kind, size) = self
+            .constants
+            .kinds
+            .get(&(buffer.datatype & self.constants.handle_mask))?;
         Some((*kind, (*size.get_or_init(|| self.ask_size(buffer)))?))
     }
 
