@@ -57,6 +57,7 @@ int main(int argc, char **argv) {
   TIME("Allreduce of long double", MPI_Allreduce, from, to, 1, MPI_LONG_DOUBLE, MPI_SUM, alone);
   TIME("Allreduce on one rank", MPI_Allreduce, from, to, 1, MPI_INT, MPI_SUM, alone);
   TIME("Allreduce below `--min-size`", MPI_Allreduce, from, to, 1, MPI_INT, MPI_SUM, pair);
+  TIME("The same on the world", MPI_Allreduce, from, to, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
   TIME("Strided Bcast below `--min-size`", MPI_Bcast, to, 1, strided, 0, pair);
   TIME("Allgatherv with no gain", MPI_Allgatherv, from, 1, MPI_LONG_DOUBLE, to, ones, places,
        MPI_LONG_DOUBLE, pair);

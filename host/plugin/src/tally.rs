@@ -4,12 +4,15 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use netfold_driver::variable;
 use netfold_wire::tally::{COUNTS, Call, Reason, index};
 
 type Counts = [AtomicU64; COUNTS];
+
+/// An atomic add waits for the stores of MPI's last message, which a call that falls back would feel.
+pub static ONE_THREAD: AtomicBool = AtomicBool::new(false);
 
 fn counts() -> &'static Counts {
     static UNMAPPED: Counts = [const { AtomicU64::new(0) }; COUNTS];
@@ -23,7 +26,11 @@ fn counts() -> &'static Counts {
 }
 
 pub fn count(call: Call, outcome: Result<(), Reason>) {
-    counts()[index(call, outcome)].fetch_add(1, Ordering::Relaxed);
+    let count = &counts()[index(call, outcome)];
+    match ONE_THREAD.load(Ordering::Relaxed) {
+        true => count.store(count.load(Ordering::Relaxed) + 1, Ordering::Relaxed),
+        false => drop(count.fetch_add(1, Ordering::Relaxed)),
+    }
 }
 
 pub fn snapshot() -> [u64; COUNTS] {

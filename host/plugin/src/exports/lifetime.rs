@@ -1,11 +1,12 @@
 //! The start and end of MPI, and of communicators.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering;
 
 use super::Address;
 use crate::abi::{Handle, Mpi};
 use crate::communicator::Communicator;
-use crate::{launch, states};
+use crate::{launch, states, tally};
 
 export!("Init", (argc: Address, argv: Address), |next| started(next()));
 
@@ -17,6 +18,7 @@ fn started(code: c_int) -> c_int {
     {
         launch::check_world(mpi);
         mpi.private();
+        tally::ONE_THREAD.store(!mpi.is_multithreaded(), Ordering::Relaxed);
         Communicator::made(mpi, mpi.world());
     }
     code

@@ -57,6 +57,7 @@ functions! {
     Group_size(Handle, &mut c_int);
     Group_union(Handle, Handle, &mut Handle);
     Irecv(Address, c_int, Handle, c_int, c_int, Handle, &mut Handle);
+    Query_thread(&mut c_int);
     Reduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle);
     Sendrecv(usize, c_int, Handle, c_int, c_int, usize, c_int, Handle, c_int, c_int, Handle, usize);
     Status_set_cancelled(Address, c_int);
@@ -143,6 +144,14 @@ impl Mpi {
 
     fn is(&self, handle: Handle, constant: Handle) -> bool {
         handle & self.constants.handle_mask == constant
+    }
+
+    /// Whether several threads may be in MPI at once.
+    pub fn is_multithreaded(&self) -> bool {
+        const MULTIPLE: c_int = 3;
+        let mut level = 0;
+        self.or_abort(call!(self.Query_thread(&mut level)));
+        level == MULTIPLE
     }
 
     pub fn world(&self) -> Handle {
