@@ -7,6 +7,7 @@
 #include "numbers.h"
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { PAYLOAD = 1440, GUARD = 64, MAX_RANKS = 32, PENDING = 8 };
 /* Those up to BARRIER have a nonblocking form. */
@@ -230,6 +231,9 @@ static void complete(void) {
       MPI_Waitall(all, requests, statuses);
     else
       MPI_Testall(all, requests, &found, statuses);
+    /* The simulator needs the core. */
+    if (!found)
+      usleep(500);
     for (int i = 0; form >= 7 && found && i < all; i++)
       found = all, which[i] = i;
     for (int i = 0; i < found; i++, open--) {

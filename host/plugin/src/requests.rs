@@ -7,9 +7,12 @@ use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use crate::abi::{Handle, Mpi, Progress, Requests};
 use crate::group::{Task, pause};
+
+const SHORTEST_NAP: Duration = Duration::from_micros(50);
 
 type Pending = BTreeMap<Handle, Arc<Task>>;
 
@@ -80,16 +83,22 @@ impl Ours {
 
     /// Returns `None` once one of these is complete, unless `other` gives a code first.
     pub fn wait_for_one(&mut self, mut other: impl FnMut(&Mpi) -> Option<c_int>) -> Option<c_int> {
-        let mut progress = Progress::new(self.mpi);
+        let (mut progress, began) = (Progress::new(self.mpi), Instant::now());
         while !self.complete() {
             if let Some(code) = other(self.mpi) {
                 return Some(code);
             }
             progress.make();
-            if self.mixed {
+            // The library's requests are seen at most a sixteenth late.
+            let nap = if self.mixed {
+                began.elapsed() / 16
+            } else {
+                Duration::MAX
+            };
+            if nap < SHORTEST_NAP {
                 std::thread::yield_now();
             } else {
-                pause(|| self.tasks.iter().any(|(_, task)| task.is_done()));
+                pause(nap, || self.tasks.iter().any(|(_, task)| task.is_done()));
             }
         }
         None

@@ -28,12 +28,12 @@ impl Task {
     }
 }
 
-/// Sleeps until a task's end makes `ready` true, or for a millisecond.
-pub fn pause(ready: impl Fn() -> bool) {
+/// Sleeps until a task's end makes `ready` true, for at most `limit` and at most a millisecond.
+pub fn pause(limit: Duration, ready: impl Fn() -> bool) {
     let guard = BELL.0.lock().unwrap_or_else(PoisonError::into_inner);
     drop(
         BELL.1
-            .wait_timeout_while(guard, Duration::from_millis(1), |()| !ready()),
+            .wait_timeout_while(guard, limit.min(Duration::from_millis(1)), |()| !ready()),
     );
 }
 

@@ -91,7 +91,7 @@ impl Group {
     fn drain(&mut self, progress: &mut Progress) {
         if let Some(last) = self.worker.as_mut().and_then(|worker| worker.last.take()) {
             while !last.is_done() {
-                pause(|| last.is_done());
+                pause(Duration::MAX, || last.is_done());
                 progress.make();
             }
         }
