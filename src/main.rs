@@ -2,8 +2,10 @@
 
 #[cfg(feature = "sim")]
 mod bench;
+mod fabric;
 mod failure;
 mod options;
+mod output;
 mod plan;
 mod plugin;
 mod report;
@@ -27,7 +29,7 @@ enum Command {
     /// Time a collective on virtual time, against the fastest host algorithm
     #[cfg(feature = "sim")]
     Bench(bench::Options),
-    /// Show the cells and rules of a group with a member on every host
+    /// Show, check or draw the cells and rules of a group with a member on every host
     Plan(plan::Options),
     /// Serve a testbed: set groups up on its cards
     Controller(testbed::controller::Options),

@@ -1,47 +1,11 @@
 //! Options that several subcommands take.
 
-use clap::{Args, ValueEnum};
-use netfold_controller::Topology;
+use clap::Args;
 use netfold_driver::{Policy, variable};
 
-use crate::failure::mistake;
 #[cfg(feature = "sim")]
 use crate::units::probability;
 use crate::units::size;
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Algorithm {
-    /// Fold on the way to a central card, and multicast the result back
-    Tree,
-}
-
-#[derive(Args)]
-pub struct Fabric {
-    /// star:N, tree:N or a TOML file [default: a tree with a host for each rank, or tree:8]
-    #[arg(long, value_name = "T")]
-    topology: Option<String>,
-    /// How a group's cells and rules are chosen
-    #[arg(long, value_name = "A", default_value = "tree", ignore_case = true)]
-    algorithm: Algorithm,
-}
-
-impl Fabric {
-    /// The topology's name or path.
-    pub fn name(&self, ranks: Option<usize>) -> String {
-        (self.topology.clone()).unwrap_or_else(|| format!("tree:{}", ranks.unwrap_or(8)))
-    }
-
-    #[cfg(feature = "sim")]
-    pub fn algorithm(&self) -> &'static str {
-        match self.algorithm {
-            Algorithm::Tree => "tree",
-        }
-    }
-
-    pub fn load(&self, ranks: Option<usize>) -> anyhow::Result<Topology> {
-        Topology::load(&self.name(ranks)).map_err(mistake)
-    }
-}
 
 #[cfg(feature = "sim")]
 #[derive(Args)]
@@ -59,21 +23,35 @@ pub struct Faults {
     /// Flip one to three of its bits
     #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
     corrupt: f64,
+}
+
+#[cfg(feature = "sim")]
+impl Faults {
+    pub fn seeded(&self, seed: u64) -> netfold_network::Faults {
+        netfold_network::Faults {
+            loss: self.loss,
+            duplicate: self.duplicate,
+            reorder: self.reorder,
+            corrupt: self.corrupt,
+            seed,
+        }
+    }
+}
+
+#[cfg(feature = "sim")]
+#[derive(Args)]
+pub struct SeededFaults {
+    #[command(flatten)]
+    faults: Faults,
     /// Seed the draws
     #[arg(long, value_name = "S", default_value = "0")]
     seed: u64,
 }
 
 #[cfg(feature = "sim")]
-impl From<&Faults> for netfold_network::Faults {
-    fn from(faults: &Faults) -> Self {
-        Self {
-            loss: faults.loss,
-            duplicate: faults.duplicate,
-            reorder: faults.reorder,
-            corrupt: faults.corrupt,
-            seed: faults.seed,
-        }
+impl From<&SeededFaults> for netfold_network::Faults {
+    fn from(given: &SeededFaults) -> Self {
+        given.faults.seeded(given.seed)
     }
 }
 

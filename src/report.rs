@@ -1,17 +1,12 @@
 //! What a run did: the summary for people, and `--report` for programs.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Write;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use netfold_controller::openflow::Counters;
 use netfold_driver::Transport;
 use netfold_wire::registers::Counter;
 use netfold_wire::tally::{self, Call, Reason};
 use serde::Serialize;
-
-use crate::failure::mistake;
 
 const VERSION: u32 = 1;
 
@@ -24,6 +19,9 @@ pub struct Report {
     transport: &'static str,
     calls: BTreeMap<&'static str, Calls>,
     cards: Vec<Card>,
+    switches: Vec<Switch>,
+    /// How many were set up, by algorithm.
+    pub groups: Counts,
     pub links: Counts,
 }
 
@@ -42,6 +40,13 @@ struct Card {
     drops: Counts,
 }
 
+#[derive(Serialize)]
+struct Switch {
+    name: String,
+    #[serde(flatten)]
+    counters: Counters,
+}
+
 impl Report {
     /// Each of `tallies` is the bytes of some ranks' counts.
     pub fn new(simulated: bool, transport: Transport, tallies: &[Vec<u8>]) -> Self {
@@ -51,6 +56,8 @@ impl Report {
             transport: transport.name(),
             calls: calls(tallies),
             cards: Vec::new(),
+            switches: Vec::new(),
+            groups: Counts::new(),
             links: Counts::new(),
         }
     }
@@ -70,6 +77,16 @@ impl Report {
             work,
             drops,
         });
+    }
+
+    #[cfg(feature = "sim")]
+    pub fn add_switch(&mut self, name: &str, counters: Counters) {
+        let name = name.into();
+        self.switches.push(Switch { name, counters });
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("it has only lists, numbers and text")
     }
 
     #[cfg(feature = "sim")]
@@ -129,6 +146,17 @@ impl Report {
             "cards: {}; frames dropped: {drops}",
             counted(folds as usize, "fold")
         ));
+        if !self.switches.is_empty() {
+            let total = |count: fn(&Counters) -> u64| {
+                self.switches
+                    .iter()
+                    .map(|s| count(&s.counters))
+                    .sum::<u64>()
+            };
+            let (received, sent) = (total(|c| c.received), total(|c| c.sent));
+            lines.push(format!("Open vSwitch: {received} frames in, {sent} out"));
+        }
+        lines.extend(listed(&self.groups).map(|groups| format!("groups: {groups}")));
         lines.extend(listed(&self.links).map(|faults| format!("links: {faults}")));
         lines.join("\n  ")
     }
@@ -169,59 +197,4 @@ fn calls(tallies: &[Vec<u8>]) -> BTreeMap<&'static str, Calls> {
         ))
     });
     rows.collect()
-}
-
-/// Opened before the run, so that a bad path is known at once. What the file held stays until
-/// there is a report, and a file that was made for one that never came is removed.
-pub struct ReportFile {
-    path: PathBuf,
-    file: File,
-    placeholder: bool,
-}
-
-impl ReportFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let placeholder = fs::symlink_metadata(path).is_err();
-        let file = File::options()
-            .append(true)
-            .create(true)
-            .open(path)
-            .map_err(|cause| {
-                mistake(format!(
-                    "--report {}: cannot write it: {cause}",
-                    path.display()
-                ))
-            })?;
-        let path = path.into();
-        Ok(Self {
-            path,
-            file,
-            placeholder,
-        })
-    }
-
-    pub fn write(mut self, report: &Report) -> Result<()> {
-        // A file behind /dev/stdout holds the program's output.
-        if self.file.metadata()?.is_file() && !self.is_stream() {
-            self.file.set_len(0)?;
-        }
-        writeln!(self.file, "{}", serde_json::to_string_pretty(report)?)
-            .with_context(|| format!("cannot write {}", self.path.display()))?;
-        self.placeholder = false;
-        Ok(())
-    }
-
-    fn is_stream(&self) -> bool {
-        ["/dev/stdout", "/dev/stderr", "/dev/fd"]
-            .iter()
-            .any(|name| self.path.starts_with(name))
-    }
-}
-
-impl Drop for ReportFile {
-    fn drop(&mut self) {
-        if self.placeholder {
-            fs::remove_file(&self.path).ok();
-        }
-    }
 }

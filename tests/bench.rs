@@ -75,6 +75,16 @@ fn each_condition_is_an_option_and_takes_effect() {
 #[test]
 fn mistakes_exit_2_before_anything_runs() {
     for (arguments, words) in [
+        (
+            "bcast --algorithm tre",
+            "choose from auto, tree, binomial, chain, doubling, adaptive, all",
+        ),
+        (
+            "bcast --topology mesh:4",
+            "ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K",
+        ),
+        ("bcast --topology ring:4 -n 5", "give 1 to 4"),
+        ("scan+bcast", "time it alone"),
         ("gatherv", "choose from barrier, bcast"),
         ("allreduce --sizes 8,12", "give a multiple of 8"),
         ("bcast --sizes 0", "1 or more"),
@@ -95,4 +105,23 @@ fn mistakes_exit_2_before_anything_runs() {
             "{arguments}"
         );
     }
+}
+
+#[test]
+fn a_sweep_has_a_row_for_each_combination_in_order() {
+    let sweep = "barrier --topology ring:3,openflow:3 --algorithm chain,Doubling --multicast on,off --seed 4-5";
+    let rows = document(sweep)["rows"].take();
+    assert_eq!(rows.as_array().unwrap().len(), 16);
+    let mut alone =
+        document("barrier --topology openflow:3 --algorithm doubling --multicast off --seed 4");
+    assert_eq!(rows[14], alone["rows"][0].take());
+
+    let csv = String::from_utf8(bench(&format!("{sweep} --csv")).stdout).unwrap();
+    assert_eq!(csv.lines().count(), 17);
+    assert!(
+        csv.lines()
+            .nth(15)
+            .unwrap()
+            .starts_with("barrier,openflow:3,doubling,false,0.0,4,3,0,")
+    );
 }

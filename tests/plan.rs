@@ -14,6 +14,7 @@ fn plan(arguments: &[&str]) -> String {
 #[test]
 fn it_describes_each_card() {
     expect![[r#"
+        tree: 2 cells, 5 hops, a window of up to 32
         card ash-nf
           cell0 folds ash, elm
           cell0 goes to birch-nf (port 1)
@@ -28,7 +29,12 @@ fn it_describes_each_card() {
           elm goes to ash-nf (port 1)
           cell1 goes to elm (port dma)
     "#]]
-    .assert_eq(&plan(&["--topology", "examples/ring.toml"]));
+    .assert_eq(&plan(&[
+        "--topology",
+        "examples/ring.toml",
+        "--algorithm",
+        "Tree",
+    ]));
 }
 
 #[test]
@@ -48,4 +54,14 @@ fn its_json_is_a_versioned_schedule() {
         "forwards": [{"card": "c0", "sender": "cell0", "ports": [0, 1]}],
     });
     assert_eq!(printed, schedule);
+}
+
+#[test]
+fn graphviz_reads_its_drawing() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, plan(&["--topology", "fattree:4", "--dot"])).unwrap();
+    let output = Command::new("dot").arg("-Tplain").arg(file.path()).output();
+    let laid_out = String::from_utf8(output.expect("install the package graphviz").stdout).unwrap();
+    assert_eq!(laid_out.matches("\nnode ").count(), 16 + 16 + 20);
+    assert!(laid_out.matches("\nedge ").count() >= 16 + 48 && laid_out.contains("#d55e00"));
 }

@@ -1,25 +1,25 @@
 //! The groups that exist, and who holds each.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 
-use netfold_wire::control::{
-    CardStatus, GroupStatus, HostInfo, Reply, Request, Seat, Status, Width,
-};
+use netfold_wire::control::{Fold, GroupStatus, HostInfo, Reply, Request, Seat, Status, Width};
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use crate::fabric::{Fabric, Installed};
+use crate::openflow::Switch;
 use crate::schedule::{Schedule, Sender};
 use crate::topology::{MAX_HOSTS, same_host};
-use crate::{Client, Placement, Room, Service, Topology, card, stall, switching, tree};
+use crate::{Client, Placement, Plan, Planner, Service, Topology, Wish, stall};
 
 /// So close to the wrap that every group of any age crosses it, and none relies on its being far.
 const FIRST_ROUND: u32 = u32::MAX - 40;
 
 struct Group {
-    schedule: Schedule,
-    placement: Placement,
+    plan: Plan,
+    installed: Installed,
     /// Each with the last call that it has said that it finished.
     holders: HashMap<Client, Option<u64>>,
     /// The last call that any holder has claimed.
@@ -36,37 +36,34 @@ impl Group {
     }
 }
 
-/// Answers requests by programming cards. It owns no socket and no clock.
+/// Answers requests by programming cards and switches. It owns no socket and no clock.
 pub struct Controller<R> {
-    topology: Topology,
-    cards: Vec<R>,
-    room: Room,
+    fabric: Fabric<R>,
     groups: HashMap<u64, Group>,
     keys: StdRng,
+    pub planner: Planner,
+    /// How many groups it has set up, by [`Plan::by`].
+    pub planned: BTreeMap<&'static str, u64>,
     /// Whether the cards are, for its status.
     pub simulated: bool,
 }
 
 impl<R: Registers> Controller<R> {
-    /// Takes over the topology's cards, in its order, and empties their rules.
-    pub fn new(topology: Topology, cards: Vec<R>) -> io::Result<Self> {
-        assert_eq!(cards.len(), topology.cards().len());
-        let mut controller = Self {
-            room: Room::new(cards.len()),
-            topology,
-            cards,
+    /// Takes over the topology's cards and switches, in its order, and empties the cards' rules.
+    pub fn new(
+        topology: Topology,
+        cards: Vec<R>,
+        switches: Vec<impl Switch + 'static>,
+    ) -> io::Result<Self> {
+        let switches = switches.into_iter().map(|switch| Box::new(switch) as _);
+        Ok(Self {
+            fabric: Fabric::new(topology, cards, switches.collect())?,
             groups: HashMap::new(),
             keys: StdRng::from_os_rng(),
+            planner: Planner::default(),
+            planned: BTreeMap::new(),
             simulated: true,
-        };
-        for (index, plan) in switching::plan(&controller.topology).iter().enumerate() {
-            let station = controller.topology.card_station(index);
-            controller.on_card(index, |registers| {
-                card::identify(registers, station)?;
-                card::switch(registers, plan.flood, &plan.routes)
-            })?;
-        }
-        Ok(controller)
+        })
     }
 
     /// Makes the groups' keys repeatable, for a simulation.
@@ -76,7 +73,7 @@ impl<R: Registers> Controller<R> {
 
     /// Takes a name in any case, and with or without its domain, where only one host fits.
     fn host(&self, name: &str) -> io::Result<Reply> {
-        let hosts = self.topology.hosts();
+        let hosts = self.fabric.topology.hosts();
         let mut alike = (0..hosts.len()).filter(|&host| same_host(&hosts[host].name, name));
         let exact = hosts.iter().position(|host| host.name == name);
         let Some(host) = exact.or_else(|| alike.next().filter(|_| alike.next().is_none())) else {
@@ -93,48 +90,34 @@ impl<R: Registers> Controller<R> {
     }
 
     fn status(&mut self) -> Status {
-        let cards = self
-            .topology
-            .cards()
-            .iter()
-            .zip(&mut self.cards)
-            .enumerate();
-        let cards = cards.map(|(index, (described, registers))| {
-            let (free_slots, free_rules) = self.room.free(index);
-            let counters = card::counters(registers);
-            CardStatus {
-                name: described.name.clone(),
-                free_slots,
-                free_rules,
-                counters: counters
-                    .iter()
-                    .flatten()
-                    .map(|(c, n)| (c.name().into(), *n))
-                    .collect(),
-                error: counters.err().map(|error| error.to_string()),
-            }
-        });
+        let hosts = self.fabric.topology.hosts();
         let mut groups = Vec::from_iter(self.groups.values().map(|group| {
-            let members = group.schedule.members.iter();
             GroupStatus {
-                hosts: members
-                    .map(|member| self.topology.hosts()[member.host].name.clone())
+                hosts: group
+                    .plan
+                    .schedule
+                    .members
+                    .iter()
+                    .map(|member| hosts[member.host].name.clone())
                     .collect(),
-                window: group.placement.window,
+                window: group.installed.placement.window,
+                algorithm: group.plan.by.into(),
             }
         }));
-        groups.sort_by(|a, b| (&a.hosts, a.window).cmp(&(&b.hosts, b.window)));
+        groups.sort();
         Status {
             simulated: self.simulated,
-            cards: cards.collect(),
+            cards: self.fabric.status(),
             groups,
         }
     }
 
+    /// A lack of room, or of working links, is an error of kind `StorageFull`.
     fn open(
         &mut self,
         client: Client,
         hosts: &[u32],
+        fold: Fold,
         width: Width,
         call: u64,
     ) -> io::Result<Reply> {
@@ -142,52 +125,73 @@ impl<R: Registers> Controller<R> {
         if !(1..=MAX_HOSTS).contains(&hosts.len()) {
             return refuse(format!("a group has 1 to {MAX_HOSTS} members"));
         }
-        if let Some(host) = hosts.iter().find(|&&h| h >= self.topology.hosts().len()) {
+        if let Some(host) = hosts
+            .iter()
+            .find(|&&h| h >= self.fabric.topology.hosts().len())
+        {
             return refuse(format!("the topology has no host {host}"));
         }
-        let (schedule, key) = (tree::plan(&self.topology, &hosts), self.keys.random());
-        self.make_room(&schedule, width, call)?;
-        let placement = match self.room.take(&schedule, key, width) {
-            Ok(placement) => placement,
-            Err(no_room) => {
-                let name = &self.topology.cards()[no_room.card].name;
-                let message = format!("card {name} has too few free {}", no_room.lacking);
-                return Ok(Reply::NoRoom { message });
-            }
+        self.fabric.survey();
+        let plan = self
+            .planner
+            .plan(self.wish(&hosts, fold))
+            .map_err(no_room)?;
+        self.make_room(&plan.schedule, width, call)?;
+        let key = self.keys.random();
+        let (plan, placement) = self.place(plan, key, width).or_else(|error| {
+            let plan = self
+                .planner
+                .plan_thriftily(self.wish(&hosts, fold))
+                .ok_or(error)?;
+            self.place(plan, key, width)
+        })?;
+        let installed = self.fabric.install(&plan.schedule, placement)?;
+        *self.planned.entry(plan.by).or_default() += 1;
+        let group = Group {
+            plan,
+            installed,
+            holders: HashMap::from([(client, None)]),
+            claimed: call,
+            told: HashSet::new(),
         };
-        let mut reached = 0;
-        let installed = placement.rules.iter().try_for_each(|(&index, rules)| {
-            self.on_card(index, |registers| {
-                card::check(registers)?;
-                reached += 1;
-                card::install(registers, rules)
-            })
-        });
-        if let Err(error) = installed {
-            // The first failure is the one to report.
-            self.uninstall(&placement, reached).ok();
-            return Err(error);
-        }
-        self.groups.insert(
-            key,
-            Group {
-                schedule,
-                placement,
-                holders: HashMap::from([(client, None)]),
-                claimed: call,
-                told: HashSet::new(),
-            },
-        );
+        self.groups.insert(key, group);
         Ok(Reply::Opened { group: key })
+    }
+
+    fn wish<'a>(&'a self, hosts: &'a [usize], fold: Fold) -> Wish<'a> {
+        let Fabric { topology, room, .. } = &self.fabric;
+        Wish {
+            topology,
+            room,
+            hosts,
+            fold,
+        }
+    }
+
+    fn place(&mut self, plan: Plan, key: u64, width: Width) -> io::Result<(Plan, Placement)> {
+        let placement = self
+            .fabric
+            .room
+            .take(&plan.schedule, key, width)
+            .map_err(|lack| {
+                no_room(format!(
+                    "card {} has too few free {}",
+                    self.fabric.topology.name(lack.card),
+                    lack.lacking
+                ))
+            })?;
+        Ok((plan, placement))
     }
 
     /// Ends resting groups that are in the way and have made no more calls, the least used first.
     fn make_room(&mut self, schedule: &Schedule, width: Width, call: u64) -> io::Result<()> {
         let yields = |group: &Group| call > 0 && group.claimed <= call && group.rests();
         while self.groups.values().any(yields)
-            && let Some(obstacle) = self.room.obstacle(schedule, width)
+            && let Some(obstacle) = self.fabric.room.obstacle(schedule, width)
             && let Some((&key, _)) = (self.groups.iter())
-                .filter(|(_, g)| yields(g) && g.placement.rules.contains_key(&obstacle.card))
+                .filter(|(_, g)| {
+                    yields(g) && g.installed.placement.rules.contains_key(&obstacle.card)
+                })
                 .min_by_key(|(key, group)| (group.claimed, **key))
         {
             self.end(key)?;
@@ -211,16 +215,15 @@ impl<R: Registers> Controller<R> {
     }
 
     fn stalled(&mut self, key: u64, member: usize, round: u32) -> io::Result<Reply> {
-        let Some(group) = (self.groups.get_mut(&key)).filter(|g| member < g.schedule.members.len())
-        else {
+        let group = self.groups.get_mut(&key);
+        let Some(group) = group.filter(|g| member < g.plan.schedule.members.len()) else {
             return refuse("there is no such group or member".into());
         };
-        let read = |index: usize, slot| {
-            let outcome = card::slot(&mut self.cards[index], slot);
-            outcome.map_err(|error| blame(&self.topology, index, &error))
-        };
-        let plan = (&group.schedule, &group.placement);
-        let mut findings = stall::explain(&self.topology, plan, member, round, read)?;
+        let ((topology, read), plan) = (
+            self.fabric.slots(),
+            (&group.plan.schedule, &group.installed.placement),
+        );
+        let mut findings = stall::explain(topology, plan, member, round, read)?;
         findings.retain(|finding| group.told.insert(finding.message.clone()));
         Ok(Reply::Found { findings })
     }
@@ -229,17 +232,18 @@ impl<R: Registers> Controller<R> {
         let Some(group) = self.groups.get_mut(&key) else {
             return refuse("there is no such group".into());
         };
-        let Some(member) = group.schedule.members.get(index) else {
+        let Some(member) = group.plan.schedule.members.get(index) else {
             return refuse(format!("the group has no member {index}"));
         };
         group.holders.insert(client, None);
+        let placement = &group.installed.placement;
         Ok(Reply::Joined(Seat {
             group: key,
-            station: self.topology.host_station(member.host),
-            sender: group.placement.labels[&Sender::Member(index)],
-            result: group.placement.labels[&Sender::Cell(member.result)],
-            window: group.placement.window,
-            hops: group.schedule.hops,
+            station: self.fabric.topology.host_station(member.host),
+            sender: placement.labels[&Sender::Member(index)],
+            result: placement.labels[&Sender::Cell(member.result)],
+            window: placement.window,
+            hops: group.plan.hops,
             first_round: FIRST_ROUND,
         }))
     }
@@ -256,32 +260,8 @@ impl<R: Registers> Controller<R> {
     }
 
     fn end(&mut self, key: u64) -> io::Result<()> {
-        (self.groups.remove(&key)).map_or(Ok(()), |g| self.uninstall(&g.placement, usize::MAX))
+        (self.groups.remove(&key)).map_or(Ok(()), |group| self.fabric.uninstall(&group.installed))
     }
-
-    /// A rule that stays on a card may still fill its slots, so then the room is not given back. A
-    /// card that was never reached has no rules to stay.
-    fn uninstall(&mut self, placement: &Placement, cards: usize) -> io::Result<()> {
-        let remove =
-            |(&index, rules): (&usize, &Vec<_>)| self.on_card(index, |r| card::remove(r, rules));
-        let outcomes = Vec::from_iter(placement.rules.iter().take(cards).map(remove));
-        outcomes.into_iter().collect::<io::Result<()>>()?;
-        self.room.give_back(placement);
-        Ok(())
-    }
-
-    fn on_card(
-        &mut self,
-        index: usize,
-        job: impl FnOnce(&mut R) -> io::Result<()>,
-    ) -> io::Result<()> {
-        job(&mut self.cards[index]).map_err(|error| blame(&self.topology, index, &error))
-    }
-}
-
-fn blame(topology: &Topology, card: usize, error: &io::Error) -> io::Error {
-    let name = &topology.cards()[card].name;
-    io::Error::new(error.kind(), format!("card {name}: {error}"))
 }
 
 impl<R: Registers + Send + 'static> Service for Controller<R> {
@@ -292,7 +272,12 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
         let reply = match request {
             Request::Host { name } => self.host(&name),
             Request::Status => Ok(Reply::Status(self.status())),
-            Request::Open { hosts, width, call } => self.open(client, &hosts, width, call),
+            Request::Open {
+                hosts,
+                fold,
+                width,
+                call,
+            } => self.open(client, &hosts, fold, width, call),
             Request::Rest { group, call } => self.rest(client, group, call),
             Request::Claim { group, call } => Ok(self.claim(group, call)),
             Request::Stalled {
@@ -303,7 +288,10 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
             Request::Join { group, member } => self.join(client, group, member as usize),
             Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
         };
-        reply.unwrap_or_else(|error| Self::refusal(error.to_string()))
+        reply.unwrap_or_else(|error| match (error.kind(), error.to_string()) {
+            (io::ErrorKind::StorageFull, message) => Reply::NoRoom { message },
+            (_, message) => Self::refusal(message),
+        })
     }
 
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
@@ -323,4 +311,8 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
 
 fn refuse<T>(message: String) -> io::Result<T> {
     Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+}
+
+fn no_room(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::StorageFull, cause.to_string())
 }

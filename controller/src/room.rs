@@ -1,12 +1,14 @@
-//! Gives a schedule its slots and labels, from what other groups have left.
+//! What groups use of the cards and the links, and what is left for the next.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use netfold_wire::Label;
 use netfold_wire::control::{NARROW, WIDE, Width};
-use netfold_wire::tables::{self, RULES, Rule, SLOTS, Store};
+use netfold_wire::tables::{self, RULES, Rule, SLOTS, Store, Use};
 
+use crate::Topology;
 use crate::schedule::{Schedule, Sender};
+use crate::topology::Port;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NoRoom {
@@ -24,6 +26,8 @@ pub struct Placement {
     pub rules: BTreeMap<usize, Vec<Rule>>,
     /// The card and the first slot of each cell.
     bases: Vec<(usize, u16)>,
+    /// Once for each sender that leaves by it.
+    ports: Vec<Port>,
 }
 
 impl Placement {
@@ -37,29 +41,68 @@ impl Placement {
 #[derive(Clone)]
 struct Taken {
     slots: [bool; SLOTS],
+    /// How many of those are.
+    used: usize,
     rules: [bool; RULES],
 }
 
-/// What is in use on each card.
 pub struct Room {
     cards: Vec<Taken>,
     labels: HashSet<Label>,
     /// For each place in the rule tables, a number below which all of its labels are in use.
     serials: [u32; RULES],
+    burdens: HashMap<Port, u32>,
+    /// Both ends of each link that is down.
+    pub(crate) down: HashSet<Port>,
+}
+
+/// What one card does with one sender's frames: its ports, and the cells' inputs that it is.
+#[derive(Default)]
+struct Duties {
+    ports: u8,
+    uses: Vec<(usize, u8, Use)>,
 }
 
 impl Room {
-    pub fn new(cards: usize) -> Self {
+    pub fn new(topology: &Topology) -> Self {
         let nothing = Taken {
             slots: [false; SLOTS],
+            used: 0,
             rules: [false; RULES],
         };
         Self {
-            cards: vec![nothing; cards],
+            cards: vec![nothing; topology.cards().len()],
             labels: HashSet::new(),
             // Serial 0 would give the MAC addresses of 224.0.0.x, which switches flood.
             serials: [1; RULES],
+            burdens: HashMap::new(),
+            down: HashSet::new(),
         }
+    }
+
+    /// The slots of a card that are in use.
+    pub fn used(&self, card: usize) -> usize {
+        self.cards[card].used
+    }
+
+    pub fn is_full(&self, card: usize) -> bool {
+        self.used(card) == SLOTS
+    }
+
+    /// The free slots and the free rules of a card.
+    pub fn free(&self, card: usize) -> (usize, usize) {
+        let rules = self.cards[card].rules.iter().filter(|&&taken| !taken);
+        (SLOTS - self.used(card), rules.count())
+    }
+
+    pub fn is_up(&self, port: Port) -> bool {
+        !self.down.contains(&port)
+    }
+
+    /// How many senders leave by a port. `None` if its link is down.
+    pub fn burden(&self, port: Port) -> Option<u32> {
+        self.is_up(port)
+            .then(|| self.burdens.get(&port).copied().unwrap_or(0))
     }
 
     /// Places `schedule` with the widest window that `width` allows and that fits, or takes nothing.
@@ -102,21 +145,23 @@ impl Room {
         (self.take_slots(schedule, most, &mut placement))
             .and_then(|()| self.take_rules(schedule, group, &mut placement))
             .inspect_err(|_| self.give_back(&placement))?;
+        for forward in &schedule.forwards {
+            for port in forward.ports.iter().map(|&number| Port {
+                node: forward.node,
+                number,
+            }) {
+                *self.burdens.entry(port).or_default() += 1;
+                placement.ports.push(port);
+            }
+        }
         Ok(placement)
     }
 
-    /// The free slots and the free rules of a card.
-    pub fn free(&self, card: usize) -> (usize, usize) {
-        let count = |taken: &[bool]| taken.iter().filter(|&&taken| !taken).count();
-        (
-            count(&self.cards[card].slots),
-            count(&self.cards[card].rules),
-        )
-    }
-
     pub fn give_back(&mut self, placement: &Placement) {
+        let length = 2 * usize::from(placement.window);
         for &(card, base) in &placement.bases {
-            self.cards[card].slots[base.into()..][..2 * usize::from(placement.window)].fill(false);
+            self.cards[card].slots[base.into()..][..length].fill(false);
+            self.cards[card].used -= length;
         }
         for (&card, rules) in &placement.rules {
             rules
@@ -127,6 +172,9 @@ impl Room {
             self.labels.remove(label);
             let serial = &mut self.serials[label.0 as usize % RULES];
             *serial = (label.0 / RULES as u32).min(*serial);
+        }
+        for &port in &placement.ports {
+            self.burdens.entry(port).and_modify(|burden| *burden -= 1);
         }
     }
 
@@ -139,9 +187,11 @@ impl Room {
     ) -> Result<(), NoRoom> {
         let length = 2 * usize::from(placement.window);
         for &crate::schedule::Cell { card, .. } in &schedule.cells {
-            let used = SLOTS - self.free(card).0;
-            let runs = self.cards[card].slots.chunks_mut(length).enumerate();
-            let mut free = runs.filter(|(_, run)| !run.contains(&true));
+            let Taken { slots, used, .. } = &mut self.cards[card];
+            let mut free = slots
+                .chunks_mut(length)
+                .enumerate()
+                .filter(|(_, run)| !run.contains(&true));
             // Narrow cells gather at one end, which leaves long runs for wide ones.
             let run = if placement.window == WIDE {
                 free.next()
@@ -150,9 +200,10 @@ impl Room {
             };
             let lacking = "slots";
             let (index, run) = run
-                .filter(|_| used + length <= most)
+                .filter(|_| *used + length <= most)
                 .ok_or(NoRoom { card, lacking })?;
             run.fill(true);
+            *used += length;
             placement.bases.push((card, (index * length) as u16));
         }
         Ok(())
@@ -164,55 +215,101 @@ impl Room {
         group: u64,
         placement: &mut Placement,
     ) -> Result<(), NoRoom> {
-        let mut rules: BTreeMap<Sender, BTreeMap<usize, Rule>> = BTreeMap::new();
-        for forward in &schedule.forwards {
-            let on_cards = rules.entry(forward.sender).or_default();
-            on_cards.entry(forward.card).or_default().ports |= forward.ports;
-        }
-        for cell in &schedule.cells {
-            for input in &cell.inputs {
-                rules
-                    .entry(input.sender)
-                    .or_default()
-                    .entry(cell.card)
-                    .or_default();
-            }
-        }
-
-        // Where each rule went in the placement, so that its cell can be filled in below.
-        let mut positions = BTreeMap::new();
-        for (&sender, on_cards) in &rules {
-            let cards: Vec<usize> = on_cards.keys().copied().collect();
-            let label = self.take_label(&cards)?;
+        let duties = self.duties(schedule);
+        // Each sender's first rule on a card lies where its label says, so those are placed first.
+        let mut firsts = Vec::new();
+        for (&sender, on_cards) in &duties {
+            let label = self.take_label(&Vec::from_iter(on_cards.keys().copied()))?;
             placement.labels.insert(sender, label);
-            for (&card, &rule) in on_cards {
+            for (&card, duties) in on_cards {
                 let list = placement.rules.entry(card).or_default();
-                positions.insert((card, sender), list.len());
+                firsts.push((card, list.len(), &duties.uses));
                 list.push(Rule {
                     group,
                     sender: label,
-                    ..rule
+                    ports: duties.ports,
+                    ..Rule::default()
                 });
             }
         }
-
-        for (index, cell) in schedule.cells.iter().enumerate() {
-            let described = tables::Cell {
-                base: placement.bases[index].1,
-                slots: 2 * placement.window,
-                inputs: cell.inputs.len() as u8,
-                emits: placement.labels[&Sender::Cell(index)],
-            };
-            let list = placement.rules.entry(cell.card).or_default();
-            for (input, position) in cell.inputs.iter().zip(0..) {
-                list[positions[&(cell.card, input.sender)]].store = Some(Store {
-                    cell: described,
+        for (card, mut last, uses) in firsts {
+            let list = placement.rules.entry(card).or_default();
+            for &(cell, position, role) in uses {
+                if list[last].store.is_some() {
+                    let place = Some(self.take_place(card)?);
+                    list.push(Rule {
+                        ports: 0,
+                        place,
+                        ..list[last]
+                    });
+                    (list[last].next, last) = (place, list.len() - 1);
+                }
+                let cell = tables::Cell {
+                    base: placement.bases[cell].1,
+                    slots: 2 * placement.window,
+                    inputs: schedule.cells[cell].inputs.len() as u8,
+                    emits: placement.labels[&Sender::Cell(cell)],
+                };
+                list[last].store = Some(Store {
+                    cell,
                     position,
-                    fold: input.fold,
+                    role,
                 });
             }
         }
         Ok(())
+    }
+
+    /// By sender and card.
+    fn duties(&self, schedule: &Schedule) -> BTreeMap<Sender, BTreeMap<usize, Duties>> {
+        let mut duties: BTreeMap<Sender, BTreeMap<usize, Duties>> = BTreeMap::new();
+        for forward in schedule
+            .forwards
+            .iter()
+            .filter(|forward| forward.node < self.cards.len())
+        {
+            let on_card = duties
+                .entry(forward.sender)
+                .or_default()
+                .entry(forward.node)
+                .or_default();
+            forward
+                .ports
+                .iter()
+                .for_each(|port| on_card.ports |= 1 << port);
+        }
+        for (index, cell) in schedule.cells.iter().enumerate() {
+            let mut add = |sender, duty| {
+                duties
+                    .entry(sender)
+                    .or_default()
+                    .entry(cell.card)
+                    .or_default()
+                    .uses
+                    .push(duty)
+            };
+            for (input, position) in cell.inputs.iter().zip(0..) {
+                let role = if input.fold { Use::Fold } else { Use::Await };
+                input
+                    .senders()
+                    .for_each(|sender| add(sender, (index, position, role)));
+                if let Some(answer) = input.answer.and_then(Sender::cell) {
+                    add(input.sender, (answer, 0, Use::Ask));
+                }
+            }
+        }
+        duties
+    }
+
+    /// A place for a rule that follows another, away from both ends of the table.
+    fn take_place(&mut self, card: usize) -> Result<u16, NoRoom> {
+        let (rules, lacking) = (&mut self.cards[card].rules, "rules");
+        let mut places = (RULES / 2..RULES).chain(0..RULES / 2);
+        let place = places
+            .find(|&place| !rules[place])
+            .ok_or(NoRoom { card, lacking })?;
+        rules[place] = true;
+        Ok(place as u16)
     }
 
     /// An unused label whose place in the rule table is free on all of `cards`.
@@ -238,12 +335,11 @@ impl Room {
                 return Ok(label(serial));
             }
         }
-        let fullness = |&card: &usize| self.cards[card].rules.iter().filter(|&&r| r).count();
         Err(NoRoom {
             card: cards
                 .iter()
                 .copied()
-                .max_by_key(fullness)
+                .min_by_key(|&card| self.free(card).1)
                 .unwrap_or_default(),
             lacking: "rules",
         })

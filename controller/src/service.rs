@@ -107,10 +107,9 @@ impl Listener {
     /// Runs unless the service panics. `warn` gets the errors that no client is there to hear.
     pub async fn serve<S: Service>(
         self,
-        service: S,
+        service: Arc<Mutex<S>>,
         warn: impl Fn(io::Error),
     ) -> io::Result<Infallible> {
-        let service = Arc::new(Mutex::new(service));
         let (mut connections, mut client) = (JoinSet::new(), Client(0));
         loop {
             let outcome = tokio::select! {

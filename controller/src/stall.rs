@@ -7,6 +7,7 @@ use netfold_wire::control::Finding;
 use netfold_wire::tables::Slot;
 
 use crate::schedule::{Schedule, Sender};
+use crate::topology::Peer;
 use crate::{Placement, Topology};
 
 /// Follows missing inputs down from the result that `asker` awaits. `read` takes a card and a slot.
@@ -20,11 +21,10 @@ pub fn explain(
     let card = |cell: usize| &topology.cards()[schedule.cells[cell].card].name;
     let about = |member: usize, what: String| {
         let host = &topology.hosts()[schedule.members[member].host];
-        let (near, port) = (&topology.cards()[host.port.card].name, host.port.number);
-        let name = &host.name;
+        let (name, port) = (&host.name, topology.end(Peer::Port(host.port)));
         Finding {
             member: Some(member as u32),
-            message: format!("host {name} {what} (its link is to {near}:{port})"),
+            message: format!("host {name} {what} (its link is to {port})"),
         }
     };
 

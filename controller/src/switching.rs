@@ -1,42 +1,82 @@
 //! The spanning tree, and the routes along it, for frames that are not netfold's.
 
+use std::io;
+
+use netfold_wire::registers::Registers;
 use netfold_wire::tables::Route;
 
-use crate::Topology;
+use crate::openflow::{Flow, Match};
+use crate::{Topology, card};
 
 /// More routes than this would mostly collide in a card's table. Frames to the other hosts flood.
 const MAX_ROUTES: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Switching {
-    pub flood: u8,
-    pub routes: Vec<Route>,
+    /// The ports of the spanning tree.
+    flood: Vec<u16>,
+    routes: Vec<([u8; 6], u16)>,
 }
 
-/// One entry for each card.
+/// One entry for each node.
 pub fn plan(topology: &Topology) -> Vec<Switching> {
     let toward = topology.paths_to(0).toward;
-    let mut cards = vec![Switching::default(); toward.len()];
-    for (card, link) in toward.iter().enumerate() {
+    let mut nodes = vec![Switching::default(); toward.len()];
+    for (node, link) in toward.iter().enumerate() {
         if let Some((up, parent)) = link {
-            cards[card].flood |= 1 << up;
-            cards[parent.card].flood |= 1 << parent.number;
+            nodes[node].flood.push(*up);
+            nodes[parent.node].flood.push(parent.number);
         }
     }
     for (index, host) in topology.hosts().iter().enumerate() {
-        cards[host.port.card].flood |= 1 << host.port.number;
+        nodes[host.port.node].flood.push(host.port.number);
         if index >= MAX_ROUTES {
             continue;
         }
-        // Cards above the host lead down to it, and all the others lead up.
+        // Nodes above the host lead down to it, and all the others lead up.
         let mut ports: Vec<_> = toward.iter().map(|link| link.map_or(0, |l| l.0)).collect();
-        for port in std::iter::successors(Some(host.port), |p| toward[p.card].map(|l| l.1)) {
-            ports[port.card] = port.number;
+        for port in std::iter::successors(Some(host.port), |p| toward[p.node].map(|l| l.1)) {
+            ports[port.node] = port.number;
         }
         let mac = topology.host_station(index).mac;
-        for (card, port) in cards.iter_mut().zip(ports) {
-            card.routes.push(Route { mac, port });
-        }
+        nodes
+            .iter_mut()
+            .zip(ports)
+            .for_each(|(node, port)| node.routes.push((mac, port)));
     }
-    cards
+    nodes
+}
+
+impl Switching {
+    pub fn program(&self, card: &mut impl Registers) -> io::Result<()> {
+        let routes = Vec::from_iter(self.routes.iter().map(|&(mac, port)| Route {
+            mac,
+            port: port as u8,
+        }));
+        card::switch(
+            card,
+            self.flood.iter().fold(0, |mask, port| mask | 1 << port),
+            &routes,
+        )
+    }
+
+    /// For a switch. netfold's own frames are never flooded.
+    pub fn flows(&self) -> Vec<Flow> {
+        let flow = |takes, ports: &[u16]| Flow {
+            takes,
+            ports: ports.into(),
+        };
+        let routes = self
+            .routes
+            .iter()
+            .map(|&(mac, port)| flow(Match::Mac(mac), &[port]));
+        let floods = self
+            .flood
+            .iter()
+            .map(|&port| flow(Match::Port(port), &self.flood));
+        routes
+            .chain(floods)
+            .chain([flow(Match::Stray, &[])])
+            .collect()
+    }
 }

@@ -44,7 +44,9 @@ fn serve(secret: Option<Secret>) -> Address {
         .block_on(Listener::bind(&Address::loopback(0), secret))
         .unwrap();
     let address = listener.address().unwrap();
-    std::thread::spawn(move || runtime.block_on(listener.serve(Echo, drop)));
+    std::thread::spawn(move || {
+        runtime.block_on(listener.serve(std::sync::Mutex::new(Echo).into(), drop))
+    });
     address
 }
 

@@ -9,7 +9,7 @@ fn a_tree_has_the_least_diameter() {
         let topology = Topology::load(&format!("tree:{hosts}")).unwrap();
         assert_eq!(topology.hosts().len(), hosts);
         let least = 1 + most_hosts.iter().position(|&most| hosts <= most).unwrap();
-        assert_eq!(topology.cards_across(), least, "tree:{hosts}");
+        assert_eq!(topology.nodes_across(hosts), least, "tree:{hosts}");
     }
 }
 
@@ -79,6 +79,57 @@ fn a_mistake_names_its_place_and_its_mend() {
         ),
     ] {
         let error = Topology::from_toml(&STAR.replacen(from, to, 1)).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn named_topologies_have_their_shapes_and_are_files_too() {
+    for (name, hosts, switches, cables, across) in [
+        ("ring:1", 1, 0, 0, 1),
+        ("ring:2", 2, 0, 1, 2),
+        ("ring:7", 7, 0, 7, 4),
+        ("Torus:4X3", 12, 0, 24, 4),
+        ("torus:2x2", 4, 0, 4, 3),
+        ("hypercube:4", 16, 0, 32, 5),
+        ("openflow:9", 9, 1, 9, 3),
+        ("fattree:6", 54, 45, 162, 7),
+    ] {
+        let topology = Topology::load(name).unwrap();
+        let sizes = [
+            topology.hosts().len(),
+            topology.switches().len(),
+            topology.pairs().count() - hosts,
+        ];
+        assert_eq!(
+            (sizes, topology.nodes_across(hosts)),
+            ([hosts, switches, cables], across),
+            "{name}"
+        );
+        assert_eq!(
+            Topology::from_toml(&topology.description().to_string()).unwrap(),
+            topology
+        );
+    }
+}
+
+#[test]
+fn a_mistake_about_a_switch_names_its_mend() {
+    let text = Topology::load("fattree:2")
+        .unwrap()
+        .description()
+        .to_string();
+    for (from, to, words) in [
+        ("s0:1", "s0:0", "write its OpenFlow number"),
+        ("c0:dma", "s0:9", "a host is linked to a switch"),
+        (
+            "0000000000000002",
+            "0x1",
+            "switch `s1` has another's datapath",
+        ),
+        ("0000000000000002", "two", "hexadecimal digits"),
+    ] {
+        let error = Topology::from_toml(&text.replacen(from, to, 1)).unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
     }
 }

@@ -60,7 +60,7 @@ module netfold_core (
   logic [SOURCES*SUMMARY_BITS-1:0] heads;
   logic [SOURCES*TAG_BITS-1:0] tags;
   logic [SOURCES*256-1:0] beats;
-  logic move;
+  logic move, keep;
   logic [2:0] source;
   logic [10:0] frame_bytes;
   logic [PORTS-1:0] port_busy, port_room, port_low, port_grant, port_idle;
@@ -120,6 +120,7 @@ module netfold_core (
       .heads_i        (heads),
       .take_o         (take),
       .move_o         (move),
+      .keep_o         (keep),
       .source_o       (source),
       .port_busy_i    (port_busy),
       .port_room_i    (port_room),
@@ -213,6 +214,7 @@ module netfold_core (
         .head_o      (heads[s*SUMMARY_BITS+:SUMMARY_BITS]),
         .take_i      (take[s]),
         .move_i      (move),
+        .keep_i      (keep),
         .tag_o       (tags[s*TAG_BITS+:TAG_BITS]),
         .data_o      (beats[s*256+:256]),
         .idle_o      (buffer_idle[s])

@@ -4,6 +4,9 @@
 // six after the head became valid. It waits for any tap that it needs, so a granted frame never
 // stalls. A result whose ports are not `low_i` stays where it is. `command_i` is held until
 // `command_done_o`. After reset, nothing is served until the rule table has been emptied.
+//
+// A rule may name one to follow it. Then `keep_o` leaves the frame at the head of its buffer, and it
+// meets that rule when its source is next served.
 module netfold_dispatch (
     input logic clk_i,
     input logic rst_ni,
@@ -16,6 +19,7 @@ module netfold_dispatch (
     input  logic [netfold_pkg::SOURCES*netfold_pkg::SUMMARY_BITS-1:0] heads_i,
     output logic [                          netfold_pkg::SOURCES-1:0] take_o,
     output logic                                                      move_o,
+    output logic                                                      keep_o,
     output logic [                                               2:0] source_o,
 
     input  logic [ 4:0] port_busy_i,
@@ -86,13 +90,18 @@ module netfold_dispatch (
   logic [4:0] ports_q;
   logic [3:0] inputs_q;
   logic [1:0] position_q;
-  logic fold_q;
+  logic fold_q, ask_q;
+  // For each source, whether its head has met a rule already, and the place of its next.
+  logic [SOURCES-1:0] follow_q;
+  logic [SOURCES*10-1:0] next_q;
+  logic again;
   logic sound, hit_q, feeds_cell_q;
   logic stale, duplicate, store, load, emit;
   logic deferred, blocked, commit, commanded, job_room;
 
   assign source_mask = SOURCES'(1) << source_q;
   assign waiting = head_valid_i & ~take_o & ~(state_q == DECIDE ? source_mask : '0);
+  assign again = follow_q[source_q];
   assign sound = frame_q.fault == netfold_pkg::FAULT_NONE;
   assign slot_index = rule.base | (frame_q.round[8:0] & rule.span);
   assign deferred = source_q == FOLDER && (ports_q & ~port_low_i) != '0;
@@ -119,7 +128,8 @@ module netfold_dispatch (
       .write_address_i(commanded ? command_index_i : sweep_q),
       .write_data_i(commanded ? command_data_i : '0),
       .read_i(state_q == READ_RULE || commanded),
-      .read_address_i(commanded ? command_index_i : {frame_q.plain, frame_q.sender[9:0]}),
+      .read_address_i(commanded ? command_index_i
+          : {frame_q.plain, again ? next_q[source_q*10+:10] : frame_q.sender[9:0]}),
       .read_data_o(rule)
   );
 
@@ -142,10 +152,12 @@ module netfold_dispatch (
       .lead_i     (lead_q),
       .now_i,
       .ticket_i   (ticket_q),
-      .held_i     (quiet_q < hold_off_i || (jobs_i != '0 && queued_since_q <= {6'b0, jobs_i})),
+      .held_i     ((quiet_q < hold_off_i && !ask_q)
+          || (jobs_i != '0 && queued_since_q <= {6'b0, jobs_i})),
       .inputs_i   (inputs_q),
       .position_i (position_q),
       .fold_i     (fold_q),
+      .ask_i      (ask_q),
       .port_i     (source_q),
       .round_i    (frame_q.round),
       .length_i   (frame_q.length),
@@ -172,7 +184,7 @@ module netfold_dispatch (
         hit_q <= sound && rule.valid && rule.group == frame_q.group
             && rule.sender == frame_q.sender;
         slot_index_q <= slot_index;
-        {inputs_q, position_q, fold_q} <= {rule.inputs, rule.position, rule.fold};
+        {inputs_q, position_q, fold_q, ask_q} <= {rule.inputs, rule.position, rule.fold, rule.ask};
         state_q <= COMPARE;
       end
       COMPARE: begin
@@ -227,6 +239,10 @@ module netfold_dispatch (
     end
     if (commit && rst_ni) begin
       take_o <= source_mask;
+      keep_o <= hit_q && rule.follow;
+      for (int s = 0; s < SOURCES; s++) begin
+        if (source_mask[s]) {follow_q[s], next_q[s*10+:10]} <= {hit_q && rule.follow, rule.next};
+      end
       source_o <= source_q;
       bytes_o <= frame_q.bytes;
       port_grant_o <= ports_q & port_room_i;
@@ -238,6 +254,7 @@ module netfold_dispatch (
         job_o <= emit && job_room;
         result_o <= frame_q;
         result_o.sender <= rule.emits;
+        result_o.marked <= frame_q.marked && !ask_q;
         result_o.mismatch <= slot_d.mismatch;
         result_o.op <= slot_d.op;
         result_o.element <= slot_d.element;
@@ -251,7 +268,7 @@ module netfold_dispatch (
         events_o[netfold_map_pkg::COUNT_DUPLICATE] <= duplicate;
         events_o[netfold_map_pkg::COUNT_FOLD_QUEUE_FULL] <= emit && !job_room;
       end
-      events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER;
+      events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER && !again;
       events_o[netfold_map_pkg::COUNT_FORWARDED] <= !frame_q.plain && (ports_q & port_room_i) != '0;
       events_o[netfold_map_pkg::COUNT_SWITCHED] <= frame_q.plain && (ports_q & port_room_i) != '0;
       events_o[netfold_map_pkg::COUNT_CRC] <= frame_q.fault == netfold_pkg::FAULT_CRC;
@@ -261,5 +278,6 @@ module netfold_dispatch (
       events_o[netfold_map_pkg::COUNT_NO_ROUTE] <= sound && frame_q.plain && ports_q == '0;
       events_o[netfold_map_pkg::COUNT_QUEUE_FULL] <= (ports_q & ~port_room_i) != '0;
     end
+    if (!rst_ni) follow_q <= '0;
   end
 endmodule

@@ -18,6 +18,8 @@ module netfold_frame_buffer (
     output netfold_pkg::summary_t  head_o,
     input  logic                   take_i,
     input  logic                   move_i,
+    // The frame that is taken stays at the head.
+    input  logic                   keep_i,
     output netfold_pkg::beat_tag_t tag_o,
     output logic [255:0]           data_o,
 
@@ -26,7 +28,7 @@ module netfold_frame_buffer (
   logic [netfold_pkg::SUMMARY_BITS-1:0] summaries_q[8];
   logic [3:0] claimed_q, pushed_q, read_q;
   logic [2:0] write_q;
-  logic moving_q;
+  logic moving_q, keep_q;
   logic [5:0] index_q, last_q;
 
   assign room_o = claimed_q != (read_q ^ 4'd8);
@@ -49,6 +51,7 @@ module netfold_frame_buffer (
     tag_o <= {moving_q, index_q == last_q, index_q};
     if (take_i) begin
       index_q <= '0;
+      keep_q  <= keep_i;
       last_q  <= 6'((head_o.bytes - 11'd1) >> 5);
     end else if (moving_q) begin
       index_q <= index_q + 6'd1;
@@ -68,7 +71,7 @@ module netfold_frame_buffer (
         moving_q <= 1'b1;
       end else if (take_i || (moving_q && index_q == last_q)) begin
         moving_q <= 1'b0;
-        read_q   <= read_q + 4'd1;
+        if (!(take_i ? keep_i : keep_q)) read_q <= read_q + 4'd1;
       end
     end
   end

@@ -89,8 +89,11 @@ package netfold_map_pkg;
   localparam logic [3:0] COUNT_QUEUE_FULL = 4'hd;
   localparam logic [3:0] COUNT_FOLD_QUEUE_FULL = 4'he;
   /* verilator lint_on UNUSEDPARAM */
-  localparam int RULE_BITS = 142;
+  localparam int RULE_BITS = 154;
   typedef struct packed {
+    logic [9:0] next;
+    logic follow;
+    logic ask;
     logic [22:0] emits;
     logic [8:0] span;
     logic [8:0] base;

@@ -1,7 +1,8 @@
 // What a frame does to its slot. Combinational.
 //
 // A later round resets the slot. An earlier round, or an input that is there already, leaves the
-// inputs as they are. Payloads that cannot be folded together set `mismatch`.
+// inputs as they are. Payloads that cannot be folded together set `mismatch`. A frame that
+// only asks is never stored, and if it is marked makes a complete slot emit again.
 module netfold_slot_update (
     input netfold_map_pkg::slot_t slot_i,
     // The frame's round less the slot's, modulo 2^32.
@@ -14,6 +15,7 @@ module netfold_slot_update (
     input logic [ 3:0] inputs_i,
     input logic [ 1:0] position_i,
     input logic        fold_i,
+    input logic        ask_i,
     input logic [ 2:0] port_i,
     input logic [31:0] round_i,
     input logic [10:0] length_i,
@@ -35,9 +37,9 @@ module netfold_slot_update (
 
   assign mine = 4'b1 << position_i;
   assign same_round = slot_i.present != '0 && lead_i == '0;
-  assign stale_o = slot_i.present != '0 && lead_i[31];
-  assign duplicate_o = same_round && (slot_i.present & mine) != '0;
-  assign store_o = !stale_o && !duplicate_o;
+  assign stale_o = !ask_i && slot_i.present != '0 && lead_i[31];
+  assign duplicate_o = !ask_i && same_round && (slot_i.present & mine) != '0;
+  assign store_o = !ask_i && !stale_o && !duplicate_o;
   assign load_o = store_o && fold_i && length_i != '0;
   assign foldable = op_i != netfold_map_pkg::OP_COPY && op_i == slot_i.op
       && element_i == slot_i.element && length_i == slot_i.length;
@@ -58,9 +60,9 @@ module netfold_slot_update (
       slot_o.op      = op_i;
       slot_o.element = element_i;
     end
-    emit_o = slot_o.present == inputs_i && (store_o || (duplicate_o && marked_i && !held_i));
+    emit_o = slot_o.present == inputs_i && (store_o || (same_round && marked_i && !held_i));
     if (emit_o) begin
-      slot_o.emitted_at = now_i;
+      if (!ask_i) slot_o.emitted_at = now_i;
       slot_o.ticket = ticket_i;
     end
   end

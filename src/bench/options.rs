@@ -1,6 +1,7 @@
 //! The options of `netfold bench`.
 
 use std::ops::RangeInclusive;
+use std::path::PathBuf;
 
 use clap::Args;
 use netfold_driver::Tuning;
@@ -9,7 +10,8 @@ use netfold_network::timed::{Conditions, Picos, picos};
 use netfold_wire::frame::{BEAT, MAX_FRAME, MAX_PAYLOAD};
 use netfold_wire::{Element, Op};
 
-use crate::options::{Fabric, Faults};
+use super::sweep::Sweep;
+use crate::options::Faults;
 use crate::units::{bit_rate, frequency, short_time, size};
 
 #[derive(Clone)]
@@ -20,12 +22,13 @@ pub struct Collectives {
 
 #[derive(Args)]
 pub struct Options {
-    /// barrier, bcast, reduce, allreduce, gather, scatter, allgather, reduce_scatter or alltoall;
+    /// barrier, bcast, reduce, allreduce, gather, scatter, allgather, reduce_scatter, alltoall, scan or exscan;
     /// ibarrier, ibcast, ireduce or iallreduce; or some in turn, as in bcast+allreduce
     #[arg(value_parser = collectives)]
     collective: Collectives,
-    #[command(flatten)]
-    pub fabric: Fabric,
+    /// Have a rank on only the first N hosts
+    #[arg(short = 'n', long, value_name = "N")]
+    pub ranks: Option<usize>,
     /// The bytes of a call, or of one rank's block, with a row for each; a barrier has one row
     /// [default: 8,4KiB,64KiB,1MiB, or for blocks 8,64,1KiB]
     #[arg(long, value_delimiter = ',', value_parser = size)]
@@ -55,6 +58,14 @@ pub struct Options {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+    /// Print CSV
+    #[arg(long, conflicts_with = "json")]
+    pub csv: bool,
+    /// Draw the times too, as SVG
+    #[arg(long, value_name = "FILE", value_parser = svg_path)]
+    pub plot: Option<PathBuf>,
+    #[command(flatten)]
+    pub sweep: Sweep,
     #[command(flatten)]
     pub faults: Faults,
     #[command(flatten)]
@@ -82,7 +93,7 @@ struct Overrides {
     /// What a port holds while the RTL stalls it [default: 6kB]
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, MAX_FRAME..=1 << 30))]
     port_buffer: Option<usize>,
-    /// Through the baseline's switch [default: 0.6us]
+    /// Through an OpenFlow switch, or the baseline's [default: 0.6us]
     #[arg(long, value_name = "TIME", value_parser = delay)]
     switch: Option<Picos>,
     /// Of a host's send or receive call [default: 2us]
@@ -103,6 +114,7 @@ impl Options {
             nonblocking: self.collective.nonblocking,
             repeats: self.repeats as usize,
             skew: picos(self.skew),
+            late: 0,
             root: self.root,
             op: self.op,
             element: self.datatype,
@@ -182,7 +194,7 @@ fn collectives(text: &str) -> Result<Collectives, String> {
 /// With whether it is nonblocking.
 fn collective(text: &str) -> Result<(Collective, bool), String> {
     let name = plain(text).replace('-', "_");
-    let whole = Collective::ALL.iter().filter(|c| !c.has_blocks());
+    let whole = Collective::ALL.iter().filter(|c| c.may_be_nonblocking());
     if let Some(&found) = { whole }.find(|c| name.strip_prefix('i') == Some(c.name())) {
         return Ok((found, true));
     }
@@ -230,4 +242,14 @@ fn delay(text: &str) -> Result<Picos, &'static str> {
     Some(picos(short_time(text)?))
         .filter(|&time| time <= 1_000_000_000)
         .ok_or("give at most 1ms")
+}
+
+fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
+    let path = PathBuf::from(text);
+    let is_other = path
+        .extension()
+        .is_some_and(|given| !given.eq_ignore_ascii_case("svg"));
+    (!is_other)
+        .then_some(path)
+        .ok_or("the plot is SVG: give a name that ends in .svg")
 }

@@ -4,16 +4,18 @@ mod job;
 mod launcher;
 #[allow(unsafe_code)]
 mod processes;
+mod switches;
 mod transport;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_controller::service::Listener;
-use netfold_controller::{Controller, Topology, card};
+use netfold_controller::{Controller, Planner, Topology, card};
 use netfold_driver::Transport;
 use netfold_network::live::{Edge, Network};
 
@@ -21,14 +23,18 @@ use self::job::Job;
 pub use self::job::become_rank;
 use self::launcher::{Launcher, Mpi};
 use self::processes::{Ending, Supervisor};
+use self::switches::Switches;
 pub use self::transport::probe;
+use crate::fabric::{self, Fabric};
 use crate::failure::{FAILED, mistake, say};
-use crate::options::{Fabric, Faults, Offload, Stalls};
-use crate::report::{Report, ReportFile};
+use crate::options::{Offload, SeededFaults, Stalls};
+use crate::output::OutputFile;
+use crate::report::Report;
 
 /// Each rank is a process, and each card takes 4 MB.
 const MAX_RANKS: usize = 256;
 const MAX_CARDS: usize = 1024;
+const MAX_SWITCHES: usize = 128;
 const TIMED_OUT: u8 = 124;
 
 #[derive(clap::Args)]
@@ -61,7 +67,7 @@ pub struct Options {
     #[command(flatten)]
     offload: Offload,
     #[command(flatten)]
-    faults: Faults,
+    faults: SeededFaults,
 }
 
 fn ranks(text: &str) -> Result<usize, String> {
@@ -74,11 +80,18 @@ fn ranks(text: &str) -> Result<usize, String> {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    let topology = options.fabric.load(options.ranks)?;
-    let ranks = options.ranks.unwrap_or(topology.hosts().len());
-    if ranks > MAX_RANKS || topology.cards().len() > MAX_CARDS {
+    let (topology, planner) = options.fabric.load(options.ranks)?;
+    let hosts = options.ranks.map(|ranks| ranks.min(topology.hosts().len()));
+    let ranks = options
+        .ranks
+        .unwrap_or(0)
+        .max(fabric::members(&topology, &planner, hosts)?);
+    if ranks > MAX_RANKS
+        || topology.cards().len() > MAX_CARDS
+        || topology.switches().len() > MAX_SWITCHES
+    {
         return Err(mistake(format!(
-            "a live run takes at most {MAX_RANKS} ranks and {MAX_CARDS} cards: \
+            "a live run takes at most {MAX_RANKS} ranks, {MAX_CARDS} cards and {MAX_SWITCHES} switches: \
              give a smaller topology, or fewer ranks with -n"
         )));
     }
@@ -87,7 +100,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let report_file = options
         .report
         .as_deref()
-        .map(ReportFile::open)
+        .map(|path| OutputFile::open("--report", path))
         .transpose()?;
     let transport = transport::enter(options.transport)?;
 
@@ -97,7 +110,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         let command = [&[program.into()], &options.command[1..]].concat();
         let job = Job::new(&topology, ranks, transport, &options, launcher.mpi, command)?;
         let mpirun = launcher.command(ranks, &job)?;
-        simulate(&options, topology, &job, supervisor, mpirun).await
+        simulate(&options, topology, planner, &job, supervisor, mpirun).await
     })?;
 
     say(report.summary(&format!(
@@ -106,7 +119,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         options.fabric.name(options.ranks)
     )));
     if let Some(file) = report_file {
-        file.write(&report)?;
+        file.write(&report.to_json())?;
     }
     Ok(ExitCode::from(match ending {
         Ending::Exited(0) if options.require_offload && report.offloaded() == 0 => {
@@ -125,24 +138,42 @@ pub fn run(options: Options) -> Result<ExitCode> {
 async fn simulate(
     options: &Options,
     topology: Topology,
+    planner: Planner,
     job: &Job,
     mut supervisor: Supervisor,
     mpirun: Command,
 ) -> Result<(Ending, Report)> {
     let mut network = Network::new(topology.clone(), (&options.faults).into())?;
-    let controller = Controller::new(topology.clone(), network.cards().to_vec())?;
-    let listener = Listener::bind(&job.controller(), None).await?;
     let mut edge = job.edge().await.context("cannot cable the hosts")?;
+    let switches = Switches::start(&topology, job.folder(), &mut edge)
+        .await
+        .context("cannot start the switches")?;
+    supervisor.spare_children();
+    let mut controller = Controller::new(
+        topology.clone(),
+        network.cards().to_vec(),
+        switches.remotes.clone(),
+    )?;
+    controller.planner = planner;
+    let controller = Arc::new(Mutex::new(controller));
+    let listener = Listener::bind(&job.controller(), None).await?;
 
     let timeout = options.timeout.filter(|limit| !limit.is_zero());
     let ending = tokio::select! {
         ending = supervisor.run(mpirun, timeout) => ending.context("cannot run mpirun"),
         Err(error) = edge.serve(&mut network) => Err(error).context("the simulated network failed"),
-        Err(error) = listener.serve(controller, say) => Err(error).context("the controller failed"),
+        Err(error) = listener.serve(Arc::clone(&controller), say) => Err(error).context("the controller failed"),
     };
     // Ends what is left, so that the counts are final and the job's folder stays removed.
     drop(supervisor);
-    Ok((ending?, gather(job, &topology, &network, &edge)?))
+    let (ending, mut report) = (ending?, gather(job, &topology, &network, &edge)?);
+    switches.report(&topology, &mut report)?;
+    report.groups = controller
+        .lock()
+        .expect("a panic ends the run")
+        .planned
+        .clone();
+    Ok((ending, report))
 }
 
 fn gather(job: &Job, topology: &Topology, network: &Network, edge: &Edge) -> Result<Report> {

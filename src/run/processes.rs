@@ -56,6 +56,11 @@ impl Supervisor {
         })
     }
 
+    /// Leaves the children that there are now to whoever started them.
+    pub fn spare_children(&mut self) {
+        self.inherited = children();
+    }
+
     pub async fn run(
         &mut self,
         mut command: Command,

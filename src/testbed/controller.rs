@@ -1,14 +1,19 @@
 //! `netfold controller`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_channel::Address;
 use netfold_controller::agent::RemoteCard;
-use netfold_controller::{Controller, Topology};
+use netfold_controller::{Controller, Topology, openflow};
 
 use super::{SecretFile, TOPOLOGY, controller_address, serve};
-use crate::failure::mistake;
+use crate::fabric::Planning;
+use crate::failure::{mistake, say};
+
+/// Open vSwitch tries again every 8 s at the least.
+const CONNECTING: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -19,13 +24,24 @@ pub struct Options {
     #[arg(long, env = "NETFOLD_CONTROLLER_LISTEN", value_name = "ADDRESS")]
     #[arg(default_value = "127.0.0.1", value_parser = controller_address)]
     listen: Address,
+    /// Where the topology's OpenFlow switches connect. They prove no secret
+    #[arg(
+        long,
+        env = "NETFOLD_OPENFLOW_LISTEN",
+        value_name = "ADDRESS",
+        default_value = "127.0.0.1"
+    )]
+    #[arg(value_parser = |text: &str| Address::parse(text, openflow::PORT))]
+    openflow: Address,
+    #[command(flatten)]
+    planning: Planning,
     #[command(flatten)]
     secret: SecretFile,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let topology = Topology::load(&options.topology).map_err(mistake)?;
-    let secret = options.secret.read()?;
+    let (planner, secret) = (options.planning.planner(&topology)?, options.secret.read()?);
     serve(&options.listen, secret.clone(), || {
         let cards = topology.cards().iter().map(|card| {
             RemoteCard::claim(&card.name, card.agent(), secret.clone())
@@ -33,8 +49,16 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         });
         let cards: Vec<RemoteCard> = cards.collect::<Result<_>>()?;
         let simulated = cards.iter().any(RemoteCard::is_simulated);
-        let mut controller = Controller::new(topology, cards)?;
-        controller.simulated = simulated;
+        let mut switches = Vec::new();
+        if !topology.switches().is_empty() {
+            let address = &options.openflow;
+            let listener = openflow::Listener::bind(address, &topology, say);
+            let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+            say(format!("waiting for the switches on {address}"));
+            switches = listener.wait(CONNECTING)?;
+        }
+        let mut controller = Controller::new(topology, cards, switches)?;
+        (controller.planner, controller.simulated) = (planner, simulated);
         Ok(controller)
     })
 }

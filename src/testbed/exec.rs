@@ -21,8 +21,9 @@ use nix::unistd::Pid;
 use super::Connection;
 use crate::failure::{mistake, say};
 use crate::options::{Offload, Stalls};
+use crate::output::OutputFile;
 use crate::plugin;
-use crate::report::{Report, ReportFile};
+use crate::report::Report;
 use crate::units::short_time;
 
 #[derive(clap::Args)]
@@ -173,7 +174,7 @@ fn run_and_report(
     transport: Transport,
     path: &Path,
 ) -> Result<ExitCode> {
-    let (file, mut total) = (ReportFile::open(path)?, tempfile::tempfile()?);
+    let (file, mut total) = (OutputFile::open("--report", path)?, tempfile::tempfile()?);
     command.env(
         variable::TOTAL,
         format!("/proc/{}/fd/{}", std::process::id(), total.as_raw_fd()),
@@ -191,7 +192,7 @@ fn run_and_report(
         let mut report = Report::new(simulated, transport, &[counts]);
         statuses.inspect(|(before, after)| add_cards(&mut report, before, after));
         say(report.summary("this job"));
-        file.write(&report)?;
+        file.write(&report.to_json())?;
     }
     Ok(ExitCode::from(
         status

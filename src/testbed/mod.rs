@@ -13,6 +13,7 @@ pub mod status;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use netfold_channel::{Address, Secret};
@@ -81,6 +82,6 @@ fn serve<S: Service>(
         };
         let service = start()?;
         say(format!("listening on {}", listener.address()?));
-        match listener.serve(service, say).await? {}
+        match listener.serve(Mutex::new(service).into(), say).await? {}
     })
 }

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use netfold_channel::Address;
 use netfold_controller::Topology;
 use netfold_controller::agent::Family;
-use netfold_controller::topology::{DMA_GAP, End, Port};
+use netfold_controller::topology::{DMA_GAP, Peer, Port};
 use netfold_network::live::machines::{self, INTERFACE, Machines, Plan};
 use netfold_network::live::{Edge, Network, StandIn};
 use netfold_wire::registers::DMA_PORT;
@@ -20,7 +20,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use crate::failure::{mistake, print, say};
-use crate::options::Faults;
+use crate::options::SeededFaults;
 use crate::units::probability;
 
 const CONTROLLER: &str = "controller";
@@ -37,13 +37,13 @@ enum Dma {
 
 impl Dma {
     fn slows(self, port: Port) -> bool {
-        self == Self::Sume && port.number == DMA_PORT
+        self == Self::Sume && port.number == u16::from(DMA_PORT)
     }
 }
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// star:N, tree:N or a TOML file: how things are really cabled
+    /// A name such as star:4 or ring:4, or a TOML file: how things are really cabled
     #[arg(long, value_name = "T", default_value = "star:4")]
     topology: String,
     /// A folder to make, and to remove at the end, for the boards, the topology and `ssh`
@@ -62,7 +62,7 @@ pub struct Options {
     #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
     flaky_registers: f64,
     #[command(flatten)]
-    faults: Faults,
+    faults: SeededFaults,
 }
 
 /// Removes the folder, which did not exist before, unless the user has put something in it.
@@ -177,6 +177,11 @@ fn plans(topology: &Topology) -> Vec<Plan> {
 /// The same cabling, with the rehearsal's addresses.
 fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
     let plans = plans(topology);
+    if !topology.switches().is_empty() {
+        return Err(mistake(
+            "a rehearsal has no OpenFlow switches: `netfold run` has",
+        ));
+    }
     if plans.len() > MAX_MACHINES {
         return Err(mistake(format!(
             "a rehearsal has fewer than {MAX_MACHINES} hosts and cards in all"
@@ -207,16 +212,11 @@ fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
 }
 
 fn port(topology: &Topology, name: &str) -> Result<Port> {
-    let link = topology
-        .links()
-        .find(|(a, b)| [a, b].iter().any(|end| end.to_string() == name.trim()));
-    let port = link.and_then(|(_, end)| match end {
-        End::Port(card, number) => Some(Port {
-            card: topology.cards().iter().position(|c| c.name == card)?,
-            number,
-        }),
-        End::Host(_) => None,
-    });
+    let is_named = |end| topology.end(end).to_string() == name.trim();
+    let cable = topology
+        .pairs()
+        .find(|&(a, b)| is_named(a) || is_named(Peer::Port(b)));
+    let port = cable.map(|(_, port)| port);
     port.ok_or_else(|| {
         mistake(format!(
             "--cut {name}: give a host, or a CARD:PORT that has a cable"

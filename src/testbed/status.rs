@@ -73,11 +73,13 @@ fn describe(status: &Status) -> String {
         }
     }
     lines.push(counted(status.groups.len(), "group"));
-    lines.extend(
-        status
-            .groups
-            .iter()
-            .map(|group| format!("  window {}: {}", group.window, group.hosts.join(" "))),
-    );
+    lines.extend(status.groups.iter().map(|group| {
+        format!(
+            "  {}, window {}: {}",
+            group.algorithm,
+            group.window,
+            group.hosts.join(" ")
+        )
+    }));
     lines.join("\n")
 }

@@ -68,3 +68,10 @@ fn minima_respect_signs() {
         assert_eq!(run.counters("/folds"), [2]);
     }
 }
+
+#[test]
+fn a_host_folds_as_the_cards_do_whatever_the_program_s_float_mode() {
+    for run in on_both("arguments float_mode", "--topology star:2") {
+        assert_eq!(run.counters("/folds"), [1]);
+    }
+}

@@ -25,7 +25,7 @@ fn communicators_that_are_seldom_used_give_way_to_busy_ones() {
 #[test]
 fn only_members_take_part_in_a_set_up() {
     for run in on_both("communicators members_only", "") {
-        assert_eq!(run.counters("/folds"), [12]);
+        assert_eq!(run.counters("/folds"), [40]);
     }
 }
 

@@ -2,6 +2,7 @@
 
 #![cfg(feature = "sim")]
 
+mod algorithms;
 mod arguments;
 mod awkward;
 mod communicators;

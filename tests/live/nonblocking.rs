@@ -48,3 +48,8 @@ fn a_call_outlives_its_communicator() {
 fn threads_mix_blocking_and_nonblocking_calls() {
     check("threads", 300, &json!({}));
 }
+
+#[test]
+fn idle_communicators_leave_room_for_nonblocking_calls() {
+    check("among_idle", 80 + 2 * FRAMES, &json!({}));
+}

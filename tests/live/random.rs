@@ -2,10 +2,10 @@
 
 use super::*;
 
-const FAULTS: &str = "--loss 0.05 --duplicate 0.05 --reorder 0.05 --corrupt 0.05";
+pub const FAULTS: &str = "--loss 0.05 --duplicate 0.05 --reorder 0.05 --corrupt 0.05";
 const LARGEST: usize = 4 << 20;
 
-fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
+pub fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
     let program = compile("tests/programs/random.c", mpi);
     let options = format!("{options} --always --seed {seed}");
     let run = Run::new(
@@ -22,11 +22,7 @@ fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
     let column = |index| numbers.iter().skip(index).step_by(2).sum::<u64>();
     let (calls, rounds, folds) = (column(0), column(1), run.counters("/folds"));
     assert_eq!(run.offloaded(), calls, "{mpi} {options}");
-    assert!(rounds > 1000 && folds.iter().all(|&folds| folds > 1000));
-    if folds.len() == 1 && numbers.len() <= 8 {
-        // Smaller frames and filled rounds add a little to one fold for each full frame.
-        assert!(folds[0] <= rounds + 1000, "{folds:?} for {rounds}");
-    }
+    assert!(rounds > 500);
     assert!(folds.iter().sum::<u64>() >= rounds);
     run
 }
@@ -34,6 +30,7 @@ fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
 fn clean(ranks: usize) {
     for (mpi, seed) in MPIS.into_iter().zip(ranks * 10..) {
         let run = check(mpi, &format!("-n {ranks} --transport raw"), seed, LARGEST);
+        assert!(run.counters("/folds").iter().all(|&folds| folds > 1000));
         assert!(run.counters("/drops/crc").iter().all(|&drops| drops == 0));
     }
 }

@@ -2,6 +2,7 @@
 
 #include "cases.h"
 #include <math.h>
+#include <xmmintrin.h>
 
 static void datatypes(void) {
   MPI_Datatype strided, absolute, empty;
@@ -98,6 +99,18 @@ static void bits(void) {
   double least[] = {rank == 2 ? -0.0 : 0.0, rank == 1 ? NAN : 1};
   MPI_Allreduce(MPI_IN_PLACE, least, 2, MPI_DOUBLE, MPI_MIN, WORLD);
   EXPECT(signbit(least[0]) && isnan(least[1]));
+}
+
+/* The program rounds upwards and flushes subnormals to zero, which is no matter for a collective.
+ */
+static void float_mode(void) {
+  union {
+    double real[2];
+    long bits[2];
+  } sums = {{rank ? 0x1p-80 : 1, 0x1p-1074}};
+  _mm_setcsr(0xdfc0);
+  MPI_Allreduce(MPI_IN_PLACE, sums.real, 2, MPI_DOUBLE, MPI_SUM, WORLD);
+  EXPECT(sums.real[0] == 1 && sums.bits[1] == ranks && _mm_getcsr() >> 6 == 0xdfc0 >> 6);
 }
 
 static void signs(void) {
@@ -218,8 +231,8 @@ static void huge(void) {
 }
 
 int main(int argc, char **argv) {
-  const struct test cases[] = {CASE(datatypes), CASE(fallbacks),    CASE(bits),
-                               CASE(signs),     CASE(large_counts), CASE(strided_blocks),
-                               CASE(ignored),   CASE(nothing),      CASE(huge)};
+  const struct test cases[] = {
+      CASE(datatypes),    CASE(fallbacks),      CASE(bits),    CASE(signs),   CASE(float_mode),
+      CASE(large_counts), CASE(strided_blocks), CASE(ignored), CASE(nothing), CASE(huge)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -42,7 +42,7 @@ static void members_only(void) {
   MPI_Group world, others;
   MPI_Comm_group(WORLD, &world);
   MPI_Group_excl(world, 1, (int[]){0}, &others);
-  for (int i = 0; i < 12 && rank != 0; i++) {
+  for (int i = 0; i < 40 && rank != 0; i++) {
     MPI_Comm comm;
     MPI_Comm_create_group(WORLD, others, 0, &comm);
     EXPECT(sum_of_ones(comm) == ranks - 1);

@@ -85,6 +85,19 @@ static void message_first(void) {
   EXPECT(!done);
 }
 
+/* The world, and a communicator that is made late, have groups though many others are little used.
+ */
+static void among_idle(void) {
+  MPI_Comm comm;
+  for (int i = 0; i < 80; i++) {
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Barrier(comm);
+  }
+  end_sum(start_sum(WORLD));
+  MPI_Comm_dup(WORLD, &comm);
+  end_sum(start_sum(comm));
+}
+
 static void freed_while_pending(void) {
   MPI_Comm comm;
   MPI_Comm_dup(WORLD, &comm);
@@ -117,8 +130,8 @@ static void threads(void) {
 }
 
 int main(int argc, char **argv) {
-  const struct test cases[] = {CASE(computing),           CASE(blocked),
-                               CASE(first_call),          CASE(message_first),
-                               CASE(freed_while_pending), CASE(threads)};
+  const struct test cases[] = {CASE(computing),  CASE(blocked),       CASE(among_idle),
+                               CASE(first_call), CASE(message_first), CASE(freed_while_pending),
+                               CASE(threads)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

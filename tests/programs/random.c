@@ -18,6 +18,8 @@ enum kind {
   BARRIER,
   REDUCE_SCATTER,
   REDUCE_SCATTER_BLOCK,
+  SCAN,
+  EXSCAN,
   SCATTER,
   GATHER,
   ALLGATHER,
@@ -31,6 +33,8 @@ struct team {
   int size, me, world[MAX_RANKS];
   /* Its calls go to the MPI library, as it lies on one host. */
   int local;
+  /* Likewise its scans, as the ranks of a host are not consecutive. */
+  int interleaved;
 };
 
 /* A call that has been made: its buffers, and the bytes that the cards carry for it. */
@@ -115,8 +119,9 @@ static struct call reduce(const struct team *team, enum kind kind, const struct 
                           enum op op, size_t count, int root, MPI_Request *request) {
   int counts[MAX_RANKS] = {0}, receives = kind != REDUCE || team->me == root;
   int in_place = draw(2) && receives;
-  size_t first = 0, own = receives ? count : 0;
-  if (kind > BARRIER) {
+  int givers = kind == SCAN ? team->me + 1 : kind == EXSCAN ? team->me : team->size;
+  size_t first = 0, own = receives && givers ? count : 0;
+  if (kind > BARRIER && kind < SCAN) {
     size_t block = (count + team->size - 1) / team->size;
     count = 0;
     for (int i = 0; i < team->size; i++) {
@@ -129,10 +134,12 @@ static struct call reduce(const struct team *team, enum kind kind, const struct 
   struct call call = blank(kind, count * type->extent, count * type->extent);
   fold(in_place ? call.got : call.mine, type, op, 0, count, &rank, 1);
   memcpy(call.want, call.got, call.length);
-  fold(call.want, type, op, first, own, team->world, team->size);
+  fold(call.want, type, op, first, own, team->world, givers);
 
   const void *send = in_place ? MPI_IN_PLACE : call.mine;
-  if (kind == REDUCE_SCATTER)
+  if (kind == SCAN || kind == EXSCAN)
+    (kind == SCAN ? MPI_Scan : MPI_Exscan)(send, call.got, count, type->mpi, ops[op], team->comm);
+  else if (kind == REDUCE_SCATTER)
     MPI_Reduce_scatter(send, call.got, counts, type->mpi, ops[op], team->comm);
   else if (kind == REDUCE_SCATTER_BLOCK)
     MPI_Reduce_scatter_block(send, call.got, own, type->mpi, ops[op], team->comm);
@@ -195,8 +202,8 @@ static struct call blocks(const struct team *team, enum kind kind, size_t block,
 }
 
 static void count(const struct team *team, struct call *call) {
-  call->local = team->local;
-  if ((call->kind == BARRIER || call->carried > 0) && !team->local) {
+  call->local = team->local || (team->interleaved && (call->kind == SCAN || call->kind == EXSCAN));
+  if ((call->kind == BARRIER || call->carried > 0) && !call->local) {
     offloaded++;
     if (team->me == 0)
       rounds += call->kind == BARRIER ? 1 : (call->carried + PAYLOAD - 1) / PAYLOAD;
@@ -302,6 +309,10 @@ static struct team split(int colours) {
   team.local = ranks > 1;
   for (int i = 0; i < team.size; i++)
     team.local &= !strcmp(hosts[team.world[i]], hosts[rank]);
+  for (int i = 2; i < team.size; i++)
+    for (int before = 0; before < i - 1; before++)
+      team.interleaved |= !strcmp(hosts[team.world[i]], hosts[team.world[before]]) &&
+                          strcmp(hosts[team.world[i]], hosts[team.world[i - 1]]);
   MPI_Comm_split(MPI_COMM_WORLD, colour[rank], key, &team.comm);
   return team;
 }
@@ -326,7 +337,7 @@ static void edges(const struct team *world, size_t largest) {
     for (int nudge = -1; nudge <= 1; nudge++) {
       make(world, kind, 32, nudge, draw(ranks));
       for (size_t i = 0; i < sizeof frames / sizeof *frames; i++)
-        if (kind < BARRIER || draw(3) == 0)
+        if (kind < BARRIER || draw(frames[i] > 8 ? 9 : 3) == 0)
           make(world, kind, frames[i] * PAYLOAD, nudge, draw(ranks));
     }
     if (kind < BARRIER)
@@ -339,7 +350,7 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   state = mix(atol(argv[1]));
-  struct team world = {MPI_COMM_WORLD, ranks, rank, {0}, 0};
+  struct team world = {MPI_COMM_WORLD, ranks, rank, {0}, 0, 0};
   for (int i = 0; i < ranks; i++) {
     char host[sizeof *hosts] = {0};
     int from = (rank + i) % ranks;

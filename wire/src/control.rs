@@ -24,6 +24,18 @@ pub enum Width {
     Wide,
 }
 
+/// Whose inputs a member's results hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fold {
+    #[default]
+    All,
+    /// Those of the members before it, and its own.
+    Inclusive,
+    /// Those of the members before it.
+    Exclusive,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "request", rename_all = "snake_case")]
 pub enum Request {
@@ -36,6 +48,8 @@ pub enum Request {
     /// releases it or closes.
     Open {
         hosts: Vec<u32>,
+        #[serde(default)]
+        fold: Fold,
         width: Width,
         /// The number of the communicator's call that needs it, from 1. It may take the room of
         /// resting groups whose communicators have made no more.
@@ -144,9 +158,11 @@ pub struct CardStatus {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupStatus {
     /// The host of each member.
     pub hosts: Vec<String>,
     pub window: u16,
+    #[serde(default)]
+    pub algorithm: String,
 }

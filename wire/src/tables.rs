@@ -12,7 +12,7 @@ pub const INPUTS: usize = 4;
 pub type Words = [u32; DATA_WORDS];
 
 /// Fields and their widths, from bit 0 up.
-pub(crate) const RULE_FIELDS: [(&str, usize); 11] = [
+pub(crate) const RULE_FIELDS: [(&str, usize); 14] = [
     ("group", 64),
     ("sender", Label::BITS),
     ("valid", 1),
@@ -24,6 +24,9 @@ pub(crate) const RULE_FIELDS: [(&str, usize); 11] = [
     ("base", SLOTS.ilog2() as usize),
     ("span", SLOTS.ilog2() as usize),
     ("emits", Label::BITS),
+    ("ask", 1),
+    ("follow", 1),
+    ("next", RULES.ilog2() as usize),
 ];
 
 pub(crate) const SLOT_FIELDS: [(&str, usize); 10] = [
@@ -56,8 +59,18 @@ pub struct Cell {
 pub struct Store {
     pub cell: Cell,
     pub position: u8,
-    /// False to wait for this input but leave its payload out.
-    pub fold: bool,
+    pub role: Use,
+}
+
+/// What a frame is to a cell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Use {
+    Fold,
+    /// An input whose payload is left out.
+    #[default]
+    Await,
+    /// No input. If it is marked and the cell has its round complete, the cell emits again, unmarked.
+    Ask,
 }
 
 /// What a card does with one sender's frames.
@@ -68,19 +81,24 @@ pub struct Rule {
     /// The ports to forward to, as a mask.
     pub ports: u8,
     pub store: Option<Store>,
+    /// The place of another rule, which the same frame meets after this one.
+    pub next: Option<u16>,
+    /// Its own place, if it is such a rule.
+    pub place: Option<u16>,
 }
 
 impl Rule {
-    /// Where the rule lies in the table: a card looks nowhere else for it.
+    /// Where the rule lies in the table. A card looks for a sender's first at its label's place.
     pub fn index(&self) -> usize {
-        self.sender.0 as usize % RULES
+        self.place
+            .map_or(self.sender.0 as usize % RULES, usize::from)
     }
 
     pub fn words(&self) -> Words {
         let Store {
             cell,
             position,
-            fold,
+            role,
         } = self.store.unwrap_or_default();
         pack([
             self.group,
@@ -88,12 +106,15 @@ impl Rule {
             1,
             self.ports.into(),
             self.store.is_some().into(),
-            fold.into(),
+            (role == Use::Fold).into(),
             position.into(),
             (1 << cell.inputs) - 1,
             cell.base.into(),
             cell.slots.saturating_sub(1).into(),
             cell.emits.0.into(),
+            (role == Use::Ask).into(),
+            self.next.is_some().into(),
+            self.next.unwrap_or(0).into(),
         ])
     }
 }
@@ -121,7 +142,7 @@ impl Route {
             group,
             sender: Label(hash as u32 % RULES as u32),
             ports: 1 << self.port,
-            store: None,
+            ..Rule::default()
         }
     }
 }

@@ -58,6 +58,7 @@ named_enum! {
         AboveMaxSize = "above_max_size",
         NoGain = "no_gain",
         SingleHost = "single_host",
+        Interleaved = "interleaved",
         NotSetUp = "not_set_up",
         NoRoom = "no_room",
         SetupFailed = "setup_failed",
@@ -81,8 +82,9 @@ impl Reason {
             Self::AboveMaxSize => "larger than a rank's --max-size",
             Self::NoGain => "the MPI library is faster at this size (--always overrides that)",
             Self::SingleHost => "all its ranks are on one host",
+            Self::Interleaved => "a scan in which a host's ranks are not consecutive",
             Self::NotSetUp => "a nonblocking call cannot wait for a group to be set up",
-            Self::NoRoom => "the cards had no room for the communicator",
+            Self::NoRoom => "the fabric had no room for the communicator",
             Self::SetupFailed => "a rank could not set the group up",
         }
     }

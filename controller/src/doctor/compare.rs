@@ -49,6 +49,7 @@ impl Doctor {
         let reached = |end: &End| match end {
             End::Host(name) => self.hosts.contains_key(name),
             End::Port(card, _) => self.cards.contains_key(card),
+            End::Switch(..) => false,
         };
 
         let mut faults = Vec::new();
@@ -74,6 +75,16 @@ impl Doctor {
                 ));
             }
         }
-        faults.into_iter().map(Finding::Fault).collect()
+        let switches = topology.switches().iter().map(|switch| {
+            Finding::Unknown(format!(
+                "switch {}: probes do not cross a switch, so its links are not checked",
+                switch.name
+            ))
+        });
+        faults
+            .into_iter()
+            .map(Finding::Fault)
+            .chain(switches)
+            .collect()
     }
 }

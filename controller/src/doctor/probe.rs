@@ -7,7 +7,7 @@ use std::time::Duration;
 use netfold_wire::control::{NARROW, Seat};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::registers::{Counter, DMA_PORT, Registers};
-use netfold_wire::tables::{Cell, Rule, Store};
+use netfold_wire::tables::{Cell, Rule, Store, Use};
 use netfold_wire::{Label, Station};
 
 use super::Doctor;
@@ -27,7 +27,7 @@ fn forward(group: u64, sender: Label, port: u8) -> Rule {
         group,
         sender,
         ports: 1 << port,
-        store: None,
+        ..Rule::default()
     }
 }
 
@@ -42,13 +42,13 @@ fn store(group: u64, inputs: u8) -> Rule {
     let store = Some(Store {
         cell,
         position: 0,
-        fold: true,
+        role: Use::Fold,
     });
     Rule {
         group,
         sender: OUT,
-        ports: 0,
         store,
+        ..Rule::default()
     }
 }
 
@@ -108,6 +108,7 @@ impl Doctor {
                 (0..PROBES).try_for_each(|_| card::emit(registers, group, OUT))?;
                 std::thread::sleep(PROBE_TIME);
             }
+            End::Switch(..) => {}
         }
         Ok(())
     }
@@ -166,6 +167,7 @@ impl Doctor {
         while let Some((end, onward)) = queue.pop_front() {
             match end {
                 End::Host(host) => return Some((host.clone(), onward)),
+                End::Switch(..) => {}
                 End::Port(card, _) if seen.contains(&card) => {}
                 End::Port(card, exit) => {
                     seen.push(card);

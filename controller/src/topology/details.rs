@@ -7,6 +7,8 @@ use std::time::Duration;
 use netfold_channel::Address;
 use toml::Value;
 
+use super::Switch;
+
 /// A `send_gap` to start from, for a host on a DMA port.
 pub const DMA_GAP: Duration = Duration::from_micros(50);
 
@@ -43,6 +45,7 @@ pub struct CardEntry {
 pub struct Description {
     pub hosts: Vec<HostEntry>,
     pub cards: Vec<CardEntry>,
+    pub switches: Vec<Switch>,
     pub links: Vec<[String; 2]>,
 }
 
@@ -85,6 +88,14 @@ impl fmt::Display for Description {
                     ("agent", address(agent)),
                     ("ip", ip.map(|ip| ip.to_string())),
                 ],
+            )?;
+        }
+        for Switch { name, datapath } in &self.switches {
+            table(
+                f,
+                "switch",
+                name,
+                &[("datapath", Some(format!("{datapath:016x}")))],
             )?;
         }
         (self.links.iter())

@@ -1,6 +1,6 @@
 //! Topology files, as `docs/topologies.md` describes them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -11,7 +11,10 @@ use netfold_wire::registers::DMA_PORT;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::{HostDetails, MAX_CARDS, MAX_HOSTS, Port, Topology, TopologyError};
+use super::{
+    HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Port, Topology,
+    TopologyError,
+};
 
 pub const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 16 << 20;
@@ -33,6 +36,8 @@ struct Document {
     host: Vec<Host>,
     #[serde(default)]
     card: Vec<Card>,
+    #[serde(default)]
+    switch: Vec<Switch>,
     #[serde(default)]
     link: Vec<Link>,
 }
@@ -56,6 +61,13 @@ struct Card {
 }
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table such as { name = \"a\" }")]
+struct Switch {
+    name: Text,
+    datapath: Option<Text>,
+}
+
+#[derive(Deserialize)]
 #[serde(
     deny_unknown_fields,
     expecting = "a table such as { ends = [\"a\", \"b:0\"] }"
@@ -68,12 +80,13 @@ struct Link {
 enum Node {
     Host(usize),
     Card(usize),
+    Switch(usize),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum End {
     Host(usize),
-    Port(usize, u8),
+    Port(Port),
 }
 
 /// A mistake, and the offset in the text at which it is.
@@ -123,7 +136,7 @@ pub fn parse(text: &str) -> Result<Topology, TopologyError> {
 
 fn build(document: &Document) -> Result<Topology, Mistake> {
     let nodes = nodes(document)?;
-    let mut topology = Topology::empty();
+    let mut topology = Topology::default();
     for card in &document.card {
         let index = topology.add_card(card.name.get_ref().clone());
         topology.cards[index].agent = value(&card.agent, AGENT, agent)?;
@@ -131,9 +144,23 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
             text.parse().ok()
         })?;
     }
+    let mut datapaths = HashSet::new();
+    for (Switch { name, datapath }, number) in document.switch.iter().zip(1..) {
+        let hex = |text: &str| {
+            u64::from_str_radix(&text.trim_start_matches("0x").replace(':', ""), 16).ok()
+        };
+        let datapath = value(datapath, "up to 16 hexadecimal digits", hex)?.unwrap_or(number);
+        if !datapaths.insert(datapath) {
+            return Err(mistake(
+                name,
+                format!("switch `{name}` has another's datapath: give each its own"),
+            ));
+        }
+        topology.add_switch(name.get_ref().clone(), datapath);
+    }
 
     let mut host_ports = vec![None; document.host.len()];
-    let mut cabled = std::collections::HashSet::new();
+    let mut cabled = HashSet::new();
     for Link { ends } in &document.link {
         let [a, b] = &ends.get_ref()[..] else {
             return Err(mistake(ends, "give a link exactly two ends".into()));
@@ -145,32 +172,36 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
                 format!("`{text}` is cabled twice: keep one link"),
             )),
         };
-        let port = |card, number| Port { card, number };
-        match (claim(a)?, claim(b)?) {
-            (End::Host(host), End::Port(card, number))
-            | (End::Port(card, number), End::Host(host)) => {
-                host_ports[host] = Some(port(card, number));
+        let is_dma =
+            |port: &Port| topology.is_card(port.node) && port.number == u16::from(DMA_PORT);
+        let is_full = |port: &Port| topology.cables(port.node).len() == MAX_SWITCH_CABLES;
+        let refusal = match (claim(a)?, claim(b)?) {
+            (End::Host(host), End::Port(port)) | (End::Port(port), End::Host(host)) => {
+                host_ports[host] = Some(port);
+                (!topology.is_card(port.node)).then(|| {
+                    "a host is linked to a switch: cable it to a card, and that to the switch"
+                        .into()
+                })
             }
             (End::Host(_), End::Host(_)) => {
-                return Err(mistake(
-                    a,
-                    "two hosts are linked: cable each to a card".into(),
-                ));
+                Some("two hosts are linked: cable each to a card".into())
             }
-            (End::Port(_, DMA_PORT), _) | (_, End::Port(_, DMA_PORT)) => {
-                return Err(mistake(
-                    a,
-                    "only a host can be on a dma port: use 0 to 3".into(),
-                ));
+            (End::Port(x), End::Port(y)) if [x, y].iter().any(is_dma) => {
+                Some("only a host can be on a dma port: use 0 to 3".into())
             }
-            (End::Port(x, _), End::Port(y, _)) if x == y => {
-                return Err(mistake(
-                    a,
-                    "a card is linked to itself: remove the link".into(),
-                ));
+            (End::Port(x), End::Port(y)) if x.node == y.node => Some(format!(
+                "a {} is linked to itself: remove the link",
+                kind(&topology, x.node)
+            )),
+            (End::Port(x), End::Port(y)) if [x, y].iter().any(is_full) => {
+                Some(format!("a switch has at most {MAX_SWITCH_CABLES} links"))
             }
-            (End::Port(x, i), End::Port(y, j)) => topology.connect(port(x, i), port(y, j)),
-        }
+            (End::Port(x), End::Port(y)) => {
+                topology.connect(x, y);
+                None
+            }
+        };
+        refusal.map_or(Ok(()), |message| Err(mistake(a, message)))?;
     }
 
     for (index, (host, port)) in document.host.iter().zip(host_ports).enumerate() {
@@ -186,13 +217,24 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
     }
     let toward = topology.paths_to(0).toward;
     if let Some(lost) = (1..toward.len()).find(|&card| toward[card].is_none()) {
-        let (name, first) = (&document.card[lost].name, &document.card[0].name);
+        let cards = document.card.iter().map(|card| &card.name);
+        let mut names = cards.chain(document.switch.iter().map(|switch| &switch.name));
+        let (name, first) = (names.nth(lost).expect("it is a node"), topology.name(0));
+        let kind = kind(&topology, lost);
         return Err(mistake(
             name,
-            format!("no path joins card `{name}` to `{first}`: add a link"),
+            format!("no path joins {kind} `{name}` to `{first}`: add a link"),
         ));
     }
     Ok(topology)
+}
+
+fn kind(topology: &Topology, node: usize) -> &'static str {
+    if topology.is_card(node) {
+        "card"
+    } else {
+        "switch"
+    }
 }
 
 const AGENT: &str = "HOST, HOST:PORT or the path of a socket";
@@ -241,7 +283,11 @@ fn nodes(document: &Document) -> Result<HashMap<&str, Node>, Mistake> {
         .card
         .get(MAX_CARDS)
         .map(|card| (&card.name, MAX_CARDS, "cards"));
-    if let Some((name, most, kind)) = extra_host.or(extra_card) {
+    let extra_switch = document
+        .switch
+        .get(MAX_SWITCHES)
+        .map(|switch| (&switch.name, MAX_SWITCHES, "switches"));
+    if let Some((name, most, kind)) = extra_host.or(extra_card).or(extra_switch) {
         return Err(mistake(
             name,
             format!("a topology has at most {most} {kind}"),
@@ -257,8 +303,13 @@ fn nodes(document: &Document) -> Result<HashMap<&str, Node>, Mistake> {
         .iter()
         .map(|card| &card.name)
         .zip((0..).map(Node::Card));
+    let switches = document
+        .switch
+        .iter()
+        .map(|switch| &switch.name)
+        .zip((document.card.len()..).map(Node::Switch));
     let mut nodes = HashMap::new();
-    for (name, node) in hosts.chain(cards) {
+    for (name, node) in hosts.chain(cards).chain(switches) {
         let text = name.get_ref().as_str();
         let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
         if text.is_empty() || text.len() > MAX_NAME || !text.chars().all(allowed) {
@@ -283,15 +334,26 @@ fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<End, Mistake> {
     let (name, port) = (name.trim(), port.trim().to_lowercase());
     let message = match (nodes.get(name), port.as_str(), port.parse()) {
         (Some(&Node::Host(host)), "", _) => return Ok(End::Host(host)),
-        (Some(&Node::Card(card)), "dma", _) => return Ok(End::Port(card, DMA_PORT)),
-        (Some(&Node::Card(card)), _, Ok(number @ 0..DMA_PORT)) => {
-            return Ok(End::Port(card, number));
+        (Some(&Node::Card(node)), "dma", _) => {
+            return Ok(End::Port(Port {
+                node,
+                number: DMA_PORT.into(),
+            }));
+        }
+        (Some(&Node::Card(node)), _, Ok(number @ 0..4))
+        | (Some(&Node::Switch(node)), _, Ok(number @ 1..0xff00)) => {
+            return Ok(End::Port(Port { node, number }));
+        }
+        (Some(Node::Switch(_)), ..) => {
+            format!("`{text}` is not a port: write its OpenFlow number, from {name}:1")
         }
         (Some(Node::Card(_)), ..) => {
             format!("`{text}` is not a port: write {name}:0 to {name}:3, or {name}:dma")
         }
         (Some(Node::Host(_)), ..) => format!("a host has no port number: write `{name}`"),
-        (None, ..) => format!("nothing is named {name:?}: add a [[host]] or [[card]] for it"),
+        (None, ..) => {
+            format!("nothing is named {name:?}: add a [[host]], [[card]] or [[switch]] for it")
+        }
     };
     Err(mistake(text, message))
 }

@@ -1,44 +1,51 @@
-//! Hosts, cards and the cables between them. Both are known by their index.
+//! Hosts, cards, switches and the cables between them, each known by its index. Cards and switches
+//! are both **nodes**, and the cards come first.
 
 mod details;
 mod file;
 mod named;
+mod paths;
 
-use std::collections::VecDeque;
 use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::Path;
 
 use netfold_channel::Address;
 use netfold_wire::Station;
-use netfold_wire::registers::{DMA_PORT, PORTS};
+use netfold_wire::registers::DMA_PORT;
 
 pub use self::details::{CardEntry, DMA_GAP, Description, HostDetails, HostEntry, same_host};
+pub use self::paths::Paths;
 
 pub const MAX_HOSTS: usize = 16_384;
 pub const MAX_CARDS: usize = 16_384;
+pub const MAX_SWITCHES: usize = 4096;
+/// A group that names more would not fit one OpenFlow message.
+pub const MAX_SWITCH_CABLES: usize = 2000;
 
 /// What is wrong with a topology, where, and how to mend it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct TopologyError(String);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Port {
-    pub card: usize,
-    pub number: u8,
+    pub node: usize,
+    /// From 0 on a card, and from 1 on a switch.
+    pub number: u16,
 }
 
-/// What is at the far end of a card's port.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What is at the far end of a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Peer {
     Host(usize),
-    Card(Port),
+    Port(Port),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     pub name: String,
+    /// A card's.
     pub port: Port,
     pub details: HostDetails,
 }
@@ -46,7 +53,6 @@ pub struct Host {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Card {
     pub name: String,
-    pub peers: [Option<Peer>; PORTS],
     pub agent: Option<Address>,
     pub ip: Option<Ipv4Addr>,
 }
@@ -60,26 +66,21 @@ impl Card {
     }
 }
 
-/// A connected fabric with at least one host, each on one port of a card.
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub name: String,
+    /// The id by which it makes itself known in OpenFlow.
+    pub datapath: u64,
+}
+
+/// A connected fabric with at least one host, each on one port of a card.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {
     hosts: Vec<Host>,
     cards: Vec<Card>,
-}
-
-/// Shortest paths to one card from all that reach it.
-pub struct Paths {
-    /// The cards, nearest first.
-    pub order: Vec<usize>,
-    /// For each card but the first, its own port and the far port of the link that leads nearer.
-    pub toward: Vec<Option<(u8, Port)>>,
-}
-
-impl Paths {
-    /// The cards on the way from `card`, both ends included.
-    pub fn route(&self, card: usize) -> impl Iterator<Item = usize> {
-        std::iter::successors(Some(card), |&card| Some(self.toward[card]?.1.card))
-    }
+    switches: Vec<Switch>,
+    /// For each node, by port.
+    cables: Vec<Vec<(u16, Peer)>>,
 }
 
 impl Topology {
@@ -105,6 +106,45 @@ impl Topology {
         &self.cards
     }
 
+    pub fn switches(&self) -> &[Switch] {
+        &self.switches
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.cables.len()
+    }
+
+    pub fn is_card(&self, node: usize) -> bool {
+        node < self.cards.len()
+    }
+
+    pub fn name(&self, node: usize) -> &str {
+        (self.cards.get(node)).map_or_else(
+            || &self.switches[node - self.cards.len()].name,
+            |card| &card.name,
+        )
+    }
+
+    /// A node's cabled ports, in order.
+    pub fn cables(&self, node: usize) -> &[(u16, Peer)] {
+        &self.cables[node]
+    }
+
+    pub fn peer(&self, Port { node, number }: Port) -> Option<Peer> {
+        let place = self.cables[node].binary_search_by_key(&number, |cable| cable.0);
+        Some(self.cables[node][place.ok()?].1)
+    }
+
+    /// A node's ports that lead to other nodes, with the far port of each.
+    pub fn neighbours(&self, node: usize) -> impl Iterator<Item = (u16, Port)> {
+        self.cables[node]
+            .iter()
+            .filter_map(|&(number, peer)| match peer {
+                Peer::Port(far) => Some((number, far)),
+                Peer::Host(_) => None,
+            })
+    }
+
     pub fn host_station(&self, host: usize) -> Station {
         let made_up = station(0, host);
         Station {
@@ -121,28 +161,43 @@ impl Topology {
         }
     }
 
-    /// Each cable once.
+    pub fn end(&self, peer: Peer) -> End {
+        match peer {
+            Peer::Host(host) => End::Host(self.hosts[host].name.clone()),
+            Peer::Port(Port { node, number }) if self.is_card(node) => {
+                End::Port(self.name(node).into(), number as u8)
+            }
+            Peer::Port(Port { node, number }) => End::Switch(self.name(node).into(), number),
+        }
+    }
+
+    /// Each cable once, with a host first.
+    pub fn pairs(&self) -> impl Iterator<Item = (Peer, Port)> {
+        let ends = self.cables.iter().enumerate().flat_map(|(node, cables)| {
+            cables
+                .iter()
+                .map(move |&(number, peer)| (Port { node, number }, peer))
+        });
+        ends.filter_map(|(port, peer)| match peer {
+            Peer::Host(_) => Some((peer, port)),
+            Peer::Port(far) => (far > port).then_some((Peer::Port(port), far)),
+        })
+    }
+
+    /// [`Self::pairs`] by name.
     pub fn links(&self) -> impl Iterator<Item = (End, End)> {
-        let end = |port: Port| End::Port(self.cards[port.card].name.clone(), port.number);
-        let ports = (0..self.cards.len())
-            .flat_map(|card| (0..PORTS as u8).map(move |number| Port { card, number }));
-        ports.filter_map(
-            move |port| match self.cards[port.card].peers[usize::from(port.number)]? {
-                Peer::Host(host) => Some((End::Host(self.hosts[host].name.clone()), end(port))),
-                Peer::Card(far) => (far.card > port.card).then(|| (end(port), end(far))),
-            },
-        )
+        self.pairs()
+            .map(|(a, b)| (self.end(a), self.end(Peer::Port(b))))
     }
 
     /// The topology as its file has it.
     pub fn description(&self) -> Description {
         let host = |Host { name, details, .. }| HostEntry { name, details };
-        let card = |Card {
-                        name, agent, ip, ..
-                    }| CardEntry { name, agent, ip };
+        let card = |Card { name, agent, ip }| CardEntry { name, agent, ip };
         Description {
             hosts: self.hosts.iter().cloned().map(host).collect(),
             cards: self.cards.iter().cloned().map(card).collect(),
+            switches: self.switches.clone(),
             links: self
                 .links()
                 .map(|(a, b)| [a.to_string(), b.to_string()])
@@ -156,66 +211,25 @@ impl Topology {
         (0..ranks).map(|rank| rank * used / ranks).collect()
     }
 
-    /// The most cards on the shortest path between two hosts.
-    pub fn cards_across(&self) -> usize {
-        let has_host = |&card: &usize| {
-            self.cards[card]
-                .peers
-                .iter()
-                .any(|p| matches!(p, Some(Peer::Host(_))))
-        };
-        let farthest = |from| {
-            let paths = self.paths_to(from);
-            let card = paths.order.iter().copied().rfind(has_host).unwrap_or(from);
-            (card, paths.route(card).count())
-        };
-        let ends = self
-            .cards
-            .iter()
-            .flat_map(|card| &card.peers)
-            .filter(|p| matches!(p, Some(Peer::Card(_))));
-        if ends.count() / 2 < self.cards.len() {
-            // In a tree, the farthest from anywhere is an end of a longest path.
-            return farthest(farthest(0).0).1;
-        }
-        (0..self.cards.len())
-            .filter(has_host)
-            .map(|card| farthest(card).1)
-            .max()
-            .unwrap_or(1)
-    }
-
-    pub fn paths_to(&self, root: usize) -> Paths {
-        let (mut order, mut toward) = (Vec::new(), vec![None; self.cards.len()]);
-        let mut queue = VecDeque::from([root]);
-        while let Some(card) = queue.pop_front() {
-            order.push(card);
-            for (peer, number) in self.cards[card].peers.iter().zip(0..) {
-                if let Some(Peer::Card(far)) = peer
-                    && far.card != root
-                    && toward[far.card].is_none()
-                {
-                    toward[far.card] = Some((far.number, Port { card, number }));
-                    queue.push_back(far.card);
-                }
-            }
-        }
-        Paths { order, toward }
-    }
-
+    /// No switch has been added yet.
     fn add_card(&mut self, name: String) -> usize {
-        let peers = [None; PORTS];
         self.cards.push(Card {
             name,
-            peers,
             agent: None,
             ip: None,
         });
-        self.cards.len() - 1
+        self.cables.push(Vec::new());
+        self.nodes() - 1
+    }
+
+    fn add_switch(&mut self, name: String, datapath: u64) -> usize {
+        self.switches.push(Switch { name, datapath });
+        self.cables.push(Vec::new());
+        self.nodes() - 1
     }
 
     fn add_host(&mut self, name: String, port: Port) {
-        *self.peer_mut(port) = Some(Peer::Host(self.hosts.len()));
+        self.plug(port, Peer::Host(self.hosts.len()));
         self.hosts.push(Host {
             name,
             port,
@@ -224,19 +238,13 @@ impl Topology {
     }
 
     fn connect(&mut self, a: Port, b: Port) {
-        *self.peer_mut(a) = Some(Peer::Card(b));
-        *self.peer_mut(b) = Some(Peer::Card(a));
+        self.plug(a, Peer::Port(b));
+        self.plug(b, Peer::Port(a));
     }
 
-    fn peer_mut(&mut self, port: Port) -> &mut Option<Peer> {
-        &mut self.cards[port.card].peers[usize::from(port.number)]
-    }
-
-    const fn empty() -> Self {
-        Self {
-            hosts: Vec::new(),
-            cards: Vec::new(),
-        }
+    fn plug(&mut self, Port { node, number }: Port, peer: Peer) {
+        let place = self.cables[node].partition_point(|cable| cable.0 < number);
+        self.cables[node].insert(place, (number, peer));
     }
 }
 
@@ -244,26 +252,18 @@ impl Topology {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum End {
     Host(String),
+    /// A card's.
     Port(String, u8),
+    Switch(String, u16),
 }
 
 impl fmt::Display for End {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Host(name) => name.fmt(f),
-            Self::Port(card, port) => write!(f, "{card}:{}", PortName(*port)),
-        }
-    }
-}
-
-/// Shows a port's number as topology files write it.
-pub struct PortName(pub u8);
-
-impl fmt::Display for PortName {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0 {
-            DMA_PORT => f.write_str("dma"),
-            number => number.fmt(f),
+            Self::Port(card, DMA_PORT) => write!(f, "{card}:dma"),
+            Self::Port(card, port) => write!(f, "{card}:{port}"),
+            Self::Switch(switch, port) => write!(f, "{switch}:{port}"),
         }
     }
 }

@@ -1,21 +1,110 @@
-//! `star:N` and `tree:N`.
+//! Topologies by name.
 
-use super::{MAX_HOSTS, Port, Topology, TopologyError};
+use netfold_wire::registers::DMA_PORT;
+
+use super::{MAX_HOSTS, MAX_SWITCH_CABLES, Port, Topology, TopologyError};
 
 pub fn build(name: &str) -> Result<Topology, TopologyError> {
     let fail = |mend: &str| TopologyError(format!("topology `{name}`: {mend}"));
-    let (shape, count) = name.split_once(':').unwrap_or((name, ""));
-    let (most, hint) = match shape.trim().to_lowercase().as_str() {
-        "star" => (4, " (a card has four ports; tree:N takes more)"),
-        "tree" => (MAX_HOSTS, ""),
-        _ => return Err(fail("give star:N, tree:N or the path of a TOML file")),
+    let lower = name.to_lowercase();
+    let (shape, size) = lower.split_once(':').unwrap_or((&lower, ""));
+    let number = |text: &str| text.trim().parse::<usize>().ok();
+    let hosts = |most: usize, hint: &str| {
+        let mend = format!("write {shape}:N, where N is a number of hosts from 1 to {most}{hint}");
+        number(size)
+            .filter(|hosts| (1..=most).contains(hosts))
+            .ok_or_else(|| fail(&mend))
     };
-    match count.trim().parse() {
-        Ok(hosts) if (1..=most).contains(&hosts) => Ok(tree(hosts)),
-        _ => Err(fail(&format!(
-            "write {shape}:N, where N is a number of hosts from 1 to {most}{hint}"
-        ))),
+    match shape.trim() {
+        "star" => hosts(4, " (a card has four ports; tree:N takes more)").map(tree),
+        "tree" => hosts(MAX_HOSTS, "").map(tree),
+        "ring" => hosts(MAX_HOSTS, "").map(|hosts| torus([hosts, 1])),
+        "openflow" => hosts(MAX_SWITCH_CABLES, " (fattree:K takes more)").map(openflow),
+        "torus" => (size.split_once(['x', '×', '*']).and_then(|(x, y)| Some([number(x)?, number(y)?])))
+            .filter(|[x, y]| (1..=MAX_HOSTS).contains(&x.saturating_mul(*y)))
+            .map(torus)
+            .ok_or_else(|| fail(&format!("write torus:XxY, such as torus:4x4, for 1 to {MAX_HOSTS} hosts"))),
+        "hypercube" => (number(size).filter(|&dimensions| dimensions <= 4).map(hypercube))
+            .ok_or_else(|| fail("write hypercube:D, for 2^D hosts; D is at most 4, as a card has four ports")),
+        "fattree" | "fat-tree" => (number(size).filter(|k| (2..=40).contains(k) && k % 2 == 0).map(fat_tree))
+            .ok_or_else(|| fail("write fattree:K, for K^3/4 hosts; K is the ports of a switch, and even, from 2 to 40")),
+        _ => Err(fail(
+            "give star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or the path of a TOML file",
+        )),
     }
+}
+
+fn port(node: usize, number: usize) -> Port {
+    let number = number as u16;
+    Port { node, number }
+}
+
+fn cards_in_hosts(hosts: usize) -> Topology {
+    let mut topology = Topology::default();
+    for host in 0..hosts {
+        let card = topology.add_card(format!("c{host}"));
+        topology.add_host(format!("h{host}"), port(card, DMA_PORT.into()));
+    }
+    topology
+}
+
+/// Ports 0 and 1 lead back and on along a row, and 2 and 3 along a column.
+fn torus([width, height]: [usize; 2]) -> Topology {
+    let mut topology = cards_in_hosts(width * height);
+    for card in 0..width * height {
+        for (axis, length, stride) in [(0, width, 1), (2, height, width)] {
+            let at = card / stride % length;
+            if at + 1 < length || length > 2 {
+                let next = card - at * stride + (at + 1) % length * stride;
+                topology.connect(port(card, axis + 1), port(next, axis));
+            }
+        }
+    }
+    topology
+}
+
+fn hypercube(dimensions: usize) -> Topology {
+    let mut topology = cards_in_hosts(1 << dimensions);
+    for card in 0..1 << dimensions {
+        for axis in (0..dimensions).filter(|axis| card >> axis & 1 == 0) {
+            topology.connect(port(card, axis), port(card | 1 << axis, axis));
+        }
+    }
+    topology
+}
+
+fn add_switches(topology: &mut Topology, count: usize) -> usize {
+    for number in 0..count {
+        topology.add_switch(format!("s{number}"), number as u64 + 1);
+    }
+    topology.cards.len()
+}
+
+fn openflow(hosts: usize) -> Topology {
+    let mut topology = cards_in_hosts(hosts);
+    let switch = add_switches(&mut topology, 1);
+    (0..hosts).for_each(|card| topology.connect(port(card, 0), port(switch, card + 1)));
+    topology
+}
+
+/// The edge switches come first, then those above them in their pods, and then the core.
+fn fat_tree(k: usize) -> Topology {
+    let (half, edges) = (k / 2, k * k / 2);
+    let mut topology = cards_in_hosts(edges * half);
+    let first = add_switches(&mut topology, 2 * edges + half * half);
+    for (edge, way) in (0..edges).flat_map(|edge| (0..half).map(move |way| (edge, way))) {
+        let (pod, place, up) = (edge / half, edge % half, half + way + 1);
+        topology.connect(port(edge * half + way, 0), port(first + edge, way + 1));
+        topology.connect(
+            port(first + edge, up),
+            port(first + edges + pod * half + way, place + 1),
+        );
+        topology.connect(
+            port(first + edges + edge, up),
+            port(first + 2 * edges + place * half + way, pod + 1),
+        );
+    }
+    topology
 }
 
 /// The tree with the fewest cards on its longest path, filled from the left.
@@ -27,7 +116,7 @@ fn tree(hosts: usize) -> Topology {
         .flat_map(|size| [[size; 4], [3 * size, size, size, size]])
         .find(|sizes| sizes.iter().sum::<usize>() >= hosts)
         .expect("the series has no end");
-    let mut topology = Topology::empty();
+    let mut topology = Topology::default();
     grow(&mut topology, hosts, &branches);
     topology
 }
@@ -36,13 +125,13 @@ fn tree(hosts: usize) -> Topology {
 fn grow(topology: &mut Topology, mut hosts: usize, branches: &[usize]) -> usize {
     let card = topology.add_card(format!("c{}", topology.cards.len()));
     for (&most, number) in branches.iter().zip(0..) {
-        let (share, port) = (most.min(hosts), Port { card, number });
+        let (share, near) = (most.min(hosts), port(card, number));
         hosts -= share;
         if share == 1 {
-            topology.add_host(format!("h{}", topology.hosts.len()), port);
+            topology.add_host(format!("h{}", topology.hosts.len()), near);
         } else if share > 1 {
             let card = grow(topology, share, &[3usize.pow((share - 1).ilog(3)); 3]);
-            topology.connect(port, Port { card, number: 3 });
+            topology.connect(near, port(card, 3));
         }
     }
     card

@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use netfold_wire::control::Fold;
 use netfold_wire::{Element, Op};
 
 /// All of a [`Call`] but its data. Parties differ only in `gives` and `takes`.
@@ -11,6 +12,7 @@ use netfold_wire::{Element, Op};
 pub struct Share {
     pub op: Op,
     pub element: Element,
+    pub fold: Fold,
     /// The party that alone gives, in a Bcast or a Scatter.
     pub root: Option<usize>,
     pub bytes: usize,
@@ -39,11 +41,30 @@ impl Share {
         Self {
             op,
             element,
+            fold: Fold::All,
             root: None,
             bytes,
             gives: 0..bytes,
             takes,
         }
+    }
+
+    /// A Scan or an Exscan, in which nothing comes before the first party.
+    pub fn prefix(op: Op, element: Element, bytes: usize, fold: Fold, is_first: bool) -> Self {
+        let takes = 0..if is_first && fold == Fold::Exclusive {
+            0
+        } else {
+            bytes
+        };
+        Self {
+            fold,
+            ..Self::fold(op, element, bytes, takes)
+        }
+    }
+
+    /// Whether its results have a payload.
+    pub(crate) fn gets_payload(&self) -> bool {
+        self.fold == Fold::All || !self.takes.is_empty()
     }
 
     /// The blocks that the parties give tile the vector. Those that share a round are padded with

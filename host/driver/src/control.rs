@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use netfold_channel::{Address, Channel, Secret};
-use netfold_wire::control::{Finding, HostInfo, Reply, Request, Seat, Status, Width};
+use netfold_wire::control::{Finding, Fold, HostInfo, Reply, Request, Seat, Status, Width};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -49,8 +49,14 @@ impl Control {
         ask!(self, Request::Host { name: name.into() }, Reply::Host(info) => info)
     }
 
-    pub fn open(&mut self, hosts: Vec<u32>, width: Width, call: u64) -> Result<u64, ControlError> {
-        ask!(self, Request::Open { hosts, width, call }, Reply::Opened { group } => group)
+    pub fn open(
+        &mut self,
+        hosts: Vec<u32>,
+        fold: Fold,
+        width: Width,
+        call: u64,
+    ) -> Result<u64, ControlError> {
+        ask!(self, Request::Open { hosts, fold, width, call }, Reply::Opened { group } => group)
     }
 
     pub fn join(&mut self, group: u64, member: u32) -> Result<Seat, ControlError> {

@@ -204,7 +204,12 @@ impl Engine {
         let (Frame { header, payload }, span) = (*result, self.rounds.span(round));
         let same_fold = payload.is_empty()
             || (header.op, header.element) == (call.share.op, call.share.element);
-        if header.mismatch || payload.len() != span.len() || !same_fold {
+        let length = if call.share.gets_payload() {
+            span.len()
+        } else {
+            0
+        };
+        if header.mismatch || payload.len() != length || !same_fold {
             return Err(Mismatch);
         }
         call.deliver(span, payload);

@@ -17,6 +17,9 @@ const LIMITS: [(usize, [usize; 3]); 7] = [
     (109, [32, 256, 12 << 10]),
 ];
 
+/// Each prefix passes through several cells of a card, which slows a long scan.
+const LONGEST_SCAN: usize = 512;
+
 /// Whether to offload a call by default. `bytes` is the length of its whole vector, and a block is
 /// one host's part of that.
 pub fn gains(call: Call, hosts: usize, bytes: usize) -> bool {
@@ -29,6 +32,7 @@ pub fn gains(call: Call, hosts: usize, bytes: usize) -> bool {
             bytes <= block * hosts
         }
         Alltoall => bytes <= exchange,
+        Scan | Exscan => row.is_some() && bytes <= LONGEST_SCAN,
         _ => true,
     }
 }

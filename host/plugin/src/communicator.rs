@@ -6,18 +6,20 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use netfold_driver::{Demand, Layout, Policy, Share, gains};
-use netfold_wire::control::{NARROW, WIDE, Width};
+use netfold_driver::{Layout, Policy, Share, gains};
+use netfold_wire::control::{Fold, Width};
 use netfold_wire::tally::{Call, Reason};
 
 use crate::abi::{Handle, Mpi};
-use crate::group::{self, BUSY, Group};
+use crate::group::{self, Group};
 use crate::session::{self, Session};
+use crate::tenancy::Tenancy;
 
 /// Until a process makes a nonblocking call, only this many communicators get a group in advance.
-const IN_ADVANCE: usize = 8;
-/// The most calls between two requests for room.
-const LONGEST_RETRY: u64 = 4096;
+const IN_ADVANCE: usize = 32;
+/// A group that nonblocking calls are likely to need cannot be set up again for them. So it counts
+/// as this many calls old, and takes room from younger ones rather than give way to them.
+const CREDIT: u64 = group::BUSY / 2;
 
 static NONBLOCKING: AtomicBool = AtomicBool::new(false);
 
@@ -31,28 +33,15 @@ pub struct Communicator {
 enum Standing {
     Unagreed,
     Barred(Reason),
-    Agreed(Agreed),
+    Agreed(Box<Agreed>),
 }
 
 struct Agreed {
     policy: Policy,
     layout: Arc<Layout>,
-    /// The calls that the policy let through, whether or not there was a group for them.
-    calls: u64,
-    demand: Demand,
-    nonblocking: bool,
-    tenure: Tenure,
-}
-
-enum Tenure {
-    /// With the call at which to ask.
-    Wanting(u64),
-    Held {
-        group: Group,
-        asked: Width,
-        /// It was set up before the communicator's needs were known.
-        early: bool,
-    },
+    /// By [`Fold`], the one whose group a call takes.
+    folds: [Option<Fold>; 3],
+    tenancies: [Tenancy; 3],
 }
 
 impl Communicator {
@@ -76,10 +65,20 @@ impl Communicator {
         static MADE: AtomicUsize = AtomicUsize::new(0);
         // Its calls will give the reason.
         _ = Self::with(mpi, handle, |this| {
-            let wish = NONBLOCKING.load(Ordering::Relaxed)
-                || MADE.fetch_add(1, Ordering::Relaxed) < IN_ADVANCE;
-            if matches!(this.standing, Standing::Unagreed) && this.agree(mpi, wish) {
-                this.set_up(mpi, Width::Spare);
+            let likely = NONBLOCKING.load(Ordering::Relaxed) || mpi.same(handle, mpi.world());
+            let early = MADE.fetch_add(1, Ordering::Relaxed) < IN_ADVANCE;
+            let wish = if likely {
+                Some(CREDIT)
+            } else {
+                early.then_some(0)
+            };
+            if matches!(this.standing, Standing::Unagreed)
+                && let Some(credit) = this.agree(mpi, wish)
+            {
+                this.agreed()?.tenancies[Fold::All as usize] = Tenancy::with_credit(credit);
+                this.set_up(mpi, Fold::All, Width::Spare);
+                let group = this.agreed()?.tenancies[Fold::All as usize].group();
+                group.inspect(|(group, call)| group.rest(*call));
             }
             Ok(())
         });
@@ -117,21 +116,20 @@ impl Communicator {
         if !blocking {
             NONBLOCKING.store(true, Ordering::Relaxed);
         } else if matches!(self.standing, Standing::Unagreed) {
-            self.agree(mpi, false);
+            self.agree(mpi, None);
         }
         let agreed = self.agreed()?;
         agreed.check_size(call, share.bytes)?;
-        agreed.count(share, blocking);
-        if blocking && agreed.needs_set_up() {
-            let width = agreed.demand.width;
-            self.set_up(mpi, width);
+        let fold = agreed.folds[share.fold as usize].ok_or(Reason::Interleaved)?;
+        if let Some(width) = agreed.tenancies[fold as usize].count(share, blocking) {
+            self.set_up(mpi, fold, width);
         }
-        let Agreed { tenure, calls, .. } = self.agreed()?;
-        match tenure {
-            Tenure::Held { group, .. } => Ok((group, *calls)),
-            Tenure::Wanting(_) if blocking => Err(Reason::NoRoom),
-            Tenure::Wanting(_) => Err(Reason::NotSetUp),
-        }
+        let lack = if blocking {
+            Reason::NoRoom
+        } else {
+            Reason::NotSetUp
+        };
+        self.agreed()?.tenancies[fold as usize].group().ok_or(lack)
     }
 
     fn agreed(&mut self) -> Result<&mut Agreed, Reason> {
@@ -142,8 +140,9 @@ impl Communicator {
         }
     }
 
-    /// Shares the ranks' settings and hosts. Returns whether any has the `wish` for a group now.
-    fn agree(&mut self, mpi: &Mpi, wish: bool) -> bool {
+    /// Shares the ranks' settings and hosts. If any has the `wish` for a group now, returns the
+    /// most credit that one wishes for it.
+    fn agree(&mut self, mpi: &Mpi, wish: Option<u64>) -> Option<u64> {
         let mine = session::settings().map_or(Policy::ANYTHING, |settings| settings.policy);
         let host = (!mine.off)
             .then(Session::get)
@@ -151,7 +150,7 @@ impl Communicator {
             .map_or(u64::MAX, |s| s.host.into());
         let words = [
             host,
-            wish.into(),
+            wish.map_or(0, |credit| credit + 1),
             mine.off.into(),
             mine.always.into(),
             mine.min_size,
@@ -176,38 +175,25 @@ impl Communicator {
         } else if layout.hosts.len() == 1 && self.size > 1 {
             Standing::Barred(Reason::SingleHost)
         } else {
-            Standing::Agreed(Agreed {
+            let [scan, exscan] =
+                [Fold::Inclusive, Fold::Exclusive].map(|call| layout.prefix_group(call));
+            Standing::Agreed(Box::new(Agreed {
                 policy,
                 layout: layout.into(),
-                calls: 0,
-                demand: Demand::default(),
-                nonblocking: false,
-                tenure: Tenure::Wanting(0),
-            })
+                folds: [Some(Fold::All), scan, exscan],
+                tenancies: Default::default(),
+            }))
         };
-        all.iter().any(|words| words[1] != 0)
+        all.iter().filter_map(|words| words[1].checked_sub(1)).max()
     }
 
-    fn set_up(&mut self, mpi: &Mpi, width: Width) {
+    fn set_up(&mut self, mpi: &Mpi, fold: Fold, width: Width) {
         let Standing::Agreed(agreed) = &mut self.standing else {
             return;
         };
-        let calls = agreed.calls;
-        let retry = Tenure::Wanting(calls + calls.min(LONGEST_RETRY));
-        // The old group goes first, so that its room counts towards the new one.
-        if let Tenure::Held { group, .. } = std::mem::replace(&mut agreed.tenure, retry) {
-            group.end(mpi);
-        }
-        match group::set_up(mpi, self.handle, &agreed.layout, width, calls) {
-            Ok(group) => {
-                agreed.tenure = Tenure::Held {
-                    group,
-                    asked: width,
-                    early: calls < BUSY,
-                }
-            }
-            Err(Reason::NoRoom) => {}
-            Err(reason) => self.standing = Standing::Barred(reason),
+        let set_up = |call| group::set_up(mpi, self.handle, &agreed.layout, fold, width, call);
+        if let Err(reason) = agreed.tenancies[fold as usize].renew(mpi, width, set_up) {
+            self.standing = Standing::Barred(reason);
         }
     }
 }
@@ -221,33 +207,6 @@ impl Agreed {
             size if size > self.policy.max_size => Err(Reason::AboveMaxSize),
             _ if self.policy.always || gains(call, self.layout.hosts.len(), bytes) => Ok(()),
             _ => Err(Reason::NoGain),
-        }
-    }
-
-    fn count(&mut self, share: &Share, blocking: bool) {
-        self.calls += 1;
-        self.demand.note(share);
-        self.nonblocking |= !blocking;
-        if matches!(&self.tenure, Tenure::Held { group, .. } if !group.claim(self.calls)) {
-            self.tenure = Tenure::Wanting(self.calls);
-        }
-    }
-
-    fn needs_set_up(&mut self) -> bool {
-        let (group, asked, early) = match &mut self.tenure {
-            Tenure::Wanting(call) => return self.calls >= *call,
-            Tenure::Held {
-                group,
-                asked,
-                early,
-            } => (group, *asked, early),
-        };
-        // Once the communicator is busy it can take room from any that rests, and keeps its own for
-        // good. Nonblocking calls could not widen a narrow group again.
-        let review = self.calls >= BUSY && std::mem::take(early);
-        match self.demand.width {
-            Width::Narrow => review && group.window > NARROW && !self.nonblocking,
-            width => group.window < WIDE && (width > asked || review),
         }
     }
 }

@@ -18,6 +18,7 @@ mod session;
 mod states;
 #[allow(unsafe_code)]
 mod tally;
+mod tenancy;
 
 /// Writes one line to standard error, in one piece so that ranks' lines do not mix.
 fn warn(message: impl std::fmt::Display) {

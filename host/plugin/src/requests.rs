@@ -56,14 +56,15 @@ impl Ours {
     fn complete(&mut self) -> bool {
         let before = self.tasks.len();
         self.tasks.retain(|(request, task)| {
-            let Some(job) = task.take() else {
-                return true;
-            };
-            pending().remove(request);
-            COUNT.fetch_sub(1, Ordering::Relaxed);
-            self.mpi.or_abort(job.finish(self.mpi));
-            self.mpi.complete_request(*request);
-            false
+            let is_done = task.is_done();
+            // Another thread may have taken it, in `MPI_Request_get_status`.
+            if let Some(job) = is_done.then(|| task.take()).flatten() {
+                pending().remove(request);
+                COUNT.fetch_sub(1, Ordering::Relaxed);
+                self.mpi.or_abort(job.finish(self.mpi));
+                self.mpi.complete_request(*request);
+            }
+            !is_done
         });
         self.tasks.len() < before
     }

@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use netfold_controller::card;
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::registers::{self as reg, Registers};
-use netfold_wire::tables::{Cell, Rule, Store};
+use netfold_wire::tables::{Cell, Rule, Store, Use};
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
 const STATION: Station = Station {
@@ -156,6 +156,7 @@ fn folds_both_macs(plus: &mut Plus) -> f64 {
         sender: Label(sender),
         ports,
         store,
+        ..Rule::default()
     };
     let input = |position| {
         rule(
@@ -164,7 +165,7 @@ fn folds_both_macs(plus: &mut Plus) -> f64 {
             Some(Store {
                 cell,
                 position,
-                fold: true,
+                role: Use::Fold,
             }),
         )
     };

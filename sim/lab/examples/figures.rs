@@ -1,9 +1,10 @@
 //! Prints one of the tables of `docs/performance.md`, or its plot. `scripts/figures` runs it.
 
-use netfold_controller::Topology;
+use netfold_controller::{Topology, algorithm};
 use netfold_lab::Collective::{Allreduce, Bcast, Reduce};
 use netfold_lab::{Bench, Breakdown, Collective, Hidden, Row, Workload};
 use netfold_network::timed::{Picos, micros};
+use netfold_wire::control::Fold;
 use netfold_wire::frame::MAX_PAYLOAD;
 use plotters::prelude::*;
 
@@ -16,12 +17,16 @@ fn main() {
         Some("calls") => calls(),
         Some("blocks") => blocks(),
         Some("overlap") => overlap(),
+        Some("algorithms") => algorithms(),
+        Some("multicast") => multicast(),
         Some("frames") => frames(),
         Some("loss") => loss(),
         Some("loops") => loops(),
         Some("plot") => print!("{}", plot().expect("drawing into a string cannot fail")),
         _ => {
-            eprintln!("name one of calls, blocks, overlap, frames, loss, loops and plot");
+            eprintln!(
+                "name one of calls, blocks, overlap, algorithms, multicast, frames, loss, loops and plot"
+            );
             std::process::exit(2);
         }
     }
@@ -45,6 +50,62 @@ fn size(bytes: usize) -> String {
         bytes >> (10 * unit),
         ["B", "KiB", "MiB"][unit as usize]
     )
+}
+
+fn algorithms() {
+    let names = Vec::from_iter(algorithm::ALL.iter().map(|algorithm| algorithm.name()));
+    println!(
+        "| Topology | {} |\n|---|{}",
+        names.join(" | "),
+        "--:|".repeat(names.len())
+    );
+    for topology in [
+        "tree:8",
+        "ring:8",
+        "torus:4x4",
+        "hypercube:3",
+        "openflow:8",
+        "fattree:4",
+    ] {
+        let mut bench = bench(topology, Allreduce);
+        let default = bench
+            .planner
+            .plan_alone(&bench.topology, bench.ranks, Fold::All)
+            .expect("all links are up")
+            .by;
+        let cells = algorithm::ALL.iter().map(|&algorithm| {
+            bench.planner.algorithm = Some(algorithm);
+            let times = SIZES[..3]
+                .iter()
+                .map(|&bytes| format!("{:.1}", micros(measure(&bench, bytes).offload)));
+            let mark = if algorithm.name() == default {
+                "**"
+            } else {
+                ""
+            };
+            format!("{mark}{}{mark}", Vec::from_iter(times).join(" / "))
+        });
+        println!("| {topology} | {} |", Vec::from_iter(cells).join(" | "));
+    }
+}
+
+fn multicast() {
+    println!(
+        "| Topology | Algorithm | Multicast on | Off | On, with a late rank | Off, with a late rank |"
+    );
+    println!("|---|---|--:|--:|--:|--:|");
+    for topology in ["openflow:8", "hypercube:3"] {
+        for &algorithm in algorithm::ALL {
+            let times =
+                [(true, 0), (false, 0), (true, 100 * US), (false, 100 * US)].map(|(on, late)| {
+                    let mut bench = bench(topology, Allreduce);
+                    (bench.planner.algorithm, bench.planner.multicast) = (Some(algorithm), on);
+                    bench.workload.late = late;
+                    format!("{:.1}", micros(measure(&bench, 8).offload))
+                });
+            println!("| {topology} | {algorithm:?} | {} |", times.join(" | "));
+        }
+    }
 }
 
 fn blocks() {

@@ -1,12 +1,13 @@
 //! One experiment: the offload, the baseline and the floor.
 
-use netfold_controller::Topology;
+use std::sync::Arc;
+
+use netfold_controller::{Planner, Topology};
 use netfold_driver::Tuning;
 use netfold_network::Faults;
 use netfold_network::timed::{
-    self, Conditions, Outcome, Overlap, Picos, Simulation, micros, serialize_micros,
+    self, Conditions, Outcome, Overlap, Picos, Setup, Simulation, micros, serialize_micros,
 };
-use netfold_wire::control::Width;
 use netfold_wire::{Element, Op};
 use serde::Serialize;
 
@@ -27,8 +28,10 @@ pub enum BenchError {
 
 #[derive(Clone, Debug)]
 pub struct Bench {
-    /// It has a rank on each host.
-    pub topology: Topology,
+    pub topology: Arc<Topology>,
+    /// They are on its first hosts, one on each.
+    pub ranks: usize,
+    pub planner: Planner,
     pub workload: Workload,
     pub conditions: Conditions,
     /// They strike the offload alone. Their seed draws the skew too.
@@ -36,12 +39,13 @@ pub struct Bench {
     pub tuning: Tuning,
 }
 
-/// Times are for one call.
+/// Times are for one call, and count from a late rank's entry.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Row {
     pub collective: String,
     pub ranks: usize,
     pub bytes: usize,
+    pub window: u16,
     #[serde(rename = "offload_us", serialize_with = "serialize_micros")]
     pub offload: Picos,
     #[serde(rename = "host_us", serialize_with = "serialize_micros")]
@@ -97,7 +101,9 @@ impl Bench {
     /// Under the reference conditions, with no faults.
     pub fn new(topology: Topology, workload: Workload) -> Self {
         Self {
-            topology,
+            ranks: topology.hosts().len(),
+            topology: topology.into(),
+            planner: Planner::default(),
             workload,
             conditions: Conditions::default(),
             faults: Faults::default(),
@@ -114,10 +120,7 @@ impl Bench {
             element,
             ..
         } = &self.workload;
-        let (ranks, folds) = (
-            self.topology.hosts().len(),
-            collectives.iter().any(|c| c.folds()),
-        );
+        let (ranks, folds) = (self.ranks, collectives.iter().any(|c| c.folds()));
         let (size, pairs) = match op {
             Op::Minloc | Op::Maxloc => (2 * element.size(), " pairs"),
             _ => (element.size(), ""),
@@ -135,6 +138,8 @@ impl Bench {
             "there is no call to time".into()
         } else if ranks == 1 {
             "one rank has no one to talk to: give a topology of 2 hosts or more".into()
+        } else if collectives.iter().any(|c| c.fold() != self.workload.fold()) {
+            "a scan has a group of its own: time it alone".into()
         } else if *root >= ranks {
             format!(
                 "there is no rank {root} to be the root: give 0 to {}",
@@ -186,14 +191,22 @@ impl Bench {
             conditions,
             faults,
             tuning,
+            ..
         } = self;
-        let mut program = Ranks::new(workload, topology.hosts().len(), bytes, faults.seed);
+        let mut program = Ranks::new(workload, self.ranks, bytes, faults.seed);
         program.overlap = workload.nonblocking.then_some(overlap);
-        let outcome =
-            Simulation::new(topology, *conditions, *faults, Width::Wide, *tuning, || {
-                progress(None)
-            })?
+        let setup = Setup {
+            topology,
+            members: self.ranks,
+            planner: &self.planner,
+            fold: workload.fold(),
+            conditions: *conditions,
+            faults: *faults,
+            tuning: *tuning,
+        };
+        let mut outcome = Simulation::new(setup, || progress(None))?
             .run(&mut program, |now| progress(Some(now)))?;
+        outcome.time -= workload.late * workload.calls() as u64;
         Ok((outcome, program.verified()))
     }
 
@@ -211,7 +224,7 @@ impl Bench {
             faults,
             ..
         } = self;
-        let (ranks, calls) = (topology.hosts().len(), workload.calls() as u64);
+        let (ranks, calls) = (self.ranks, workload.calls() as u64);
         let mut hide = |spare_core| {
             let compute = outcome.time / calls;
             let (both, right) = self.overlapped(
@@ -243,7 +256,7 @@ impl Bench {
         };
         let (host, algorithms) = race.fastest(|| progress(None));
 
-        let (cards, collectives) = (topology.cards_across(), &workload.collectives);
+        let (cards, collectives) = (topology.nodes_across(ranks), &workload.collectives);
         let floors = collectives
             .iter()
             .map(|c| floor(conditions, cards, c.message(bytes, ranks)));
@@ -254,7 +267,8 @@ impl Bench {
             ranks,
             bytes,
             offload: outcome.time / calls,
-            host: host / calls,
+            host: host / calls - workload.late,
+            window: outcome.window,
             host_algorithm: Vec::from_iter(algorithms.iter().map(ToString::to_string)).join(" + "),
             floor: floors.sum::<Picos>() / collectives.len() as u64,
             verified,

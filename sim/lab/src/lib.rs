@@ -7,9 +7,11 @@ pub mod baseline;
 mod bench;
 mod floor;
 mod numbers;
+mod plot;
 mod ranks;
 mod workload;
 
 pub use bench::{Bench, BenchError, Breakdown, Hidden, Row};
 pub use floor::floor;
+pub use plot::{Series, plot};
 pub use workload::{Collective, Workload};

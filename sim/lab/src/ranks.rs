@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use netfold_driver::{Call, Data, Share};
 use netfold_network::timed::{Overlap, Picos, Program};
 
+use netfold_wire::control::Fold;
+
 use crate::Workload;
 use crate::numbers::Numbers;
 
@@ -28,7 +30,7 @@ pub struct Ranks<'a> {
 impl<'a> Ranks<'a> {
     pub fn new(workload: &'a Workload, ranks: usize, bytes: usize, seed: u64) -> Self {
         let rank = |rank| Rank {
-            work: Box::new(workload.work(seed, rank)),
+            work: Box::new(workload.work(seed, rank, ranks)),
             call: 0,
             buffer: Vec::new(),
         };
@@ -81,8 +83,20 @@ impl Program for Ranks<'_> {
 
     fn finish(&mut self, rank: usize) {
         let (call, all) = (self.ranks[rank].call, self.ranks.len());
-        let known = self.expected.remove(&call);
-        let (expected, waiting) = known.unwrap_or_else(|| (self.vector(call, 0..all), all));
+        let givers = match self.workload.fold() {
+            Fold::All => all,
+            Fold::Inclusive => rank + 1,
+            Fold::Exclusive => rank,
+        };
+        let (known, sharers) = (
+            self.expected.remove(&call),
+            if self.workload.fold() == Fold::All {
+                all
+            } else {
+                1
+            },
+        );
+        let (expected, waiting) = known.unwrap_or_else(|| (self.vector(call, 0..givers), sharers));
         let takes = self.share(call, rank).takes;
         self.right += usize::from(self.ranks[rank].buffer[takes.clone()] == expected[takes]);
         self.ranks[rank].call += 1;

@@ -2,6 +2,7 @@
 
 use netfold_driver::Share;
 use netfold_network::timed::Picos;
+use netfold_wire::control::Fold;
 use netfold_wire::tally::Call;
 use netfold_wire::{Element, Op};
 use rand::{Rng, SeedableRng};
@@ -18,6 +19,8 @@ pub enum Collective {
     Allgather,
     ReduceScatter,
     Alltoall,
+    Scan,
+    Exscan,
 }
 
 impl Collective {
@@ -31,6 +34,8 @@ impl Collective {
         Self::Allgather,
         Self::ReduceScatter,
         Self::Alltoall,
+        Self::Scan,
+        Self::Exscan,
     ];
 
     pub const fn call(self) -> Call {
@@ -44,6 +49,8 @@ impl Collective {
             Self::Allgather => Call::Allgather,
             Self::ReduceScatter => Call::ReduceScatter,
             Self::Alltoall => Call::Alltoall,
+            Self::Scan => Call::Scan,
+            Self::Exscan => Call::Exscan,
         }
     }
 
@@ -52,12 +59,26 @@ impl Collective {
     }
 
     pub fn folds(self) -> bool {
-        matches!(self, Self::Reduce | Self::Allreduce | Self::ReduceScatter)
+        self.fold() != Fold::All
+            || matches!(self, Self::Reduce | Self::Allreduce | Self::ReduceScatter)
     }
 
-    /// Whether its size is that of one rank's block. The others have a nonblocking form.
+    /// The kind of group that it takes.
+    pub fn fold(self) -> Fold {
+        match self {
+            Self::Scan => Fold::Inclusive,
+            Self::Exscan => Fold::Exclusive,
+            _ => Fold::All,
+        }
+    }
+
+    /// Whether its size is that of one rank's block.
     pub fn has_blocks(self) -> bool {
-        !matches!(
+        self.fold() == Fold::All && !self.may_be_nonblocking()
+    }
+
+    pub fn may_be_nonblocking(self) -> bool {
+        matches!(
             self,
             Self::Barrier | Self::Bcast | Self::Reduce | Self::Allreduce
         )
@@ -87,6 +108,8 @@ pub struct Workload {
     pub repeats: usize,
     /// The mean of the exponentially distributed work before each call on each rank.
     pub skew: Picos,
+    /// The last rank works this much longer before each call.
+    pub late: Picos,
     pub root: usize,
     pub op: Op,
     pub element: Element,
@@ -100,6 +123,7 @@ impl Workload {
             collectives: vec![collective],
             repeats: 1,
             skew: 0,
+            late: 0,
             root: 0,
             op: Op::Sum,
             element: Element::F64,
@@ -109,6 +133,10 @@ impl Workload {
 
     pub fn calls(&self) -> usize {
         self.repeats * self.collectives.len()
+    }
+
+    pub fn fold(&self) -> Fold {
+        self.collective(0).fold()
     }
 
     pub(crate) fn collective(&self, call: usize) -> Collective {
@@ -128,17 +156,29 @@ impl Workload {
             Reduce if !is_root => fold(0..0),
             Reduce | Allreduce => fold(all),
             ReduceScatter => fold(own),
+            Scan | Exscan => {
+                Share::prefix(self.op, self.element, bytes, collective.fold(), rank == 0)
+            }
             Gather => Share::gather(bytes, own, is_root),
             Allgather | Alltoall => Share::gather(bytes, own, true),
         }
     }
 
     /// A rank's work before each of its calls.
-    pub(crate) fn work(&self, seed: u64, rank: usize) -> impl Iterator<Item = Picos> + use<> {
+    pub(crate) fn work(
+        &self,
+        seed: u64,
+        rank: usize,
+        ranks: usize,
+    ) -> impl Iterator<Item = Picos> + use<> {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         // Stream 0 draws the faults.
         rng.set_stream(1 + rank as u64);
-        let mean = self.skew as f64;
-        (0..self.calls()).map(move |_| (mean * rng.sample::<f64, _>(rand_distr::Exp1)) as Picos)
+        let (mean, late) = (
+            self.skew as f64,
+            if rank + 1 == ranks { self.late } else { 0 },
+        );
+        (0..self.calls())
+            .map(move |_| late + (mean * rng.sample::<f64, _>(rand_distr::Exp1)) as Picos)
     }
 }

@@ -97,6 +97,8 @@ fn every_algorithm_delivers_every_input_once() {
                 Scatter | ReduceScatter if byte / size != rank => None,
                 Bcast | Scatter => Some(1),
                 Gather | Allgather => Some(1 << (byte / size)),
+                // An Exscan sends the same messages, and leaves its own input out at the end.
+                Scan | Exscan => Some((2 << rank) - 1),
                 _ => Some(all),
             };
             for algorithm in Algorithm::choices(collective, ranks, size) {

@@ -16,7 +16,7 @@ fn measure(hosts: usize, workload: Workload, bytes: usize) -> Row {
 #[test]
 fn what_is_offloaded_by_default_gains() {
     let mut tried = 0;
-    for &collective in Collective::ALL.iter().filter(|c| c.has_blocks()) {
+    for &collective in Collective::ALL.iter().filter(|c| !c.may_be_nonblocking()) {
         for hosts in [2, 3, 4, 5, 7, 8, 12, 13, 15, 16, 31, 32, 37, 64, 108, 109] {
             let offloaded =
                 |&block: &usize| gains(collective.call(), hosts, collective.vector(block, hosts));

@@ -119,7 +119,7 @@ fn random_programs_get_right_results_under_faults() {
         let mut collectives = Vec::new();
         for _ in 0..3 {
             collectives.extend(vec![Bcast; rng.random_range(0..40)]);
-            collectives.push(*Collective::ALL.choose(&mut rng).unwrap());
+            collectives.push(*Collective::ALL[..9].choose(&mut rng).unwrap());
         }
         let element = *Element::ALL.choose(&mut rng).unwrap();
         let ops = match element {
@@ -133,6 +133,7 @@ fn random_programs_get_right_results_under_faults() {
             nonblocking: rng.random_ratio(1, 5),
             repeats: 1,
             skew: *[0, 10 * US, 300 * US].choose(&mut rng).unwrap(),
+            late: 0,
             root: rng.random_range(0..hosts),
             op: *ops.choose(&mut rng).unwrap(),
             element,

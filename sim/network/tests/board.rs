@@ -6,7 +6,7 @@ use netfold_network::SharedCard;
 use netfold_network::live::StandIn;
 use netfold_wire::Label;
 use netfold_wire::registers::{self as reg, Registers};
-use netfold_wire::tables::{Cell, Rule, Store};
+use netfold_wire::tables::{Cell, Rule, Store, Use};
 
 fn board(family: Family, base: u32, flakiness: f64) -> (Board<StandIn>, SharedCard) {
     let card = SharedCard::default();
@@ -29,7 +29,7 @@ fn every_write_takes_effect_once() {
         let store = Some(Store {
             cell,
             position: 0,
-            fold: true,
+            role: Use::Fold,
         });
         for group in 0..10 {
             card::install(

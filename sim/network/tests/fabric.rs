@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service, Topology, card};
 use netfold_driver::{Call, Data, Engine, Share, Tuning};
 use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};
 use netfold_wire::control::Width::{self, Narrow, Spare, Wide};
-use netfold_wire::control::{NARROW, Reply, Request, WIDE};
+use netfold_wire::control::{Fold, NARROW, Reply, Request, WIDE};
 use netfold_wire::registers::Counter;
 use netfold_wire::{Element, Frame, Op};
 use rand::seq::IndexedRandom;
@@ -31,7 +32,8 @@ struct Group {
 impl Fabric {
     fn new(topology: Topology, faults: Faults) -> Self {
         let network = Network::new(topology.clone(), faults).unwrap();
-        let controller = Controller::new(topology, network.cards().to_vec()).unwrap();
+        let controller =
+            Controller::new(topology, network.cards().to_vec(), Vec::<Model>::new()).unwrap();
         let now = Duration::ZERO;
         Self {
             network,
@@ -45,6 +47,7 @@ impl Fabric {
     fn open(&mut self, hosts: &[u32], width: Width) -> Option<Group> {
         let request = Request::Open {
             hosts: hosts.into(),
+            fold: Fold::All,
             width,
             call: 1,
         };
@@ -271,6 +274,7 @@ fn only_a_group_whose_holders_all_rest_gives_way_and_they_all_hear_of_it() {
     let (hosts, width) = (vec![0], Narrow);
     let open = |call| Request::Open {
         hosts: hosts.clone(),
+        fold: Fold::All,
         width,
         call,
     };

@@ -3,9 +3,12 @@
 
 #[allow(unsafe_code)]
 mod pipe;
+mod prefix;
 
 use std::collections::HashMap;
 use std::ops::Range;
+
+use netfold_wire::control::Fold;
 
 use self::pipe::Pipe;
 pub use self::pipe::Pipes;
@@ -36,6 +39,14 @@ impl Layout {
         layout
     }
 
+    /// The group that a Scan or an Exscan takes. `None` if a host's ranks are not consecutive.
+    pub fn prefix_group(&self, call: Fold) -> Option<Fold> {
+        let shared = self.hosts.len() < self.members.len();
+        self.members
+            .is_sorted()
+            .then_some(if shared { Fold::Exclusive } else { call })
+    }
+
     /// A member's ranks, the leader first.
     pub fn ranks(&self, member: usize) -> Vec<usize> {
         Vec::from_iter((0..self.members.len()).filter(|&rank| self.members[rank] == member))
@@ -51,6 +62,8 @@ pub enum Role {
 
 pub struct Leader {
     pub member: Member,
+    /// Which member it is.
+    pub number: usize,
     /// The member of each rank.
     pub members: Vec<usize>,
     /// Their ranks, and two pipes for each.
@@ -94,6 +107,9 @@ fn follow(
 impl Leader {
     fn run(&mut self, call: &mut Call, patience: &mut Patience) -> Result<(), CallError> {
         let mine = call.share.clone();
+        if mine.fold != Fold::All && self.members.len() > self.members[self.members.len() - 1] + 1 {
+            return self.scan(call, patience);
+        }
         call.share.root = mine.root.map(|rank| self.members[rank]);
         let Some((ranks, pipes)) = &self.followers else {
             return self.member.run(call, patience);
@@ -152,7 +168,10 @@ fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
 fn heading(share: &Share) -> [usize; 8] {
     let Share { gives, takes, .. } = share;
     let root = share.root.unwrap_or(usize::MAX);
-    let (op, element) = (share.op as usize, share.element as usize);
+    let (op, element) = (
+        (share.op as usize) << 8 | share.fold as usize,
+        share.element as usize,
+    );
     [
         op,
         element,

@@ -4,6 +4,7 @@ use std::ffi::c_int;
 use std::ops::Range;
 
 use netfold_driver::Share;
+use netfold_wire::control::Fold;
 use netfold_wire::tally::Reason;
 
 use super::folding::Folding;
@@ -20,7 +21,7 @@ pub fn reduce(
     op: Handle,
     root: Option<c_int>,
 ) -> Outcome {
-    fold(call, send, receive, op, |comm| {
+    fold(call, send, receive, op, Fold::All, |comm| {
         let items = usize::try_from(send.count()).map_err(|_| Reason::InvalidArgument)?;
         let receives = root.map_or(Ok(true), |root| is_root(comm, root))?;
         let misplaced = !receives && call.mpi.is_in_place(&send);
@@ -38,7 +39,7 @@ pub fn reduce_scatter(
     op: Handle,
     counts: Option<Counts>,
 ) -> Outcome {
-    fold(call, send, receive, op, |comm| match counts {
+    fold(call, send, receive, op, Fold::All, |comm| match counts {
         Some(counts) => own_items(
             counts.of(comm.size).ok_or(Reason::InvalidArgument)?,
             comm.rank,
@@ -53,12 +54,21 @@ pub fn reduce_scatter(
     })
 }
 
+pub fn scan(call: Invocation, send: Buffer, receive: Buffer, op: Handle, prefix: Fold) -> Outcome {
+    fold(call, send, receive, op, prefix, |comm| {
+        let items = usize::try_from(send.count()).map_err(|_| Reason::InvalidArgument)?;
+        let gets_nothing = comm.rank == 0 && prefix == Fold::Exclusive;
+        Ok((0..if gets_nothing { 0 } else { items }, items))
+    })
+}
+
 /// `items` gives those that this rank takes, and how many there are in all.
 fn fold(
     call: Invocation,
     send: Buffer,
     receive: Buffer,
     op: Handle,
+    fold: Fold,
     items: impl FnOnce(&Communicator) -> Result<(Range<usize>, usize), Reason>,
 ) -> Outcome {
     let (mpi, folding) = (call.mpi, Folding::of(call.mpi, op, &receive)?);
@@ -76,7 +86,10 @@ fn fold(
         let takes = own.start * folding.item..own.end * folding.item;
         call.offload(
             comm,
-            Share::fold(folding.op, folding.element, bytes, takes),
+            Share {
+                fold,
+                ..Share::fold(folding.op, folding.element, bytes, takes)
+            },
             |_| {
                 let in_place =
                     mpi.is_in_place(&send) || (!own.is_empty() && send.starts_with(&receive));

@@ -2,6 +2,7 @@
 
 use std::ffi::c_int;
 
+use netfold_wire::control::Fold;
 use netfold_wire::tally::{Call, Reason};
 
 use crate::abi::{Buffer, Counts, Handle, Mpi, Requests};
@@ -106,6 +107,16 @@ macro_rules! with_counts_of {
             |call| reduce::reduce_scatter(call, buffer!(from, 0, kind), buffer!(to, 0, kind), op, Some(counts!(counts)))
         );
         collective!(
+            Scan: concat!("Scan", $suffix),
+            (from: usize, to: usize, count: $count, kind: Handle, op: Handle),
+            |call| reduce::scan(call, buffer!(from, count, kind), buffer!(to, count, kind), op, Fold::Inclusive)
+        );
+        collective!(
+            Exscan: concat!("Exscan", $suffix),
+            (from: usize, to: usize, count: $count, kind: Handle, op: Handle),
+            |call| reduce::scan(call, buffer!(from, count, kind), buffer!(to, count, kind), op, Fold::Exclusive)
+        );
+        collective!(
             Gather: concat!("Gather", $suffix),
             (from: usize, sent: $count, of: Handle, to: usize, count: $count, kind: Handle, root: c_int),
             |call| gather::gather(call, buffer!(from, sent, of), buffer!(to, count, kind), Some(root))
@@ -150,8 +161,6 @@ counted! {
     Scatterv: "Scatterv" (a b c d e f g h i);
     Alltoallv: "Alltoallv" (a b c d e f g h i);
     Alltoallw: "Alltoallw" (a b c d e f g h i);
-    Scan: "Scan" (a b c d e f);
-    Exscan: "Exscan" (a b c d e f);
     Igather: "Igather" (a b c d e f g h request);
     Igatherv: "Igatherv" (a b c d e f g h i request);
     Iscatter: "Iscatter" (a b c d e f g h request);

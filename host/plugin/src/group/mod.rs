@@ -12,7 +12,7 @@ use netfold_wire::control::Finding;
 use self::background::Worker;
 pub use self::background::{Task, pause};
 pub use self::set_up::set_up;
-use crate::abi::{Mpi, Progress};
+use crate::abi::{Mpi, Progress, with_default_floats};
 use crate::job::Job;
 use crate::session::Session;
 
@@ -67,6 +67,11 @@ impl Group {
         call > BUSY || session.control().claim(*key, call).unwrap_or(true)
     }
 
+    /// Lets a group that was set up in advance give way, as if it had made this call.
+    pub fn rest(&self, call: u64) {
+        self.shared.hold.rest(call);
+    }
+
     /// Runs a blocking call, after the nonblocking ones that came before it.
     pub fn run(&mut self, mpi: &Mpi, job: &mut Job, call: u64) {
         let mut progress = Progress::new(mpi);
@@ -116,7 +121,7 @@ impl Shared {
             true
         };
         let mut role = self.role.lock().unwrap_or_else(PoisonError::into_inner);
-        role.run(&mut job.call(), &mut Patience { spin, idle })
+        with_default_floats(|| role.run(&mut job.call(), &mut Patience { spin, idle }))
             .map_err(|cause| format!("rank {}: {cause}", self.world_ranks[self.rank]))?;
         self.hold.rest(call);
         Ok(())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use netfold_driver::{Call, ControlError, Layout, Leader, Patience, Pipes, Role, Waiting};
-use netfold_wire::control::Width;
+use netfold_wire::control::{Fold, Width};
 use netfold_wire::tally::Reason;
 
 use super::{Group, Hold, Shared};
@@ -33,11 +33,12 @@ impl Ranks<'_> {
     }
 }
 
-/// `call` is the number of the call that needs the group, or 0 if none does yet.
+/// `call` is the number of the call that needs the group.
 pub fn set_up(
     mpi: &Mpi,
     comm: Handle,
     layout: &Arc<Layout>,
+    fold: Fold,
     width: Width,
     call: u64,
 ) -> Result<Group, Reason> {
@@ -46,13 +47,15 @@ pub fn set_up(
     // After this, the controller has heard of all that the ranks have released.
     let world_ranks = ranks.gather(mpi.rank_and_size(mpi.world()).0 as u64);
 
-    let opened =
-        (rank == 0).then(
-            || match session.control().open(layout.hosts.clone(), width, call) {
-                Err(ControlError::NoRoom(_)) => NO_ROOM,
-                other => reported(other).unwrap_or(FAILED),
-            },
-        );
+    let opened = (rank == 0).then(|| {
+        match session
+            .control()
+            .open(layout.hosts.clone(), fold, width, call)
+        {
+            Err(ControlError::NoRoom(_)) => NO_ROOM,
+            other => reported(other).unwrap_or(FAILED),
+        }
+    });
     let key = match ranks.gather(opened.unwrap_or(0))[0] {
         NO_ROOM => return Err(Reason::NoRoom),
         FAILED => return Err(Reason::SetupFailed),
@@ -68,6 +71,7 @@ pub fn set_up(
             (Ok(number), Some(pipes)) => Role::Follower(pipes, number),
             (_, pipes) => Role::Leader(Box::new(Leader {
                 member: reported(session.member(seat))?,
+                number: member,
                 members: layout.members.clone(),
                 followers: pipes.map(|pipes| (neighbours[1..].into(), pipes)),
             })),
@@ -77,9 +81,6 @@ pub fn set_up(
     let (mut role, window) = ranks.if_all(role)?;
     if crate::launch::on_testbed() {
         ranks.if_all(trial(&mut role))?;
-    }
-    if call == 0 {
-        hold.rest(0);
     }
     let shared = Shared {
         hold,

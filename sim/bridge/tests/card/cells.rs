@@ -170,7 +170,7 @@ fn installing_clears_slots_and_removing_clears_rules() {
 fn an_input_may_be_awaited_but_not_folded() {
     let mut card = star(2);
     let mut rule = input_rule(1, 2);
-    rule.store.as_mut().unwrap().fold = false;
+    rule.store.as_mut().unwrap().role = Use::Await;
     card::install(&mut card, &[rule]).unwrap();
     send(&mut card, 0, 0, &[1.0]);
     assert!(results(&mut card).is_empty());
@@ -210,4 +210,45 @@ fn a_slot_that_is_waiting_to_emit_is_not_queued_again() {
     assert_eq!(results(&mut card).len(), 32);
     card.feed(0, encode(marked(member(0), 31), &full));
     assert_eq!(results(&mut card).len(), 1);
+}
+
+/// Member 1's frames are an input of a second cell, and then ask the first.
+#[test]
+fn a_frame_meets_each_rule_of_a_chain_and_a_marked_one_may_ask() {
+    let (mut card, other) = (star(1), Label(RESULT.0 + 1));
+    let mut first = input_rule(0, 1);
+    let mut second = Rule {
+        place: Some(700),
+        ..first
+    };
+    let cell = &mut second.store.as_mut().unwrap().cell;
+    (cell.base, cell.emits, first.next) = (SLOTS, other, second.place);
+    let mut asking = input_rule(1, 1);
+    asking.store.as_mut().unwrap().role = Use::Ask;
+    let out = Rule {
+        sender: other,
+        ports: 1,
+        store: None,
+        ..input_rule(0, 1)
+    };
+    card::install(&mut card, &[first, second, asking, out]).unwrap();
+
+    let values = [2.5; 100];
+    let result = |sender| encode(header(sender, 0), &values);
+    card.feed(1, encode(marked(member(1), 0), &[]));
+    send(&mut card, 0, 0, &values);
+    assert_eq!(results(&mut card), [result(RESULT), result(other)]);
+    for header in [
+        header(member(1), 0),
+        marked(member(1), SLOTS.into()),
+        marked(member(1), 0),
+    ] {
+        card.feed(1, encode(header, &[1.0]));
+    }
+    assert_eq!(results(&mut card), [result(RESULT)]);
+    assert_eq!(
+        [Counter::Received, Counter::Stored].map(|counter| count(&mut card, counter)),
+        [5, 2]
+    );
+    assert_eq!(drops(&mut card), []);
 }

@@ -9,7 +9,7 @@ use std::net::Ipv4Addr;
 use netfold_bridge::{Card, Sent};
 use netfold_controller::card;
 use netfold_wire::registers::{Counter, Registers};
-use netfold_wire::tables::{Cell, Rule, Store};
+use netfold_wire::tables::{Cell, Rule, Store, Use};
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
 const GROUP: u64 = 0x1122_3344_5566_7788;
@@ -34,13 +34,14 @@ fn input_rule(port: u8, inputs: u8) -> Rule {
     let store = Store {
         cell,
         position: port,
-        fold: true,
+        role: Use::Fold,
     };
     Rule {
         group: GROUP,
         sender: member(port),
         ports: 0,
         store: Some(store),
+        ..Rule::default()
     }
 }
 
@@ -52,6 +53,7 @@ fn star(inputs: u8) -> Card {
         sender: RESULT,
         ports: (1 << inputs) - 1,
         store: None,
+        ..Rule::default()
     });
     let mut card = Card::default();
     card::identify(&mut card, STATION).unwrap();

@@ -66,6 +66,12 @@ pub enum Algorithm {
     Direct,
 }
 
+/// The ways to pipeline a message, first not at all.
+fn segments(bytes: usize) -> impl Iterator<Item = Option<usize>> {
+    let sizes = (0..10).rev().map(|n| (PAYLOAD / 4) << n);
+    std::iter::once(None).chain(sizes.filter(move |&size| size < bytes).map(Some))
+}
+
 impl Algorithm {
     /// Those that suit a call, the likeliest winners first.
     pub fn choices(collective: Collective, ranks: usize, bytes: usize) -> Vec<Self> {
@@ -85,6 +91,14 @@ impl Algorithm {
                 return brucks.chain(trees).chain([Direct, Ring]).collect();
             }
             Collective::Alltoall => return brucks.chain([Direct]).collect(),
+            Collective::Scan | Collective::Exscan => {
+                let chains = segments(bytes).map(|segment| Tree(Shape::Chain, segment));
+                return [4, 8, 2, 3]
+                    .map(Exchange)
+                    .into_iter()
+                    .chain(chains)
+                    .collect();
+            }
         };
         // As in the libraries, a message is not cut into blocks that would be empty.
         choices.retain(|choice| bytes >= ranks || matches!(choice, Dissemination(_)));
@@ -95,11 +109,7 @@ impl Algorithm {
             .map(Shape::Knomial)
             .into_iter()
             .chain([Shape::Binary, Shape::Chain]);
-        let segments = (0..10)
-            .rev()
-            .map(|n| (PAYLOAD / 4) << n)
-            .filter(|&segment| segment < bytes);
-        for segment in std::iter::once(None).chain(segments.map(Some)) {
+        for segment in segments(bytes) {
             choices.extend(shapes.clone().map(|shape| Tree(shape, segment)));
         }
         choices
@@ -107,6 +117,12 @@ impl Algorithm {
 
     pub fn steps(self, collective: Collective, part: Part) -> Steps {
         match (self, collective) {
+            (Self::Exchange(radix), Collective::Scan | Collective::Exscan) => {
+                Box::new(exchanges::scan(part, radix))
+            }
+            (Self::Tree(_, segment), Collective::Scan | Collective::Exscan) => {
+                Box::new(trees::scan(segment, part))
+            }
             (Self::Direct, Collective::Gather | Collective::Scatter) => {
                 Self::Blocks(part.ranks.max(2)).steps(collective, part)
             }

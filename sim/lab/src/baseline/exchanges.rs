@@ -91,6 +91,17 @@ pub fn alltoall(part: Part, radix: usize) -> impl Iterator<Item = Step> {
     })
 }
 
+/// Each step multiplies by `radix` how many of the earlier ranks a rank has folded.
+pub fn scan(Part { ranks, rank, bytes }: Part, radix: usize) -> impl Iterator<Item = Step> {
+    powers(radix, ranks).flat_map(move |stride| {
+        let later =
+            distances(ranks - rank, radix, stride).map(move |by| Step::Send(rank + by, 0..bytes));
+        later.chain(
+            distances(rank + 1, radix, stride).map(move |by| Step::Fold(rank - by, 0..bytes)),
+        )
+    })
+}
+
 pub fn dissemination(Part { ranks, rank, .. }: Part, radix: usize) -> Steps {
     Box::new(powers(radix, ranks).flat_map(move |stride| {
         let distances = distances(ranks, radix, stride);

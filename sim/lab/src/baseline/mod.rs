@@ -6,6 +6,7 @@ mod switch;
 mod trees;
 
 use netfold_network::timed::{Conditions, Picos};
+use netfold_wire::control::Fold;
 
 pub use self::algorithm::{Algorithm, Part, Shape, Step};
 use crate::Workload;
@@ -55,13 +56,19 @@ impl Race<'_> {
         limit: Picos,
         tick: impl FnMut(),
     ) -> Option<Picos> {
+        // In a scan the ranks' own order counts.
+        let root = if self.workload.fold() == Fold::All {
+            self.workload.root
+        } else {
+            0
+        };
         let script = |rank: usize| {
-            let work = self.workload.work(self.seed, rank);
+            let work = self.workload.work(self.seed, rank, self.ranks);
             work.enumerate().flat_map(move |(call, work)| {
                 let collective = self.workload.collective(call);
                 let part = Part {
                     ranks: self.ranks,
-                    rank: (rank + self.ranks - self.workload.root) % self.ranks,
+                    rank: (rank + self.ranks - root) % self.ranks,
                     bytes: collective.message(self.bytes, self.ranks),
                 };
                 let steps = algorithms[call % algorithms.len()].steps(collective, part);
@@ -69,7 +76,7 @@ impl Race<'_> {
             })
         };
         // Algorithms count ranks from the root.
-        let scripts = (0..self.ranks).map(|rank| script((rank + self.workload.root) % self.ranks));
+        let scripts = (0..self.ranks).map(|rank| script((rank + root) % self.ranks));
         switch::run(self.conditions, scripts.collect(), limit, tick)
     }
 }

@@ -83,3 +83,13 @@ pub fn gather(part: Part, radix: usize) -> impl Iterator<Item = Step> {
     let send = parent.map(|parent| Step::Send(parent, subtree(part, radix, part.rank)));
     children.into_iter().map(take).chain(send)
 }
+
+/// Along a chain.
+pub fn scan(segment: Option<usize>, part: Part) -> impl Iterator<Item = Step> {
+    let (before, after) = family(Shape::Chain, part);
+    segments(segment, part.bytes).flat_map(move |span| {
+        let fold = before.map(|before| Step::Fold(before, span.clone()));
+        fold.into_iter()
+            .chain(after.first().map(|&after| Step::Send(after, span)))
+    })
+}

@@ -1,5 +1,6 @@
-//! The sockets by which ranks reach the live network, and the loop that serves them.
+//! The sockets by which ranks and switches reach the live network, and the loop that serves them.
 
+use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -7,18 +8,23 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use netfold_controller::topology::Port;
 use netfold_driver::socket::{Batch, FrameSocket};
 use netfold_wire::frame::MAX_FRAME;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 use nix::sys::time::TimeSpec;
 use socket2::{Domain, SockAddr, Socket, Type};
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::UnixStream;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Network, namespace};
+
+/// Frames that may wait for one port of a switch to read them.
+const SWITCH_BACKLOG: usize = 1024;
 
 /// A socket on a host's link, and the one address that it wants, if not all.
 struct Tap {
@@ -29,12 +35,14 @@ struct Tap {
 enum Event {
     Attached(usize, Tap),
     Frames(usize, Vec<Vec<u8>>),
+    Switched(Port, Vec<u8>),
     Discarded,
     Wake,
 }
 
 pub struct Edge {
     taps: Vec<Vec<Tap>>,
+    switches: HashMap<Port, mpsc::Sender<Vec<u8>>>,
     readers: JoinSet<io::Result<()>>,
     sender: UnboundedSender<Event>,
     events: UnboundedReceiver<Event>,
@@ -82,12 +90,43 @@ impl Edge {
         let (sender, events) = unbounded_channel();
         Self {
             taps: (0..hosts).map(|_| Vec::new()).collect(),
+            switches: HashMap::new(),
             readers: JoinSet::new(),
             sender,
             events,
             overflowed: 0,
             discarded: 0,
         }
+    }
+
+    /// Cables a switch's port, which is a socket that takes each frame after a 16-bit length.
+    pub async fn attach_switch(&mut self, port: Port, path: &Path) -> io::Result<()> {
+        let (from, mut to) = UnixStream::connect(path).await?.into_split();
+        let ((queue, mut frames), events) = (
+            mpsc::channel::<Vec<u8>>(SWITCH_BACKLOG),
+            self.sender.clone(),
+        );
+        self.switches.insert(port, queue);
+        self.readers.spawn(async move {
+            while let Some(frame) = frames.recv().await {
+                to.write_all(&[&(frame.len() as u16).to_be_bytes(), &frame[..]].concat())
+                    .await?;
+            }
+            Ok(())
+        });
+        self.readers.spawn(async move {
+            let mut from = BufReader::new(from);
+            loop {
+                let length = from
+                    .read_u16()
+                    .await
+                    .map_err(|_| io::Error::other("a switch has gone"))?;
+                let mut frame = vec![0; length.into()];
+                from.read_exact(&mut frame).await?;
+                events.send(Event::Switched(port, frame)).ok();
+            }
+        });
+        Ok(())
     }
 
     /// Makes [`Self::serve`] look at the cards again.
@@ -117,6 +156,9 @@ impl Edge {
             for (host, frames) in network.poll_arrivals() {
                 self.deliver(host, &frames);
             }
+            for (port, frame) in network.poll_switched() {
+                self.overflowed += u64::from(self.switches[&port].try_send(frame).is_err());
+            }
             if busy {
                 tokio::task::yield_now().await;
                 continue;
@@ -133,6 +175,7 @@ impl Edge {
     fn handle(&mut self, event: Event, now: Duration, network: &mut Network) {
         match event {
             Event::Wake => {}
+            Event::Switched(port, frame) => network.handle_sent(now, port, frame),
             Event::Discarded => self.discarded += 1,
             Event::Attached(host, tap) => {
                 // A socket whose reader has ended is closed.

@@ -6,6 +6,7 @@ mod edge;
 pub mod machines;
 pub mod namespace;
 mod network;
+mod ovs;
 mod stand_in;
 
 use std::time::Duration;
@@ -16,6 +17,7 @@ use crate::Faults;
 
 pub use edge::Edge;
 pub use network::Network;
+pub use ovs::OpenVSwitch;
 pub use stand_in::StandIn;
 
 const HOLD_OFF: Duration = Duration::from_micros(400);

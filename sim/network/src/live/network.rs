@@ -30,6 +30,8 @@ pub struct Network {
     dead: Vec<Peer>,
     /// For each host.
     arrived: Vec<Vec<Vec<u8>>>,
+    /// Switches are outside, like hosts.
+    switched: Vec<(Port, Vec<u8>)>,
 }
 
 impl Network {
@@ -52,6 +54,7 @@ impl Network {
             serial: 0,
             dead: Vec::new(),
             arrived: vec![Vec::new(); topology.hosts().len()],
+            switched: Vec::new(),
             topology,
         })
     }
@@ -62,9 +65,8 @@ impl Network {
 
     /// Breaks the cable on a port, both ways.
     pub fn cut(&mut self, port: Port) {
-        self.dead.push(Peer::Card(port));
-        self.dead
-            .extend(self.topology.cards()[port.card].peers[usize::from(port.number)]);
+        self.dead.push(Peer::Port(port));
+        self.dead.extend(self.topology.peer(port));
     }
 
     pub fn fault_counts(&self) -> FaultCounts {
@@ -74,7 +76,14 @@ impl Network {
     pub fn handle_frame(&mut self, now: Duration, host: usize, mut frame: Vec<u8>) {
         // As the host's MAC would.
         frame.resize(frame.len().max(MIN_FRAME), 0);
-        self.cross(now, Peer::Card(self.topology.hosts()[host].port), frame);
+        self.cross(now, Peer::Port(self.topology.hosts()[host].port), frame);
+    }
+
+    /// A frame leaves a card or a switch.
+    pub fn handle_sent(&mut self, now: Duration, port: Port, frame: Vec<u8>) {
+        if let Some(peer) = self.topology.peer(port) {
+            self.cross(now, peer, frame);
+        }
     }
 
     /// Does a slice of work, and returns whether there may be more to do at once.
@@ -99,10 +108,15 @@ impl Network {
             let sent: Vec<_> = std::iter::from_fn(|| card.poll_sent()).collect();
             drop(card);
             for sent in sent {
-                if let Some(peer) = self.topology.cards()[index].peers[usize::from(sent.port)] {
-                    worked = true;
-                    self.cross(now, peer, sent.frame);
-                }
+                worked = true;
+                self.handle_sent(
+                    now,
+                    Port {
+                        node: index,
+                        number: sent.port.into(),
+                    },
+                    sent.frame,
+                );
             }
         }
         worked
@@ -120,6 +134,11 @@ impl Network {
             .map(|(host, frames)| (host, std::mem::take(frames)))
     }
 
+    /// Takes the frames that have reached switches.
+    pub fn poll_switched(&mut self) -> Vec<(Port, Vec<u8>)> {
+        std::mem::take(&mut self.switched)
+    }
+
     fn cross(&mut self, now: Duration, to: Peer, frame: Vec<u8>) {
         for (delay, frame) in self.saboteur.cross(frame) {
             if delay.is_zero() {
@@ -135,7 +154,10 @@ impl Network {
         match to {
             _ if self.dead.contains(&to) => {}
             Peer::Host(host) => self.arrived[host].push(frame),
-            Peer::Card(port) => self.cards[port.card].lock().feed(port.number, frame),
+            Peer::Port(port) => match self.cards.get(port.node) {
+                Some(card) => card.lock().feed(port.number as u8, frame),
+                None => self.switched.push((port, frame)),
+            },
         }
     }
 }

@@ -57,7 +57,7 @@ impl TimedCard {
         &mut self,
         conditions: &Conditions,
         horizon: Picos,
-        sent: &mut Vec<(u8, Packet)>,
+        sent: &mut Vec<(u16, Packet)>,
     ) -> Option<Picos> {
         let (mut card, period) = (self.card.lock(), conditions.period());
         let time = |cycle: u64| (cycle - self.origin) * period;
@@ -100,7 +100,7 @@ impl TimedCard {
                     trace,
                 };
                 sent.push((
-                    out.port,
+                    out.port.into(),
                     self.links[usize::from(out.port)].carry(conditions, packet),
                 ));
             }

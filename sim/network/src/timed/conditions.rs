@@ -38,7 +38,7 @@ pub struct Conditions {
     /// What a port holds while the RTL stalls it.
     #[serde(rename = "port_buffer_bytes")]
     pub port_buffer: usize,
-    /// Through the baseline's switch, from a frame's last bit.
+    /// Through an OpenFlow switch, or the baseline's, from a frame's last bit.
     #[serde(rename = "switch_us", serialize_with = "serialize_micros")]
     pub switch: Picos,
     /// What a host pays for each call that sends or receives, and for each frame in it.

@@ -11,6 +11,7 @@ pub struct Trace {
 }
 
 /// A frame, and when it reaches the next place on its way.
+#[derive(Clone)]
 pub struct Packet {
     pub at: Picos,
     pub frame: Vec<u8>,

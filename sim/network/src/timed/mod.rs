@@ -4,16 +4,17 @@ mod card;
 mod conditions;
 mod host;
 mod link;
+mod switch;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 use std::time::Duration;
 
-use netfold_controller::topology::Peer;
-use netfold_controller::{Client, Controller, Service, Topology};
+use netfold_controller::topology::{Peer, Port};
+use netfold_controller::{Client, Controller, Planner, Service, Topology};
 use netfold_driver::{Engine, Mismatch, Timing, Tuning};
-use netfold_wire::control::{Reply, Request, Width};
+use netfold_wire::control::{Fold, Reply, Request, Width};
 use netfold_wire::registers::{Counter, Registers};
 
 use self::card::TimedCard;
@@ -22,6 +23,7 @@ use self::host::Host;
 pub use self::host::{Overlap, Program};
 use self::link::Packet;
 pub use self::link::Trace;
+use self::switch::TimedSwitch;
 use crate::{Faults, Saboteur, SharedCard};
 
 /// The longest that a reordered frame is held: four full frames at 10 Gb/s.
@@ -33,6 +35,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub enum Error {
     #[error(transparent)]
     Card(#[from] io::Error),
+    #[error("{0}")]
+    NoRoom(String),
     #[error("the group was not set up: {0}")]
     Refused(String),
     #[error(transparent)]
@@ -47,6 +51,7 @@ pub struct Outcome {
     pub time: Picos,
     /// Where that rank's time went.
     pub trace: Trace,
+    pub window: u16,
     /// Summed over the cards' registers.
     pub folds: u64,
     /// Frames that hosts sent again.
@@ -56,34 +61,35 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Node {
+enum Actor {
     Host(usize),
-    Card(usize),
+    /// A card or a switch.
+    Node(usize),
 }
 
-/// When each node runs next. An entry that an earlier one has replaced stays in the heap.
+/// When each actor runs next. An entry that an earlier one has replaced stays in the heap.
 struct Agenda {
-    heap: BinaryHeap<Reverse<(Picos, Node)>>,
+    heap: BinaryHeap<Reverse<(Picos, Actor)>>,
     hosts: Vec<Option<Picos>>,
-    cards: Vec<Option<Picos>>,
+    nodes: Vec<Option<Picos>>,
 }
 
 impl Agenda {
-    fn due(&mut self, node: Node) -> &mut Option<Picos> {
+    fn due(&mut self, node: Actor) -> &mut Option<Picos> {
         match node {
-            Node::Host(host) => &mut self.hosts[host],
-            Node::Card(card) => &mut self.cards[card],
+            Actor::Host(host) => &mut self.hosts[host],
+            Actor::Node(node) => &mut self.nodes[node],
         }
     }
 
-    fn wake(&mut self, node: Node, at: Picos) {
+    fn wake(&mut self, node: Actor, at: Picos) {
         if self.due(node).is_none_or(|due| at < due) {
             *self.due(node) = Some(at);
             self.heap.push(Reverse((at, node)));
         }
     }
 
-    fn pop(&mut self) -> Option<(Picos, Node)> {
+    fn pop(&mut self) -> Option<(Picos, Actor)> {
         loop {
             let Reverse((at, node)) = self.heap.pop()?;
             if self.due(node).take_if(|due| *due == at).is_some() {
@@ -93,12 +99,25 @@ impl Agenda {
     }
 }
 
-/// A fabric with one group, which has a member on every host and is set up at time 0.
+/// A fabric with one group, which is set up at time 0 with the widest window that fits.
+#[derive(Clone, Copy)]
+pub struct Setup<'a> {
+    pub topology: &'a Topology,
+    /// The first hosts have a member each.
+    pub members: usize,
+    pub planner: &'a Planner,
+    pub fold: Fold,
+    pub conditions: Conditions,
+    pub faults: Faults,
+    pub tuning: Tuning,
+}
+
 pub struct Simulation<'a> {
     topology: &'a Topology,
     conditions: Conditions,
     hosts: Vec<Host>,
     cards: Vec<TimedCard>,
+    switches: Vec<TimedSwitch>,
     saboteur: Saboteur,
     agenda: Agenda,
     serial: u64,
@@ -106,14 +125,15 @@ pub struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     /// `tick` is called now and then, here and in [`Self::run`], for showing progress.
-    pub fn new(
-        topology: &'a Topology,
-        conditions: Conditions,
-        faults: Faults,
-        width: Width,
-        tuning: Tuning,
-        mut tick: impl FnMut(),
-    ) -> Result<Self, Error> {
+    pub fn new(setup: Setup<'a>, mut tick: impl FnMut()) -> Result<Self, Error> {
+        let Setup {
+            topology,
+            conditions,
+            faults,
+            tuning,
+            fold,
+            ..
+        } = setup;
         let cards = Vec::from_iter(
             topology
                 .cards()
@@ -121,19 +141,24 @@ impl<'a> Simulation<'a> {
                 .inspect(|_| tick())
                 .map(|_| SharedCard::default()),
         );
-        let mut controller = Controller::new(topology.clone(), cards.clone())?;
+        let switches = Vec::from_iter(topology.switches().iter().map(|_| TimedSwitch::default()));
+        let models = switches.iter().map(|switch| switch.model.clone()).collect();
+        let mut controller = Controller::new(topology.clone(), cards.clone(), models)?;
+        controller.planner = setup.planner.clone();
         controller.seed(faults.seed);
         let mut ask = |request| controller.handle_request(Client(0), request);
         let refusal = |reply| match reply {
-            Reply::NoRoom { message } | Reply::Refused { message } => Error::Refused(message),
+            Reply::NoRoom { message } => Error::NoRoom(message),
+            Reply::Refused { message } => Error::Refused(message),
             other => Error::Refused(format!("{other:?}")),
         };
 
-        let members = 0..topology.hosts().len() as u32;
+        let members = 0..setup.members as u32;
         let hosts = members.clone().collect();
         let group = match ask(Request::Open {
             hosts,
-            width,
+            fold,
+            width: Width::Wide,
             call: 1,
         }) {
             Reply::Opened { group } => group,
@@ -154,8 +179,9 @@ impl<'a> Simulation<'a> {
             agenda: Agenda {
                 heap: BinaryHeap::new(),
                 hosts: vec![None; topology.hosts().len()],
-                cards: vec![None; cards.len()],
+                nodes: vec![None; topology.nodes()],
             },
+            switches,
             cards: cards
                 .into_iter()
                 .map(|card| TimedCard::new(card, &conditions))
@@ -172,31 +198,34 @@ impl<'a> Simulation<'a> {
     ) -> Result<Outcome, Error> {
         let conditions = self.conditions;
         let (mut running, mut active_at) = (self.hosts.len(), 0);
-        let (mut from_host, mut from_card) = (Vec::new(), Vec::new());
-        (0..running).for_each(|host| self.agenda.wake(Node::Host(host), 0));
+        let (mut from_host, mut from_node) = (Vec::new(), Vec::new());
+        (0..running).for_each(|host| self.agenda.wake(Actor::Host(host), 0));
         while running > 0 {
-            let in_time = |&(now, _): &(Picos, Node)| now <= active_at + picos(PATIENCE);
+            let in_time = |&(now, _): &(Picos, Actor)| now <= active_at + picos(PATIENCE);
             let (now, node) = self.agenda.pop().filter(in_time).ok_or(Error::Stalled)?;
             tick(now);
             let next = match node {
-                Node::Host(index) => {
+                Actor::Host(index) => {
                     let host = &mut self.hosts[index];
                     let next = host.run(&conditions, now, program, &mut from_host)?;
                     active_at = active_at.max(host.active_at);
                     running -= usize::from(next.is_none());
-                    let card = Peer::Card(self.topology.hosts()[index].port);
+                    let card = Peer::Port(self.topology.hosts()[index].port);
                     from_host
                         .drain(..)
                         .for_each(|packet| self.deliver(card, packet));
                     next
                 }
-                Node::Card(index) => {
+                Actor::Node(node) => {
                     // Nothing that is sent from now on can reach the RTL sooner.
                     let horizon = now
                         + (conditions.cable + conditions.mac).saturating_sub(conditions.period());
-                    let next = self.cards[index].run(&conditions, horizon, &mut from_card);
-                    for (port, packet) in from_card.drain(..) {
-                        if let Some(peer) = self.topology.cards()[index].peers[usize::from(port)] {
+                    let next = match node.checked_sub(self.cards.len()) {
+                        Some(switch) => self.switches[switch].run(&conditions, now, &mut from_node),
+                        None => self.cards[node].run(&conditions, horizon, &mut from_node),
+                    };
+                    for (number, packet) in from_node.drain(..) {
+                        if let Some(peer) = self.topology.peer(Port { node, number }) {
                             self.deliver(peer, packet);
                         }
                     }
@@ -214,22 +243,27 @@ impl<'a> Simulation<'a> {
             trace.wire += picos(delay);
             self.serial += 1;
             match to {
-                Peer::Host(index) if self.hosts[index].has_ended() => {}
+                Peer::Host(index) if self.hosts.get(index).is_none_or(Host::has_ended) => {}
                 Peer::Host(index) => {
                     at += self.conditions.host_to_wire;
                     let host = &mut self.hosts[index];
                     host.inbox
                         .insert((at, self.serial), Packet { at, frame, trace });
-                    self.agenda.wake(Node::Host(index), at.max(host.free_at));
+                    self.agenda.wake(Actor::Host(index), at.max(host.free_at));
                 }
-                Peer::Card(port) => {
-                    at += self.conditions.mac;
-                    trace.mac += self.conditions.mac;
-                    let packet = Packet { at, frame, trace };
-                    self.cards[port.card]
-                        .inbox
-                        .insert((at, self.serial), (port.number, packet));
-                    self.agenda.wake(Node::Card(port.card), at);
+                Peer::Port(Port { node, number }) => {
+                    let switch = node.checked_sub(self.cards.len());
+                    let entering = switch.map_or(self.conditions.mac, |_| self.conditions.switch);
+                    at += entering;
+                    trace.mac += entering;
+                    let (key, packet) = ((at, self.serial), Packet { at, frame, trace });
+                    match switch {
+                        Some(switch) => {
+                            drop(self.switches[switch].inbox.insert(key, (number, packet)))
+                        }
+                        None => drop(self.cards[node].inbox.insert(key, (number as u8, packet))),
+                    }
+                    self.agenda.wake(Actor::Node(node), at);
                 }
             }
         }
@@ -248,6 +282,7 @@ impl<'a> Simulation<'a> {
         Ok(Outcome {
             time: last.free_at,
             trace: last.trace,
+            window: last.engine.seat().window,
             folds,
             resent: self
                 .hosts

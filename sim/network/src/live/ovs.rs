@@ -1,0 +1,161 @@
+//! A private Open vSwitch, with a bridge for each switch of a topology.
+//!
+//! It runs its userspace datapath, and each port is a Unix socket that carries frames after a
+//! 16-bit length. So it needs no root, no kernel module and no namespace.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use netfold_channel::Address;
+use netfold_controller::Topology;
+use netfold_controller::topology::Port;
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Dropping it stops the daemons.
+pub struct OpenVSwitch {
+    folder: PathBuf,
+    daemons: Vec<Child>,
+}
+
+impl OpenVSwitch {
+    /// Where the bridges look for their controller, if it is started in `folder`.
+    pub fn controller(folder: &Path) -> Address {
+        Address::Unix(folder.join("openflow"))
+    }
+
+    /// The bridges are named `s0`, `s1`, ... whatever the topology calls them.
+    pub fn start(topology: &Topology, folder: &Path) -> io::Result<Self> {
+        let mut this = Self {
+            folder: folder.into(),
+            daemons: Vec::new(),
+        };
+        this.run("ovsdb-tool", ["create"])?;
+        this.daemon("ovsdb-server", &["--remote=punix:db.sock"])?;
+        let deadline = Instant::now() + PATIENCE;
+        while !folder.join("db.sock").exists()
+            && Instant::now() < deadline
+            && this.daemons[0].try_wait()?.is_none()
+        {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        this.run(
+            "ovs-vsctl",
+            ["--retry", "--timeout=10", "--no-wait", "init"],
+        )?;
+        this.daemon(
+            "ovs-vswitchd",
+            &[
+                "--pidfile",
+                "--enable-dummy",
+                "--disable-system",
+                "--disable-system-route",
+            ],
+        )?;
+
+        let mut line = format!("--timeout={}", PATIENCE.as_secs());
+        for (index, switch) in topology.switches().iter().enumerate() {
+            let (node, datapath) = (topology.cards().len() + index, switch.datapath);
+            line += &format!(
+                " -- add-br s{index} -- set bridge s{index} datapath_type=dummy fail_mode=secure \
+                 protocols=OpenFlow13 other_config:datapath-id={datapath:016x} \
+                 other_config:disable-in-band=true -- set-controller s{index} unix:openflow"
+            );
+            for &(number, _) in topology.cables(node) {
+                let name = port_name(Port { node, number });
+                line += &format!(
+                    " -- add-port s{index} {name} -- set interface {name} type=dummy \
+                     ofport_request={number} options:pstream=punix:{name}"
+                );
+            }
+        }
+        this.run("ovs-vsctl", line.split(' '))?;
+        Ok(this)
+    }
+
+    /// The socket of a switch's port.
+    pub fn port(&self, port: Port) -> PathBuf {
+        self.folder.join(port_name(port))
+    }
+
+    /// One of Open vSwitch's programs, set to work on this one.
+    pub fn command(&self, program: &str) -> Command {
+        // The daemons are not on a plain user's path.
+        let path = std::env::var("PATH").unwrap_or_default() + ":/usr/local/sbin:/usr/sbin";
+        let mut command = Command::new(program);
+        command.envs(
+            ["OVS_RUNDIR", "OVS_DBDIR", "OVS_LOGDIR", "OVS_SYSCONFDIR"]
+                .map(|name| (name, &self.folder)),
+        );
+        command.env("PATH", path).stdin(Stdio::null());
+        command
+    }
+
+    fn run(
+        &self,
+        program: &str,
+        arguments: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> io::Result<()> {
+        let output = self
+            .command(program)
+            .args(arguments)
+            .output()
+            .map_err(|e| missing(program, &e))?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let log = fs::read_to_string(self.folder.join("ovs.log")).unwrap_or_default();
+        let said = String::from_utf8_lossy(&output.stderr);
+        Err(io::Error::other(format!(
+            "{program} failed: {} {}",
+            said.trim(),
+            log.lines().last().unwrap_or("")
+        )))
+    }
+
+    #[allow(unsafe_code)]
+    fn daemon(&mut self, program: &str, arguments: &[&str]) -> io::Result<()> {
+        let log = File::options()
+            .append(true)
+            .create(true)
+            .open(self.folder.join("ovs.log"))?;
+        let mut command = self.command(program);
+        // Ctrl-C is not for it: its counters are still to be read.
+        command
+            .args(arguments)
+            .arg("-vsyslog:off")
+            .stdout(Stdio::null())
+            .stderr(log)
+            .process_group(0);
+        // SAFETY: the closure makes one system call, and touches no memory.
+        unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
+        self.daemons
+            .push(command.spawn().map_err(|e| missing(program, &e))?);
+        Ok(())
+    }
+}
+
+fn port_name(Port { node, number }: Port) -> String {
+    format!("p{node}-{number}")
+}
+
+fn missing(program: &str, cause: &io::Error) -> io::Error {
+    io::Error::other(format!(
+        "cannot run {program} ({cause}): install the package `openvswitch-switch`"
+    ))
+}
+
+impl Drop for OpenVSwitch {
+    fn drop(&mut self) {
+        for daemon in self.daemons.iter_mut().rev() {
+            daemon.kill().and_then(|()| daemon.wait()).ok();
+        }
+    }
+}

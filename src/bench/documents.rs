@@ -1,0 +1,110 @@
+//! Rows as JSON, as CSV and as a plot.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow};
+use netfold_lab::{Bench, Row, Series};
+use netfold_network::timed::micros;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::sweep::{Experiment, Setting};
+use super::table::Table;
+
+const VERSION: u32 = 1;
+
+type Rows<'a> = [(&'a Setting, Row)];
+
+#[derive(Serialize)]
+struct Whole<'a> {
+    #[serde(flatten)]
+    setting: &'a Setting,
+    #[serde(flatten)]
+    row: &'a Row,
+}
+
+pub fn json(Experiment { setting, bench }: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
+    let Bench {
+        workload,
+        faults,
+        tuning,
+        ..
+    } = bench;
+    json!({
+        "version": VERSION,
+        "engine": "rtl",
+        "topology": setting.topology,
+        "algorithm": setting.algorithm,
+        "seed": setting.seed,
+        "conditions": bench.conditions,
+        "faults": {
+            "loss": faults.loss,
+            "duplicate": faults.duplicate,
+            "reorder": faults.reorder,
+            "corrupt": faults.corrupt,
+        },
+        "loop": workload.repeats,
+        "skew_us": micros(workload.skew),
+        "root": workload.root,
+        "op": workload.op.name(),
+        "datatype": workload.element.name(),
+        "join_ahead": tuning.join_ahead,
+        "payload": tuning.payload,
+        "rows": Vec::from_iter(rows.iter().map(|(setting, row)| Whole { setting, row })),
+        "unfit": unfit,
+    })
+}
+
+pub fn csv(rows: &Rows) -> Result<String> {
+    const COLUMNS: &str = "collective,topology,algorithm,multicast,late_us,seed,ranks,bytes,window,\
+        offload_us,host_us,host_algorithm,floor_us,verified,folds,resent";
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(COLUMNS.split(','))?;
+    for (setting, row) in rows {
+        let whole = serde_json::to_value(Whole { setting, row })?;
+        writer.write_record(COLUMNS.split(',').map(|column| match &whole[column] {
+            // A spreadsheet would take such a path for a formula.
+            Value::String(path) if path.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
+                format!("./{path}")
+            }
+            Value::String(text) => text.clone(),
+            other => other.to_string(),
+        }))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// Each point is the mean over the seeds.
+pub fn plot(table: &Table, rows: &Rows) -> Result<String> {
+    let mut samples: Vec<(String, bool, BTreeMap<usize, Vec<f64>>)> = Vec::new();
+    for (is_baseline, (setting, row)) in [false, true]
+        .into_iter()
+        .flat_map(|b| rows.iter().map(move |row| (b, row)))
+    {
+        let label = table.label(setting, is_baseline);
+        let place = samples
+            .iter()
+            .position(|known| known.0 == label)
+            .unwrap_or_else(|| {
+                samples.push((label, is_baseline, BTreeMap::new()));
+                samples.len() - 1
+            });
+        let time = if is_baseline { row.host } else { row.offload };
+        samples[place]
+            .2
+            .entry(row.bytes)
+            .or_default()
+            .push(micros(time));
+    }
+    let mean =
+        |(bytes, times): (usize, Vec<f64>)| (bytes, times.iter().sum::<f64>() / times.len() as f64);
+    let series = samples
+        .into_iter()
+        .map(|(label, is_baseline, sizes)| Series {
+            label,
+            is_baseline,
+            times: sizes.into_iter().map(mean).collect(),
+        });
+    netfold_lab::plot(&table.title(rows[0].0, &rows[0].1), &Vec::from_iter(series))
+        .map_err(|cause| anyhow!(cause))
+}

@@ -1,0 +1,217 @@
+//! Every combination of the options that take a list, run on all cores.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use netfold_controller::{Topology, algorithm};
+use netfold_lab::{Bench, BenchError, Row};
+use netfold_network::timed::{micros, picos};
+use serde::Serialize;
+
+use super::Options;
+use super::progress::Progress;
+use crate::fabric::{self, Choice, TOPOLOGIES};
+use crate::failure::mistake;
+use crate::units::short_time;
+
+const MAX_ROWS: usize = 10_000;
+
+#[derive(Clone)]
+struct List<T>(Vec<T>);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What to sweep. Each takes a list, with commas between")]
+pub struct Sweep {
+    #[arg(long, value_name = "T", value_delimiter = ',', help = format!("{TOPOLOGIES} [default: tree:8]"))]
+    topology: Vec<String>,
+    /// auto, tree, binomial, chain, doubling, adaptive or all [default: auto]
+    #[arg(long, value_name = "A", value_delimiter = ',', value_parser = algorithms)]
+    algorithm: Vec<List<Choice>>,
+    /// Schedules as `plan --json` prints them, beside any algorithms
+    #[arg(long, value_name = "FILE", value_delimiter = ',')]
+    schedule: Vec<PathBuf>,
+    /// Whether one frame may go to several other cards
+    #[arg(
+        long,
+        value_name = "on|off",
+        value_delimiter = ',',
+        default_value = "on"
+    )]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    multicast: Vec<bool>,
+    /// How long after the others the last rank enters each call. Times then count from there
+    #[arg(long, value_name = "TIME", value_delimiter = ',', default_value = "0", value_parser = short_time)]
+    late: Vec<Duration>,
+    /// Seeds of the faults and the skew; 1-5 is five
+    #[arg(long, visible_alias = "seeds", value_name = "S", value_delimiter = ',', default_value = "0", value_parser = seeds)]
+    seed: Vec<List<u64>>,
+}
+
+fn algorithms(text: &str) -> Result<List<Choice>, String> {
+    if text.trim().eq_ignore_ascii_case("all") {
+        return Ok(List(
+            algorithm::ALL
+                .iter()
+                .map(|&one| Choice(Some(one)))
+                .collect(),
+        ));
+    }
+    fabric::algorithm(text)
+        .map(|one| List(vec![one]))
+        .map_err(|choices| choices + ", all")
+}
+
+fn seeds(text: &str) -> Result<List<u64>, String> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first
+        .trim()
+        .parse::<u64>()
+        .ok()
+        .zip(last.trim().parse().ok());
+    (range.filter(|(first, last)| first <= last && last - first < MAX_ROWS as u64))
+        .map(|(first, last)| List((first..=last).collect()))
+        .ok_or_else(|| format!("give a number, or up to {MAX_ROWS} as FIRST-LAST"))
+}
+
+/// What sets one experiment apart from the others.
+#[derive(Clone, PartialEq, Serialize)]
+pub struct Setting {
+    pub topology: String,
+    /// An algorithm's name or a schedule's path.
+    pub algorithm: String,
+    pub multicast: bool,
+    pub late_us: f64,
+    pub seed: u64,
+}
+
+pub struct Experiment {
+    pub setting: Setting,
+    pub bench: Bench,
+}
+
+/// All are checked, at every size, before any runs.
+pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
+    let Sweep {
+        topology,
+        algorithm,
+        schedule,
+        multicast,
+        late,
+        seed,
+    } = &options.sweep;
+    let mut algorithms = Vec::from_iter(algorithm.iter().flat_map(|list| &list.0).copied());
+    algorithms.extend((algorithms.is_empty() && schedule.is_empty()).then_some(Choice(None)));
+    let by_name = algorithms
+        .iter()
+        .flat_map(|&one| multicast.iter().map(move |&on| (one, on, None)));
+    let plans = Vec::from_iter(
+        by_name.chain(
+            schedule
+                .iter()
+                .map(|path| (Choice(None), true, Some(path.as_path()))),
+        ),
+    );
+    let seeds = Vec::from_iter(seed.iter().flat_map(|list| &list.0).copied());
+    let counts = [
+        topology.len().max(1),
+        plans.len(),
+        late.len(),
+        seeds.len(),
+        options.sizes().len(),
+    ];
+    if counts.into_iter().fold(1, usize::saturating_mul) > MAX_ROWS {
+        return Err(mistake(format!("a sweep has at most {MAX_ROWS} rows")));
+    }
+
+    let mut experiments = Vec::new();
+    for given in topology
+        .iter()
+        .map(Some)
+        .chain(topology.is_empty().then_some(None))
+    {
+        let name = fabric::name(given, options.ranks).trim().to_owned();
+        let topology = std::sync::Arc::new(Topology::load(&name).map_err(mistake)?);
+        for &(algorithm, multicast, path) in &plans {
+            let planner = fabric::planner(&topology, algorithm, multicast, path)?;
+            let ranks = fabric::members(&topology, &planner, options.ranks)?;
+            let chosen = planner
+                .plan_alone(&topology, ranks, options.workload().fold())?
+                .by;
+            for (&late, &seed) in late
+                .iter()
+                .flat_map(|late| seeds.iter().map(move |seed| (late, seed)))
+            {
+                let mut bench = Bench {
+                    topology: topology.clone(),
+                    ranks,
+                    planner: planner.clone(),
+                    workload: options.workload(),
+                    conditions: options.conditions(),
+                    faults: options.faults.seeded(seed),
+                    tuning: options.tuning(),
+                };
+                bench.workload.late = picos(late);
+                options
+                    .sizes()
+                    .iter()
+                    .try_for_each(|&bytes| bench.check(bytes))
+                    .map_err(mistake)?;
+                let setting = Setting {
+                    topology: name.clone(),
+                    algorithm: path.map_or(chosen.into(), |path| path.display().to_string()),
+                    multicast,
+                    late_us: micros(picos(late)),
+                    seed,
+                };
+                experiments.push(Experiment { setting, bench });
+            }
+        }
+    }
+    Ok(experiments)
+}
+
+/// Measures each experiment at each size, and gives `take` the outcomes in that order.
+pub fn measure<'a>(
+    experiments: &'a [Experiment],
+    sizes: &[usize],
+    mut take: impl FnMut(&'a Setting, usize, Result<Row, BenchError>) -> Result<()>,
+) -> Result<()> {
+    let jobs = Vec::from_iter(
+        experiments
+            .iter()
+            .flat_map(|one| sizes.iter().map(move |&bytes| (one, bytes))),
+    );
+    let (next, (sender, finished)) = (AtomicUsize::new(0), mpsc::channel());
+    let work = |sender: mpsc::Sender<_>| loop {
+        let index = next.fetch_add(1, Ordering::Relaxed);
+        let Some(&(Experiment { bench, .. }, bytes)) = jobs.get(index) else {
+            return;
+        };
+        let mut progress = Progress::new(format!("{bytes} bytes, {} of {}", index + 1, jobs.len()));
+        let outcome = bench.measure(bytes, |time| progress.tick(time));
+        drop(progress);
+        if sender.send((index, outcome)).is_err() {
+            return;
+        }
+    };
+    std::thread::scope(|scope| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        for sender in std::iter::repeat_n(sender, cores.min(jobs.len())) {
+            scope.spawn(|| work(sender));
+        }
+        let (mut early, mut given) = (BTreeMap::new(), 0);
+        for (index, outcome) in finished {
+            early.insert(index, outcome);
+            while let Some(outcome) = early.remove(&given) {
+                take(&jobs[given].0.setting, jobs[given].1, outcome)?;
+                given += 1;
+            }
+        }
+        Ok(())
+    })
+}

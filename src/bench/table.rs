@@ -1,0 +1,129 @@
+//! Rows for people. A setting that all share is in the heading, and any other has a column.
+
+use netfold_lab::{Breakdown, Hidden, Row};
+use netfold_network::timed::micros;
+
+use super::sweep::{Experiment, Setting};
+
+const COLUMNS: usize = 5;
+
+pub struct Table {
+    /// Of each setting that varies.
+    widths: [Option<usize>; COLUMNS],
+}
+
+fn words(setting: &Setting) -> [String; COLUMNS] {
+    [
+        setting.topology.clone(),
+        setting.algorithm.clone(),
+        format!("multicast {}", if setting.multicast { "on" } else { "off" }),
+        if setting.late_us > 0.0 {
+            format!("{} µs late", setting.late_us)
+        } else {
+            "in time".into()
+        },
+        format!("seed {}", setting.seed),
+    ]
+}
+
+impl Table {
+    pub fn new(experiments: &[Experiment]) -> Self {
+        let all = Vec::from_iter(
+            experiments
+                .iter()
+                .map(|experiment| words(&experiment.setting)),
+        );
+        let widths = std::array::from_fn(|column| {
+            let varies = all.iter().any(|words| words[column] != all[0][column]);
+            all.iter()
+                .map(|words| words[column].chars().count())
+                .max()
+                .filter(|_| varies)
+        });
+        Self { widths }
+    }
+
+    pub fn title(&self, setting: &Setting, row: &Row) -> String {
+        let [topology, algorithm, multicast, late, _] = words(setting);
+        let shared = [
+            format!(" on {topology}, {} ranks", row.ranks),
+            format!(", by {algorithm}"),
+            if setting.multicast {
+                String::new()
+            } else {
+                format!(", {multicast}")
+            },
+            if setting.late_us > 0.0 {
+                format!(", the last rank {late}")
+            } else {
+                String::new()
+            },
+        ];
+        let shared = shared
+            .into_iter()
+            .zip(self.widths)
+            .filter(|part| part.1.is_none());
+        format!(
+            "{}{}: simulated µs a call",
+            row.collective,
+            String::from_iter(shared.map(|part| part.0))
+        )
+    }
+
+    /// The settings that vary, but for the seed. The baseline has no algorithm of netfold's.
+    pub fn label(&self, setting: &Setting, is_baseline: bool) -> String {
+        let applies = [true, !is_baseline, !is_baseline, true];
+        let words = words(setting).into_iter().zip(self.widths).zip(applies);
+        let words =
+            words.filter_map(|((word, width), applies)| width.filter(|_| applies).map(|_| word));
+        let words = Vec::from_iter(
+            is_baseline
+                .then(|| "host MPI".into())
+                .into_iter()
+                .chain(words),
+        );
+        if words.is_empty() {
+            "netfold".into()
+        } else {
+            words.join(", ")
+        }
+    }
+
+    fn columns(&self, words: [String; COLUMNS]) -> String {
+        let columns = words.into_iter().zip(self.widths);
+        columns
+            .filter_map(|(word, width)| Some(format!("{word:0$}  ", width?)))
+            .collect()
+    }
+
+    pub fn heading(&self, setting: &Setting, row: &Row) -> String {
+        format!(
+            "{}\n{}    bytes   offload (     host      wire     MAC    card)     floor  host MPI  speed-up  host algorithm",
+            self.title(setting, row),
+            self.columns(Default::default())
+        )
+    }
+
+    pub fn line(&self, setting: &Setting, row: &Row) -> String {
+        let Breakdown {
+            host,
+            wire,
+            mac,
+            card,
+        } = row.breakdown;
+        let [offload, floor, baseline] = [row.offload, row.floor, row.host].map(micros);
+        let hidden = row.hidden.map(|Hidden { spare_core, one_core }| {
+            let [spare, one] = [spare_core, one_core].map(|share| 100.0 * share);
+            format!("\n{:9} computing hides {spare:.1}% with a spare core, and {one:.1}% on one core", "")
+        });
+        format!(
+            "{}{:9} {offload:9.2} ({host:9.2} {wire:9.2} {mac:7.2} {card:7.2}) {floor:9.2} \
+             {baseline:9.2} {:8.2}x  {}{}",
+            self.columns(words(setting)),
+            row.bytes,
+            row.speed_up(),
+            row.host_algorithm,
+            hidden.unwrap_or_default(),
+        )
+    }
+}
