@@ -178,16 +178,21 @@ impl Room {
         }
     }
 
-    /// Leaves at most `most` slots of a card in use.
+    /// Leaves at most `most` slots of a card in use. Beside other groups, one that is not narrow
+    /// takes no more than a wide cell, or half of what is free.
     fn take_slots(
         &mut self,
         schedule: &Schedule,
         most: usize,
         placement: &mut Placement,
     ) -> Result<(), NoRoom> {
-        let length = 2 * usize::from(placement.window);
+        let (length, mut limits) = (2 * usize::from(placement.window), HashMap::new());
         for &crate::schedule::Cell { card, .. } in &schedule.cells {
             let Taken { slots, used, .. } = &mut self.cards[card];
+            let most = *limits.entry(card).or_insert(match *used {
+                others if others == 0 || placement.window == NARROW => most,
+                others => most.min(others + ((SLOTS - others) / 2).max(2 * usize::from(WIDE))),
+            });
             let mut free = slots
                 .chunks_mut(length)
                 .enumerate()

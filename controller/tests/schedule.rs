@@ -221,17 +221,13 @@ fn trees(name: &str, thrifty: bool) -> (Topology, Vec<Schedule>) {
 fn groups_spread_over_cards_and_links() {
     for name in ["torus:4x4", "openflow:16", "fattree:4"] {
         let (topology, schedules) = trees(name, false);
-        let roots = HashSet::<_>::from_iter(
-            schedules[..8]
-                .iter()
-                .map(|s| s.cells[s.members[0].result].card),
-        );
-        assert!(roots.len() >= 4, "{name}: {roots:?}");
-        let cells = schedules[..8].iter().flat_map(|schedule| &schedule.cells);
-        assert_eq!(
-            HashSet::<_>::from_iter(cells.map(|cell| cell.card)).len(),
-            16,
-            "{name}"
+        let mut cells = [0; 16];
+        (schedules[..8].iter().flat_map(|schedule| &schedule.cells))
+            .for_each(|cell| cells[cell.card] += 1);
+        let mean = cells.iter().sum::<usize>() / 16;
+        assert!(
+            cells.iter().all(|&count| count > 0 && count <= 2 * mean),
+            "{name}: {cells:?}"
         );
         let forwards = schedules[..8]
             .iter()

@@ -5,8 +5,9 @@ use super::*;
 #[test]
 fn communicators_past_the_room_fall_back_and_freed_room_is_used_again() {
     for run in on_both("communicators crowd", "") {
-        assert_eq!(run.reasons(), json!({"no_room": 2 * 6 * 16 * 4}));
-        assert_eq!(run.counters("/folds"), [2 * 64 * 16]);
+        // The world gives way to the 64th only at its eighth call.
+        assert_eq!(run.reasons(), json!({"no_room": (2 * 6 * 16 + 7) * 4}));
+        assert_eq!(run.counters("/folds"), [2 * 64 * 16 - 7]);
     }
 }
 
@@ -32,7 +33,7 @@ fn only_members_take_part_in_a_set_up() {
 #[test]
 fn a_handle_that_comes_back_starts_afresh() {
     for run in on_both("communicators reused_handle", "") {
-        assert_eq!(run.counters("/folds"), [30]);
+        assert_eq!(run.counters("/folds"), [90]);
     }
 }
 

@@ -52,13 +52,14 @@ static void members_only(void) {
 }
 
 static void reused_handle(void) {
-  MPI_Comm comm, before = MPI_COMM_NULL;
+  MPI_Comm comm, before[60];
   int reused = 0;
-  for (int i = 0; i < 20; i++) {
+  for (int i = 0; i < 60; i++) {
     MPI_Comm_split(WORLD, i % 2 ? rank % 2 : 0, 0, &comm);
-    reused |= comm == before;
+    for (int earlier = 0; earlier < i; earlier++)
+      reused |= comm == before[earlier];
     EXPECT(sum_of_ones(comm) == (i % 2 ? ranks / 2 : ranks));
-    before = comm;
+    before[i] = comm;
     MPI_Comm_free(&comm);
   }
   EXPECT(reused);

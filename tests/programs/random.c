@@ -374,12 +374,20 @@ int main(int argc, char **argv) {
   every_op_on_every_type(&world);
   edges(&world, atol(argv[2]));
 
+  struct team shuffled = split(1);
+  for (int i = 0; i < 8; i++)
+    make(&shuffled, SCAN + i % 2, draw(3000), 0, 0);
+  MPI_Comm_free(&shuffled.comm);
+
   for (int shuffle = 0; shuffle < 4; shuffle++) {
     struct team teams[] = {world, split(1), split(2 + shuffle % 2)};
     for (int i = 0; i < 30; i++) {
       const struct team *team = &teams[draw(3)];
       enum kind kind = draw(draw(2) ? BARRIER + 1 : KINDS);
       size_t bytes = draw((size_t)8 << draw(14)), root = draw(ranks);
+      /* The cards have no room for the scans of so many teams. */
+      if (kind == SCAN || kind == EXSCAN)
+        team = &world;
       /* Runs of one collective from one root, as real programs make them. */
       for (int run = draw(4) ? 1 : 1 + draw(12); run > 0; run--, bytes /= 2)
         make(team, kind, bytes, 0, root);

@@ -7,7 +7,7 @@
 
 use std::ops::Range;
 
-use netfold_wire::control::{Seat, Width};
+use netfold_wire::control::{Fold, Seat, Width};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 
 use crate::Share;
@@ -57,7 +57,8 @@ pub struct Demand {
 impl Demand {
     pub fn note(&mut self, share: &Share) {
         self.run = self.run.with(share.root);
-        if share.bytes > MAX_PAYLOAD {
+        // A scan has many cells on a card, and gains only when it is small.
+        if share.bytes > MAX_PAYLOAD && share.fold == Fold::All {
             self.width = Width::Wide;
         } else if self.run.length >= LONG_RUN {
             self.width = self.width.max(Width::Spare);

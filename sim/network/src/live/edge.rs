@@ -191,7 +191,8 @@ impl Edge {
     }
 
     fn deliver(&mut self, host: usize, frames: &[Vec<u8>]) {
-        for Tap { socket, only } in &self.taps[host] {
+        // Floods reach hosts that have no rank too.
+        for Tap { socket, only } in self.taps.get(host).into_iter().flatten() {
             let wanted = |frame: &&Vec<u8>| only.as_ref().is_none_or(|mac| frame.starts_with(mac));
             let wanted: Vec<_> = frames.iter().filter(wanted).collect();
             // An error means that the rank has gone, which the socket's reader sees too.
