@@ -14,7 +14,8 @@ fn each_algorithm_passes_the_random_runs_under_faults() {
     for ((algorithm, fabric), seed) in fabrics.into_iter().zip(0..) {
         let faults = FAULTS.replace("0.05", "0.01");
         let options = format!("--algorithm {algorithm} {fabric} {faults}");
-        let groups = check(MPIS[seed % 2], &options, seed, 20_000).report()["groups"].take();
+        // Only the world gets a wide group, as several of so many cells would not fit.
+        let groups = check(MPIS[seed % 2], &options, seed, 600).report()["groups"].take();
         assert_eq!(
             Vec::from_iter(groups.as_object().unwrap().keys()),
             [algorithm, "prefix"]

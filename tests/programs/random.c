@@ -384,7 +384,7 @@ int main(int argc, char **argv) {
     for (int i = 0; i < 30; i++) {
       const struct team *team = &teams[draw(3)];
       enum kind kind = draw(draw(2) ? BARRIER + 1 : KINDS);
-      size_t bytes = draw((size_t)8 << draw(14)), root = draw(ranks);
+      size_t bytes = draw((size_t)8 << draw(14)) % atol(argv[2]), root = draw(ranks);
       /* The cards have no room for the scans of so many teams. */
       if (kind == SCAN || kind == EXSCAN)
         team = &world;
