@@ -88,4 +88,7 @@ pub struct Stalls {
     /// How long a rank waits for the cards before it says why; 0 is never
     #[arg(long, env = variable::STALL_AFTER, value_name = "TIME", default_value = "10s", value_parser = crate::units::wall_time)]
     pub stall_after: std::time::Duration,
+    /// How long a dead link or card may hold a call up before the job is ended; 0 is for ever
+    #[arg(long, env = variable::GIVE_UP_AFTER, value_name = "TIME", default_value = "20s", value_parser = crate::units::wall_time)]
+    pub give_up_after: std::time::Duration,
 }

@@ -2,16 +2,19 @@
 
 use std::io::{self, ErrorKind, Read};
 use std::net::ToSocketAddrs;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use netfold_wire::handshake::{Handshake, MAX_MESSAGE, VERSION};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use socket2::{SockAddr, Socket, Type};
+use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
 use crate::{Address, Secret};
 
 const CONNECTING: Duration = Duration::from_secs(5);
+/// How soon a client notices that the service's machine has restarted.
+const KEEPALIVE: Duration = Duration::from_secs(5);
 
 pub struct Channel {
     socket: Socket,
@@ -55,6 +58,15 @@ impl Channel {
             Handshake::Refused { message } => Err(denied(message)),
             _ => Err(io::Error::other("it replied out of turn")),
         }
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.broken
+    }
+
+    /// A copy of the socket, to wait on for its closing.
+    pub fn watch(&self) -> io::Result<OwnedFd> {
+        Ok(self.socket.try_clone()?.into())
     }
 
     pub fn ask<R: DeserializeOwned>(&mut self, request: &impl Serialize) -> io::Result<R> {
@@ -106,6 +118,11 @@ fn open(address: &SockAddr) -> io::Result<Socket> {
         socket.connect(address)?;
     } else {
         socket.set_tcp_nodelay(true)?;
+        socket.set_tcp_keepalive(
+            &TcpKeepalive::new()
+                .with_time(KEEPALIVE)
+                .with_interval(KEEPALIVE),
+        )?;
         socket.connect_timeout(address, CONNECTING)?;
     }
     Ok(socket)

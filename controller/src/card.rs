@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 
 use netfold_wire::registers::{self as reg, Command, Counter, Registers};
-use netfold_wire::tables::{Route, Rule, Slot, Words};
+use netfold_wire::tables::{RULES, Route, Rule, Slot, Words};
 use netfold_wire::{Label, Station};
 
 /// Checks that the card runs this version of netfold.
@@ -18,6 +18,14 @@ pub fn check(card: &mut impl Registers) -> io::Result<()> {
         )));
     }
     Ok(())
+}
+
+/// Checks the card, and says whether it has kept its state since it was given these addresses.
+pub fn is_identified(card: &mut impl Registers, station: Station) -> io::Result<bool> {
+    check(card)?;
+    let found = [card.read(reg::MAC_LOW)?, card.read(reg::MAC_HIGH)?].map(u32::to_le_bytes);
+    Ok(found.as_flattened()[..6] == station.mac
+        && card.read(reg::IP)?.to_le_bytes() == station.ip.octets())
 }
 
 /// Checks the card, empties its rule table and gives it its addresses.
@@ -67,6 +75,17 @@ pub fn emit(card: &mut impl Registers, group: u64, sender: Label) -> io::Result<
     card.write(reg::COMMAND, Command::Emit.word(0))
 }
 
+pub fn rule(card: &mut impl Registers, index: usize) -> io::Result<Option<Rule>> {
+    read_entry(card, Command::ReadRule, index).map(|words| Rule::from_words(index, &words))
+}
+
+/// All of its rules for netfold's frames.
+pub fn rules(card: &mut impl Registers) -> io::Result<Vec<Rule>> {
+    (0..RULES)
+        .filter_map(|index| rule(card, index).transpose())
+        .collect()
+}
+
 pub fn slot(card: &mut impl Registers, index: u16) -> io::Result<Slot> {
     read_entry(card, Command::ReadSlot, index.into()).map(|words| Slot::from_words(&words))
 }
@@ -82,7 +101,7 @@ fn write_data(card: &mut impl Registers, words: Words) -> io::Result<()> {
         .try_for_each(|(i, word)| card.write(reg::word(reg::DATA, i), word))
 }
 
-fn write_entry(card: &mut impl Registers, index: usize, words: Words) -> io::Result<()> {
+pub(crate) fn write_entry(card: &mut impl Registers, index: usize, words: Words) -> io::Result<()> {
     write_data(card, words)?;
     card.write(reg::COMMAND, Command::WriteRule.word(index))?;
     // Were the read command lost too, the data registers would still hold the right answer.

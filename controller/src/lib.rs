@@ -35,12 +35,15 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod adoption;
 pub mod agent;
 pub mod algorithm;
 pub mod card;
+mod cards;
 pub mod doctor;
 mod fabric;
 mod groups;
+mod links;
 pub mod openflow;
 mod planner;
 mod room;

@@ -25,9 +25,9 @@ pub struct Placement {
     /// By card.
     pub rules: BTreeMap<usize, Vec<Rule>>,
     /// The card and the first slot of each cell.
-    bases: Vec<(usize, u16)>,
+    pub(crate) bases: Vec<(usize, u16)>,
     /// Once for each sender that leaves by it.
-    ports: Vec<Port>,
+    pub(crate) ports: Vec<Port>,
 }
 
 impl Placement {
@@ -51,6 +51,10 @@ pub struct Room {
     labels: HashSet<Label>,
     /// For each place in the rule tables, a number below which all of its labels are in use.
     serials: [u32; RULES],
+    /// For each place, how many of its labels are.
+    sharers: [u32; RULES],
+    /// The port of each host.
+    hosts: Vec<Port>,
     burdens: HashMap<Port, u32>,
     /// Both ends of each link that is down.
     pub(crate) down: HashSet<Port>,
@@ -75,6 +79,8 @@ impl Room {
             labels: HashSet::new(),
             // Serial 0 would give the MAC addresses of 224.0.0.x, which switches flood.
             serials: [1; RULES],
+            sharers: [0; RULES],
+            hosts: topology.hosts().iter().map(|host| host.port).collect(),
             burdens: HashMap::new(),
             down: HashSet::new(),
         }
@@ -145,16 +151,122 @@ impl Room {
         (self.take_slots(schedule, most, &mut placement))
             .and_then(|()| self.take_rules(schedule, group, &mut placement))
             .inspect_err(|_| self.give_back(&placement))?;
-        for forward in &schedule.forwards {
-            for port in forward.ports.iter().map(|&number| Port {
-                node: forward.node,
-                number,
-            }) {
-                *self.burdens.entry(port).or_default() += 1;
-                placement.ports.push(port);
+        placement.ports.extend(schedule.ports());
+        self.burden_ports(&placement);
+        Ok(placement)
+    }
+
+    fn burden_ports(&mut self, placement: &Placement) {
+        for &port in &placement.ports {
+            *self.burdens.entry(port).or_default() += 1;
+        }
+    }
+
+    /// Takes exactly the room that `placement` names, or nothing.
+    pub(crate) fn occupy(&mut self, placement: &Placement) -> Result<(), NoRoom> {
+        let length = 2 * usize::from(placement.window);
+        let slots = (placement.bases.iter()).flat_map(|&(card, base)| {
+            (usize::from(base)..)
+                .take(length)
+                .map(move |slot| (card, slot))
+        });
+        let rules = (placement.rules.iter())
+            .flat_map(|(&card, rules)| rules.iter().map(move |rule| (card, rule.index())));
+        let lack = |(card, _), lacking| Err(NoRoom { card, lacking });
+        let mut once = HashSet::new();
+        if let Some(slot) = slots
+            .clone()
+            .find(|&(c, s)| self.cards[c].slots[s] || !once.insert((c, s)))
+        {
+            return lack(slot, "slots");
+        }
+        once.clear();
+        if let Some(rule) = rules
+            .clone()
+            .find(|&(c, r)| self.cards[c].rules[r] || !once.insert((c, r)))
+        {
+            return lack(rule, "rules");
+        }
+        if placement
+            .labels
+            .values()
+            .any(|label| self.labels.contains(label))
+        {
+            return lack(rules.clone().next().unwrap_or_default(), "rules");
+        }
+        for (card, slot) in slots {
+            self.cards[card].slots[slot] = true;
+            self.cards[card].used += 1;
+        }
+        rules.for_each(|(card, rule)| self.cards[card].rules[rule] = true);
+        for &label in placement.labels.values() {
+            self.labels.insert(label);
+            self.sharers[label.0 as usize % RULES] += 1;
+        }
+        self.burden_ports(placement);
+        Ok(())
+    }
+
+    /// Trades `old` for the same cells and labels with the forwards of `schedule`, or keeps it.
+    pub(crate) fn reroute(
+        &mut self,
+        schedule: &Schedule,
+        group: u64,
+        old: &Placement,
+    ) -> Result<Placement, NoRoom> {
+        let mut new = Placement {
+            ports: schedule.ports().collect(),
+            ..old.clone()
+        };
+        for rules in new.rules.values_mut() {
+            rules.retain(|rule| rule.store.is_some() || rule.from_host.is_some());
+            rules.iter_mut().for_each(|rule| rule.ports = 0);
+        }
+        for forward in schedule
+            .forwards
+            .iter()
+            .filter(|f| f.node < self.cards.len())
+        {
+            let (sender, rules) = (
+                new.labels[&forward.sender],
+                new.rules.entry(forward.node).or_default(),
+            );
+            let ports = forward.ports.iter().fold(0, |mask, port| mask | 1 << port);
+            match rules
+                .iter_mut()
+                .find(|rule| rule.sender == sender && rule.place.is_none())
+            {
+                Some(rule) => rule.ports = ports,
+                None => rules.push(Rule {
+                    group,
+                    sender,
+                    ports,
+                    ..Rule::default()
+                }),
             }
         }
-        Ok(placement)
+        new.rules.retain(|_, rules| !rules.is_empty());
+        self.give_back(old);
+        if let Err(lack) = self.occupy(&new) {
+            self.occupy(old).expect("it has just been given back");
+            return Err(lack);
+        }
+        Ok(new)
+    }
+
+    /// Gives these rules, each on a card of its own, a sender of their own.
+    pub(crate) fn take_sender(&mut self, rules: &[(usize, Rule)]) -> Option<Placement> {
+        let sender = self
+            .take_label(&Vec::from_iter(rules.iter().map(|rule| rule.0)))
+            .ok()?;
+        Some(Placement {
+            labels: [(Sender::Cell(0), sender)].into(),
+            rules: (rules
+                .iter()
+                .map(|&(card, rule)| (card, vec![Rule { sender, ..rule }])))
+            .collect(),
+            ..Placement::default()
+        })
     }
 
     pub fn give_back(&mut self, placement: &Placement) {
@@ -170,6 +282,7 @@ impl Room {
         }
         for label in placement.labels.values() {
             self.labels.remove(label);
+            self.sharers[label.0 as usize % RULES] -= 1;
             let serial = &mut self.serials[label.0 as usize % RULES];
             *serial = (label.0 / RULES as u32).min(*serial);
         }
@@ -226,6 +339,10 @@ impl Room {
         for (&sender, on_cards) in &duties {
             let label = self.take_label(&Vec::from_iter(on_cards.keys().copied()))?;
             placement.labels.insert(sender, label);
+            let host = match sender {
+                Sender::Member(member) => Some(self.hosts[schedule.members[member].host]),
+                Sender::Cell(_) => None,
+            };
             for (&card, duties) in on_cards {
                 let list = placement.rules.entry(card).or_default();
                 firsts.push((card, list.len(), &duties.uses));
@@ -233,6 +350,9 @@ impl Room {
                     group,
                     sender: label,
                     ports: duties.ports,
+                    from_host: host
+                        .filter(|port| port.node == card)
+                        .map(|port| port.number as u8),
                     ..Rule::default()
                 });
             }
@@ -245,6 +365,7 @@ impl Room {
                     list.push(Rule {
                         ports: 0,
                         place,
+                        from_host: None,
                         ..list[last]
                     });
                     (list[last].next, last) = (place, list.len() - 1);
@@ -320,20 +441,25 @@ impl Room {
     /// An unused label whose place in the rule table is free on all of `cards`.
     fn take_label(&mut self, cards: &[usize]) -> Result<Label, NoRoom> {
         const SERIALS: u32 = (1 << Label::BITS) / RULES as u32;
-        for step in 0..RULES {
+        // A sender with a place to itself can be rerouted through any card.
+        let unshared = (0..RULES / 4).map(|step| (step, 0));
+        for (step, sharers) in unshared.chain((0..RULES).map(|step| (step, u32::MAX))) {
             // Senders that cross many cards need a place that is free on all, so they keep apart.
             let index = if cards.len() > 2 {
                 RULES - 1 - step
             } else {
                 step
             };
-            if cards.iter().any(|&card| self.cards[card].rules[index]) {
+            if self.sharers[index] > sharers
+                || cards.iter().any(|&card| self.cards[card].rules[index])
+            {
                 continue;
             }
             let label = |serial: u32| Label(serial * RULES as u32 + index as u32);
             let mut serials = self.serials[index]..SERIALS;
             if let Some(serial) = serials.find(|&serial| self.labels.insert(label(serial))) {
                 self.serials[index] = serial + 1;
+                self.sharers[index] += 1;
                 cards
                     .iter()
                     .for_each(|&card| self.cards[card].rules[index] = true);

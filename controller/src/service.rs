@@ -1,8 +1,11 @@
 //! Serves the controller, or an agent, on TCP or a Unix socket.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net;
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -10,12 +13,13 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use netfold_channel::{Address, Secret};
 use netfold_wire::handshake::{Handshake, MAX_MESSAGE, VERSION};
+use nix::sys::resource::{Resource, getrlimit};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::task::{AbortHandle, JoinError, JoinSet, yield_now};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use tokio_util::either::Either;
 
@@ -25,11 +29,17 @@ const HANDSHAKE_BYTES: usize = 512;
 /// A machine that has died is noticed, and what it held released, within about two of these.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
+/// Enough to name every host of the largest topology.
+const MAX_REQUEST: usize = 256 << 10;
+pub const TICK: Duration = Duration::from_millis(250);
+
+/// Clients that hold nothing share one turn, so that any number of them delay a job as one would.
+type Turn = tokio::sync::Mutex<()>;
 type Stream = Either<TcpStream, UnixStream>;
 type Messages = Framed<Stream, LengthDelimitedCodec>;
 
 /// One connection to a service.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Client(pub u64);
 
 /// Answers one request at a time.
@@ -40,12 +50,33 @@ pub trait Service: Send + 'static {
     fn handle_request(&mut self, client: Client, request: Self::Request) -> Self::Reply;
     /// Releases all that the client holds.
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()>;
+    /// Called every [`TICK`]. Returns what an admin should hear of.
+    fn handle_tick(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+    /// Whether the client holds anything. Those that do come first, and are never turned out.
+    fn serves(&self, client: Client) -> bool;
     fn refusal(message: String) -> Self::Reply;
 }
 
 pub struct Listener {
     socket: Either<TcpListener, UnixListener>,
     secret: Option<Secret>,
+    /// Past this many, a new client turns out the oldest that holds nothing.
+    pub most_clients: usize,
+}
+
+/// Takes the place of a socket that a stopped service has left behind.
+pub(crate) fn bind_unix(path: &Path) -> io::Result<net::UnixListener> {
+    let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if path
+        .metadata()
+        .is_ok_and(|found| found.file_type().is_socket())
+        && net::UnixStream::connect(path).is_err_and(refused)
+    {
+        std::fs::remove_file(path)?;
+    }
+    net::UnixListener::bind(path)
 }
 
 impl Listener {
@@ -53,16 +84,9 @@ impl Listener {
     pub async fn bind(address: &Address, secret: Option<Secret>) -> io::Result<Self> {
         let socket = match address {
             Address::Unix(path) => {
-                // A service that was stopped leaves its socket behind.
-                let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
-                if path
-                    .metadata()
-                    .is_ok_and(|found| found.file_type().is_socket())
-                    && UnixStream::connect(path).await.is_err_and(refused)
-                {
-                    std::fs::remove_file(path)?;
-                }
-                Either::Right(UnixListener::bind(path)?)
+                let socket = bind_unix(path)?;
+                socket.set_nonblocking(true)?;
+                Either::Right(UnixListener::from_std(socket)?)
             }
             Address::Tcp(name) => {
                 let addresses = Vec::from_iter(tokio::net::lookup_host(name).await?);
@@ -73,7 +97,14 @@ impl Listener {
                 Either::Left(TcpListener::bind(&addresses[..]).await?)
             }
         };
-        Ok(Self { socket, secret })
+        // The rest are for the service's own connections.
+        let (files, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let most_clients = (files / 4 * 3) as usize;
+        Ok(Self {
+            socket,
+            secret,
+            most_clients,
+        })
     }
 
     /// Where it listens, with the port that it got if it asked for port 0.
@@ -104,30 +135,49 @@ impl Listener {
         }
     }
 
-    /// Runs unless the service panics. `warn` gets the errors that no client is there to hear.
+    /// Runs unless the service panics. `warn` gets what no client is there to hear.
     pub async fn serve<S: Service>(
         self,
         service: Arc<Mutex<S>>,
-        warn: impl Fn(io::Error),
+        warn: impl Fn(String),
     ) -> io::Result<Infallible> {
-        let (mut connections, mut client) = (JoinSet::new(), Client(0));
+        let (mut tasks, mut clients) = (JoinSet::new(), BTreeMap::<Client, AbortHandle>::new());
+        let (mut client, turn, mut ticks) = (Client(0), Arc::new(Turn::default()), interval(TICK));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
-            let outcome = tokio::select! {
-                accepted = self.accept() => accepted.map(|stream| {
-                    let (service, secret) = (Arc::clone(&service), self.secret.clone());
+            tokio::select! {
+                accepted = self.accept() => {
+                    let stream = match accepted {
+                        Ok(stream) => stream,
+                        Err(error) => {
+                            warn(error.to_string());
+                            // Out of descriptors, accepting would fail again at once.
+                            sleep(Duration::from_millis(100)).await;
+                            continue;
+                        }
+                    };
+                    if clients.len() >= self.most_clients {
+                        let idle = clients.keys().copied().find(|&c| !lock(&service).serves(c));
+                        idle.and_then(|idle| clients.remove(&idle)).inspect(AbortHandle::abort);
+                    }
+                    let (service, turn) = (Arc::clone(&service), Arc::clone(&turn));
+                    let secret = self.secret.clone();
                     client.0 += 1;
-                    connections.spawn(async move {
+                    clients.insert(client, tasks.spawn(async move {
                         // A broken connection is a client that has gone, like any other.
-                        converse(stream, secret, client, &service).await.ok();
-                        lock(&service).handle_disconnect(client)
-                    });
-                }),
-                Some(ended) = connections.join_next() => ended?,
-            };
-            if let Err(error) = outcome {
-                warn(error);
-                // Out of descriptors, accepting would fail again at once.
-                sleep(Duration::from_millis(100)).await;
+                        converse(stream, secret, client, &service, &turn).await.ok();
+                        (client, lock(&service).handle_disconnect(client))
+                    }));
+                    yield_now().await;
+                }
+                Some(ended) = tasks.join_next() => {
+                    if !ended.as_ref().is_err_and(JoinError::is_cancelled) {
+                        let (client, outcome) = ended?;
+                        clients.remove(&client);
+                        outcome.unwrap_or_else(|error| warn(error.to_string()));
+                    }
+                }
+                _ = ticks.tick() => lock(&service).handle_tick().into_iter().for_each(&warn),
             }
         }
     }
@@ -138,6 +188,7 @@ async fn converse<S: Service>(
     secret: Option<Secret>,
     client: Client,
     service: &Mutex<S>,
+    turn: &Turn,
 ) -> io::Result<()> {
     let mut messages = LengthDelimitedCodec::builder()
         .max_frame_length(HANDSHAKE_BYTES)
@@ -146,13 +197,24 @@ async fn converse<S: Service>(
         let message = error.to_string();
         return send(&mut messages, &Handshake::Refused { message }).await;
     }
-    messages.codec_mut().set_max_frame_length(MAX_MESSAGE);
+    messages.codec_mut().set_max_frame_length(MAX_REQUEST);
     while let Some(message) = messages.next().await {
+        let is_served = lock(service).serves(client);
+        let guard = match is_served {
+            true => None,
+            false => Some(turn.lock().await),
+        };
         let reply = match serde_json::from_slice(&message?) {
             Ok(request) => lock(service).handle_request(client, request),
             Err(error) => S::refusal(format!("not a request to this service: {error:.200}")),
         };
-        send(&mut messages, &reply).await?;
+        messages.codec_mut().set_max_frame_length(MAX_MESSAGE);
+        let reply = Bytes::from(serde_json::to_vec(&reply)?);
+        // Every other client that is ready gets a request in before this one's next.
+        yield_now().await;
+        drop(guard);
+        messages.send(reply).await?;
+        messages.codec_mut().set_max_frame_length(MAX_REQUEST);
     }
     Ok(())
 }

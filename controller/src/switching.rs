@@ -1,26 +1,47 @@
 //! The spanning tree, and the routes along it, for frames that are not netfold's.
 
+use std::collections::VecDeque;
 use std::io;
 
 use netfold_wire::registers::Registers;
 use netfold_wire::tables::Route;
 
 use crate::openflow::{Flow, Match};
-use crate::{Topology, card};
+use crate::topology::Port;
+use crate::{Room, Topology, card};
 
 /// More routes than this would mostly collide in a card's table. Frames to the other hosts flood.
 const MAX_ROUTES: usize = 64;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Switching {
     /// The ports of the spanning tree.
     flood: Vec<u16>,
     routes: Vec<([u8; 6], u16)>,
 }
 
+/// For each node but the first, its port and the far port of the link towards that one. A link that
+/// is down is taken only where there is no other: it may be just the controller that has lost touch.
+fn spanning_tree(topology: &Topology, room: &Room) -> Vec<Option<(u16, Port)>> {
+    let mut toward = vec![None; topology.nodes()];
+    let (mut up, mut down, mut node) = (VecDeque::new(), VecDeque::new(), 0);
+    loop {
+        for (number, far) in topology.neighbours(node) {
+            let links = if room.is_up(far) { &mut up } else { &mut down };
+            links.push_back((Port { node, number }, far));
+        }
+        let mut links = std::iter::from_fn(|| up.pop_front().or_else(|| down.pop_front()));
+        let Some((near, far)) = links.find(|(_, far)| far.node != 0 && toward[far.node].is_none())
+        else {
+            return toward;
+        };
+        (toward[far.node], node) = (Some((far.number, near)), far.node);
+    }
+}
+
 /// One entry for each node.
-pub fn plan(topology: &Topology) -> Vec<Switching> {
-    let toward = topology.paths_to(0).toward;
+pub fn plan(topology: &Topology, room: &Room) -> Vec<Switching> {
+    let toward = spanning_tree(topology, room);
     let mut nodes = vec![Switching::default(); toward.len()];
     for (node, link) in toward.iter().enumerate() {
         if let Some((up, parent)) = link {

@@ -23,6 +23,10 @@ impl Service for Echo {
         Ok(())
     }
 
+    fn serves(&self, client: Client) -> bool {
+        client == Client(1)
+    }
+
     fn refusal(message: String) -> String {
         message
     }

@@ -269,6 +269,7 @@ module netfold_dispatch (
         events_o[netfold_map_pkg::COUNT_FOLD_QUEUE_FULL] <= emit && !job_room;
       end
       events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER && !again;
+      events_o[netfold_map_pkg::COUNT_HEARD+:5] <= sound && !again ? source_mask[4:0] : '0;
       events_o[netfold_map_pkg::COUNT_FORWARDED] <= !frame_q.plain && (ports_q & port_room_i) != '0;
       events_o[netfold_map_pkg::COUNT_SWITCHED] <= frame_q.plain && (ports_q & port_room_i) != '0;
       events_o[netfold_map_pkg::COUNT_CRC] <= frame_q.fault == netfold_pkg::FAULT_CRC;

@@ -133,6 +133,7 @@ impl Job {
             // The simulator needs the core.
             spin: Duration::ZERO,
             stall_after: options.stalls.stall_after,
+            give_up_after: options.stalls.give_up_after,
             policy: (&options.offload).into(),
         }
     }

@@ -59,6 +59,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
         let mut controller = Controller::new(topology, cards, switches)?;
         (controller.planner, controller.simulated) = (planner, simulated);
+        controller.patrol = true;
         Ok(controller)
     })
 }

@@ -137,6 +137,7 @@ fn settings(options: &Options) -> Result<Settings> {
         },
         spin: options.spin,
         stall_after: options.stalls.stall_after,
+        give_up_after: options.stalls.give_up_after,
         policy: (&options.offload).into(),
     })
 }

@@ -21,6 +21,7 @@ use netfold_controller::Service;
 use netfold_controller::service::Listener;
 use netfold_driver::{Control, variable};
 use netfold_wire::{agent as agent_wire, control};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::failure::{mistake, say};
 
@@ -73,6 +74,9 @@ fn serve<S: Service>(
     secret: Option<Secret>,
     start: impl FnOnce() -> Result<S>,
 ) -> Result<ExitCode> {
+    // Each rank has a connection.
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
     crate::runtime()?.block_on(async {
         let listener = match Listener::bind(address, secret).await {
             Err(error) if error.kind() == ErrorKind::InvalidInput => {

@@ -72,6 +72,12 @@ fn describe(status: &Status) -> String {
             ));
         }
     }
+    lines.extend(
+        status
+            .down
+            .iter()
+            .map(|[a, b]| format!("the link {a} - {b} is down")),
+    );
     lines.push(counted(status.groups.len(), "group"));
     lines.extend(status.groups.iter().map(|group| {
         format!(

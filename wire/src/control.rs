@@ -71,11 +71,18 @@ pub enum Request {
         group: u64,
         call: u64,
     },
-    /// Asks why a member has no result for a round.
+    /// Holds a group again, after the connection that joined it has broken.
+    Hold {
+        group: u64,
+        sender: Label,
+    },
+    /// A member has no result for a round, and asks why. It asks again at least once a second.
     Stalled {
         group: u64,
-        member: u32,
+        sender: Label,
         round: u32,
+        /// It will print the findings if they are news.
+        telling: bool,
     },
     Release {
         group: u64,
@@ -91,6 +98,7 @@ pub enum Reply {
         group: u64,
     },
     Joined(Seat),
+    Held,
     Rested,
     /// If its room was taken, every holder hears so for the same call.
     Claimed {
@@ -98,6 +106,8 @@ pub enum Reply {
     },
     Found {
         findings: Vec<Finding>,
+        /// No member of the group has printed one of them yet.
+        news: bool,
     },
     Released,
     /// The cards have no room for the group.
@@ -109,12 +119,17 @@ pub enum Reply {
     },
 }
 
+/// The search for the causes of a stall ends at about this many.
+pub const MOST_FINDINGS: usize = 16;
+
 /// One cause of a stall.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
-    /// The member that it is about, if it is about one.
-    pub member: Option<u32>,
+    /// The host that it is about, if it is about one.
+    pub host: Option<u32>,
     pub message: String,
+    /// Something is broken: no late rank will mend it.
+    pub fault: bool,
 }
 
 /// All that one member needs to take part in a group.
@@ -146,6 +161,9 @@ pub struct Status {
     pub simulated: bool,
     pub cards: Vec<CardStatus>,
     pub groups: Vec<GroupStatus>,
+    /// The ends of each link that is down.
+    #[serde(default)]
+    pub down: Vec<[String; 2]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

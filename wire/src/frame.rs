@@ -93,7 +93,9 @@ impl Element {
 
 /// Names a sender, a member or a cell, across the fabric. It is also the low 23 bits of the
 /// address that the sender's frames go to.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct Label(pub u32);
 
 impl Label {

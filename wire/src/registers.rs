@@ -31,7 +31,7 @@ pub const COMMAND: u16 = 0x040;
 /// [`DATA_WORDS`] registers that hold a command's table entry, low word first.
 pub const DATA: u16 = 0x060;
 pub const DATA_WORDS: usize = 5;
-/// One register for each [`Counter`]. They wrap, and reading does not clear them.
+/// One register for each [`Counter`], and then [`heard`]. They wrap, and reading does not clear them.
 pub const COUNTERS: u16 = 0x100;
 
 /// 10 µs at 200 MHz.
@@ -44,6 +44,11 @@ pub const UNPACED: u32 = 0xffff;
 /// The address of word `index` of the array at `base`.
 pub const fn word(base: u16, index: usize) -> u16 {
     base + 4 * index as u16
+}
+
+/// The address of the count of undamaged frames that have come in by a port.
+pub const fn heard(port: u8) -> u16 {
+    word(COUNTERS, Counter::ALL.len() + port as usize)
 }
 
 named_enum! {

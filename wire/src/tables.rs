@@ -12,7 +12,7 @@ pub const INPUTS: usize = 4;
 pub type Words = [u32; DATA_WORDS];
 
 /// Fields and their widths, from bit 0 up.
-pub(crate) const RULE_FIELDS: [(&str, usize); 14] = [
+pub(crate) const RULE_FIELDS: [(&str, usize); 15] = [
     ("group", 64),
     ("sender", Label::BITS),
     ("valid", 1),
@@ -27,6 +27,7 @@ pub(crate) const RULE_FIELDS: [(&str, usize); 14] = [
     ("ask", 1),
     ("follow", 1),
     ("next", RULES.ilog2() as usize),
+    ("from_host", 3),
 ];
 
 pub(crate) const SLOT_FIELDS: [(&str, usize); 10] = [
@@ -85,6 +86,9 @@ pub struct Rule {
     pub next: Option<u16>,
     /// Its own place, if it is such a rule.
     pub place: Option<u16>,
+    /// On a member's first card, the port of its host. The card only keeps it, for a controller
+    /// that restarts.
+    pub from_host: Option<u8>,
 }
 
 impl Rule {
@@ -115,7 +119,54 @@ impl Rule {
             (role == Use::Ask).into(),
             self.next.is_some().into(),
             self.next.unwrap_or(0).into(),
+            self.from_host.map_or(0, |port| port + 1).into(),
         ])
+    }
+
+    /// The rule at a place, if there is one.
+    pub fn from_words(index: usize, words: &Words) -> Option<Self> {
+        let [
+            group,
+            sender,
+            valid,
+            ports,
+            store,
+            fold,
+            position,
+            inputs,
+            base,
+            span,
+            emits,
+            ask,
+            follow,
+            next,
+            from_host,
+        ] = unpack(RULE_FIELDS, words);
+        let cell = Cell {
+            base: base as u16,
+            slots: span as u16 + 1,
+            inputs: inputs.count_ones() as u8,
+            emits: Label(emits as u32),
+        };
+        let role = match (ask, fold) {
+            (1, _) => Use::Ask,
+            (_, 1) => Use::Fold,
+            _ => Use::Await,
+        };
+        let position = position as u8;
+        (valid == 1).then_some(Self {
+            group,
+            sender: Label(sender as u32),
+            ports: ports as u8,
+            store: (store == 1).then_some(Store {
+                cell,
+                position,
+                role,
+            }),
+            next: (follow == 1).then_some(next as u16),
+            place: (index != sender as usize % RULES).then_some(index as u16),
+            from_host: (from_host as u8).checked_sub(1),
+        })
     }
 }
 
@@ -159,15 +210,18 @@ pub struct Slot {
 
 impl Slot {
     pub fn from_words(words: &Words) -> Self {
-        let mut bits = (0..).map(|bit: usize| u64::from(words[bit / 32] >> (bit % 32) & 1));
-        let [round, _, present, port, ..] = SLOT_FIELDS
-            .map(|(_, width)| (0..width).zip(&mut bits).map(|(i, b)| b << i).sum::<u64>());
+        let [round, _, present, port, ..] = unpack(SLOT_FIELDS, words);
         Self {
             round: round as u32,
             present: present as u8,
             port: port as u8,
         }
     }
+}
+
+fn unpack<const N: usize>(fields: [(&str, usize); N], words: &Words) -> [u64; N] {
+    let mut bits = (0..).map(|bit: usize| u64::from(words[bit / 32] >> (bit % 32) & 1));
+    fields.map(|(_, width)| (0..width).zip(&mut bits).map(|(i, b)| b << i).sum())
 }
 
 fn pack(values: [u64; RULE_FIELDS.len()]) -> Words {

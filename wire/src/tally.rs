@@ -62,6 +62,7 @@ named_enum! {
         NotSetUp = "not_set_up",
         NoRoom = "no_room",
         SetupFailed = "setup_failed",
+        Outage = "outage",
     }
 }
 
@@ -86,6 +87,7 @@ impl Reason {
             Self::NotSetUp => "a nonblocking call cannot wait for a group to be set up",
             Self::NoRoom => "the fabric had no room for the communicator",
             Self::SetupFailed => "a rank could not set the group up",
+            Self::Outage => "the controller, an agent or a switch was down",
         }
     }
 }

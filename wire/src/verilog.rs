@@ -19,7 +19,7 @@ pub fn package() -> String {
     lines.extend(codes("OP", 4, Op::ALL.iter().map(|op| op.name())));
     lines.extend(codes("ELEMENT", 4, Element::ALL.iter().map(|e| e.name())));
     lines.extend(codes("COMMAND", 3, Command::ALL.iter().map(|c| c.name())));
-    lines.extend(codes("COUNT", 4, Counter::ALL.iter().map(|c| c.name())));
+    lines.extend(codes("COUNT", 5, Counter::ALL.iter().map(|c| c.name())));
     lines.push("  /* verilator lint_on UNUSEDPARAM */".into());
     lines.extend(entry("rule", &tables::RULE_FIELDS));
     lines.extend(entry("slot", &tables::SLOT_FIELDS));
@@ -45,7 +45,8 @@ fn sizes() -> Vec<String> {
         int("LABEL_BITS", Label::BITS),
         int("OPS", Op::ALL.len()),
         int("ELEMENTS", Element::ALL.len()),
-        int("COUNTERS", Counter::ALL.len()),
+        int("COUNTERS", Counter::ALL.len() + reg::PORTS),
+        int("COUNT_HEARD", Counter::ALL.len()),
         int("DATA_WORDS", reg::DATA_WORDS),
         int("MAX_PAYLOAD", frame::MAX_PAYLOAD),
         int("MIN_FRAME", frame::MIN_FRAME),

@@ -92,6 +92,10 @@ impl<I: Ioctl + Send + 'static> Service for Agent<I> {
         Ok(())
     }
 
+    fn serves(&self, client: Client) -> bool {
+        self.owner == Some(client)
+    }
+
     fn refusal(message: String) -> Reply {
         Reply::Refused { message }
     }

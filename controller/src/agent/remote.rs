@@ -1,7 +1,7 @@
 //! The client's side of an agent.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use netfold_channel::{Address, Channel, Secret};
 use netfold_wire::agent::{Description, Reply, Request};
@@ -9,6 +9,7 @@ use netfold_wire::control::Seat;
 use netfold_wire::registers::Registers;
 
 const PATIENCE: Duration = Duration::from_secs(15);
+const SLOW: Duration = Duration::from_millis(250);
 
 pub struct Remote {
     channel: Channel,
@@ -58,6 +59,8 @@ pub struct RemoteCard {
     address: Address,
     secret: Option<Secret>,
     remote: Option<Remote>,
+    /// Why the last attempt failed, and when to make the next.
+    failure: Option<(String, Instant)>,
 }
 
 impl RemoteCard {
@@ -67,6 +70,7 @@ impl RemoteCard {
             address,
             secret,
             remote: None,
+            failure: None,
         };
         card.remote = Some(card.connect()?);
         Ok(card)
@@ -95,13 +99,26 @@ impl RemoteCard {
         Ok(remote)
     }
 
+    /// Every access may be made twice, so one that finds its connection broken makes another.
     fn ask(&mut self, request: &Request) -> io::Result<u32> {
-        let mut remote = self.remote.take().map_or_else(|| self.connect(), Ok)?;
-        let reply = remote
-            .ask(request)
-            .map_err(|e| io::Error::other(format!("its agent has gone: {e}")))?;
-        self.remote = Some(remote);
-        reply
+        let began = Instant::now();
+        if let Some(Ok(reply)) = self.remote.as_mut().map(|remote| remote.ask(request)) {
+            return reply;
+        }
+        self.remote = None;
+        if let Some((cause, _)) = self.failure.as_ref().filter(|failure| began < failure.1) {
+            return Err(io::Error::other(cause.clone()));
+        }
+        let outcome = (self.connect()).and_then(|remote| self.remote.insert(remote).ask(request));
+        // A machine that does not answer holds the controller up, so it gets a fifth of the time.
+        let took = began.elapsed();
+        let pause = if took > SLOW {
+            4 * took
+        } else {
+            Duration::ZERO
+        };
+        self.failure = (outcome.as_ref().err()).map(|e| (e.to_string(), Instant::now() + pause));
+        outcome?
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::TcpListener;
-use std::os::unix::net::UnixListener;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -13,7 +12,10 @@ use socket2::Socket;
 use super::connection::{Connection, lock};
 use super::message::{Reply, Request};
 use super::{COOKIE, COOKIE_MASK, Flow, GROUP, GROUP_MASK, Switch};
-use crate::{Topology, topology};
+use crate::{Topology, service, topology};
+
+/// Connections that may be shaking hands at once, beside one for each switch.
+const STRANGERS: usize = 32;
 
 /// The switches of a topology, which connect to it. Its threads last as long as the process.
 pub struct Listener {
@@ -28,6 +30,8 @@ pub struct Remote(Arc<Mutex<State>>);
 struct State {
     /// By cookie.
     wanted: BTreeMap<u64, Flow>,
+    /// Until the controller has said what it wants, running groups keep the flows that they have.
+    is_known: bool,
     connection: Option<Connection>,
 }
 
@@ -46,7 +50,7 @@ impl Listener {
     /// `warn` gets the reason why a switch was turned away.
     pub fn bind(address: &Address, topology: &Topology, warn: fn(io::Error)) -> io::Result<Self> {
         let socket: Socket = match address {
-            Address::Unix(path) => UnixListener::bind(path)?.into(),
+            Address::Unix(path) => service::bind_unix(path)?.into(),
             Address::Tcp(name) => TcpListener::bind(name)?.into(),
         };
         let switches = Vec::from_iter(
@@ -59,6 +63,11 @@ impl Listener {
         std::thread::Builder::new().spawn(move || {
             loop {
                 let accepted = socket.accept().and_then(|(socket, _)| {
+                    if Arc::strong_count(&known) > known.len() + STRANGERS {
+                        return Err(io::Error::other(
+                            "too many are connecting as OpenFlow switches",
+                        ));
+                    }
                     let known = Arc::clone(&known);
                     let blame = |error| {
                         io::Error::other(format!("an OpenFlow switch was turned away: {error}"))
@@ -105,7 +114,9 @@ fn admit(socket: Socket, known: &[(topology::Switch, Remote)]) -> io::Result<()>
     };
     let mut state = lock(&remote.0);
     state.connection = None;
-    reconcile(&mut connection, &state.wanted)?;
+    if state.is_known {
+        reconcile(&mut connection, &state.wanted)?;
+    }
     state.connection = Some(connection);
     Ok(())
 }
@@ -174,7 +185,9 @@ fn connected(connection: &mut Option<Connection>) -> io::Result<&mut Connection>
 impl Remote {
     /// Removes all of netfold's flows and groups, and no others.
     pub fn clear(&self) -> io::Result<()> {
-        let State { wanted, connection } = &mut *lock(&self.0);
+        let State {
+            wanted, connection, ..
+        } = &mut *lock(&self.0);
         wanted.clear();
         reconcile(connected(connection)?, wanted)
     }
@@ -224,7 +237,9 @@ impl Switch for Remote {
     }
 
     fn remove(&mut self, flows: &[Flow]) {
-        let State { wanted, connection } = &mut *lock(&self.0);
+        let State {
+            wanted, connection, ..
+        } = &mut *lock(&self.0);
         flows
             .iter()
             .for_each(|flow| drop(wanted.remove(&flow.cookie())));
@@ -232,6 +247,19 @@ impl Switch for Remote {
         let requests = requests.chain(groups(flows).into_keys().map(Request::DeleteGroup));
         // What stays behind goes when the switch connects again, before it is given anything new.
         connection.take_if(|connection| connection.ask(requests).is_err());
+    }
+
+    fn replace(&mut self, old: &[Flow], new: &[Flow]) -> io::Result<()> {
+        let State {
+            wanted,
+            connection,
+            is_known,
+        } = &mut *lock(&self.0);
+        old.iter()
+            .for_each(|flow| drop(wanted.remove(&flow.cookie())));
+        wanted.extend(new.iter().map(|flow| (flow.cookie(), flow.clone())));
+        *is_known = true;
+        reconcile(connected(connection)?, wanted)
     }
 
     fn is_up(&self, port: u16) -> bool {

@@ -31,6 +31,9 @@ pub trait Switch: Send {
     /// Adds all or none. A full table is an error of kind `StorageFull`.
     fn add(&mut self, flows: &[Flow]) -> io::Result<()>;
     fn remove(&mut self, flows: &[Flow]);
+    /// The change holds even if the switch cannot be told yet. The first also removes every flow
+    /// that an earlier controller left and that is not in `new`.
+    fn replace(&mut self, old: &[Flow], new: &[Flow]) -> io::Result<()>;
     fn is_up(&self, port: u16) -> bool;
 }
 

@@ -12,7 +12,11 @@ use super::{Flow, Match, Switch};
 
 /// Its clones share one table.
 #[derive(Clone, Default)]
-pub struct Model(Arc<Mutex<HashMap<Match, Vec<u16>>>>);
+pub struct Model(
+    Arc<Mutex<HashMap<Match, Vec<u16>>>>,
+    /// Whether flows have been replaced through this clone.
+    bool,
+);
 
 impl Model {
     fn table(&self) -> MutexGuard<'_, HashMap<Match, Vec<u16>>> {
@@ -64,6 +68,14 @@ impl Switch for Model {
         flows
             .iter()
             .for_each(|flow| drop(self.table().remove(&flow.takes)));
+    }
+
+    fn replace(&mut self, old: &[Flow], new: &[Flow]) -> io::Result<()> {
+        if !std::mem::replace(&mut self.1, true) {
+            self.table().clear();
+        }
+        self.remove(old);
+        self.add(new)
     }
 
     fn is_up(&self, _: u16) -> bool {

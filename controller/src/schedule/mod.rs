@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 pub use self::file::VERSION;
 pub use self::reach::{Reach, Stop};
 use crate::Topology;
+use crate::topology::Port;
 
 /// Why a schedule cannot be used. It names the cell or the rule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -122,6 +123,15 @@ impl Schedule {
             Sender::Member(index) => index,
             Sender::Cell(index) => self.members.len() + index,
         }
+    }
+
+    /// The ports that frames leave by, once for each sender.
+    pub fn ports(&self) -> impl Iterator<Item = Port> {
+        self.forwards.iter().flat_map(
+            |&Forward {
+                 node, ref ports, ..
+             }| { ports.iter().map(move |&number| Port { node, number }) },
+        )
     }
 
     /// The first card that has a sender's frames.

@@ -22,6 +22,18 @@ pub struct Reach {
     pub places: HashMap<Stop, (usize, u32)>,
 }
 
+impl Reach {
+    /// The ports that a frame leaves by on its way to a stop, the last first.
+    pub fn way_to(&self, stop: Stop) -> Vec<Port> {
+        let last = self
+            .places
+            .get(&stop)
+            .and_then(|place| self.stops[place.0].1);
+        let steps = std::iter::successors(last, |&(before, _)| self.stops[before].1);
+        steps.map(|(_, port)| port).collect()
+    }
+}
+
 impl Schedule {
     /// For each of [`Self::senders`]. Fails if a frame loops, or does not get where it is needed.
     pub fn reach(&self, topology: &Topology) -> Result<Vec<Reach>, Flaw> {

@@ -171,6 +171,14 @@ impl Topology {
         }
     }
 
+    /// Names the cable on a port, the same from either end.
+    pub fn link(&self, port: Port) -> String {
+        let ends = [Peer::Port(port)].into_iter().chain(self.peer(port));
+        let mut ends = Vec::from_iter(ends.map(|end| self.end(end)));
+        ends.sort();
+        Vec::from_iter(ends.iter().map(End::to_string)).join(" - ")
+    }
+
     /// Each cable once, with a host first.
     pub fn pairs(&self) -> impl Iterator<Item = (Peer, Port)> {
         let ends = self.cables.iter().enumerate().flat_map(|(node, cables)| {

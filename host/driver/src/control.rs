@@ -1,9 +1,11 @@
 //! A connection to the controller. Closing it releases the groups that it holds.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
 use netfold_channel::{Address, Channel, Secret};
+use netfold_wire::Label;
 use netfold_wire::control::{Finding, Fold, HostInfo, Reply, Request, Seat, Status, Width};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -21,6 +23,8 @@ pub enum ControlError {
 pub struct Control {
     channel: Channel,
     address: Address,
+    /// The groups that it has joined, with its sender in each.
+    seats: BTreeMap<u64, Label>,
 }
 
 /// Asks, and expects one kind of reply.
@@ -40,7 +44,11 @@ impl Control {
     pub fn connect(address: &Address, secret: Option<&Secret>) -> Result<Self, ControlError> {
         let (channel, address) = (Channel::connect(address, secret, PATIENCE), address.clone());
         match channel {
-            Ok(channel) => Ok(Self { channel, address }),
+            Ok(channel) => Ok(Self {
+                channel,
+                address,
+                seats: BTreeMap::new(),
+            }),
             Err(error) => Err(ControlError::Io(address, error)),
         }
     }
@@ -60,7 +68,25 @@ impl Control {
     }
 
     pub fn join(&mut self, group: u64, member: u32) -> Result<Seat, ControlError> {
-        ask!(self, Request::Join { group, member }, Reply::Joined(seat) => seat)
+        let seat = ask!(self, Request::Join { group, member }, Reply::Joined(seat) => seat)?;
+        self.seats.insert(group, seat.sender);
+        Ok(seat)
+    }
+
+    /// Goes over to a fresh connection, with those of its groups that the controller still has.
+    pub fn resume(&mut self, mut fresh: Self) -> Result<(), ControlError> {
+        for (&group, &sender) in &self.seats {
+            match ask!(fresh, Request::Hold { group, sender }, Reply::Held => ()) {
+                Ok(()) | Err(ControlError::Refused(_)) => {}
+                failure => return failure,
+            }
+        }
+        self.channel = fresh.channel;
+        Ok(())
+    }
+
+    pub fn channel(&self) -> &Channel {
+        &self.channel
     }
 
     /// Whether the group is still there.
@@ -72,16 +98,25 @@ impl Control {
         ask!(self, Request::Rest { group, call }, Reply::Rested => ())
     }
 
+    /// See [`Request::Stalled`]. Returns the findings, and whether they are news.
     pub fn stalled(
         &mut self,
         group: u64,
-        member: u32,
         round: u32,
-    ) -> Result<Vec<Finding>, ControlError> {
-        ask!(self, Request::Stalled { group, member, round }, Reply::Found { findings } => findings)
+        telling: bool,
+    ) -> Result<(Vec<Finding>, bool), ControlError> {
+        let sender = self.seats.get(&group).copied().unwrap_or_default();
+        let request = Request::Stalled {
+            group,
+            sender,
+            round,
+            telling,
+        };
+        ask!(self, request, Reply::Found { findings, news } => (findings, news))
     }
 
     pub fn release(&mut self, group: u64) -> Result<(), ControlError> {
+        self.seats.remove(&group);
         ask!(self, Request::Release { group }, Reply::Released => ())
     }
 

@@ -24,6 +24,7 @@ pub mod variable {
     pub const RETRY_MAX: &str = "NETFOLD_RETRY_MAX";
     pub const SPIN: &str = "NETFOLD_SPIN";
     pub const STALL_AFTER: &str = "NETFOLD_STALL_AFTER";
+    pub const GIVE_UP_AFTER: &str = "NETFOLD_GIVE_UP_AFTER";
     pub const ALWAYS: &str = "NETFOLD_ALWAYS";
     pub const OFF: &str = "NETFOLD_OFF";
     pub const MIN_SIZE: &str = "NETFOLD_MIN_SIZE";
@@ -97,6 +98,8 @@ pub struct Settings {
     pub spin: Duration,
     /// How long a rank waits before it says why.
     pub stall_after: Duration,
+    /// How long a link, a card or another rank must be dead before a rank ends the job.
+    pub give_up_after: Duration,
     pub policy: Policy,
 }
 
@@ -119,6 +122,7 @@ impl Settings {
             },
             spin: required(SPIN, time)?,
             stall_after: required(STALL_AFTER, time)?,
+            give_up_after: required(GIVE_UP_AFTER, time)?,
             policy: Policy {
                 always: required(ALWAYS, str::parse)?,
                 off: required(OFF, str::parse)?,
@@ -146,6 +150,7 @@ impl Settings {
             (RETRY_MAX, time(self.timing.most)),
             (SPIN, time(self.spin)),
             (STALL_AFTER, time(self.stall_after)),
+            (GIVE_UP_AFTER, time(self.give_up_after)),
             (ALWAYS, text(&self.policy.always)),
             (OFF, text(&self.policy.off)),
             (MIN_SIZE, text(&self.policy.min_size)),

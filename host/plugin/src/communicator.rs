@@ -124,12 +124,12 @@ impl Communicator {
         if let Some(width) = agreed.tenancies[fold as usize].count(share, blocking) {
             self.set_up(mpi, fold, width);
         }
-        let lack = if blocking {
-            Reason::NoRoom
-        } else {
-            Reason::NotSetUp
-        };
-        self.agreed()?.tenancies[fold as usize].group().ok_or(lack)
+        let tenancy = &mut self.agreed()?.tenancies[fold as usize];
+        let lack = tenancy
+            .lack
+            .filter(|_| blocking)
+            .unwrap_or(Reason::NotSetUp);
+        tenancy.group().ok_or(lack)
     }
 
     fn agreed(&mut self) -> Result<&mut Agreed, Reason> {

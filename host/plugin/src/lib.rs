@@ -27,3 +27,16 @@ fn warn(message: impl std::fmt::Display) {
         .write_all(format!("netfold: {message}\n").as_bytes())
         .ok();
 }
+
+/// Starts a thread that leaves the program's signals to the program's own threads.
+fn spawn(work: impl FnOnce() + Send + 'static) {
+    use nix::sys::signal::{SigSet, SigmaskHow};
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
+    let thread = std::thread::Builder::new()
+        .name("netfold".into())
+        .spawn(work);
+    mask.and_then(|mask| mask.thread_set_mask()).ok();
+    if let Err(cause) = thread {
+        abi::exit(format!("cannot start a thread: {cause}"));
+    }
+}

@@ -3,16 +3,23 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io;
+use std::os::fd::AsFd;
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
 use netfold_channel::Secret;
 use netfold_driver::{Control, Member, Port, Settings};
 use netfold_wire::control::Seat;
+use nix::poll::{PollFd, PollFlags, poll};
+
+/// How often to look whether a request has timed out, and to try a controller that is away.
+const WATCH_MS: u16 = 5000;
+const RECONNECT: Duration = Duration::from_millis(250);
 
 pub struct Session {
     pub settings: &'static Settings,
     control: Mutex<Control>,
+    secret: Option<Secret>,
     /// The controller's number for this host.
     pub host: u32,
     interface: OsString,
@@ -29,7 +36,31 @@ pub fn settings() -> Option<&'static Settings> {
 impl Session {
     pub fn get() -> Option<&'static Self> {
         static SESSION: OnceLock<Option<Session>> = OnceLock::new();
-        SESSION.get_or_init(Self::connect).as_ref()
+        static KEEPER: Once = Once::new();
+        let session = SESSION.get_or_init(Self::connect).as_ref()?;
+        KEEPER.call_once(|| crate::spawn(|| session.keep_in_touch()));
+        Some(session)
+    }
+
+    /// A controller that restarts keeps only the groups whose ranks come back, however long those
+    /// compute between calls.
+    fn keep_in_touch(&self) {
+        loop {
+            let socket = self.control().channel().watch();
+            if let Ok(socket) = socket {
+                let closing = PollFlags::from_bits_retain(libc::POLLRDHUP);
+                while poll(&mut [PollFd::new(socket.as_fd(), closing)], WATCH_MS) == Ok(0)
+                    && !self.control().channel().is_broken()
+                {}
+            }
+            while Control::connect(&self.settings.controller, self.secret.as_ref())
+                .and_then(|fresh| self.control().resume(fresh))
+                .is_err()
+            {
+                std::thread::sleep(RECONNECT);
+            }
+            std::thread::sleep(RECONNECT);
+        }
     }
 
     fn connect() -> Option<Self> {
@@ -51,6 +82,7 @@ impl Session {
         Some(Self {
             settings,
             control: control.into(),
+            secret,
             host: host.number,
             interface: reported(interface.ok_or(missing))?,
             send_gap: settings

@@ -19,6 +19,8 @@ pub struct Tenancy {
     held: Option<Held>,
     /// Without a group, the call at which to ask for one.
     ask_at: u64,
+    /// Why it last got none.
+    pub lack: Option<Reason>,
 }
 
 struct Held {
@@ -90,7 +92,10 @@ impl Tenancy {
                     early,
                 })
             }
-            Err(Reason::NoRoom) => self.ask_at = self.calls + self.calls.min(LONGEST_RETRY),
+            Err(reason @ (Reason::NoRoom | Reason::Outage)) => {
+                self.lack = Some(reason);
+                self.ask_at = self.calls + self.calls.min(LONGEST_RETRY);
+            }
             Err(reason) => return Err(reason),
         }
         Ok(())

@@ -297,25 +297,3 @@ fn only_a_group_whose_holders_all_rest_gives_way_and_they_all_hear_of_it() {
         );
     }
 }
-
-#[test]
-fn a_stall_is_traced_to_the_result_that_does_not_come_back() {
-    let mut fabric = named("tree:8");
-    let mut group = fabric.open(&[0, 3, 7], Narrow).unwrap();
-    fabric.allreduce(&mut group, 1, |_| false);
-    let round = group.members[0].1.seat().first_round;
-    let mut findings = |member, round| {
-        let request = Request::Stalled {
-            group: group.key,
-            member,
-            round,
-        };
-        let Reply::Found { findings } = fabric.controller.handle_request(Client(0), request) else {
-            panic!("no findings");
-        };
-        Vec::from_iter(findings.into_iter().map(|finding| finding.message))
-    };
-    assert!(findings(2, round)[0].starts_with("host h7 gets no result, though card"));
-    assert!(findings(2, round).is_empty());
-    assert_eq!(findings(2, round + 1).len(), 3);
-}

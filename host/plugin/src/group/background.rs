@@ -4,8 +4,6 @@
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
-use nix::sys::signal::{SigSet, SigmaskHow};
-
 use super::Shared;
 use crate::abi::exit;
 use crate::job::Job;
@@ -61,17 +59,7 @@ impl Worker {
                 BELL.1.notify_all();
             }
         };
-        // The program's signals stay with its own threads.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
-        let thread = std::thread::Builder::new()
-            .name("netfold".into())
-            .spawn(work);
-        mask.and_then(|mask| mask.thread_set_mask()).ok();
-        if let Err(cause) = thread {
-            exit(format!(
-                "cannot start a thread for nonblocking calls: {cause}"
-            ));
-        }
+        crate::spawn(work);
         Self { queue, last: None }
     }
 

@@ -2,24 +2,23 @@
 
 mod background;
 mod set_up;
+mod stall;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use netfold_driver::{Layout, Patience, Role, Waiting};
-use netfold_wire::control::Finding;
+use netfold_driver::{Layout, Patience, Role};
 
 use self::background::Worker;
 pub use self::background::{Task, pause};
 pub use self::set_up::set_up;
+use self::stall::Stall;
 use crate::abi::{Mpi, Progress, with_default_floats};
 use crate::job::Job;
 use crate::session::Session;
 
 /// Before this call a group rests between calls, and a busier communicator may take its room.
 pub const BUSY: u64 = 16;
-/// The most causes, or ranks, that the report of a stall lists.
-const LISTED: usize = 4;
 
 /// Keeps a group on the cards.
 struct Hold {
@@ -111,51 +110,19 @@ impl Shared {
         spin: Duration,
         mut idle: impl FnMut(),
     ) -> Result<(), String> {
-        let mut ask_at = self.hold.session.settings.stall_after;
-        let idle = &mut |Waiting { time, round }| {
+        let mut stall = Stall::new(&self.hold, &self.layout, &self.world_ranks, self.rank);
+        let idle = &mut |waiting| {
             idle();
-            if let Some(round) = round.filter(|_| time >= ask_at && !ask_at.is_zero()) {
-                ask_at = 2 * time;
-                self.report_stall(time, round);
-            }
-            true
+            stall.look_into(waiting)
         };
         let mut role = self.role.lock().unwrap_or_else(PoisonError::into_inner);
-        with_default_floats(|| role.run(&mut job.call(), &mut Patience { spin, idle }))
-            .map_err(|cause| format!("rank {}: {cause}", self.world_ranks[self.rank]))?;
+        with_default_floats(|| role.run(&mut job.call(), &mut Patience { spin, idle })).map_err(
+            |error| {
+                let cause = stall.verdict().unwrap_or(error.to_string());
+                format!("rank {}: {cause}", self.world_ranks[self.rank])
+            },
+        )?;
         self.hold.rest(call);
         Ok(())
     }
-
-    fn report_stall(&self, time: Duration, round: u32) {
-        let member = self.layout.members[self.rank] as u32;
-        let findings = self
-            .hold
-            .session
-            .control()
-            .stalled(self.hold.key, member, round);
-        let causes = match findings {
-            Ok(findings) if findings.is_empty() => return,
-            Ok(findings) => some(findings.iter().map(|finding| self.blame(finding)), "; "),
-            Err(error) => format!("it cannot learn why, as {error}"),
-        };
-        let (rank, seconds) = (self.world_ranks[self.rank], time.as_secs_f64());
-        crate::warn(format!(
-            "rank {rank} has waited {seconds:.0} s for the cards: {causes}"
-        ));
-    }
-
-    fn blame(&self, Finding { member, message }: &Finding) -> String {
-        let Some(ranks) = member.map(|member| self.layout.ranks(member as usize)) else {
-            return message.clone();
-        };
-        let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
-        let names = ranks.iter().map(|&rank| self.world_ranks[rank].to_string());
-        format!("{noun} {}: {message}", some(names, ", "))
-    }
-}
-
-fn some(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
-    let more = (items.len() > LISTED).then(|| format!("and {} more", items.len() - LISTED));
-    Vec::from_iter(items.take(LISTED).chain(more)).join(separator)
 }

@@ -7,12 +7,12 @@ use netfold_driver::{Call, ControlError, Layout, Leader, Patience, Pipes, Role, 
 use netfold_wire::control::{Fold, Width};
 use netfold_wire::tally::Reason;
 
-use super::{Group, Hold, Shared};
+use super::{Group, Hold, Shared, Stall};
 use crate::abi::{Handle, Mpi};
 use crate::session::{Session, reported};
 
 /// What ranks tell each other in place of a key. Keys are random, so none is one of these.
-const FAILED: u64 = u64::MAX;
+const OUTAGE: u64 = u64::MAX;
 const NO_ROOM: u64 = u64::MAX - 1;
 
 /// A testbed may be set up wrongly, and until a call has begun there is still a way back. All ranks
@@ -26,10 +26,16 @@ impl Ranks<'_> {
         self.0.gather(self.1, [mine]).into_flattened()
     }
 
-    /// This rank's value, if every rank has one.
-    fn if_all<T>(&self, mine: Option<T>) -> Result<T, Reason> {
-        let all = !self.gather(mine.is_some().into()).contains(&0);
-        mine.filter(|_| all).ok_or(Reason::SetupFailed)
+    /// This rank's value, if every rank has one. An outage passes, so any other reason outranks it.
+    fn if_all<T>(&self, mine: Result<T, Reason>) -> Result<T, Reason> {
+        let code = mine
+            .as_ref()
+            .map_or_else(|&reason| 1 + u64::from(reason != Reason::Outage), |_| 0);
+        match self.gather(code).into_iter().max() {
+            Some(1) => Err(Reason::Outage),
+            Some(2) => Err(Reason::SetupFailed),
+            _ => mine,
+        }
     }
 }
 
@@ -53,12 +59,12 @@ pub fn set_up(
             .open(layout.hosts.clone(), fold, width, call)
         {
             Err(ControlError::NoRoom(_)) => NO_ROOM,
-            other => reported(other).unwrap_or(FAILED),
+            other => reported(other).unwrap_or(OUTAGE),
         }
     });
     let key = match ranks.gather(opened.unwrap_or(0))[0] {
         NO_ROOM => return Err(Reason::NoRoom),
-        FAILED => return Err(Reason::SetupFailed),
+        OUTAGE => return Err(Reason::Outage),
         key => key,
     };
 
@@ -78,9 +84,11 @@ pub fn set_up(
         };
         Some((role, seat.window))
     });
-    let (mut role, window) = ranks.if_all(role)?;
+    let (mut role, window) =
+        ranks.if_all(role.ok_or(seat.map_or(Reason::Outage, |_| Reason::SetupFailed)))?;
     if crate::launch::on_testbed() {
-        ranks.if_all(trial(&mut role))?;
+        let stall = Stall::new(&hold, layout, &world_ranks, rank);
+        ranks.if_all(trial(&mut role, stall).ok_or(Reason::SetupFailed))?;
     }
     let shared = Shared {
         hold,
@@ -111,15 +119,19 @@ fn share_pipes(
     reported(pipes.transpose().map_err(cause))
 }
 
-fn trial(role: &mut Role) -> Option<()> {
+/// The controller hears of a dead link from the stall, and takes the group round it in time.
+fn trial(role: &mut Role, mut stall: Stall) -> Option<()> {
     let mut patience = Patience {
         spin: Duration::ZERO,
-        idle: &mut |waiting: Waiting| waiting.time < TRIAL,
+        idle: &mut |waiting: Waiting| stall.look_into(waiting) && waiting.time < TRIAL,
     };
-    let failure = "a trial round got no result: check each host's name and interface, \
-                   its firewall and reverse-path filter, and `netfold doctor`";
-    reported(
-        role.run(&mut Call::barrier(), &mut patience)
-            .map_err(|_| failure),
-    )
+    let outcome = role.run(&mut Call::barrier(), &mut patience);
+    reported(outcome.map_err(|_| {
+        let found = stall.fault().map(|fault| format!(" ({fault})"));
+        format!(
+            "a trial round got no result{}: check each host's name and interface, \
+             its firewall and reverse-path filter, and `netfold doctor`",
+            found.unwrap_or_default()
+        )
+    }))
 }

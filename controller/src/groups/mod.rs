@@ -1,64 +1,124 @@
 //! The groups that exist, and who holds each.
 
+mod recovery;
+
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 
+use netfold_wire::Label;
 use netfold_wire::control::{Fold, GroupStatus, HostInfo, Reply, Request, Seat, Status, Width};
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use self::recovery::{GRACE, Waiter};
 use crate::fabric::{Fabric, Installed};
 use crate::openflow::Switch;
 use crate::schedule::{Schedule, Sender};
-use crate::topology::{MAX_HOSTS, same_host};
-use crate::{Client, Placement, Plan, Planner, Service, Topology, Wish, stall};
+use crate::topology::{MAX_HOSTS, Peer, same_host};
+use crate::{Client, Placement, Plan, Planner, Service, Topology, Wish};
 
 /// So close to the wrap that every group of any age crosses it, and none relies on its being far.
 const FIRST_ROUND: u32 = u32::MAX - 40;
 
 struct Group {
-    plan: Plan,
     installed: Installed,
-    /// Each with the last call that it has said that it finished.
-    holders: HashMap<Client, Option<u64>>,
+    /// [`Plan::by`] and [`Plan::hops`]. `None` in a group that an earlier controller set up.
+    plan: Option<(&'static str, u16)>,
+    /// By the label of each.
+    members: HashMap<Label, usize>,
+    holders: HashMap<Client, Holder>,
+    /// Ticks for which holders may still come back.
+    grace: u32,
     /// The last call that any holder has claimed.
     claimed: u64,
+    /// By member.
+    waiters: BTreeMap<usize, Waiter>,
     /// What stalls have been blamed on, so that each cause is told once.
     told: HashSet<String>,
+    /// Why it could not be taken round the links that are down.
+    stuck: Option<String>,
+}
+
+#[derive(Default)]
+struct Holder {
+    members: Vec<usize>,
+    /// The last call that it has said that it finished.
+    done: Option<u64>,
+}
+
+impl Holder {
+    fn sit(&mut self, member: usize) {
+        if !self.members.contains(&member) {
+            self.members.push(member);
+        }
+    }
 }
 
 impl Group {
+    fn new(installed: Installed, plan: Option<(&'static str, u16)>) -> Self {
+        let label = |member| (installed.placement.labels[&Sender::Member(member)], member);
+        Self {
+            members: (0..installed.schedule.members.len()).map(label).collect(),
+            installed,
+            plan,
+            holders: HashMap::new(),
+            grace: if plan.is_none() { GRACE } else { 0 },
+            claimed: 0,
+            waiters: BTreeMap::new(),
+            told: HashSet::new(),
+            stuck: None,
+        }
+    }
+
+    /// Claims may have been lost with an earlier controller, so its groups never do.
     fn rests(&self) -> bool {
-        self.holders
-            .values()
-            .all(|&done| done == Some(self.claimed))
+        self.plan.is_some()
+            && self
+                .holders
+                .values()
+                .all(|holder| holder.done == Some(self.claimed))
     }
 }
 
 /// Answers requests by programming cards and switches. It owns no socket and no clock.
 pub struct Controller<R> {
     fabric: Fabric<R>,
-    groups: HashMap<u64, Group>,
+    groups: BTreeMap<u64, Group>,
+    ticks: u64,
+    notices: Vec<String>,
     keys: StdRng,
     pub planner: Planner,
     /// How many groups it has set up, by [`Plan::by`].
     pub planned: BTreeMap<&'static str, u64>,
     /// Whether the cards are, for its status.
     pub simulated: bool,
+    /// Whether to probe each link in turn, and not only those that a stall points to.
+    pub patrol: bool,
+    /// How many times it has taken a running group round a dead link.
+    pub moved: u64,
 }
 
 impl<R: Registers> Controller<R> {
-    /// Takes over the topology's cards and switches, in its order, and empties the cards' rules.
+    /// Takes over the topology's cards and switches, in its order, and the groups that they hold.
     pub fn new(
         topology: Topology,
         cards: Vec<R>,
         switches: Vec<impl Switch + 'static>,
     ) -> io::Result<Self> {
         let switches = switches.into_iter().map(|switch| Box::new(switch) as _);
+        let (fabric, adopted) = Fabric::new(topology, cards, switches.collect())?;
+        let notice = format!("groups adopted from the cards: {}", adopted.len());
         Ok(Self {
-            fabric: Fabric::new(topology, cards, switches.collect())?,
-            groups: HashMap::new(),
+            fabric,
+            notices: Vec::from_iter((!adopted.is_empty()).then_some(notice)),
+            groups: (adopted
+                .into_iter()
+                .map(|(key, group)| (key, Group::new(group, None))))
+            .collect(),
+            ticks: 0,
+            patrol: false,
+            moved: 0,
             keys: StdRng::from_os_rng(),
             planner: Planner::default(),
             planned: BTreeMap::new(),
@@ -94,18 +154,23 @@ impl<R: Registers> Controller<R> {
         let mut groups = Vec::from_iter(self.groups.values().map(|group| {
             GroupStatus {
                 hosts: group
-                    .plan
+                    .installed
                     .schedule
                     .members
                     .iter()
                     .map(|member| hosts[member.host].name.clone())
                     .collect(),
                 window: group.installed.placement.window,
-                algorithm: group.plan.by.into(),
+                algorithm: group.plan.map_or("adopted", |plan| plan.0).into(),
             }
         }));
         groups.sort();
+        let Fabric { topology, room, .. } = &self.fabric;
+        let down = topology.pairs().filter(|&(_, port)| !room.is_up(port));
         Status {
+            down: Vec::from_iter(
+                down.map(|(a, b)| [a, Peer::Port(b)].map(|end| topology.end(end).to_string())),
+            ),
             simulated: self.simulated,
             cards: self.fabric.status(),
             groups,
@@ -131,7 +196,7 @@ impl<R: Registers> Controller<R> {
         {
             return refuse(format!("the topology has no host {host}"));
         }
-        self.fabric.survey();
+        self.survey();
         let plan = self
             .planner
             .plan(self.wish(&hosts, fold))
@@ -145,14 +210,12 @@ impl<R: Registers> Controller<R> {
                 .ok_or(error)?;
             self.place(plan, key, width)
         })?;
-        let installed = self.fabric.install(&plan.schedule, placement)?;
+        let installed = self.fabric.install(plan.schedule, placement)?;
         *self.planned.entry(plan.by).or_default() += 1;
         let group = Group {
-            plan,
-            installed,
-            holders: HashMap::from([(client, None)]),
+            holders: HashMap::from([(client, Holder::default())]),
             claimed: call,
-            told: HashSet::new(),
+            ..Group::new(installed, Some((plan.by, plan.hops)))
         };
         self.groups.insert(key, group);
         Ok(Reply::Opened { group: key })
@@ -207,35 +270,27 @@ impl<R: Registers> Controller<R> {
 
     fn rest(&mut self, client: Client, key: u64, call: u64) -> io::Result<Reply> {
         let group = self.groups.get_mut(&key);
-        let Some(done) = group.and_then(|group| group.holders.get_mut(&client)) else {
+        let Some(Holder { done, .. }) = group.and_then(|group| group.holders.get_mut(&client))
+        else {
             return refuse("this connection holds no such group".into());
         };
         *done = Some(call).max(*done);
         Ok(Reply::Rested)
     }
 
-    fn stalled(&mut self, key: u64, member: usize, round: u32) -> io::Result<Reply> {
-        let group = self.groups.get_mut(&key);
-        let Some(group) = group.filter(|g| member < g.plan.schedule.members.len()) else {
-            return refuse("there is no such group or member".into());
-        };
-        let ((topology, read), plan) = (
-            self.fabric.slots(),
-            (&group.plan.schedule, &group.installed.placement),
-        );
-        let mut findings = stall::explain(topology, plan, member, round, read)?;
-        findings.retain(|finding| group.told.insert(finding.message.clone()));
-        Ok(Reply::Found { findings })
-    }
-
     fn join(&mut self, client: Client, key: u64, index: usize) -> io::Result<Reply> {
         let Some(group) = self.groups.get_mut(&key) else {
             return refuse("there is no such group".into());
         };
-        let Some(member) = group.plan.schedule.members.get(index) else {
+        let Some((_, hops)) = group.plan else {
+            return refuse("it has restarted since the group was set up".into());
+        };
+        let Some(member) = group.installed.schedule.members.get(index) else {
             return refuse(format!("the group has no member {index}"));
         };
-        group.holders.insert(client, None);
+        let holder = group.holders.entry(client).or_default();
+        holder.done = None;
+        holder.sit(index);
         let placement = &group.installed.placement;
         Ok(Reply::Joined(Seat {
             group: key,
@@ -243,7 +298,7 @@ impl<R: Registers> Controller<R> {
             sender: placement.labels[&Sender::Member(index)],
             result: placement.labels[&Sender::Cell(member.result)],
             window: placement.window,
-            hops: group.plan.hops,
+            hops,
             first_round: FIRST_ROUND,
         }))
     }
@@ -253,7 +308,7 @@ impl<R: Registers> Controller<R> {
         if group.and_then(|g| g.holders.remove(&client)).is_none() {
             return refuse("this connection holds no such group".into());
         }
-        if self.groups[&key].holders.is_empty() {
+        if self.groups[&key].holders.is_empty() && self.groups[&key].grace == 0 {
             self.end(key)?;
         }
         Ok(())
@@ -280,11 +335,13 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
             } => self.open(client, &hosts, fold, width, call),
             Request::Rest { group, call } => self.rest(client, group, call),
             Request::Claim { group, call } => Ok(self.claim(group, call)),
+            Request::Hold { group, sender } => self.hold(client, group, sender),
             Request::Stalled {
                 group,
-                member,
+                sender,
                 round,
-            } => self.stalled(group, member as usize, round),
+                telling,
+            } => self.stalled(group, sender, round, telling),
             Request::Join { group, member } => self.join(client, group, member as usize),
             Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
         };
@@ -302,6 +359,14 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
         let keys: Vec<u64> = held.map(|(&key, _)| key).collect();
         let outcomes: Vec<_> = keys.iter().map(|&key| self.release(client, key)).collect();
         outcomes.into_iter().collect()
+    }
+
+    fn handle_tick(&mut self) -> Vec<String> {
+        self.tick()
+    }
+
+    fn serves(&self, client: Client) -> bool {
+        (self.groups.values()).any(|group| group.holders.contains_key(&client))
     }
 
     fn refusal(message: String) -> Reply {
