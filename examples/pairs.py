@@ -19,6 +19,8 @@ def fold(part: list[str]) -> str:
     return name
 
 
+if len(hosts) < 2:
+    sys.exit("give 2 hosts or more")
 result = fold(hosts)
 members = [{"name": host, "host": host, "result": result} for host in hosts]
 json.dump({"version": 1, "members": members, "cells": cells}, sys.stdout, indent=1)

@@ -4,7 +4,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use clap::builder::BoolishValueParser;
 use netfold_controller::algorithm::{self, Algorithm};
 use netfold_controller::{Planner, Schedule, Topology};
 
@@ -29,16 +28,24 @@ pub fn algorithm(text: &str) -> Result<Choice, String> {
         .ok_or_else(|| format!("choose from auto, {}", names.join(", ")))
 }
 
+pub fn on_or_off(text: &str) -> Result<bool, &'static str> {
+    match &*text.trim().to_lowercase() {
+        "on" | "true" | "yes" | "1" => Ok(true),
+        "off" | "false" | "no" | "0" => Ok(false),
+        _ => Err("choose from on, off"),
+    }
+}
+
 #[derive(Args)]
 pub struct Planning {
     /// tree, binomial, chain, doubling or adaptive; auto takes the fastest for each group
     #[arg(long, value_name = "A", default_value = "auto", value_parser = algorithm)]
     algorithm: Choice,
     /// Whether one frame may go to several other cards
-    #[arg(long, value_name = "on|off", default_value = "on", action = clap::ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(long, value_name = "on|off", default_value = "on", action = clap::ArgAction::Set, value_parser = on_or_off)]
     multicast: bool,
     /// A schedule as `plan --json` prints it, for groups on exactly its hosts
-    #[arg(long, value_name = "FILE", conflicts_with = "algorithm")]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["algorithm", "multicast"])]
     schedule: Option<PathBuf>,
 }
 

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "sim")]
 mod bench;
+#[cfg(feature = "sim")]
+mod campaign;
 mod fabric;
 mod failure;
 mod options;
@@ -29,6 +31,9 @@ enum Command {
     /// Time a collective on virtual time, against the fastest host algorithm
     #[cfg(feature = "sim")]
     Bench(bench::Options),
+    /// Look for wrong answers and hangs, in random jobs under faults on virtual time
+    #[cfg(feature = "sim")]
+    Campaign(campaign::Options),
     /// Show, check or draw the cells and rules of a group with a member on every host
     Plan(plan::Options),
     /// Serve a testbed: set groups up on its cards
@@ -65,6 +70,8 @@ fn main() -> ExitCode {
         Command::Run(options) => run::run(options),
         #[cfg(feature = "sim")]
         Command::Bench(options) => bench::bench(&options),
+        #[cfg(feature = "sim")]
+        Command::Campaign(options) => campaign::run(&options),
         Command::Plan(options) => plan::plan(&options),
         Command::Controller(options) => testbed::controller::run(&options),
         Command::Agent(options) => testbed::agent::run(options),

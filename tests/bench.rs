@@ -85,6 +85,13 @@ fn mistakes_exit_2_before_anything_runs() {
         ),
         ("bcast --topology ring:4 -n 5", "give 1 to 4"),
         ("scan+bcast", "time it alone"),
+        ("scan --algorithm chain", "a schedule of its own"),
+        (
+            "bcast --schedule s.json --multicast off",
+            "is for an --algorithm",
+        ),
+        ("bcast --multicast of", "choose from on, off"),
+        ("bcast --topology ring:2,ring:1", "on ring:1: one rank"),
         ("gatherv", "choose from barrier, bcast"),
         ("allreduce --sizes 8,12", "give a multiple of 8"),
         ("bcast --sizes 0", "1 or more"),

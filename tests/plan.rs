@@ -65,3 +65,18 @@ fn graphviz_reads_its_drawing() {
     assert_eq!(laid_out.matches("\nnode ").count(), 16 + 16 + 20);
     assert!(laid_out.matches("\nedge ").count() >= 16 + 48 && laid_out.contains("#d55e00"));
 }
+
+#[test]
+fn the_picture_has_an_arrow_each_way_to_each_host() {
+    let picture = plan(&["--topology", "star:3", "--svg"]);
+    for (colour, starts_at_the_card) in [("#0072b2", false), ("#d55e00", true)] {
+        let stroke = format!("stroke=\"{colour}\"");
+        let arrows = Vec::from_iter(picture.lines().filter(|line| line.contains(&stroke)));
+        assert_eq!(arrows.len(), 3);
+        for arrow in arrows {
+            let start = arrow.split(['M', ' ']).nth(2).unwrap().split(',');
+            let from_centre: f64 = start.map(|x| x.parse::<f64>().unwrap().abs()).sum();
+            assert_eq!(from_centre < 60.0, starts_at_the_card, "{arrow}");
+        }
+    }
+}

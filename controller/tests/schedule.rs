@@ -133,6 +133,12 @@ fn a_wrong_forward_is_refused_by_name() {
         ),
         ("c0", "cell0", [1], "is given twice"),
         (
+            "c1",
+            "cell0",
+            [4],
+            "is forwarded to host h1, whose result it is not",
+        ),
+        (
             "c0",
             "member0",
             [4],

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::Result;
-use clap::builder::BoolishValueParser;
+use anyhow::{Context, Result};
 use netfold_controller::{Topology, algorithm};
 use netfold_lab::{Bench, BenchError, Row};
 use netfold_network::timed::{micros, picos};
+use netfold_wire::control::Fold;
 use serde::Serialize;
 
 use super::Options;
@@ -42,7 +42,7 @@ pub struct Sweep {
         value_delimiter = ',',
         default_value = "on"
     )]
-    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    #[arg(value_parser = fabric::on_or_off)]
     multicast: Vec<bool>,
     /// How long after the others the last rank enters each call. Times then count from there
     #[arg(long, value_name = "TIME", value_delimiter = ',', default_value = "0", value_parser = short_time)]
@@ -105,6 +105,18 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
         seed,
     } = &options.sweep;
     let mut algorithms = Vec::from_iter(algorithm.iter().flat_map(|list| &list.0).copied());
+    if options.workload().fold() != Fold::All
+        && (!schedule.is_empty() || algorithms.iter().any(|choice| choice.0.is_some()))
+    {
+        return Err(mistake(
+            "a scan has a schedule of its own: leave out --algorithm and --schedule",
+        ));
+    }
+    if algorithms.is_empty() && !schedule.is_empty() && multicast.contains(&false) {
+        return Err(mistake(
+            "--multicast off is for an --algorithm: a schedule says itself where frames go",
+        ));
+    }
     algorithms.extend((algorithms.is_empty() && schedule.is_empty()).then_some(Choice(None)));
     let by_name = algorithms
         .iter()
@@ -137,11 +149,18 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
         let name = fabric::name(given, options.ranks).trim().to_owned();
         let topology = std::sync::Arc::new(Topology::load(&name).map_err(mistake)?);
         for &(algorithm, multicast, path) in &plans {
-            let planner = fabric::planner(&topology, algorithm, multicast, path)?;
-            let ranks = fabric::members(&topology, &planner, options.ranks)?;
+            let place = || format!("on {name}");
+            let planner =
+                fabric::planner(&topology, algorithm, multicast, path).with_context(place)?;
+            let ranks = fabric::members(&topology, &planner, options.ranks).with_context(place)?;
             let chosen = planner
                 .plan_alone(&topology, ranks, options.workload().fold())?
                 .by;
+            // Beside others, it would pass for one of them.
+            let chosen = match algorithm.0 {
+                None if algorithms.len() > 1 => format!("auto ({chosen})"),
+                _ => chosen.into(),
+            };
             for (&late, &seed) in late
                 .iter()
                 .flat_map(|late| seeds.iter().map(move |seed| (late, seed)))
@@ -160,10 +179,11 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
                     .sizes()
                     .iter()
                     .try_for_each(|&bytes| bench.check(bytes))
-                    .map_err(mistake)?;
+                    .map_err(mistake)
+                    .with_context(place)?;
                 let setting = Setting {
                     topology: name.clone(),
-                    algorithm: path.map_or(chosen.into(), |path| path.display().to_string()),
+                    algorithm: path.map_or(chosen.clone(), |path| path.display().to_string()),
                     multicast,
                     late_us: micros(picos(late)),
                     seed,

@@ -1,122 +1,157 @@
-//! A topology with a schedule's routes on it.
+//! A topology with a schedule's routes on it, and the same for Graphviz.
 
 use std::collections::HashSet;
 
-use anyhow::{Result, anyhow};
-use layout::backends::svg::SVGWriter;
-use layout::gv::{DotParser, GraphBuilder};
 use netfold_controller::schedule::Sender;
-use netfold_controller::topology::{Peer, Port};
+use netfold_controller::topology::Peer;
 use netfold_controller::{Schedule, Topology};
 
-use crate::failure::mistake;
+/// Blue for inputs and partial results, and orange for results.
+pub const COLOURS: [&str; 2] = ["#0072b2", "#d55e00"];
+pub const UNUSED: &str = "#bbbbbb";
 
-/// Laying out more takes long, and shows little.
-const MAX_DRAWN: usize = 400;
+pub struct Drawing {
+    /// The nodes, and then the hosts.
+    pub boxes: Vec<Label>,
+    pub cables: Vec<Cable>,
+}
 
-/// Blue arrows carry inputs and partial results, and orange ones results. Cables that the schedule
-/// leaves unused are grey. A card that folds is filled, and lists its cells.
-pub fn dot(topology: &Topology, schedule: &Schedule) -> String {
-    let mut cells = vec![Vec::new(); topology.nodes()];
-    for (index, cell) in schedule.cells.iter().enumerate() {
-        cells[cell.card].push(schedule.name(Sender::Cell(index)));
-    }
-    let mut lines = vec!["digraph netfold {".to_owned()];
-    for (node, cells) in cells.iter().enumerate() {
-        let label = [topology.name(node)]
-            .into_iter()
-            .chain(cells.iter().map(String::as_str));
-        let label = Vec::from_iter(label.map(quoted)).join("\\n");
-        let fill = match cells.len() {
-            _ if !topology.is_card(node) => "#e4e4e4",
-            0 => "#ffffff",
-            _ => "#cfe5f5",
+pub struct Label {
+    /// A card that folds lists its cells.
+    pub lines: Vec<String>,
+    pub fill: &'static str,
+    pub is_host: bool,
+}
+
+pub struct Cable {
+    pub ends: [usize; 2],
+    /// For each of [`COLOURS`], whether such frames leave each end.
+    pub leaving: [[bool; 2]; 2],
+}
+
+impl Drawing {
+    pub fn new(topology: &Topology, schedule: &Schedule) -> Self {
+        let label = |name: &str, fill, is_host| Label {
+            lines: vec![name.into()],
+            fill,
+            is_host,
         };
-        lines.push(format!(
-            "  n{node} [label=\"{label}\", shape=box, style=filled, fillcolor=\"{fill}\"];"
-        ));
-    }
-    for (index, host) in topology.hosts().iter().enumerate() {
-        lines.push(format!(
-            "  h{index} [label=\"{}\", shape=circle];",
-            quoted(&host.name)
-        ));
+        let nodes = (0..topology.nodes()).map(|node| {
+            let fill = if topology.is_card(node) {
+                "#ffffff"
+            } else {
+                "#e4e4e4"
+            };
+            label(topology.name(node), fill, false)
+        });
+        let hosts = topology
+            .hosts()
+            .iter()
+            .map(|host| label(&host.name, "#ffffff", true));
+        let mut boxes = Vec::from_iter(nodes.chain(hosts));
+        for (index, cell) in schedule.cells.iter().enumerate() {
+            boxes[cell.card]
+                .lines
+                .push(schedule.name(Sender::Cell(index)));
+            boxes[cell.card].fill = "#cfe5f5";
+        }
+
+        let members = schedule.members.iter();
+        let results = HashSet::<_>::from_iter(members.clone().map(|m| Sender::Cell(m.result)));
+        let senders = (schedule.forwards.iter()).flat_map(|f| f.ports.iter().map(|_| f.sender));
+        let forwarded = schedule
+            .ports()
+            .zip(senders)
+            .map(|(port, sender)| (Peer::Port(port), results.contains(&sender)));
+        let used = HashSet::<_>::from_iter(
+            members
+                .map(|m| (Peer::Host(m.host), false))
+                .chain(forwarded),
+        );
+        let cable = |(far, near)| {
+            let ends = [Peer::Port(near), far];
+            Cable {
+                ends: ends.map(|end| match end {
+                    Peer::Host(host) => topology.nodes() + host,
+                    Peer::Port(port) => port.node,
+                }),
+                leaving: [false, true].map(|result| ends.map(|end| used.contains(&(end, result)))),
+            }
+        };
+        Self {
+            boxes,
+            cables: topology.pairs().map(cable).collect(),
+        }
     }
 
-    let results = HashSet::<_>::from_iter(
-        schedule
-            .members
-            .iter()
-            .map(|member| Sender::Cell(member.result)),
-    );
-    // The ends by which frames leave, each with whether they are results.
-    let mut used = HashSet::<_>::from_iter(
-        schedule
-            .members
-            .iter()
-            .map(|member| (Peer::Host(member.host), false)),
-    );
-    for forward in &schedule.forwards {
-        let ports = forward.ports.iter().map(|&number| Port {
-            node: forward.node,
-            number,
-        });
-        used.extend(ports.map(|port| (Peer::Port(port), results.contains(&forward.sender))));
-    }
-    let id = |peer| match peer {
-        Peer::Host(host) => format!("h{host}"),
-        Peer::Port(port) => format!("n{}", port.node),
-    };
-    // Each edge is written from the end nearer the middle, which both layouts then put on top.
-    let top =
-        (topology.switches().is_empty()).then(|| schedule.cells[schedule.members[0].result].card);
-    let distance = topology
-        .paths_to(top.unwrap_or(topology.nodes() - 1))
-        .distance;
-    let depth = |peer| match peer {
-        Peer::Host(_) => (true, 0),
-        Peer::Port(Port { node, .. }) if top.is_none() && !topology.is_card(node) => {
-            (false, topology.nodes() - node)
+    /// For each box, the fewest cables from it to a host.
+    pub fn heights(&self) -> Vec<usize> {
+        let mut neighbours = vec![Vec::new(); self.boxes.len()];
+        for &Cable { ends: [a, b], .. } in &self.cables {
+            neighbours[a].push(b);
+            neighbours[b].push(a);
         }
-        Peer::Port(Port { node, .. }) => (false, topology.nodes() + distance[node] as usize),
-    };
-    for (a, b) in topology.pairs() {
-        let mut ends = [a, Peer::Port(b)];
-        ends.sort_by_key(|&end| depth(end));
-        let (edge, before) = (ends.map(id).join(" -> "), lines.len());
-        for (is_result, colour) in [(false, "#0072b2"), (true, "#d55e00")] {
-            let way = match ends.map(|end| used.contains(&(end, is_result))) {
-                [true, true] => "both",
-                [true, false] => "forward",
-                [false, true] => "back",
-                [false, false] => continue,
-            };
+        let mut heights = vec![usize::MAX; self.boxes.len()];
+        let (mut level, mut height) = (
+            Vec::from_iter((0..heights.len()).filter(|&b| self.boxes[b].is_host)),
+            0,
+        );
+        while !level.is_empty() {
+            level.sort_unstable();
+            level.dedup();
+            level.retain(|&place| heights[place] > height);
+            level.iter().for_each(|&place| heights[place] = height);
+            level = level
+                .iter()
+                .flat_map(|&place| neighbours[place].clone())
+                .collect();
+            height += 1;
+        }
+        heights
+    }
+
+    pub fn dot(&self) -> String {
+        let mut lines = vec!["digraph netfold {".to_owned()];
+        for (
+            index,
+            Label {
+                lines: words,
+                fill,
+                is_host,
+            },
+        ) in self.boxes.iter().enumerate()
+        {
+            let quoted = |name: &String| name.replace('\\', "\\\\").replace('"', "\\\"");
+            let label = Vec::from_iter(words.iter().map(quoted)).join("\\n");
+            let shape = if *is_host { "circle" } else { "box" };
             lines.push(format!(
-                "  {edge} [dir={way}, color=\"{colour}\", penwidth=2];"
+                "  n{index} [label=\"{label}\", shape={shape}, style=filled, fillcolor=\"{fill}\"];"
             ));
         }
-        if lines.len() == before {
-            lines.push(format!("  {edge} [dir=none, color=\"#bbbbbb\"];"));
+        let heights = self.heights();
+        for Cable { ends, leaving } in &self.cables {
+            // Graphviz puts the first end on top.
+            let (top, bottom) = if heights[ends[0]] >= heights[ends[1]] {
+                (0, 1)
+            } else {
+                (1, 0)
+            };
+            let edge = format!("n{} -> n{}", ends[top], ends[bottom]);
+            for (leaves, colour) in leaving.iter().zip(COLOURS) {
+                let way = match [leaves[top], leaves[bottom]] {
+                    [true, true] => "both",
+                    [true, false] => "forward",
+                    [false, true] => "back",
+                    [false, false] => continue,
+                };
+                lines.push(format!(
+                    "  {edge} [dir={way}, color=\"{colour}\", penwidth=2];"
+                ));
+            }
+            if !leaving.as_flattened().contains(&true) {
+                lines.push(format!("  {edge} [dir=none, color=\"{UNUSED}\"];"));
+            }
         }
+        lines.join("\n") + "\n}"
     }
-    lines.join("\n") + "\n}"
-}
-
-fn quoted(name: &str) -> String {
-    name.replace('\\', "\\\\").replace('"', "\\\"")
-}
-
-pub fn svg(topology: &Topology, schedule: &Schedule) -> Result<String> {
-    if topology.nodes() + topology.hosts().len() > MAX_DRAWN {
-        return Err(mistake(format!(
-            "--svg draws at most {MAX_DRAWN} hosts, cards and switches: give --dot, for Graphviz"
-        )));
-    }
-    let graph = DotParser::new(&dot(topology, schedule))
-        .process()
-        .map_err(|cause| anyhow!(cause))?;
-    let (mut builder, mut svg) = (GraphBuilder::new(), SVGWriter::new());
-    builder.visit_graph(&graph);
-    builder.get().do_it(false, false, false, &mut svg);
-    Ok(svg.finalize())
 }

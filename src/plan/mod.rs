@@ -1,6 +1,7 @@
 //! `netfold plan`.
 
 mod drawing;
+mod rings;
 
 use std::process::ExitCode;
 
@@ -10,6 +11,7 @@ use netfold_controller::topology::{Peer, Port};
 use netfold_controller::{Plan, Room, Schedule, Topology};
 use netfold_wire::control::{Fold, Width};
 
+use self::drawing::Drawing;
 use crate::fabric::{self, Fabric};
 use crate::failure::{mistake, print};
 use crate::report::counted;
@@ -50,8 +52,8 @@ pub fn plan(options: &Options) -> Result<ExitCode> {
     }
     print(match options {
         Options { json: true, .. } => plan.schedule.to_json(&topology),
-        Options { dot: true, .. } => drawing::dot(&topology, &plan.schedule),
-        Options { svg: true, .. } => drawing::svg(&topology, &plan.schedule)?,
+        Options { dot: true, .. } => Drawing::new(&topology, &plan.schedule).dot(),
+        Options { svg: true, .. } => rings::svg(&Drawing::new(&topology, &plan.schedule))?,
         _ => describe(&topology, &plan, window.window),
     })
 }

@@ -13,7 +13,7 @@ use std::process::{Command, ExitCode};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use netfold_controller::service::Listener;
 use netfold_controller::{Controller, Planner, Topology, card};
 use netfold_driver::Transport;
@@ -145,7 +145,7 @@ async fn simulate(
 ) -> Result<(Ending, Report)> {
     let mut network = Network::new(topology.clone(), (&options.faults).into())?;
     let mut edge = job.edge().await.context("cannot cable the hosts")?;
-    let switches = Switches::start(&topology, job.folder(), &mut edge)
+    let mut switches = Switches::start(&topology, job.folder(), &mut edge)
         .await
         .context("cannot start the switches")?;
     supervisor.spare_children();
@@ -162,6 +162,7 @@ async fn simulate(
     let ending = tokio::select! {
         ending = supervisor.run(mpirun, timeout) => ending.context("cannot run mpirun"),
         Err(error) = edge.serve(&mut network) => Err(error).context("the simulated network failed"),
+        () = switches.ended() => Err(anyhow!("the switches have died: ovs-vswitchd has ended")),
         Err(error) = listener.serve(Arc::clone(&controller), say) => Err(error).context("the controller failed"),
     };
     // Ends what is left, so that the counts are final and the job's folder stays removed.

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use netfold_controller::Topology;
 use netfold_controller::openflow::{Listener, Remote};
-use netfold_controller::topology::Port;
 use netfold_network::live::{Edge, OpenVSwitch};
 
 use crate::failure::say;
@@ -17,7 +16,7 @@ const CONNECTING: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Switches {
     pub remotes: Vec<Remote>,
-    _daemons: Option<OpenVSwitch>,
+    daemons: Option<OpenVSwitch>,
 }
 
 impl Switches {
@@ -27,19 +26,18 @@ impl Switches {
         }
         let listener = Listener::bind(&OpenVSwitch::controller(folder), topology, say)?;
         let daemons = OpenVSwitch::start(topology, folder)?;
-        for node in topology.cards().len()..topology.nodes() {
-            for port in topology
-                .cables(node)
-                .iter()
-                .map(|&(number, _)| Port { node, number })
-            {
-                edge.attach_switch(port, &daemons.port(port)).await?;
-            }
-        }
+        daemons.attach(topology, edge).await?;
         Ok(Self {
             remotes: listener.wait(CONNECTING)?,
-            _daemons: Some(daemons),
+            daemons: Some(daemons),
         })
+    }
+
+    pub async fn ended(&mut self) {
+        match &mut self.daemons {
+            Some(daemons) => daemons.bridges_ended().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Takes netfold's flows off them, and then reads their counters.

@@ -8,7 +8,7 @@ use netfold_channel::Address;
 use netfold_controller::agent::RemoteCard;
 use netfold_controller::{Controller, Topology, openflow};
 
-use super::{SecretFile, TOPOLOGY, controller_address, serve};
+use super::{OPENFLOW, SecretFile, TOPOLOGY, controller_address, serve};
 use crate::fabric::Planning;
 use crate::failure::{mistake, say};
 
@@ -27,7 +27,7 @@ pub struct Options {
     /// Where the topology's OpenFlow switches connect. They prove no secret
     #[arg(
         long,
-        env = "NETFOLD_OPENFLOW_LISTEN",
+        env = OPENFLOW,
         value_name = "ADDRESS",
         default_value = "127.0.0.1"
     )]

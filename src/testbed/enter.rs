@@ -6,9 +6,9 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result};
 use netfold_driver::variable;
-use netfold_network::live::machines;
+use netfold_network::live::{OpenVSwitch, machines};
 
-use super::TOPOLOGY;
+use super::{OPENFLOW, TOPOLOGY};
 use crate::failure::{mistake, say};
 
 #[derive(clap::Args)]
@@ -48,6 +48,10 @@ pub fn run(Options { folder, words }: &Options) -> Result<ExitCode> {
     shell.env(TOPOLOGY, folder.join("topology.toml"));
     shell.env(variable::SECRET_FILE, folder.join("secret"));
     shell.env(variable::CONTROLLER, machines::address(0).to_string());
+    shell.env(
+        OPENFLOW,
+        OpenVSwitch::controller(&folder.join("switches")).to_string(),
+    );
     for launcher in [
         "OMPI_MCA_plm_rsh_agent",
         "PRTE_MCA_plm_ssh_agent",

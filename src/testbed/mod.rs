@@ -25,6 +25,7 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::failure::{mistake, say};
 
+const OPENFLOW: &str = "NETFOLD_OPENFLOW_LISTEN";
 const TOPOLOGY: &str = "NETFOLD_TOPOLOGY";
 
 #[derive(clap::Args)]

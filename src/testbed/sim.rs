@@ -1,5 +1,8 @@
 //! `netfold sim`: stand-in boards, and a machine for each host, each card and the controller.
 
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -13,11 +16,12 @@ use netfold_controller::Topology;
 use netfold_controller::agent::Family;
 use netfold_controller::topology::{DMA_GAP, Peer, Port};
 use netfold_network::live::machines::{self, INTERFACE, Machines, Plan};
-use netfold_network::live::{Edge, Network, StandIn};
+use netfold_network::live::{Edge, Network, OpenVSwitch, StandIn};
 use netfold_wire::registers::DMA_PORT;
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 use crate::failure::{mistake, print, say};
 use crate::options::SeededFaults;
@@ -52,7 +56,7 @@ pub struct Options {
     /// How hosts on DMA ports send
     #[arg(long, default_value = "ideal", ignore_case = true)]
     dma: Dma,
-    /// Break the cable at a host, or at CARD:PORT
+    /// Break the cable at a host, or at CARD:PORT, as a file of that name in FOLDER/cut does
     #[arg(long, value_name = "END", value_delimiter = ',')]
     cut: Vec<String>,
     /// Load the reference switch on a card, in place of netfold
@@ -70,7 +74,7 @@ struct Folder(PathBuf);
 
 impl Drop for Folder {
     fn drop(&mut self) {
-        for name in ["boards", "machines"] {
+        for name in ["boards", "cut", "machines", "switches"] {
             fs::remove_dir_all(self.0.join(name)).ok();
         }
         for name in ["hosts", "secret", "ssh", "topology.toml"] {
@@ -85,11 +89,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         &Topology::load(&options.topology).map_err(mistake)?,
         options.dma,
     )?;
-    let cuts: Vec<Port> = options
-        .cut
-        .iter()
-        .map(|end| port(&topology, end))
-        .collect::<Result<_>>()?;
+    for end in &options.cut {
+        port(&topology, end).map_err(|cause| mistake(format!("--cut {cause}")))?;
+    }
     if let Some(name) = options
         .stock
         .iter()
@@ -111,8 +113,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let _machines = Machines::create(&plans(&topology), &folder.0.join("machines"))
         .context("cannot make the machines, which need user and network namespaces")?;
 
-    let mut network = Network::new(topology.clone(), (&options.faults).into())?;
-    cuts.into_iter().for_each(|port| network.cut(port));
+    let network = Network::new(topology.clone(), (&options.faults).into())?;
+    for end in &options.cut {
+        File::create(folder.0.join("cut").join(end.trim()))?;
+    }
     crate::runtime()?.block_on(serve(options, &topology, network, &folder.0))
 }
 
@@ -135,6 +139,13 @@ async fn serve(
             UnixListener::bind(folder.join("boards").join(&card.name)).context("--dir")?;
         boards.spawn(board.serve(listener, edge.waker()));
     }
+    let mut switches = None;
+    if !topology.switches().is_empty() {
+        let started = OpenVSwitch::start(topology, &folder.join("switches"));
+        let started = switches.insert(started.context("cannot start the switches")?);
+        started.attach(topology, &mut edge).await.context("--dir")?;
+    }
+    let (cuts, cutter) = (folder.join("cut"), edge.cutter());
     let [interrupt, terminate, hangup] = [
         SignalKind::interrupt(),
         SignalKind::terminate(),
@@ -146,6 +157,8 @@ async fn serve(
     say("the stand-in boards are up; Ctrl-C ends them");
     tokio::select! {
         Err(error) = edge.serve(&mut network) => return Err(error).context("the simulated network failed"),
+        Err(error) = follow_cuts(topology, &cuts, cutter) => return Err(error),
+        Err(error) = keep_up(&mut switches) => return Err(error),
         Some(ended) = boards.join_next() => match ended?? {},
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
@@ -177,11 +190,6 @@ fn plans(topology: &Topology) -> Vec<Plan> {
 /// The same cabling, with the rehearsal's addresses.
 fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
     let plans = plans(topology);
-    if !topology.switches().is_empty() {
-        return Err(mistake(
-            "a rehearsal has no OpenFlow switches: `netfold run` has",
-        ));
-    }
     if plans.len() > MAX_MACHINES {
         return Err(mistake(format!(
             "a rehearsal has fewer than {MAX_MACHINES} hosts and cards in all"
@@ -211,17 +219,47 @@ fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
     Ok(Topology::from_toml(&description.to_string())?)
 }
 
-fn port(topology: &Topology, name: &str) -> Result<Port> {
+fn port(topology: &Topology, name: &str) -> Result<Port, String> {
     let is_named = |end| topology.end(end).to_string() == name.trim();
     let cable = topology
         .pairs()
         .find(|&(a, b)| is_named(a) || is_named(Peer::Port(b)));
     let port = cable.map(|(_, port)| port);
-    port.ok_or_else(|| {
-        mistake(format!(
-            "--cut {name}: give a host, or a CARD:PORT that has a cable"
-        ))
-    })
+    port.ok_or_else(|| format!("{name}: give a host, or a CARD:PORT that has a cable"))
+}
+
+/// A cable is broken while `folder` has a file with the name of one of its ends.
+async fn follow_cuts(
+    topology: &Topology,
+    folder: &Path,
+    cut: impl Fn(Vec<Port>),
+) -> Result<Infallible> {
+    let mut known = BTreeSet::new();
+    loop {
+        let entries = fs::read_dir(folder).with_context(|| folder.display().to_string())?;
+        let names = BTreeSet::from_iter(entries.flatten().map(|entry| entry.file_name()));
+        if names != known {
+            let port = |name: &OsString| port(topology, &name.to_string_lossy());
+            cut(names
+                .iter()
+                .filter_map(|name| port(name).map_err(say).ok())
+                .collect());
+            known = names;
+        }
+        sleep(Duration::from_millis(20)).await;
+    }
+}
+
+/// Starts Open vSwitch again a second after it ends, as a service manager would.
+async fn keep_up(switches: &mut Option<OpenVSwitch>) -> Result<Infallible> {
+    let Some(switches) = switches else {
+        return std::future::pending().await;
+    };
+    loop {
+        switches.bridges_ended().await;
+        sleep(Duration::from_secs(1)).await;
+        switches.start_bridges()?;
+    }
 }
 
 fn quoted(path: &Path) -> Result<String> {
@@ -253,7 +291,8 @@ fn write_files(folder: &Path, topology: &Topology) -> Result<()> {
             .open(folder.join(name))?;
         file.write_all(text.as_bytes())?;
     }
-    Ok(fs::create_dir(folder.join("boards"))?)
+    let mut folders = ["boards", "cut", "switches"].into_iter();
+    Ok(folders.try_for_each(|name| fs::create_dir(folder.join(name)))?)
 }
 
 fn instructions(topology: &Topology, folder: &Path) -> String {

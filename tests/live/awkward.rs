@@ -24,7 +24,10 @@ fn mpi_progresses_while_a_rank_waits() {
 
 #[test]
 fn a_late_rank_is_named_and_then_all_leave() {
-    for run in on_both("cases late", "--stall-after 500ms --loss 0.2") {
+    for run in on_both(
+        "cases late",
+        "--stall-after 500ms --give-up-after 100ms --loss 0.2",
+    ) {
         assert_eq!(run.counters("/folds"), [1]);
         assert_eq!(
             run.stderr.matches("rank 3: host h3 is late").count(),
@@ -38,9 +41,10 @@ fn a_late_rank_is_named_and_then_all_leave() {
 #[test]
 fn frames_that_never_arrive_are_reported_with_their_link() {
     for mpi in MPIS {
-        let options = "--topology star:2 --loss 1 --stall-after 500ms --timeout 6s";
-        (case("cases one_sum", mpi, options).finish().with_status(124))
+        let options = "--topology star:2 --loss 1 --stall-after 1s --give-up-after 2s";
+        let run = case("cases one_sum", mpi, options).finish().saying("giving up after")
             .saying("ranks 2, 3: host h1 is sending, but its frames do not reach card c0 (its link is to c0:1)");
+        assert!(![Some(0), Some(124)].contains(&run.status));
     }
 }
 

@@ -11,8 +11,10 @@ mod entries;
 mod hpcc;
 mod nonblocking;
 mod random;
+mod recovery;
 mod rehearsal;
 mod table;
+mod testbed;
 
 use std::collections::HashMap;
 use std::fs;

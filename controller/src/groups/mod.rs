@@ -30,6 +30,8 @@ struct Group {
     holders: HashMap<Client, Holder>,
     /// Ticks for which holders may still come back.
     grace: u32,
+    /// The members of which none has.
+    absent: HashSet<usize>,
     /// The last call that any holder has claimed.
     claimed: u64,
     /// By member.
@@ -60,6 +62,9 @@ impl Group {
         let label = |member| (installed.placement.labels[&Sender::Member(member)], member);
         Self {
             members: (0..installed.schedule.members.len()).map(label).collect(),
+            absent: (0..installed.schedule.members.len())
+                .filter(|_| plan.is_none())
+                .collect(),
             installed,
             plan,
             holders: HashMap::new(),
@@ -153,11 +158,7 @@ impl<R: Registers> Controller<R> {
         let hosts = self.fabric.topology.hosts();
         let mut groups = Vec::from_iter(self.groups.values().map(|group| {
             GroupStatus {
-                hosts: group
-                    .installed
-                    .schedule
-                    .members
-                    .iter()
+                hosts: (group.installed.schedule.members.iter())
                     .map(|member| hosts[member.host].name.clone())
                     .collect(),
                 window: group.installed.placement.window,

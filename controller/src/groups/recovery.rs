@@ -13,6 +13,8 @@ use crate::stall::{Doing, Inquiry, Seen};
 
 /// Ticks for which an adopted group waits for its holders to come back.
 pub const GRACE: u32 = 80;
+/// The same, once a rank has come back from each of its hosts.
+const SHORT_GRACE: u32 = 8;
 /// Ticks for which a member is taken to wait after it has said so. It says so every four.
 const FRESH: u64 = 12;
 
@@ -29,6 +31,10 @@ impl<R: Registers> Controller<R> {
     pub(super) fn hold(&mut self, client: Client, key: u64, sender: Label) -> io::Result<Reply> {
         let (group, member) = self.member(key, sender)?;
         group.holders.entry(client).or_default().sit(member);
+        group.absent.remove(&member);
+        if group.absent.is_empty() {
+            group.grace = group.grace.min(SHORT_GRACE);
+        }
         Ok(Reply::Held)
     }
 

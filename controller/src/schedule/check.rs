@@ -1,6 +1,6 @@
 //! Proves a schedule right before any card gets it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use fixedbitset::FixedBitSet;
 use netfold_wire::control::{Fold, Width};
@@ -35,6 +35,21 @@ impl Schedule {
             return Err(Flaw(format!(
                 "a forward takes member `{name}` straight to a host: only cells' frames may go there"
             )));
+        }
+        let results =
+            HashSet::<_>::from_iter(self.members.iter().map(|m| (m.result, Stop::Host(m.host))));
+        for (cell, reach) in reach[self.members.len()..].iter().enumerate() {
+            let stray = reach
+                .stops
+                .iter()
+                .find(|stop| is_host(stop) && !results.contains(&(cell, stop.0)));
+            if let Some(&(Stop::Host(host), _)) = stray {
+                let name = &topology.hosts()[host].name;
+                return Err(self.cell_flaw(
+                    cell,
+                    format!("is forwarded to host {name}, whose result it is not"),
+                ));
+            }
         }
         if let Err(no_room) = Room::new(topology).take(self, 0, Width::Narrow) {
             let cells = (0..self.cells.len()).filter(|&cell| self.cells[cell].card == no_room.card);

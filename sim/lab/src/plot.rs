@@ -54,7 +54,10 @@ pub fn plot(title: &str, series: &[Series]) -> Result<String, Box<dyn Error + Se
     };
     let root = SVGBackend::with_string(&mut svg, (labels + 700, height)).into_drawing_area();
     root.fill(&WHITE)?;
-    let page = root.titled(title, FONT)?.margin(10, 10, 10, 20);
+    let size = (least == most).then(|| format!(", {least} bytes"));
+    let page = root
+        .titled(&(title.to_owned() + &size.unwrap_or_default()), FONT)?
+        .margin(10, 10, 10, 20);
     let colour = |index: usize| match series[index].is_baseline {
         true => RGBColor(110, 110, 110),
         false => COLOURS[index % COLOURS.len()],
@@ -77,23 +80,30 @@ pub fn plot(title: &str, series: &[Series]) -> Result<String, Box<dyn Error + Se
             .y_label_area_size(60))
         .build_cartesian_2d(
             (least.max(1) as f64..most as f64).log_scale(),
-            (0.9 * shortest..1.1 * longest).log_scale(),
+            // A logarithmic axis would have labels only at powers of ten.
+            (0.9 * shortest).log10()..(1.1 * longest).log10(),
         )?;
         let plain = |value: &f64| format!("{value}");
+        let power = |&value: &f64| format!("{:.*}", usize::from(value < 2.0), 10f64.powf(value));
         let mut mesh = chart.configure_mesh();
         mesh.x_desc("bytes")
             .y_desc("µs")
             .x_label_formatter(&plain)
-            .y_label_formatter(&plain);
+            .y_label_formatter(&power);
         mesh.label_style(FONT)
             .light_line_style(RGBColor(240, 240, 240))
             .draw()?;
         for (index, Series { label, times, .. }) in series.iter().enumerate() {
             let style = colour(index).stroke_width(1 + u32::from(index < COLOURS.len()));
-            chart.draw_series(LineSeries::new(
-                times.iter().map(|&(bytes, time)| (bytes as f64, time)),
-                style,
-            ))?;
+            chart.draw_series(
+                LineSeries::new(
+                    times
+                        .iter()
+                        .map(|&(bytes, time)| (bytes as f64, time.log10())),
+                    style.filled(),
+                )
+                .point_size(3),
+            )?;
             let top = index as i32 * LINE as i32 + 10;
             legend.draw(&PathElement::new([(15, top + 6), (35, top + 6)], style))?;
             legend.draw(&Text::new(label.as_str(), (42, top), FONT))?;

@@ -17,8 +17,8 @@ struct Rank {
     buffer: Vec<u8>,
 }
 
-pub struct Ranks<'a> {
-    workload: &'a Workload,
+pub struct Ranks {
+    workload: Workload,
     bytes: usize,
     pub overlap: Option<Overlap>,
     ranks: Vec<Rank>,
@@ -27,15 +27,15 @@ pub struct Ranks<'a> {
     right: usize,
 }
 
-impl<'a> Ranks<'a> {
-    pub fn new(workload: &'a Workload, ranks: usize, bytes: usize, seed: u64) -> Self {
+impl Ranks {
+    pub fn new(workload: &Workload, ranks: usize, bytes: usize, seed: u64) -> Self {
         let rank = |rank| Rank {
             work: Box::new(workload.work(seed, rank, ranks)),
             call: 0,
             buffer: Vec::new(),
         };
         Self {
-            workload,
+            workload: workload.clone(),
             bytes,
             overlap: workload.nonblocking.then(Overlap::default),
             ranks: (0..ranks).map(rank).collect(),
@@ -47,6 +47,16 @@ impl<'a> Ranks<'a> {
     /// Whether every rank has finished every call, with the right result.
     pub fn verified(&self) -> bool {
         self.right == self.ranks.len() * self.workload.calls()
+    }
+
+    /// The calls that every rank has finished.
+    pub fn finished(&self) -> usize {
+        self.ranks.iter().map(|rank| rank.call).min().unwrap_or(0)
+    }
+
+    /// Whether a rank has returned from a call with a wrong result.
+    pub fn has_erred(&self) -> bool {
+        self.right < self.ranks.iter().map(|rank| rank.call).sum()
     }
 
     fn share(&self, call: usize, rank: usize) -> Share {
@@ -69,7 +79,7 @@ impl<'a> Ranks<'a> {
     }
 }
 
-impl Program for Ranks<'_> {
+impl Program for Ranks {
     fn prepare(&mut self, rank: usize) -> Option<Picos> {
         let work = self.ranks[rank].work.next()?;
         self.ranks[rank].buffer = self.vector(self.ranks[rank].call, rank..rank + 1);

@@ -3,11 +3,12 @@
 use netfold_controller::algorithm::{self, Adaptive, Algorithm, Doubling};
 use netfold_controller::{Plan, Planner, Schedule, Topology};
 use netfold_lab::Collective::{Allreduce, Bcast, Exscan, Scan};
+use netfold_lab::campaign::random_topology;
 use netfold_lab::{Bench, Collective, Workload};
 use netfold_network::Faults;
 use netfold_network::timed::Picos;
 use netfold_wire::control::Fold;
-use rand::seq::{IndexedRandom, SliceRandom};
+use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -108,54 +109,6 @@ fn every_algorithm_on_every_topology_at_awkward_sizes() {
             check_all(&Topology::load(name).unwrap(), ranks, &mut rng);
         }
     }
-}
-
-/// A random spanning tree of cards and switches, some more cables, and hosts on free ports.
-fn random_topology(rng: &mut ChaCha8Rng) -> Topology {
-    let (cards, switches) = (rng.random_range(1..8), rng.random_range(0..3));
-    let ports = |name: &str, numbers: std::ops::Range<usize>| {
-        Vec::from_iter(numbers.map(|n| format!("{name}:{n}")))
-    };
-    let mut nodes = Vec::from_iter((0..cards).map(|n| ports(&format!("c{n}"), 0..4)));
-    nodes.extend((0..switches).map(|n| ports(&format!("s{n}"), 1..7)));
-    nodes.shuffle(rng);
-    let (mut links, count) = (Vec::new(), nodes.len());
-    let mut pairs = Vec::from_iter((1..count).map(|node| (node, None)));
-    pairs.extend((0..rng.random_range(0..5)).map(|_| (rng.random_range(0..count), Some(count))));
-    for (node, below) in pairs {
-        let open = Vec::from_iter(
-            (0..below.unwrap_or(node)).filter(|&other| other != node && !nodes[other].is_empty()),
-        );
-        if let Some(&other) = open.choose(rng).filter(|_| !nodes[node].is_empty()) {
-            links.push([nodes[node].pop().unwrap(), nodes[other].pop().unwrap()]);
-        }
-    }
-    let mut free = Vec::from_iter(
-        nodes
-            .concat()
-            .into_iter()
-            .filter(|port| port.starts_with('c')),
-    );
-    free.extend((0..cards).map(|n| format!("c{n}:dma")));
-    free.shuffle(rng);
-    let hosts = rng.random_range(1..=free.len().min(9));
-    links.extend(
-        free.into_iter()
-            .take(hosts)
-            .enumerate()
-            .map(|(n, port)| [format!("h{n}"), port]),
-    );
-
-    let mut text = "version = 1\n".to_owned();
-    for (table, count) in [("host", hosts), ("card", cards), ("switch", switches)] {
-        text.extend((0..count).map(|n| format!("[[{table}]]\nname = \"{}{n}\"\n", &table[..1])));
-    }
-    text.extend(
-        links
-            .iter()
-            .map(|ends| format!("[[link]]\nends = {ends:?}\n")),
-    );
-    Topology::from_toml(&text).unwrap()
 }
 
 #[test]

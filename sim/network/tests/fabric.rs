@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use netfold_controller::openflow::Model;
+use netfold_controller::topology::Port;
 use netfold_controller::{Client, Controller, Service, Topology, card};
 use netfold_driver::{Call, Data, Engine, Share, Tuning};
 use netfold_network::live::{self, Network};
@@ -137,6 +138,60 @@ impl Fabric {
         let sum = pattern((1 << buffers.len()) - 1);
         assert!(buffers.iter().all(|buffer| *buffer == sum));
         seen
+    }
+
+    /// Has some members begin a Barrier, and returns what the first of them hears after some ticks.
+    fn stall(&mut self, group: &mut Group, waiting: &[usize]) -> Vec<(String, bool)> {
+        let (mut call, mut heard) = (Call::barrier(), Vec::new());
+        for &member in waiting {
+            group.members[member].1.begin(self.now, &mut call).unwrap();
+        }
+        for _ in 0..20 {
+            self.now += Duration::from_millis(250);
+            for &member in waiting.iter().rev() {
+                let (host, engine) = &mut group.members[member];
+                let (seat, round) = (*engine.seat(), engine.oldest_round().unwrap());
+                engine.handle_timeout(self.now);
+                let frame = engine.poll_transmit(self.now, &call).unwrap();
+                self.network
+                    .handle_frame(self.now, *host, frame.to_vec(seat.station));
+                let (group, sender, telling) = (seat.group, seat.sender, false);
+                let request = Request::Stalled {
+                    group,
+                    sender,
+                    round,
+                    telling,
+                };
+                let Reply::Found { findings, .. } =
+                    self.controller.handle_request(Client(9), request)
+                else {
+                    panic!("no findings");
+                };
+                heard = findings;
+            }
+            while self.network.advance(self.now) {}
+            self.controller.handle_tick();
+        }
+        heard
+            .into_iter()
+            .map(|found| (found.message, found.fault))
+            .collect()
+    }
+
+    fn restart(&mut self, topology: &str) {
+        let (topology, cards) = (
+            Topology::load(topology).unwrap(),
+            self.network.cards().to_vec(),
+        );
+        self.controller = Controller::new(topology, cards, Vec::<Model>::new()).unwrap();
+    }
+
+    fn free_slots(&mut self) -> Vec<usize> {
+        let Reply::Status(status) = self.controller.handle_request(Client(0), Request::Status)
+        else {
+            panic!("no status");
+        };
+        status.cards.iter().map(|card| card.free_slots).collect()
     }
 
     fn total(&self, wanted: Counter) -> u32 {
@@ -296,4 +351,103 @@ fn only_a_group_whose_holders_all_rest_gives_way_and_they_all_hear_of_it() {
             Reply::Claimed { held: false }
         );
     }
+}
+
+#[test]
+fn a_stall_tells_a_late_rank_from_a_dead_rank_link_or_card() {
+    let check = |waiting: &[usize], harm: fn(&mut Fabric), words: &str, fault| {
+        let mut fabric = named("ring:3");
+        let mut group = fabric.open(&[0, 1], Narrow).unwrap();
+        fabric.allreduce(&mut group, 1, |_| false);
+        harm(&mut fabric);
+        let heard = fabric.stall(&mut group, waiting);
+        assert!(
+            matches!(&heard[..], [(said, is)] if said.contains(words) && *is == fault),
+            "{words}: {heard:?}"
+        );
+    };
+    const fn port(node: usize, number: u16) -> Port {
+        Port { node, number }
+    }
+    check(&[0], |_| {}, "host h1 is late", false);
+    check(
+        &[0],
+        |f| f.network.cut(&[port(1, 4)]),
+        "host h1 is late",
+        false,
+    );
+    check(
+        &[0],
+        |f| f.controller.handle_disconnect(Client(1)).unwrap(),
+        "host h1 has died",
+        true,
+    );
+    check(
+        &[0, 1],
+        |f| f.network.cut(&[port(1, 4)]),
+        "host h1 is sending, but its frames do not reach card",
+        true,
+    );
+    check(&[0, 1], |_| {}, "host h0 gets no result, though card", true);
+    let cut_off = |f: &mut Fabric| f.network.cut(&[port(0, 0), port(0, 1)]);
+    check(
+        &[0, 1],
+        cut_off,
+        "is dead, and the group cannot go round",
+        true,
+    );
+    let reset = |f: &mut Fabric| {
+        let station = Topology::load("ring:3").unwrap().card_station(0);
+        for card in f.network.cards() {
+            card::identify(&mut card.clone(), station).unwrap();
+        }
+    };
+    check(&[0, 1], reset, "has lost its rules", true);
+}
+
+#[test]
+fn a_new_controller_keeps_the_groups_whose_holders_come_back() {
+    let mut fabric = named("star:3");
+    let [mut kept, mut left, halved] = [(); 3].map(|()| fabric.open(&[2, 0], Wide).unwrap());
+    let mut card = fabric.network.cards()[0].clone();
+    let rules = card::rules(&mut card).unwrap();
+    let member = rules
+        .iter()
+        .find(|rule| rule.group == halved.key && rule.store.is_some());
+    card::remove(&mut card, &[*member.unwrap()]).unwrap();
+
+    fabric.restart("star:3");
+    assert_eq!(fabric.free_slots(), [512 - 2 * 64]);
+    let mut hold = |group: &Group| {
+        let (group, sender) = (group.key, group.members[1].1.seat().sender);
+        fabric
+            .controller
+            .handle_request(Client(1), Request::Hold { group, sender })
+    };
+    assert_eq!(hold(&kept), Reply::Held);
+    assert!(matches!(hold(&halved), Reply::Refused { .. }));
+    let mut others = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 2], Wide)));
+    assert_eq!(others.len(), 6);
+    for group in others.iter_mut().chain([&mut kept, &mut left]) {
+        fabric.allreduce(group, 3000, |_| false);
+    }
+    (0..80).for_each(|_| drop(fabric.controller.handle_tick()));
+    assert_eq!(fabric.free_slots(), [64]);
+    fabric.allreduce(&mut kept, 1, |_| false);
+    assert_eq!(fabric.release(&kept, 1), Reply::Released);
+    assert_eq!(fabric.free_slots(), [2 * 64]);
+}
+
+#[test]
+fn ten_thousand_groups_leave_no_rule_and_no_slot_behind() {
+    let mut fabric = named("star:2");
+    for _ in 0..10_000 {
+        fabric.open(&[0, 1], Narrow).unwrap();
+        (0..2).for_each(|client| fabric.controller.handle_disconnect(Client(client)).unwrap());
+    }
+    assert_eq!(fabric.free_slots(), [512]);
+    assert_eq!(
+        card::rules(&mut fabric.network.cards()[0].clone()).unwrap(),
+        []
+    );
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,12 +19,13 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
 use tokio::net::UnixStream;
 use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Network, namespace};
 
 /// Frames that may wait for one port of a switch to read them.
 const SWITCH_BACKLOG: usize = 1024;
+const REPLUG: Duration = Duration::from_millis(100);
 
 /// A socket on a host's link, and the one address that it wants, if not all.
 struct Tap {
@@ -36,6 +37,7 @@ enum Event {
     Attached(usize, Tap),
     Frames(usize, Vec<Vec<u8>>),
     Switched(Port, Vec<u8>),
+    Cut(Vec<Port>),
     Discarded,
     Wake,
 }
@@ -99,31 +101,20 @@ impl Edge {
         }
     }
 
-    /// Cables a switch's port, which is a socket that takes each frame after a 16-bit length.
-    pub async fn attach_switch(&mut self, port: Port, path: &Path) -> io::Result<()> {
-        let (from, mut to) = UnixStream::connect(path).await?.into_split();
-        let ((queue, mut frames), events) = (
-            mpsc::channel::<Vec<u8>>(SWITCH_BACKLOG),
-            self.sender.clone(),
-        );
+    /// Cables a switch's port, which is a socket that takes each frame after a 16-bit length. While
+    /// the switch is down its frames are lost.
+    pub async fn attach_switch(&mut self, port: Port, path: PathBuf) -> io::Result<()> {
+        let mut stream = Ok(UnixStream::connect(&path).await?);
+        let ((queue, mut frames), events) = (mpsc::channel(SWITCH_BACKLOG), self.sender.clone());
         self.switches.insert(port, queue);
         self.readers.spawn(async move {
-            while let Some(frame) = frames.recv().await {
-                to.write_all(&[&(frame.len() as u16).to_be_bytes(), &frame[..]].concat())
-                    .await?;
-            }
-            Ok(())
-        });
-        self.readers.spawn(async move {
-            let mut from = BufReader::new(from);
             loop {
-                let length = from
-                    .read_u16()
-                    .await
-                    .map_err(|_| io::Error::other("a switch has gone"))?;
-                let mut frame = vec![0; length.into()];
-                from.read_exact(&mut frame).await?;
-                events.send(Event::Switched(port, frame)).ok();
+                if let Ok(stream) = stream {
+                    carry(port, stream, &mut frames, &events).await.ok();
+                }
+                sleep(REPLUG).await;
+                while frames.try_recv().is_ok() {}
+                stream = UnixStream::connect(&path).await;
             }
         });
         Ok(())
@@ -133,6 +124,12 @@ impl Edge {
     pub fn waker(&self) -> impl Fn() + Clone + Send + Sync + use<> {
         let sender = self.sender.clone();
         move || drop(sender.send(Event::Wake))
+    }
+
+    /// Calls [`Network::cut`] while that is being served.
+    pub fn cutter(&self) -> impl Fn(Vec<Port>) + use<> {
+        let sender = self.sender.clone();
+        move |ports| drop(sender.send(Event::Cut(ports)))
     }
 
     /// Frames that a host sent while its driver was busy with another.
@@ -175,6 +172,7 @@ impl Edge {
     fn handle(&mut self, event: Event, now: Duration, network: &mut Network) {
         match event {
             Event::Wake => {}
+            Event::Cut(ports) => network.cut(&ports),
             Event::Switched(port, frame) => network.handle_sent(now, port, frame),
             Event::Discarded => self.discarded += 1,
             Event::Attached(host, tap) => {
@@ -209,6 +207,35 @@ fn watch<S: AsRawFd>(socket: S) -> io::Result<Arc<AsyncFd<S>>> {
     Ok(Arc::new(unsafe {
         AsyncFd::register_with_interest(socket, Interest::READABLE)
     }?))
+}
+
+/// Both ways, until the switch goes.
+async fn carry(
+    port: Port,
+    stream: UnixStream,
+    frames: &mut mpsc::Receiver<Vec<u8>>,
+    events: &UnboundedSender<Event>,
+) -> io::Result<()> {
+    let (from, mut to) = stream.into_split();
+    let mut from = BufReader::new(from);
+    let write = async {
+        while let Some(frame) = frames.recv().await {
+            to.write_all(&[&(frame.len() as u16).to_be_bytes(), &frame[..]].concat())
+                .await?;
+        }
+        Ok(())
+    };
+    let read = async {
+        loop {
+            let mut frame = vec![0; from.read_u16().await?.into()];
+            from.read_exact(&mut frame).await?;
+            events.send(Event::Switched(port, frame)).ok();
+        }
+    };
+    tokio::select! {
+        ended = write => ended,
+        ended = read => ended,
+    }
 }
 
 async fn accept(

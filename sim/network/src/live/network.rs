@@ -63,10 +63,12 @@ impl Network {
         &self.cards
     }
 
-    /// Breaks the cable on a port, both ways.
-    pub fn cut(&mut self, port: Port) {
-        self.dead.push(Peer::Port(port));
-        self.dead.extend(self.topology.peer(port));
+    /// Breaks the cables on these ports, both ways, and mends all others.
+    pub fn cut(&mut self, ports: &[Port]) {
+        let ends = ports
+            .iter()
+            .map(|&port| [Some(Peer::Port(port)), self.topology.peer(port)]);
+        self.dead = ends.flatten().flatten().collect();
     }
 
     pub fn fault_counts(&self) -> FaultCounts {

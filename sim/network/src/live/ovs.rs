@@ -17,6 +17,8 @@ use netfold_controller::topology::Port;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 
+use super::Edge;
+
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Dropping it stops the daemons.
@@ -50,15 +52,7 @@ impl OpenVSwitch {
             "ovs-vsctl",
             ["--retry", "--timeout=10", "--no-wait", "init"],
         )?;
-        this.daemon(
-            "ovs-vswitchd",
-            &[
-                "--pidfile",
-                "--enable-dummy",
-                "--disable-system",
-                "--disable-system-route",
-            ],
-        )?;
+        this.start_bridges()?;
 
         let mut line = format!("--timeout={}", PATIENCE.as_secs());
         for (index, switch) in topology.switches().iter().enumerate() {
@@ -66,7 +60,8 @@ impl OpenVSwitch {
             line += &format!(
                 " -- add-br s{index} -- set bridge s{index} datapath_type=dummy fail_mode=secure \
                  protocols=OpenFlow13 other_config:datapath-id={datapath:016x} \
-                 other_config:disable-in-band=true -- set-controller s{index} unix:openflow"
+                 other_config:disable-in-band=true -- set-controller s{index} unix:openflow \
+                 -- set controller s{index} max_backoff=1000"
             );
             for &(number, _) in topology.cables(node) {
                 let name = port_name(Port { node, number });
@@ -78,6 +73,40 @@ impl OpenVSwitch {
         }
         this.run("ovs-vsctl", line.split(' '))?;
         Ok(this)
+    }
+
+    /// Starts the process that is all the bridges. After its end they come back with no flows.
+    pub fn start_bridges(&mut self) -> io::Result<()> {
+        self.daemons.truncate(1);
+        let arguments = [
+            "--pidfile",
+            "--enable-dummy",
+            "--disable-system",
+            "--disable-system-route",
+        ];
+        self.daemon("ovs-vswitchd", &arguments)
+    }
+
+    /// Returns once that process has ended.
+    pub async fn bridges_ended(&mut self) {
+        while self
+            .daemons
+            .get_mut(1)
+            .is_some_and(|daemon| matches!(daemon.try_wait(), Ok(None)))
+        {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Cables every bridge to the live network.
+    pub async fn attach(&self, topology: &Topology, edge: &mut Edge) -> io::Result<()> {
+        for node in topology.cards().len()..topology.nodes() {
+            for &(number, _) in topology.cables(node) {
+                let port = Port { node, number };
+                edge.attach_switch(port, self.port(port)).await?;
+            }
+        }
+        Ok(())
     }
 
     /// The socket of a switch's port.

@@ -62,6 +62,24 @@ impl TimedCard {
         let (mut card, period) = (self.card.lock(), conditions.period());
         let time = |cycle: u64| (cycle - self.origin) * period;
         loop {
+            // Register accesses clock it too.
+            while let Some(out) = card.poll_sent() {
+                // A link that is faster than the datapath still cannot finish before the last beat.
+                let beats = out.frame.len().div_ceil(BEAT) as u64 * period;
+                let at =
+                    time(out.cycle) + beats.saturating_sub(conditions.on_wire(out.frame.len(), 1));
+                let (since, mut trace) = self.causes[cause(&out.frame)];
+                trace.card += at.saturating_sub(since);
+                let packet = Packet {
+                    at,
+                    frame: out.frame,
+                    trace,
+                };
+                sent.push((
+                    out.port.into(),
+                    self.links[usize::from(out.port)].carry(conditions, packet),
+                ));
+            }
             if card.is_idle() {
                 let due = self.inbox.keys().next()?.0.div_ceil(period);
                 if due * period > horizon {
@@ -87,23 +105,6 @@ impl TimedCard {
                 }
             }
             card.tick();
-            while let Some(out) = card.poll_sent() {
-                // A link that is faster than the datapath still cannot finish before the last beat.
-                let beats = out.frame.len().div_ceil(BEAT) as u64 * period;
-                let at =
-                    time(out.cycle) + beats.saturating_sub(conditions.on_wire(out.frame.len(), 1));
-                let (since, mut trace) = self.causes[cause(&out.frame)];
-                trace.card += at.saturating_sub(since);
-                let packet = Packet {
-                    at,
-                    frame: out.frame,
-                    trace,
-                };
-                sent.push((
-                    out.port.into(),
-                    self.links[usize::from(out.port)].carry(conditions, packet),
-                ));
-            }
         }
     }
 }

@@ -10,7 +10,7 @@ use netfold_wire::Frame;
 use super::link::{Link, Packet, Trace};
 use super::{Conditions, Picos, picos};
 
-/// What the ranks do. There is one on each host.
+/// What the ranks do.
 pub trait Program {
     /// Readies the rank's next call, and returns how long it works first. `None` after its last.
     fn prepare(&mut self, rank: usize) -> Option<Picos>;
@@ -76,7 +76,7 @@ impl Host {
         }
     }
 
-    pub fn has_ended(&self) -> bool {
+    fn has_ended(&self) -> bool {
         matches!(self.phase, Phase::Ended)
     }
 

@@ -7,15 +7,22 @@ use netfold_controller::openflow::Model;
 use super::link::{Link, Packet};
 use super::{Conditions, Picos};
 
-#[derive(Default)]
 pub struct TimedSwitch {
-    pub model: Model,
+    model: Model,
     /// By time and serial number.
     pub inbox: BTreeMap<(Picos, u64), (u16, Packet)>,
     links: HashMap<u16, Link>,
 }
 
 impl TimedSwitch {
+    pub fn new(model: Model) -> Self {
+        Self {
+            model,
+            inbox: BTreeMap::new(),
+            links: HashMap::new(),
+        }
+    }
+
     /// Forwards what is due, and returns when to run next.
     pub fn run(
         &mut self,

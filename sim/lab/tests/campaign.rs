@@ -1,0 +1,30 @@
+//! A slice of the fault campaign.
+
+use netfold_lab::campaign::{Totals, play};
+
+#[test]
+fn no_wrong_answer_and_no_hang() {
+    let mut all = Totals::default();
+    for seed in 0..30 {
+        let replay = format!("netfold campaign --seed {seed} --scenarios 1 --verbose");
+        all += play(seed, drop).unwrap_or_else(|failure| panic!("{failure}: {replay}"));
+    }
+    let events = [
+        all.killed_jobs,
+        all.restarts,
+        all.cut_links,
+        all.moved_groups,
+    ];
+    assert!(
+        all.collectives > 3000 && all.harmed_frames > 10_000,
+        "{all:?}"
+    );
+    assert!(events.iter().all(|&count| count >= 3), "{all:?}");
+}
+
+#[test]
+fn a_seed_repeats_its_scenario() {
+    for seed in 0..4 {
+        assert_eq!(play(seed, drop), play(seed, drop));
+    }
+}

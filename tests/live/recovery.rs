@@ -1,0 +1,302 @@
+//! Jobs on the machines of `netfold sim`, while processes are killed and cables cut.
+//!
+//! `NETFOLD_KILLS` and `NETFOLD_GROUPS` make these tests longer.
+
+use std::process::Child;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use super::testbed::{Testbed, assert_says};
+use super::*;
+
+const PATIENCE: Duration = Duration::from_secs(120);
+
+fn setting(name: &str, default: usize) -> usize {
+    std::env::var(name).map_or(default, |text| text.parse().unwrap())
+}
+
+#[track_caller]
+fn until(mut done: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !done() {
+        assert!(began.elapsed() < PATIENCE, "it never happened");
+        sleep(Duration::from_millis(20));
+    }
+}
+
+struct Lab {
+    testbed: Testbed,
+    hosts: usize,
+    job: Option<Child>,
+}
+
+impl Lab {
+    fn new(topology: &str, cards: usize) -> Self {
+        let mut testbed = Testbed::new(&format!("--topology {topology}"));
+        (0..cards).for_each(|card| testbed.agents(&[&format!("c{card}")], &[]));
+        testbed.daemon("controller", "netfold controller");
+        let hosts = topology.split_once(':').unwrap().1.parse().unwrap();
+        let job = None;
+        Self {
+            testbed,
+            hosts,
+            job,
+        }
+    }
+
+    /// Starts a case of `recovery.c`. Each rank leaves its process id in a file.
+    fn start(&mut self, case: &str, options: &str) {
+        for name in ["stop", "step.0", "pid.1", "report.json"] {
+            fs::remove_file(self.testbed.path(name)).ok();
+        }
+        let hosts = Vec::from_iter((0..self.hosts).map(|host| format!("h{host}"))).join(",");
+        let program = compile("tests/programs/recovery.c", "openmpi");
+        let rank = format!(
+            "sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec {} {case}'",
+            program.display()
+        );
+        let line = format!(
+            "exec mpirun.openmpi -host {hosts} env {options} netfold exec --report report.json -- {rank} >said 2>&1"
+        );
+        self.job = Some(self.testbed.on("controller", &line).spawn().unwrap());
+    }
+
+    fn number(&self, file: &str) -> Option<i32> {
+        fs::read_to_string(self.testbed.path(file))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+    }
+
+    #[track_caller]
+    fn await_progress(&self) {
+        let mut first = None;
+        until(|| {
+            self.number("step.0")
+                .is_some_and(|step| step > *first.get_or_insert(step) + 12)
+        });
+    }
+
+    /// What the job said.
+    #[track_caller]
+    fn await_end(&mut self, succeeds: bool) -> String {
+        let job = self.job.as_mut().unwrap();
+        until(|| job.try_wait().unwrap().is_some());
+        let said = fs::read_to_string(self.testbed.path("said")).unwrap();
+        assert_eq!(
+            self.job.take().unwrap().wait().unwrap().success(),
+            succeeds,
+            "{said}"
+        );
+        said
+    }
+
+    /// Returns the reasons for which Allreduces were not offloaded.
+    #[track_caller]
+    fn stop(&mut self) -> Value {
+        fs::write(self.testbed.path("stop"), "").unwrap();
+        self.await_end(true);
+        self.testbed.report("report.json")["calls"]["allreduce"]["reasons"].take()
+    }
+
+    #[track_caller]
+    fn assert_offloads(&mut self) {
+        self.start("busy", "");
+        self.await_progress();
+        assert_eq!(self.stop(), json!({}));
+        let cards = self.testbed.report("report.json")["cards"].take();
+        assert!(
+            cards
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|card| card["folds"].as_u64() > Some(24))
+        );
+    }
+
+    fn status(&self) -> Value {
+        serde_json::from_str(&self.testbed.run("netfold status --json", 0)).unwrap()
+    }
+
+    #[track_caller]
+    fn await_room(&self) {
+        until(|| {
+            (self.status()["cards"].as_array().unwrap().iter())
+                .all(|card| card["free_slots"] == 512)
+        });
+    }
+
+    fn kill(&self, pid_file: &str) {
+        until(|| self.number(pid_file).is_some());
+        kill(
+            Pid::from_raw(self.number(pid_file).unwrap()),
+            Signal::SIGKILL,
+        )
+        .unwrap();
+    }
+
+    /// `strike` kills at a random moment of a job, from its launch on, and sees the job to its end.
+    fn kill_often(&mut self, victim: &str, mut strike: impl FnMut(&mut Self, Duration)) {
+        let (mut rng, mut longest) = (StdRng::seed_from_u64(1), Duration::ZERO);
+        let kills = setting("NETFOLD_KILLS", 2);
+        for turn in 0..kills {
+            self.start("busy", "");
+            if turn % 2 == 0 {
+                self.await_progress();
+            }
+            sleep(Duration::from_millis(rng.random_range(0..1200)));
+            let began = Instant::now();
+            strike(self, Duration::from_millis(rng.random_range(0..1000)));
+            longest = longest.max(began.elapsed());
+            until(|| self.status()["down"] == json!([]));
+            self.assert_offloads();
+        }
+        println!("| {victim} | {kills} | {:.1} |", longest.as_secs_f64());
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        if let Some(mut job) = self.job.take() {
+            kill(Pid::from_raw(job.id() as i32), Signal::SIGTERM).ok();
+            job.wait().ok();
+            eprintln!("{:?}", fs::read_to_string(self.testbed.path("said")));
+        }
+    }
+}
+
+#[test]
+fn killing_the_controller() {
+    Lab::new("openflow:3", 3).kill_often("The controller", |lab, pause| {
+        lab.testbed.restart("controller", || sleep(pause));
+        lab.await_progress();
+        lab.stop();
+    });
+}
+
+#[test]
+fn killing_an_agent() {
+    let mut lab = Lab::new("ring:3", 3);
+    lab.kill_often("An agent", |lab, pause| {
+        lab.testbed.restart("c1", || sleep(pause));
+        lab.await_progress();
+        lab.stop();
+    });
+    lab.await_room();
+}
+
+#[test]
+fn killing_a_rank() {
+    let mut lab = Lab::new("ring:3", 3);
+    lab.kill_often("A rank", |lab, _| {
+        lab.kill("pid.1");
+        assert_says(&lab.await_end(false), "signal 9");
+    });
+    lab.await_room();
+}
+
+#[test]
+fn killing_a_switch() {
+    let mut lab = Lab::new("openflow:3", 3);
+    lab.kill_often("A switch", |lab, _| {
+        lab.kill("lab/switches/ovs-vswitchd.pid");
+        lab.await_progress();
+        lab.stop();
+    });
+    lab.await_room();
+}
+
+#[test]
+fn a_job_runs_on_without_a_controller_and_the_next_one_adopts_its_group() {
+    let mut lab = Lab::new("ring:3", 3);
+    lab.start("steady", "");
+    lab.await_progress();
+    lab.testbed.kill("controller");
+    lab.await_progress();
+    lab.testbed.daemon("controller", "netfold controller");
+    assert_eq!(
+        lab.status()["groups"],
+        json!([{"algorithm": "adopted", "hosts": ["h0", "h1", "h2"], "window": 32}])
+    );
+    // By then a group that no rank held would have gone.
+    sleep(Duration::from_secs(22));
+    lab.await_progress();
+    assert_eq!(lab.stop(), json!({}));
+    lab.await_room();
+}
+
+#[test]
+fn groups_and_other_traffic_go_round_a_dead_link() {
+    let mut lab = Lab::new("ring:4", 4);
+    lab.start("busy", "");
+    lab.await_progress();
+    // A tree leaves out one link of a ring at most.
+    let ends = ["lab/cut/c0:1", "lab/cut/c2:1"].map(|end| lab.testbed.path(end));
+    for end in &ends {
+        fs::write(end, "").unwrap();
+        until(|| lab.status()["down"] != json!([]));
+        lab.await_progress();
+        fs::remove_file(end).unwrap();
+        until(|| lab.status()["down"] == json!([]));
+    }
+    assert_eq!(lab.stop(), json!({}));
+    fs::write(&ends[0], "").unwrap();
+    lab.assert_offloads();
+    until(|| {
+        lab.testbed
+            .run("netfold status", 0)
+            .contains("the link c0:1 - c1:0 is down")
+    });
+}
+
+#[test]
+fn a_link_with_no_way_round_ends_the_job_with_its_name() {
+    let mut lab = Lab::new("ring:2", 2);
+    for (ends, words) in [
+        (&["h1"][..], "(its link is to c1:dma)"),
+        (
+            &["c0:0", "c0:1"],
+            "is dead, and the group cannot go round: no working links join",
+        ),
+    ] {
+        lab.start("steady", "NETFOLD_GIVE_UP_AFTER=4s");
+        lab.await_progress();
+        let ends = Vec::from_iter(ends.iter().map(|end| lab.testbed.path("lab/cut").join(end)));
+        ends.iter().for_each(|end| fs::write(end, "").unwrap());
+        let said = lab.await_end(false);
+        assert_says(&said, "giving up after");
+        assert_says(&said, words);
+        ends.iter().for_each(|end| fs::remove_file(end).unwrap());
+    }
+}
+
+#[test]
+fn groups_that_come_and_go_leave_the_controller_as_it_was() {
+    let (mut lab, groups) = (Lab::new("star:2", 1), setting("NETFOLD_GROUPS", 200));
+    let controller = procfs::process::Process::new(lab.testbed.pid("controller")).unwrap();
+    let levels = [(); 5].map(|()| {
+        lab.start("churn", &format!("GROUPS_EACH={}", groups / 4));
+        let job = lab.job.take().unwrap().wait();
+        assert!(job.unwrap().success());
+        let calls = &lab.testbed.report("report.json")["calls"]["allreduce"];
+        assert_eq!(calls["offloaded"], groups / 2);
+        lab.await_room();
+        assert_eq!(lab.status()["cards"][0]["free_rules"], 1024);
+        sleep(Duration::from_millis(300));
+        (
+            controller.fd_count().unwrap(),
+            controller.status().unwrap().rssanon.unwrap(),
+        )
+    });
+    println!(
+        "open files and KiB of memory, after every {} groups: {levels:?}",
+        groups / 4
+    );
+    assert!(levels[4].0 == levels[0].0 && levels[4].1 <= levels[0].1 + 128);
+}

@@ -1,0 +1,190 @@
+//! The machines of `netfold sim`, with daemons on them.
+
+use std::io::{BufRead, BufReader, Read};
+use std::process::{Child, ChildStderr, Stdio};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::*;
+
+pub struct Testbed {
+    folder: TempDir,
+    /// The first is `netfold sim`.
+    daemons: Vec<(Child, BufReader<ChildStderr>)>,
+    /// By machine, its latest daemon's place among those and its command.
+    latest: HashMap<String, (usize, String)>,
+}
+
+impl Testbed {
+    pub fn new(options: &str) -> Self {
+        let mut testbed = Self {
+            folder: TempDir::new().unwrap(),
+            daemons: Vec::new(),
+            latest: HashMap::new(),
+        };
+        fs::copy("examples/ring.toml", testbed.path("ring.toml")).unwrap();
+        let mut sim = testbed.command(NETFOLD);
+        sim.args(["sim", "--dir", "lab"])
+            .args(options.split_whitespace());
+        testbed.start(sim, "boards are up");
+        testbed
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        let (mut command, path) = (
+            Command::new(program.as_ref()),
+            std::env::var("PATH").unwrap(),
+        );
+        command.env(
+            "PATH",
+            format!("{}:{path}", Path::new(NETFOLD).parent().unwrap().display()),
+        );
+        command
+            .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
+            .env("TMPDIR", self.folder.path());
+        command.current_dir(&self.folder).stdin(Stdio::null());
+        command
+    }
+
+    pub fn on(&self, machine: &str, line: &str) -> Command {
+        let mut command = self.command("sh");
+        command.args(["lab/ssh", machine, line]);
+        command
+    }
+
+    fn start(&mut self, mut command: Command, ready: &str) {
+        let mut child = command
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let (mut stderr, mut said) = (BufReader::new(child.stderr.take().unwrap()), String::new());
+        while !said.contains(ready) && stderr.read_line(&mut said).unwrap() > 0 {}
+        self.daemons.push((child, stderr));
+        assert!(said.contains(ready), "{command:?}: {said}");
+    }
+
+    pub fn daemon(&mut self, machine: &str, line: &str) {
+        self.latest
+            .insert(machine.into(), (self.daemons.len(), line.into()));
+        self.start(
+            self.on(machine, &format!("exec env {line} --listen 0.0.0.0")),
+            "listening",
+        );
+    }
+
+    pub fn pid(&self, machine: &str) -> i32 {
+        self.daemons[self.latest[machine].0].0.id() as i32
+    }
+
+    pub fn kill(&mut self, machine: &str) {
+        let (daemon, _) = &mut self.daemons[self.latest[machine].0];
+        daemon.kill().and_then(|()| daemon.wait()).unwrap();
+    }
+
+    pub fn restart(&mut self, machine: &str, meanwhile: impl FnOnce()) {
+        self.kill(machine);
+        meanwhile();
+        self.daemon(machine, &self.latest[machine].1.clone());
+    }
+
+    pub fn agents(&mut self, cards: &[&str], hosts: &[&str]) {
+        for card in cards {
+            self.daemon(
+                card,
+                &format!("netfold agent --card {card} --device lab/boards/{card}"),
+            );
+        }
+        for host in hosts {
+            self.daemon(host, &format!("netfold agent --host {host}"));
+        }
+    }
+
+    /// Both streams, from a command on the controller's machine.
+    #[track_caller]
+    pub fn run(&self, line: &str, status: i32) -> String {
+        let output = self
+            .on("controller", &format!("timeout 120 {line}"))
+            .output()
+            .unwrap();
+        let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert_eq!(output.status.code(), Some(status), "{line}: {said}");
+        said
+    }
+
+    /// Runs `random.c` after `exec`, and returns what it said and its report.
+    pub fn random(&self, hosts: &[&str], exec: &str) -> (String, Value) {
+        let (program, hosts) = (
+            compile("tests/programs/random.c", "openmpi"),
+            hosts.join(","),
+        );
+        let line = format!(
+            "mpirun.openmpi -host {hosts} {exec} --always --report {hosts}.json -- {}",
+            program.display()
+        );
+        let said = self.run(&format!("{line} 1 100000"), 0);
+        let expected = said.lines().filter_map(|line| {
+            line.split_once(' ')
+                .filter(|(_, rounds)| rounds.parse::<u64>().is_ok())?
+                .0
+                .parse::<u64>()
+                .ok()
+        });
+        let report = self.report(&format!("{hosts}.json"));
+        let calls = report["calls"].as_object().unwrap().values();
+        assert_eq!(
+            calls
+                .map(|call| call["offloaded"].as_u64().unwrap())
+                .sum::<u64>(),
+            expected.sum::<u64>(),
+            "{said}"
+        );
+        let total = |counter| {
+            report["cards"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|card| card[counter].as_u64().unwrap())
+                .sum::<u64>()
+        };
+        assert!(total("folds") > 1000, "{report}");
+        assert!(
+            total("switched") > 50,
+            "MPI's own messages cross the cards: {report}"
+        );
+        (said, report)
+    }
+
+    pub fn report(&self, name: &str) -> Value {
+        serde_json::from_slice(&fs::read(self.path(name)).unwrap()).unwrap()
+    }
+
+    /// Ends the rehearsal, and returns how many frames the DMA drivers discarded.
+    pub fn end(mut self) -> u64 {
+        let (sim, stderr) = &mut self.daemons[0];
+        kill(Pid::from_raw(sim.id() as i32), Signal::SIGTERM).unwrap();
+        let mut said = String::new();
+        stderr.read_to_string(&mut said).unwrap();
+        assert!(sim.wait().unwrap().success() && !self.path("lab").exists());
+        said.split(' ').nth(1).unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Testbed {
+    fn drop(&mut self) {
+        for (child, _) in &mut self.daemons {
+            child.kill().ok();
+            child.wait().ok();
+        }
+    }
+}
+
+#[track_caller]
+pub fn assert_says(said: &str, words: &str) {
+    assert!(said.contains(words), "{said}");
+}
