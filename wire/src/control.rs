@@ -133,7 +133,7 @@ pub struct Finding {
 }
 
 /// All that one member needs to take part in a group.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Seat {
     pub group: u64,
     pub station: Station,

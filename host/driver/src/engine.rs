@@ -16,7 +16,7 @@ use crate::rounds::{Rounds, Tuning};
 /// A round is resent once this many that were sent after it have completed.
 const OVERTAKES: u8 = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Timing {
     /// Bounds on the first time-out, which is four times the least round trip.
     pub least: Duration,
@@ -35,7 +35,7 @@ impl Default for Timing {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Stats {
     pub sent: u64,
     pub resent: u64,
@@ -45,7 +45,7 @@ pub struct Stats {
 #[error("the ranks are not in the same call: they differ in collective, size, datatype or op")]
 pub struct Mismatch;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Flight {
     round: u64,
     /// When it was last sent, and how many frames had been sent by then. `None` before the first.
@@ -57,6 +57,7 @@ struct Flight {
 
 /// One member of one group. Pass the same [`Call`] to every method from [`Self::begin`] until
 /// [`Self::is_done`].
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Engine {
     seat: Seat,
     timing: Timing,

@@ -13,7 +13,7 @@ use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use crate::Share;
 
 /// Choices that every member of a group must make alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tuning {
     pub join_ahead: bool,
     /// The payload of a frame, a multiple of 32 up to 1440, in place of one that suits the call.
@@ -33,7 +33,7 @@ impl Default for Tuning {
 const LONG_RUN: u64 = 16;
 
 /// The root of the latest Bcasts or Scatters, and how many there have been in a row.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 struct Run {
     root: Option<usize>,
     length: u64,
@@ -67,7 +67,7 @@ impl Demand {
 }
 
 /// The rounds of the current call, counted from the group's first.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Rounds {
     /// Rounds from here to `own.start` were joined for a Bcast that did not come.
     pub first: u64,
