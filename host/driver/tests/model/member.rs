@@ -1,0 +1,171 @@
+//! The real engine, running a program and watched for broken promises.
+
+use std::time::Duration;
+
+use netfold_driver::{Call, Data, Engine, Mismatch, Share, Timing, Tuning};
+use netfold_wire::control::Seat;
+use netfold_wire::frame::BEAT;
+use netfold_wire::{Element, Label, Op, Station};
+
+use crate::cell::{FIRST_ROUND, Packet};
+use crate::group::Group;
+
+#[derive(Clone, Copy)]
+pub enum Collective {
+    Barrier,
+    Bcast { root: usize, rounds: usize },
+    Allreduce { rounds: usize },
+}
+
+impl Collective {
+    /// The last round is not full.
+    fn bytes(self) -> usize {
+        match self {
+            Self::Barrier => 0,
+            Self::Bcast { rounds, .. } | Self::Allreduce { rounds } => rounds * BEAT - 3,
+        }
+    }
+
+    fn share(self, rank: usize) -> Share {
+        let bytes = self.bytes();
+        match self {
+            Self::Barrier => Share::barrier(),
+            Self::Bcast { root, .. } => {
+                Share::spread(root, bytes, (rank != root).then_some(0..bytes))
+            }
+            Self::Allreduce { .. } => Share::fold(Op::Sum, Element::U8, bytes, 0..bytes),
+        }
+    }
+}
+
+/// Differs between calls, ranks and rounds.
+fn input(call: usize, rank: usize, byte: usize) -> u8 {
+    (1 + 29 * call + 71 * rank + byte + 5 * (byte / BEAT)) as u8
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Fault {
+    WrongBytes,
+    Mismatch,
+    PastWindow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Event {
+    Enter,
+    Receive(Packet),
+    TimeOut,
+    Transmit,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Member {
+    rank: usize,
+    pub engine: Engine,
+    /// Stands still, but for a jump to the deadline at each time-out.
+    now: Duration,
+    buffer: Vec<u8>,
+    /// How many calls it has entered, and returned from.
+    pub entered: usize,
+    pub returned: usize,
+    /// A bit for each round whose result the engine has taken.
+    pub results: u32,
+    pub fault: Option<Fault>,
+}
+
+impl Member {
+    pub fn new(group: &Group, rank: usize) -> Self {
+        let seat = Seat {
+            group: 7,
+            station: Station {
+                mac: [2; 6],
+                ip: 0.into(),
+            },
+            sender: Label(rank as u32),
+            result: group.root(),
+            window: group.window,
+            hops: 1,
+            first_round: FIRST_ROUND,
+        };
+        let timing = Timing {
+            least: group.patience,
+            most: group.patience,
+            longest: group.patience,
+        };
+        let tuning = Tuning {
+            join_ahead: true,
+            payload: Some(BEAT),
+        };
+        Self {
+            rank,
+            engine: Engine::new(seat, timing, tuning),
+            now: Duration::ZERO,
+            buffer: Vec::new(),
+            entered: 0,
+            returned: 0,
+            results: 0,
+            fault: None,
+        }
+    }
+
+    pub fn is_in_call(&self) -> bool {
+        self.returned < self.entered
+    }
+
+    /// Between calls, and after the last, a member neither sends nor receives.
+    pub fn handle(&mut self, group: &Group, event: Event, sent: &mut Vec<Packet>) {
+        let Some(&collective) = group.program.get(self.returned) else {
+            return;
+        };
+        if self.fault.is_some() || self.is_in_call() == (event == Event::Enter) {
+            return;
+        }
+        let (index, bytes) = (self.returned, 0..collective.bytes());
+        if event == Event::Enter {
+            self.entered += 1;
+            self.buffer = bytes.clone().map(|i| input(index, self.rank, i)).collect();
+        }
+        let mut call = Call::new(collective.share(self.rank), Data::InPlace(&mut self.buffer));
+        let outcome = match event {
+            Event::Enter => self.engine.begin(self.now, &mut call),
+            Event::Receive(packet) => {
+                let awaited = self
+                    .engine
+                    .handle_frame(self.now, &packet.frame(), &mut call);
+                awaited.map(|awaited| self.results |= u32::from(awaited) << packet.round())
+            }
+            Event::TimeOut => {
+                self.now = self.engine.poll_timeout().unwrap_or(self.now);
+                self.engine.handle_timeout(self.now);
+                Ok(())
+            }
+            Event::Transmit => Ok(()),
+        };
+        if let Err(Mismatch) = outcome {
+            self.fault = Some(Fault::Mismatch);
+            return;
+        }
+        if group.batches && matches!(event, Event::Receive(_)) {
+            return;
+        }
+        while let Some(packet) = self.engine.poll_transmit(self.now, &call).map(Packet::new) {
+            let before = packet.round().checked_sub(group.window.into());
+            if before.is_some_and(|round| self.results >> round & 1 == 0) {
+                self.fault = Some(Fault::PastWindow);
+            }
+            sent.push(packet);
+        }
+        if self.engine.is_done() {
+            let expected = bytes.map(|i| match collective {
+                Collective::Bcast { root, .. } => input(index, root, i),
+                _ => (0..group.members())
+                    .map(|rank| input(index, rank, i))
+                    .fold(0, u8::wrapping_add),
+            });
+            if !expected.eq(std::mem::take(&mut self.buffer)) {
+                self.fault = Some(Fault::WrongBytes);
+            }
+            self.returned += 1;
+        }
+    }
+}
