@@ -118,10 +118,21 @@ module netfold_dispatch (
       ? {{(netfold_map_pkg::RULE_BITS - netfold_map_pkg::SLOT_BITS) {1'b0}}, slot} : command_data_i;
   assign idle_o = state_q == IDLE && take_o == '0;
 
+`ifdef FORMAL
+  (* anyconst *) logic [8:0] watched;
+  (* anyconst *) logic [10:0] watched_place;
+  netfold_map_pkg::slot_t watched_slot;
+  netfold_map_pkg::rule_t watched_rule;
+`endif
+
   netfold_ram #(
       .WIDTH(netfold_map_pkg::RULE_BITS),
       .DEPTH(2 * netfold_map_pkg::RULES)
   ) u_rules (
+`ifdef FORMAL
+      .watched_address_i(watched_place),
+      .watched_data_o   (watched_rule),
+`endif
       .clk_i,
       .write_i(state_q == SWEEP
           || (commanded && command_code_i == netfold_map_pkg::COMMAND_WRITE_RULE)),
@@ -137,6 +148,10 @@ module netfold_dispatch (
       .WIDTH(netfold_map_pkg::SLOT_BITS),
       .DEPTH(netfold_map_pkg::SLOTS)
   ) u_slots (
+`ifdef FORMAL
+      .watched_address_i(watched),
+      .watched_data_o   (watched_slot),
+`endif
       .clk_i,
       .write_i((commit && feeds_cell_q)
           || (commanded && command_code_i == netfold_map_pkg::COMMAND_CLEAR_SLOT)),
@@ -281,4 +296,104 @@ module netfold_dispatch (
     end
     if (!rst_ni) follow_q <= '0;
   end
+
+`ifdef FORMAL
+  // The watched slot is checked against a second `netfold_slot_update`, which is fed straight from
+  // the table, the rule and the source's head, and is never held.
+  netfold_pkg::summary_t head;
+  netfold_map_pkg::slot_t expected, written;
+  logic [8:0] place;
+  logic serving, matched, feeds, feeds_watched, clears_watched, should_store, should_load, may_emit;
+  logic should_be_stale, should_be_duplicate;
+
+  assign head = head_of(source_q);
+  assign serving = state_q >= READ_RULE && state_q <= DECIDE;
+  assign matched = head.fault == netfold_pkg::FAULT_NONE && rule.valid && rule.group == head.group
+      && rule.sender == head.sender;
+  assign place = rule.base | (head.round[8:0] & rule.span);
+  assign feeds = matched && rule.store && !head.plain;
+  assign feeds_watched = commit && feeds && place == watched;
+  assign clears_watched = commanded && command_code_i == netfold_map_pkg::COMMAND_CLEAR_SLOT
+      && command_index_i[8:0] == watched;
+
+  netfold_slot_update u_expected (
+      .slot_i     (watched_slot),
+      .lead_i     (head.round - watched_slot.round),
+      .now_i,
+      .ticket_i   (ticket_q),
+      .held_i     (1'b0),
+      .inputs_i   (rule.inputs),
+      .position_i (rule.position),
+      .fold_i     (rule.fold),
+      .ask_i      (rule.ask),
+      .port_i     (source_q),
+      .round_i    (head.round),
+      .length_i   (head.length),
+      .op_i       (head.op),
+      .element_i  (head.element),
+      .marked_i   (head.marked),
+      .mismatch_i (head.mismatch),
+      .slot_o     (expected),
+      .stale_o    (should_be_stale),
+      .duplicate_o(should_be_duplicate),
+      .store_o    (should_store),
+      .load_o     (should_load),
+      .emit_o     (may_emit)
+  );
+
+  // A repeat that is held leaves the slot as it was.
+  assign written = should_store || emit ? expected : watched_slot;
+
+  always_ff @(posedge clk_i) begin
+    if (rst_ni && $past(rst_ni)) begin
+      if ($past(feeds_watched)) begin
+        assert (watched_slot == $past(written));
+        assert (bank_grant_o == $past({3'b0, should_load} << rule.position));
+        assert (operands_o == {watched_slot.loaded, watched});
+        if ($past(should_store && may_emit && job_room)) assert (job_o);
+        if (job_o) begin
+          assert ($past(may_emit) && result_o.sender == $past(rule.emits));
+          assert (watched_slot.present == $past(rule.inputs));
+          assert (watched_slot.round == result_o.round && watched_slot.mismatch == result_o.mismatch);
+        end
+        cover (job_o);
+      end else if ($past(clears_watched)) begin
+        assert (watched_slot == '0);
+      end else begin
+        assert ($stable(watched_slot));
+      end
+
+      assert ((take_o != '0) == $past(commit));
+      if ($past(commit && !feeds)) assert (bank_grant_o == '0 && !job_o);
+      if ($past(commit && !head.plain))
+        assert (port_grant_o == $past(matched ? rule.ports & port_room_i : '0));
+    end
+  end
+
+  always_comb begin
+    if (rst_ni) begin
+      if (feeds_watched) assert (stale == should_be_stale && duplicate == should_be_duplicate);
+
+      if (commanded) assert (command_i);
+      if (serving) begin
+        assert (source_q <= FOLDER && (head_valid_i & ~take_o & source_mask) != '0);
+        assert (frame_q == head);
+      end
+      if (serving && state_q != READ_RULE && !again
+          && {head.plain, head.sender[9:0]} == watched_place)
+        assert (rule == watched_rule);
+      if (state_q == COMPARE || state_q == DECIDE) begin
+        assert (hit_q == matched && slot_index_q == place);
+        assert ({inputs_q, position_q, fold_q, ask_q}
+            == {rule.inputs, rule.position, rule.fold, rule.ask});
+        if (place == watched) assert (slot == watched_slot);
+      end
+      if (state_q == DECIDE) begin
+        assert (feeds_cell_q == feeds && slot_q == slot && lead_q == frame_q.round - slot.round);
+        if (!head.plain) assert (ports_q == (matched ? rule.ports : '0));
+        if (head.plain) assert ((ports_q & (sound ? source_mask[4:0] : '1)) == '0);
+      end
+    end
+  end
+`endif
 endmodule

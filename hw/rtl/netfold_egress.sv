@@ -90,4 +90,31 @@ module netfold_egress (
       else if (!debt_q[20]) debt_q <= debt_q - {5'b0, pace_i};
     end
   end
+
+`ifdef FORMAL
+  // The beats of the granted frame that are yet to come always fit. A grant follows the cycle in
+  // which the dispatcher saw room, and the frame before may have had its last beat in that cycle.
+  logic [5:0] owed_q;
+  logic had_room_q;
+
+  always_ff @(posedge clk_i) begin
+    had_room_q <= room_o && rst_ni;
+    if (!rst_ni) owed_q <= '0;
+    else if (grant_i) owed_q <= 6'((bytes_i + 11'd31) >> 5);
+    else if (tag_i.valid) owed_q <= owed_q - 6'd1;
+  end
+
+  always_comb begin
+    if (rst_ni) begin
+      if (grant_i) assume (had_room_q && owed_q == '0);
+      if (grant_i) assume (bytes_i <= 11'(netfold_map_pkg::MAX_FRAME));
+      if (tag_i.valid) assume (owed_q != '0 && tag_i.last == (owed_q == 6'd1));
+      // No frame of one beat passes the ingress, and the queue keeps beats in order.
+      if (waiting && !sending_q) assume (!last_o);
+
+      assert ({1'b0, level} + {5'b0, owed_q} <= 11'(DEPTH));
+      if (charge_q) assert (sending_q);
+    end
+  end
+`endif
 endmodule

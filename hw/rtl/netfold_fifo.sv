@@ -26,10 +26,19 @@ module netfold_fifo #(
 
   assign advance = level_o != '0 && (!valid_o || pop_i);
 
+`ifdef FORMAL
+  (* anyconst *) logic [ADDRESS_BITS:0] watched;
+  logic [WIDTH-1:0] in_ram;
+`endif
+
   netfold_ram #(
       .WIDTH(WIDTH),
       .DEPTH(DEPTH)
   ) u_ram (
+`ifdef FORMAL
+      .watched_address_i(watched[ADDRESS_BITS-1:0]),
+      .watched_data_o   (in_ram),
+`endif
       .clk_i,
       .write_i        (push_i),
       .write_address_i(write_q),
@@ -52,4 +61,34 @@ module netfold_fifo #(
       valid_o <= advance || (valid_o && !pop_i);
     end
   end
+
+`ifdef FORMAL
+  // Entries are numbered as they come and as they go. The watched one leaves as it came.
+  logic [ADDRESS_BITS:0] pushes_q, pops_q, ahead;
+  logic [WIDTH-1:0] watched_data_q;
+
+  assign ahead = watched - pops_q;
+
+  always_ff @(posedge clk_i) begin
+    if (push_i) pushes_q <= pushes_q + 1'b1;
+    if (pop_i) pops_q <= pops_q + 1'b1;
+    if (push_i && pushes_q == watched) watched_data_q <= data_i;
+    if (!rst_ni) {pushes_q, pops_q} <= '0;
+  end
+
+  always_comb begin
+    if (rst_ni) begin
+      if (push_i) assert (!level_o[ADDRESS_BITS]);
+      if (pop_i) assert (valid_o);
+      assert (pushes_q - pops_q == level_o + {{ADDRESS_BITS{1'b0}}, valid_o});
+      if (ahead < pushes_q - pops_q)
+        assert ((valid_o && ahead == '0 ? data_o : in_ram) == watched_data_q);
+
+      assert (32'(level_o) <= DEPTH);
+      assert (write_q == pushes_q[ADDRESS_BITS-1:0]);
+      assert (write_q - read_q == level_o[ADDRESS_BITS-1:0]);
+      cover (pop_i && ahead == '0);
+    end
+  end
+`endif
 endmodule

@@ -36,7 +36,17 @@ module netfold_frame_buffer (
   assign head_o = summaries_q[read_q[2:0]];
   assign idle_o = claimed_q == read_q && !tag_o.valid;
 
+`ifdef FORMAL
+  (* anyconst *) logic [3:0] watched;
+  (* anyconst *) logic [5:0] watched_beat;
+  logic [255:0] in_ram;
+`endif
+
   netfold_ram u_beats (
+`ifdef FORMAL
+      .watched_address_i({watched[2:0], watched_beat}),
+      .watched_data_o   (in_ram),
+`endif
       .clk_i,
       .write_i        (write_tag_i.valid),
       .write_address_i({write_q, write_tag_i.index}),
@@ -75,4 +85,60 @@ module netfold_frame_buffer (
       end
     end
   end
+
+`ifdef FORMAL
+  // Frames are numbered as they are written and as they are taken for good. The watched one has
+  // the summary that was pushed for it, and its watched beat is the one that was written.
+  logic [3:0] written_q, taken_q, ahead;
+  logic [netfold_pkg::SUMMARY_BITS-1:0] watched_summary_q;
+  logic [255:0] watched_data_q;
+  logic [10:0] moved_bytes_q;
+  logic placed, writing, filled_q;
+
+  assign ahead = watched - read_q;
+  assign placed = ahead < claimed_q - read_q;
+  assign writing = write_tag_i.valid && written_q == watched && write_tag_i.index == watched_beat;
+
+  always_ff @(posedge clk_i) begin
+    if (write_tag_i.valid && write_tag_i.last) written_q <= written_q + 4'd1;
+    if (take_i && !keep_i) taken_q <= taken_q + 4'd1;
+    if (take_i) moved_bytes_q <= head_o.bytes;
+    if (push_i && pushed_q == watched) watched_summary_q <= summary_i;
+    if (writing) watched_data_q <= write_data_i;
+    filled_q <= placed && (filled_q || writing);
+    if (!rst_ni) {written_q, taken_q, filled_q} <= '0;
+
+    if (rst_ni && $past(rst_ni) && tag_o.valid) begin
+      assert (tag_o.last == ({1'b0, moved_bytes_q} <= {1'b0, tag_o.index, 5'b0} + 12'd32));
+      if ($past(filled_q && read_q == watched) && tag_o.index == watched_beat) begin
+        assert (data_o == $past(watched_data_q));
+        cover (tag_o.index != '0);
+      end
+    end
+  end
+
+  always_comb begin
+    if (rst_ni) begin
+      if (claim_i) assume (room_o);
+      if (push_i) assume (pushed_q != claimed_q);
+      if (write_tag_i.valid) assume (written_q != claimed_q);
+      if (take_i) assume (head_valid_o);
+      if (take_i && move_i) assume (head_o.bytes != '0);
+
+      assert (head_valid_o == (pushed_q != taken_q && !moving_q));
+      assert (room_o == (claimed_q - read_q < 4'd8));
+      if (head_valid_o && taken_q == watched) assert (head_o == watched_summary_q);
+
+      assert (claimed_q - read_q <= 4'd8 && pushed_q - read_q <= claimed_q - read_q);
+      assert (taken_q == read_q + {3'b0, moving_q && !keep_q} && write_q == written_q[2:0]);
+      if (moving_q) begin
+        assert (pushed_q != read_q && index_q <= last_q && moved_bytes_q != '0);
+        assert (last_q == 6'((moved_bytes_q - 11'd1) >> 5));
+      end
+      if (ahead < pushed_q - read_q) assert (summaries_q[watched[2:0]] == watched_summary_q);
+      if (placed && filled_q)
+        assert (in_ram == watched_data_q && written_q - watched <= claimed_q - watched);
+    end
+  end
+`endif
 endmodule

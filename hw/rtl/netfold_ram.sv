@@ -20,4 +20,23 @@ module netfold_ram #(
     if (read_i) read_data_o <= memory_q[read_address_i];
     if (write_i) memory_q[write_address_i] <= write_data_i;
   end
+
+`ifdef FORMAL
+  // The watched word reads as it was last written, or as it was at first.
+  (* anyconst *) logic [$clog2(DEPTH)-1:0] watched;
+  logic [WIDTH-1:0] word, word_q;
+  logic started_q = 1'b0;
+
+  assign word = started_q ? word_q : memory_q[watched];
+
+  always_ff @(posedge clk_i) begin
+    started_q <= 1'b1;
+    word_q <= write_i && write_address_i == watched ? write_data_i : word;
+    assert (memory_q[watched] == word);
+    if (started_q && $past(read_i && read_address_i == watched)) begin
+      assert (read_data_o == $past(word));
+      cover (read_data_o != word);
+    end
+  end
+`endif
 endmodule

@@ -1,0 +1,42 @@
+// A small queue, pushed and popped in any way that its header allows.
+//
+// The assertions that follow one entry through it are in `netfold_fifo`.
+module prove_fifo (
+    input logic       clk_i,
+    input logic       reset_i,
+    input logic       push_i,
+    input logic [7:0] data_i,
+    input logic       pop_i
+);
+  localparam int DEPTH = 4;
+
+  logic rst_n, valid;
+  logic [7:0] data;
+  logic [2:0] level;
+
+  power_on u_power (.clk_i, .again_i(reset_i), .rst_no(rst_n));
+
+  netfold_fifo #(
+      .DEPTH(DEPTH)
+  ) u_fifo (
+      .rst_ni (rst_n),
+      .valid_o(valid),
+      .data_o (data),
+      .level_o(level),
+      .*
+  );
+
+  always_comb begin
+    if (push_i) assume (level < 3'(DEPTH));
+    if (pop_i) assume (valid);
+  end
+
+  always_ff @(posedge clk_i) begin
+    if (rst_n && $past(rst_n)) begin
+      if ($past(valid && !pop_i)) assert (valid && $stable(data));
+      if ($past(level != '0)) assert (valid);
+
+      cover ($past(level == 3'(DEPTH)) && push_i && pop_i);
+    end
+  end
+endmodule
