@@ -177,6 +177,9 @@ impl<'a> Frame<'a> {
         if length > MAX_PAYLOAD || HEADER_AT + bytes.len() != frame_len(length) {
             return Err(Malformed("wrong length"));
         }
+        if get(field::SENDER) >> Label::BITS != 0 {
+            return Err(Malformed("a label of more than 23 bits"));
+        }
         let header = Header {
             group: get(field::GROUP),
             sender: Label(get(field::SENDER) as u32),

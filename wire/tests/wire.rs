@@ -1,5 +1,5 @@
 use netfold_wire::frame::{HEADER_AT, MAX_FRAME, MAX_PAYLOAD};
-use netfold_wire::{Element, Frame, Header, Label, Op, Station};
+use netfold_wire::{Element, Frame, FrameError, Header, Label, Op, Station};
 
 const STATION: Station = Station {
     mac: [2, 0, 0, 0, 0, 1],
@@ -63,5 +63,16 @@ fn damage_is_refused_or_harmless() {
         if let Ok(read) = Frame::parse(&damaged) {
             assert!(bit / 8 < HEADER_AT && read == sent, "bit {bit}");
         }
+    }
+}
+
+#[test]
+fn a_label_that_a_card_would_refuse_is_malformed() {
+    for bit in 0..32 {
+        let mut sent = frame(&[]);
+        sent.header.sender = Label(1 << bit);
+        let bytes = sent.to_vec(STATION);
+        let refused = matches!(Frame::parse(&bytes), Err(FrameError::Malformed(_)));
+        assert_eq!(refused, bit >= Label::BITS, "bit {bit}");
     }
 }
