@@ -220,8 +220,14 @@ impl Slot {
 }
 
 fn unpack<const N: usize>(fields: [(&str, usize); N], words: &Words) -> [u64; N] {
-    let mut bits = (0..).map(|bit: usize| u64::from(words[bit / 32] >> (bit % 32) & 1));
-    fields.map(|(_, width)| (0..width).zip(&mut bits).map(|(i, b)| b << i).sum())
+    let mut end = 0;
+    fields.map(|(_, width)| {
+        let at = end;
+        end += width;
+        let around = words[at / 32..end.div_ceil(32)].iter().rev();
+        let around = around.fold(0, |n, &word| n << 32 | u128::from(word));
+        (around >> (at % 32)) as u64 & u64::MAX >> (64 - width)
+    })
 }
 
 fn pack(values: [u64; RULE_FIELDS.len()]) -> Words {
