@@ -5,7 +5,7 @@
 
 mod connection;
 mod listener;
-mod message;
+pub mod message;
 mod model;
 
 use std::collections::{BTreeMap, HashMap};

@@ -90,8 +90,12 @@ impl Topology {
         if path.exists() || path.extension().is_some() || name_or_path.contains('/') {
             file::read(path)
         } else {
-            named::build(name_or_path)
+            Self::from_name(name_or_path)
         }
+    }
+
+    pub fn from_name(name: &str) -> Result<Self, TopologyError> {
+        named::build(name)
     }
 
     pub fn from_toml(text: &str) -> Result<Self, TopologyError> {
