@@ -34,6 +34,9 @@ pub fn rebuild(
         .map(|(member, index)| (member.0, Sender::Member(index)))
         .chain((cells.keys().zip(0..)).map(|(&label, index)| (label, Sender::Cell(index))))
         .collect();
+    if senders.len() != members.len() + cells.len() {
+        return None;
+    }
 
     let (mut forwards, mut results) = (Vec::new(), HashMap::new());
     let mut inputs = Vec::from_iter(cells.values().map(|(_, c)| vec![None; c.inputs.into()]));
