@@ -58,9 +58,18 @@ impl<R: Registers> Fabric<R> {
                 }
             }
         }
-        let mut groups = BTreeMap::new();
+        // A group that is rerouted needs free places, so the others take theirs or go first.
+        let mut whole = Vec::new();
         for (key, rules) in found {
-            match fabric.adopt(key, &rules) {
+            let rebuilt = adoption::rebuild(&fabric.topology, &rules);
+            match rebuilt.filter(|(_, placement)| fabric.room.occupy(placement).is_ok()) {
+                Some(rebuilt) => whole.push((key, rules, rebuilt)),
+                None => fabric.cards.replace(&rules, &BTreeMap::new())?,
+            }
+        }
+        let mut groups = BTreeMap::new();
+        for (key, rules, rebuilt) in whole {
+            match fabric.adopt(key, rebuilt) {
                 Some(installed) => drop(groups.insert(key, installed)),
                 None => fabric.cards.replace(&rules, &BTreeMap::new())?,
             }
@@ -92,9 +101,8 @@ impl<R: Registers> Fabric<R> {
     }
 
     /// The cards do not show the way that frames take between switches, so that is found anew.
-    fn adopt(&mut self, key: u64, rules: &BTreeMap<usize, Vec<Rule>>) -> Option<Installed> {
-        let (mut schedule, mut placement) = adoption::rebuild(&self.topology, rules)?;
-        self.room.occupy(&placement).ok()?;
+    fn adopt(&mut self, key: u64, rebuilt: (Schedule, Placement)) -> Option<Installed> {
+        let (mut schedule, mut placement) = rebuilt;
         if schedule.reach(&self.topology).is_err() {
             let routed = schedule.route(&self.topology, &self.room).ok();
             let moved = routed.and_then(|()| self.room.reroute(&schedule, key, &placement).ok());
