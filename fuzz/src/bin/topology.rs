@@ -1,0 +1,3 @@
+#![no_main]
+
+netfold_fuzz::libfuzzer!(topology);

@@ -1,0 +1,79 @@
+//! A byte that says what to mend, and an Ethernet frame.
+//!
+//! What parses is emitted with the same fields, to its sender's address, and parses to the same.
+
+use std::net::Ipv4Addr;
+
+use netfold_wire::frame::{HEADER_AT, MAX_PAYLOAD, field, frame_len};
+use netfold_wire::{Element, Frame, Header, Label, Op, Station};
+
+/// Cuts or pads the frame to suit its header, and has IPv4 and UDP say so.
+pub(crate) const MEND_LENGTH: u8 = 0x40;
+pub(crate) const MEND_CRC: u8 = 0x80;
+pub(crate) const IP_LENGTH_AT: usize = 16;
+pub(crate) const UDP_LENGTH_AT: usize = 38;
+
+pub(crate) const STATION: Station = Station {
+    mac: [2, 0, 0, 0, 0, 1],
+    ip: Ipv4Addr::new(10, 0, 0, 1),
+};
+pub(crate) const HEADER: Header = Header {
+    group: 0x0807_0605_0403_0201,
+    sender: Label(0x400),
+    round: 0,
+    op: Op::Sum,
+    element: Element::U8,
+    marked: false,
+    mismatch: false,
+};
+
+pub fn run(input: &[u8]) {
+    let Some((&mode, bytes)) = input.split_first() else {
+        return;
+    };
+    let bytes = mend(mode, bytes);
+    let datagram = Frame::parse_datagram(bytes.get(HEADER_AT..).unwrap_or_default());
+    for frame in Frame::parse(&bytes).into_iter().chain(datagram) {
+        let emitted = frame.to_vec(STATION);
+        assert_eq!(Frame::parse(&emitted), Ok(frame));
+        let address = Ipv4Addr::new(emitted[30], emitted[31], emitted[32], emitted[33]);
+        assert_eq!(address.to_bits() ^ 239 << 24, frame.header.sender.0);
+    }
+    if let Ok(frame) = datagram {
+        let emitted = frame.to_vec(STATION);
+        let fields = HEADER_AT + field::OP.start..frame_len(0) - 4 + frame.payload.len();
+        assert_eq!(emitted.len(), bytes.len());
+        assert_eq!(emitted[fields.clone()], bytes[fields]);
+    }
+}
+
+pub(crate) fn mend(mode: u8, bytes: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    if mode & MEND_LENGTH != 0
+        && let Some(&[low, high, ..]) = bytes.get(HEADER_AT + field::LENGTH.start..)
+    {
+        let length = frame_len(usize::from(u16::from_le_bytes([low, high])) % 4096);
+        bytes.resize(length, 0xa5);
+        for (at, before) in [(IP_LENGTH_AT, 14), (UDP_LENGTH_AT, 34)] {
+            bytes[at..at + 2].copy_from_slice(&(length as u16 - before).to_be_bytes());
+        }
+    }
+    if mode & MEND_CRC != 0
+        && let Some((covered, crc)) =
+            (bytes.get_mut(HEADER_AT..)).and_then(|d| d.split_last_chunk_mut())
+    {
+        *crc = crc32c::crc32c(covered).to_le_bytes();
+    }
+    bytes
+}
+
+pub fn seeds() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for mode in [0, MEND_CRC, MEND_CRC | MEND_LENGTH] {
+        for length in [0, 8, 33, MAX_PAYLOAD] {
+            let (header, payload) = (HEADER, &vec![7; length]);
+            seeds.push([vec![mode], Frame { header, payload }.to_vec(STATION)].concat());
+        }
+    }
+    seeds
+}
