@@ -52,7 +52,7 @@ static void members_only(void) {
 }
 
 static void reused_handle(void) {
-  MPI_Comm comm, before[60];
+  MPI_Comm comm, before[60] = {0};
   int reused = 0;
   for (int i = 0; i < 60; i++) {
     MPI_Comm_split(WORLD, i % 2 ? rank % 2 : 0, 0, &comm);
