@@ -23,6 +23,7 @@ pub struct Options {
     /// Tell of each event, and play one scenario at a time
     #[arg(long)]
     verbose: bool,
+    /// Print JSON
     #[arg(long)]
     json: bool,
 }

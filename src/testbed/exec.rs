@@ -191,7 +191,10 @@ fn run_and_report(
         let statuses = before.zip(connection.status().ok());
         let simulated = statuses.as_ref().is_some_and(|(_, after)| after.simulated);
         let mut report = Report::new(simulated, transport, &[counts]);
-        statuses.inspect(|(before, after)| add_cards(&mut report, before, after));
+        match statuses {
+            Some((before, after)) => add_cards(&mut report, &before, &after),
+            None => say("the cards' counters are left out, as the controller did not give them"),
+        }
         say(report.summary("this job"));
         file.write(&report.to_json())?;
     }

@@ -256,6 +256,42 @@ fn groups_and_other_traffic_go_round_a_dead_link() {
 }
 
 #[test]
+fn a_group_goes_round_once_the_agent_on_its_way_is_back() {
+    let mut lab = Lab::new("ring:4", 4);
+    lab.hosts = 2;
+    lab.start("steady", "");
+    lab.await_progress();
+    lab.testbed.kill("c3");
+    fs::write(lab.testbed.path("lab/cut/c0:1"), "").unwrap();
+    until(|| lab.status()["down"] != json!([]));
+    lab.testbed.agents(&["c3"], &[]);
+    lab.await_progress();
+    assert_eq!(lab.stop(), json!({}));
+}
+
+#[test]
+fn each_stall_is_told_and_a_hung_controller_holds_no_call_up() {
+    let mut lab = Lab::new("star:2", 1);
+    let controller = Pid::from_raw(lab.testbed.pid("controller"));
+    lab.start("late_twice", "NETFOLD_STALL_AFTER=1s");
+    let told = |words, times| {
+        until(|| {
+            fs::read_to_string(lab.testbed.path("said"))
+                .is_ok_and(|said| said.matches(words).count() == times)
+        })
+    };
+    told("host h1 is late", 1);
+    fs::write(lab.testbed.path("go.41"), "").unwrap();
+    told("host h1 is late", 2);
+    kill(controller, Signal::SIGSTOP).unwrap();
+    told("the controller does not reply", 1);
+    fs::write(lab.testbed.path("go.42"), "").unwrap();
+    until(|| lab.number("step.0") == Some(43));
+    kill(controller, Signal::SIGCONT).unwrap();
+    lab.await_end(true);
+}
+
+#[test]
 fn a_link_with_no_way_round_ends_the_job_with_its_name() {
     let mut lab = Lab::new("ring:2", 2);
     for (ends, words) in [

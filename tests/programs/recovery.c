@@ -67,7 +67,19 @@ static void a_minute_late(void) {
   printf("%d %f %f\n", rank, (seconds(CLOCK_PROCESS_CPUTIME_ID) - used) / (left - began), left);
 }
 
+/* The last rank is late for each of two calls, until the file "go.N" is there. */
+static void late_twice(void) {
+  for (int step = 1; step < 43; step++) {
+    note("step", step);
+    if (rank == ranks - 1 && step > 40)
+      await("go", step);
+    sum(WORLD, step);
+  }
+  note("step", 43);
+}
+
 int main(int argc, char **argv) {
-  const struct test cases[] = {CASE(steady), CASE(busy), CASE(churn), CASE(a_minute_late)};
+  const struct test cases[] = {CASE(steady), CASE(busy), CASE(churn), CASE(late_twice),
+                               CASE(a_minute_late)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

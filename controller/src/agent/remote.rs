@@ -9,6 +9,8 @@ use netfold_wire::control::Seat;
 use netfold_wire::registers::Registers;
 
 const PATIENCE: Duration = Duration::from_secs(15);
+/// For a register access. The controller serves no one else meanwhile.
+const CARD_PATIENCE: Duration = Duration::from_secs(3);
 const SLOW: Duration = Duration::from_millis(250);
 
 pub struct Remote {
@@ -18,8 +20,16 @@ pub struct Remote {
 
 impl Remote {
     pub fn connect(address: &Address, secret: Option<&Secret>) -> io::Result<Self> {
+        Self::with_patience(address, secret, PATIENCE)
+    }
+
+    fn with_patience(
+        address: &Address,
+        secret: Option<&Secret>,
+        patience: Duration,
+    ) -> io::Result<Self> {
         let describe = || {
-            let mut channel = Channel::connect(address, secret, PATIENCE)?;
+            let mut channel = Channel::connect(address, secret, patience)?;
             match channel.ask(&Request::Describe)? {
                 Reply::Description(description) => Ok(Self {
                     channel,
@@ -83,7 +93,7 @@ impl RemoteCard {
     }
 
     fn connect(&self) -> io::Result<Remote> {
-        let mut remote = Remote::connect(&self.address, self.secret.as_ref())?;
+        let mut remote = Remote::with_patience(&self.address, self.secret.as_ref(), CARD_PATIENCE)?;
         if let Some(other) = remote
             .description
             .card

@@ -36,8 +36,8 @@ struct Group {
     claimed: u64,
     /// By member.
     waiters: BTreeMap<usize, Waiter>,
-    /// What stalls have been blamed on, so that each cause is told once.
-    told: HashSet<String>,
+    /// Each cause that has been told, with the member that told it, for as long as that waits.
+    told: HashMap<String, usize>,
     /// Why it could not be taken round the links that are down.
     stuck: Option<String>,
 }
@@ -71,7 +71,7 @@ impl Group {
             grace: if plan.is_none() { GRACE } else { 0 },
             claimed: 0,
             waiters: BTreeMap::new(),
-            told: HashSet::new(),
+            told: HashMap::new(),
             stuck: None,
         }
     }

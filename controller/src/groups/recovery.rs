@@ -18,6 +18,9 @@ const SHORT_GRACE: u32 = 8;
 /// Ticks for which a member is taken to wait after it has said so. It says so every four.
 const FRESH: u64 = 12;
 
+/// Ticks between attempts to take a group round a dead link.
+const RETRY: u64 = 4;
+
 /// A member that has said that it waits.
 pub struct Waiter {
     round: u32,
@@ -59,6 +62,9 @@ impl<R: Registers> Controller<R> {
         let heard = self.ticks;
         let (group, member) = self.member(key, sender)?;
         let earlier = group.waiters.remove(&member).filter(|w| w.round == round);
+        if earlier.is_none() {
+            group.told.retain(|_, teller| *teller != member);
+        }
         let findings = earlier.and_then(|waiter| waiter.findings);
         let waiter = Waiter {
             round,
@@ -68,7 +74,8 @@ impl<R: Registers> Controller<R> {
         group.waiters.insert(member, waiter);
         let (findings, mut news) = (findings.unwrap_or_default(), false);
         for finding in findings.iter().filter(|_| telling) {
-            news |= group.told.insert(finding.message.clone());
+            news |= !group.told.contains_key(&finding.message);
+            group.told.entry(finding.message.clone()).or_insert(member);
         }
         Ok(Reply::Found { findings, news })
     }
@@ -109,7 +116,11 @@ impl<R: Registers> Controller<R> {
             );
             self.notices.push(format!("the link {link} is {state}"));
         }
-        for (&key, group) in self.groups.iter_mut().filter(|_| !changed.is_empty()) {
+        // What kept a group from going round, such as a dead agent or a full table, may have passed.
+        let is_due = |group: &Group| {
+            !changed.is_empty() || group.stuck.is_some() && self.ticks.is_multiple_of(RETRY)
+        };
+        for (&key, group) in self.groups.iter_mut().filter(|(_, group)| is_due(group)) {
             group.stuck = None;
             if !(group.installed.schedule.ports()).all(|port| self.fabric.room.is_up(port)) {
                 let outcome = self.fabric.reroute(key, &mut group.installed);
@@ -123,6 +134,9 @@ impl<R: Registers> Controller<R> {
         let (fabric, now) = (&mut self.fabric, self.ticks);
         for group in self.groups.values_mut() {
             group.waiters.retain(|_, waiter| now - waiter.heard < FRESH);
+            group
+                .told
+                .retain(|_, teller| group.waiters.contains_key(teller));
             if !group.waiters.values().any(|waiter| waiter.heard == now) {
                 continue;
             }

@@ -431,8 +431,10 @@ fn a_new_controller_keeps_the_groups_whose_holders_come_back() {
     for group in others.iter_mut().chain([&mut kept, &mut left]) {
         fabric.allreduce(group, 3000, |_| false);
     }
-    (0..80).for_each(|_| drop(fabric.controller.handle_tick()));
-    assert_eq!(fabric.free_slots(), [64]);
+    for (ticks, free) in [(79, 0), (1, 64)] {
+        (0..ticks).for_each(|_| drop(fabric.controller.handle_tick()));
+        assert_eq!(fabric.free_slots(), [free]);
+    }
     fabric.allreduce(&mut kept, 1, |_| false);
     assert_eq!(fabric.release(&kept, 1), Reply::Released);
     assert_eq!(fabric.free_slots(), [2 * 64]);

@@ -1,5 +1,6 @@
 //! A call that gets no result: asks the controller why, says so, and gives up on a lasting fault.
 
+use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
 use netfold_driver::{ControlError, Layout, Waiting};
@@ -10,8 +11,12 @@ use super::Hold;
 /// The controller tells a late member from a dead link by who asks, so a member keeps asking.
 const ASK_EVERY: Duration = Duration::from_secs(1);
 const ASK_AT_MOST_EVERY: Duration = Duration::from_millis(50);
+/// A controller that takes longer has hung.
+const ANSWER_WITHIN: Duration = Duration::from_secs(8);
 /// The most causes, or ranks, that a report lists.
 const LISTED: usize = 4;
+
+type Answer = Result<(Vec<Finding>, bool), ControlError>;
 
 pub struct Stall<'a> {
     hold: &'a Hold,
@@ -20,6 +25,8 @@ pub struct Stall<'a> {
     rank: usize,
     /// Times count from the last result.
     asked: Duration,
+    /// A thread asks, so that a controller that hangs does not hold the call up.
+    question: Option<Receiver<Answer>>,
     /// Since when a fault has been found each time, and the latest.
     fault: Option<(Duration, String)>,
     has_given_up: bool,
@@ -34,6 +41,7 @@ impl<'a> Stall<'a> {
             world_ranks,
             rank,
             asked: Duration::ZERO,
+            question: None,
             fault: None,
             has_given_up: false,
             said_unknown: false,
@@ -52,12 +60,30 @@ impl<'a> Stall<'a> {
             Duration::ZERO => ASK_EVERY,
             _ => (tell_at / 4).clamp(ASK_AT_MOST_EVERY, ASK_EVERY),
         };
-        let Some(round) = round.filter(|_| time >= self.asked + period) else {
+        let telling = !tell_at.is_zero() && time >= tell_at;
+        let Some(question) = &self.question else {
+            if let Some(round) = round.filter(|_| time >= self.asked + period) {
+                let (&Hold { session, key }, (answer, question)) = (self.hold, mpsc::channel());
+                crate::spawn(move || {
+                    drop(answer.send(session.control().stalled(key, round, telling)))
+                });
+                (self.asked, self.question) = (time, Some(question));
+            }
             return true;
         };
-        self.asked = time;
-        let telling = !tell_at.is_zero() && time >= tell_at;
-        let reply = (self.hold.session.control()).stalled(self.hold.key, round, telling);
+        let Ok(reply) = question.try_recv() else {
+            if telling
+                && time >= self.asked + ANSWER_WITHIN
+                && !std::mem::replace(&mut self.said_unknown, true)
+            {
+                self.tell(
+                    time,
+                    "it cannot learn why, as the controller does not reply",
+                );
+            }
+            return true;
+        };
+        self.question = None;
         let (causes, fault, news) = match reply {
             Ok((findings, news)) => {
                 let causes = some(findings.iter().map(|finding| self.blame(finding)), "; ");
@@ -74,15 +100,19 @@ impl<'a> Stall<'a> {
             }
         };
         if news {
-            let (rank, seconds) = (self.world_ranks[self.rank], time.as_secs_f64());
-            crate::warn(format!(
-                "rank {rank} has waited {seconds:.0} s for the cards: {causes}"
-            ));
+            self.tell(time, &causes);
         }
         let since = self.fault.take().map_or(time, |fault| fault.0);
         self.fault = fault.then_some((since, causes));
         self.has_given_up = fault && !limit.is_zero() && time >= since + limit;
         !self.has_given_up
+    }
+
+    fn tell(&self, time: Duration, causes: &str) {
+        let (rank, seconds) = (self.world_ranks[self.rank], time.as_secs_f64());
+        crate::warn(format!(
+            "rank {rank} has waited {seconds:.0} s for the cards: {causes}"
+        ));
     }
 
     /// The fault that was last found.
