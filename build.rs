@@ -1,4 +1,4 @@
-//! Builds the plugin, so that the command can embed it: `cargo install` copies only executables.
+//! Builds the plugin and the meter, so that the command can embed them: `cargo install` copies only executables.
 
 use std::env;
 use std::path::PathBuf;
@@ -7,7 +7,10 @@ use std::process::Command;
 fn main() {
     for source in [
         "channel/src",
+        "host/abi",
+        "host/meter",
         "host/plugin",
+        "study/trace/src",
         "host/driver/src",
         "wire/src",
         "Cargo.lock",
@@ -21,6 +24,8 @@ fn main() {
             "build",
             "--package",
             "netfold-plugin",
+            "--package",
+            "netfold-meter",
             "--profile",
             "plugin",
         ])
@@ -32,7 +37,7 @@ fn main() {
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .status()
         .expect("cargo can be run");
-    assert!(status.success(), "the plugin did not build");
-    let library = folder.join(target).join("plugin/libnetfold_plugin.so");
-    println!("cargo::rustc-env=NETFOLD_PLUGIN={}", library.display());
+    assert!(status.success(), "the libraries did not build");
+    let libraries = folder.join(target).join("plugin");
+    println!("cargo::rustc-env=NETFOLD_LIBRARIES={}", libraries.display());
 }

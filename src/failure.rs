@@ -26,11 +26,13 @@ pub fn mistake(message: impl Display) -> anyhow::Error {
 
 pub fn report(error: &anyhow::Error) -> ExitCode {
     say(format!("{error:#}"));
-    ExitCode::from(if error.is::<Mistake>() {
-        MISTAKE
-    } else {
-        FAILED
-    })
+    ExitCode::from(
+        if error.is::<Mistake>() || error.is::<netfold_study::StudyError>() {
+            MISTAKE
+        } else {
+            FAILED
+        },
+    )
 }
 
 /// Writes to standard error, which may be closed.

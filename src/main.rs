@@ -4,17 +4,22 @@
 mod bench;
 #[cfg(feature = "sim")]
 mod campaign;
+#[cfg(feature = "sim")]
+mod conditions;
 mod fabric;
 mod failure;
+mod launch;
 mod options;
-mod output;
 mod plan;
-mod plugin;
+#[cfg(feature = "sim")]
+mod progress;
 mod report;
 #[cfg(feature = "sim")]
 mod run;
+mod study;
 mod testbed;
-mod units;
+#[cfg(feature = "sim")]
+mod transport;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -36,6 +41,22 @@ enum Command {
     Campaign(campaign::Options),
     /// Show, check or draw the cells and rules of a group with a member on every host
     Plan(plan::Options),
+    /// Run an MPI program, record a trace of it and count its calls
+    Profile(study::profile::Options),
+    /// Count the calls of a trace or a model
+    Census(study::census::Options),
+    /// Predict a program's run time from a trace or a model, with and without offload
+    #[cfg(feature = "sim")]
+    Predict(study::predict::Options),
+    /// Run an MPI program in real time on a slower network
+    Emulate(study::emulate::Options),
+    /// Score how much latency, bandwidth and other traffic slow a program
+    Sensitivity(study::sensitivity::Options),
+    /// Time netfold's own parts, one setting at a time
+    #[cfg(feature = "sim")]
+    Costs(study::costs::Options),
+    /// Show the JSON of studies as text, or as one page with plots
+    Report(study::report::Options),
     /// Serve a testbed: set groups up on its cards
     Controller(testbed::controller::Options),
     /// Offer a card's registers to the controller, and a host's link to the doctor
@@ -53,8 +74,7 @@ enum Command {
     #[cfg(feature = "sim")]
     #[command(hide = true)]
     Enter(testbed::enter::Options),
-    /// Become one rank of `netfold run`
-    #[cfg(feature = "sim")]
+    /// Become one rank of a job that netfold started
     #[command(hide = true)]
     Rank { job: std::path::PathBuf },
     /// Succeed if `netfold run` can use raw sockets here
@@ -73,6 +93,15 @@ fn main() -> ExitCode {
         #[cfg(feature = "sim")]
         Command::Campaign(options) => campaign::run(&options),
         Command::Plan(options) => plan::plan(&options),
+        Command::Profile(options) => study::profile::run(&options),
+        Command::Census(options) => study::census::run(&options),
+        #[cfg(feature = "sim")]
+        Command::Predict(options) => study::predict::run(&options),
+        Command::Emulate(options) => study::emulate::run(&options),
+        Command::Sensitivity(options) => study::sensitivity::run(&options),
+        #[cfg(feature = "sim")]
+        Command::Costs(options) => study::costs::run(&options),
+        Command::Report(options) => study::report::run(&options),
         Command::Controller(options) => testbed::controller::run(&options),
         Command::Agent(options) => testbed::agent::run(options),
         Command::Exec(options) => testbed::exec::run(&options),
@@ -82,10 +111,9 @@ fn main() -> ExitCode {
         Command::Sim(options) => testbed::sim::run(&options),
         #[cfg(feature = "sim")]
         Command::Enter(options) => testbed::enter::run(&options),
+        Command::Rank { job } => launch::become_rank(&job),
         #[cfg(feature = "sim")]
-        Command::Rank { job } => run::become_rank(&job),
-        #[cfg(feature = "sim")]
-        Command::Probe => run::probe(),
+        Command::Probe => transport::probe(),
     };
     outcome.unwrap_or_else(|error| failure::report(&error))
 }

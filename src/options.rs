@@ -4,8 +4,8 @@ use clap::Args;
 use netfold_driver::{Policy, variable};
 
 #[cfg(feature = "sim")]
-use crate::units::probability;
-use crate::units::size;
+use netfold_study::units::probability;
+use netfold_study::units::size;
 
 #[cfg(feature = "sim")]
 #[derive(Args)]
@@ -86,9 +86,9 @@ impl From<&Offload> for Policy {
 #[derive(Args)]
 pub struct Stalls {
     /// How long a rank waits for the cards before it says why; 0 is never
-    #[arg(long, env = variable::STALL_AFTER, value_name = "TIME", default_value = "10s", value_parser = crate::units::wall_time)]
+    #[arg(long, env = variable::STALL_AFTER, value_name = "TIME", default_value = "10s", value_parser = netfold_study::units::wall_time)]
     pub stall_after: std::time::Duration,
     /// How long a dead link or card may hold a call up before the job is ended; 0 is for ever
-    #[arg(long, env = variable::GIVE_UP_AFTER, value_name = "TIME", default_value = "20s", value_parser = crate::units::wall_time)]
+    #[arg(long, env = variable::GIVE_UP_AFTER, value_name = "TIME", default_value = "20s", value_parser = netfold_study::units::wall_time)]
     pub give_up_after: std::time::Duration,
 }

@@ -2,7 +2,6 @@
 
 mod documents;
 mod options;
-mod progress;
 mod sweep;
 mod table;
 
@@ -15,7 +14,7 @@ use netfold_network::timed;
 pub use self::options::Options;
 use self::table::Table;
 use crate::failure::{mistake, print, say};
-use crate::output::OutputFile;
+use netfold_study::report::OutputFile;
 
 pub fn bench(options: &Options) -> Result<ExitCode> {
     let experiments = sweep::experiments(options)?;

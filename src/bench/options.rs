@@ -1,18 +1,18 @@
 //! The options of `netfold bench`.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::Args;
 use netfold_driver::Tuning;
 use netfold_lab::{Collective, Workload};
-use netfold_network::timed::{Conditions, Picos, picos};
-use netfold_wire::frame::{BEAT, MAX_FRAME, MAX_PAYLOAD};
+use netfold_network::timed::picos;
+use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Element, Op};
 
 use super::sweep::Sweep;
+use crate::conditions::{Overrides, within};
 use crate::options::Faults;
-use crate::units::{bit_rate, frequency, short_time, size};
+use netfold_study::units::{self, choose, plain, short_time, size};
 
 #[derive(Clone)]
 pub struct Collectives {
@@ -69,42 +69,7 @@ pub struct Options {
     #[command(flatten)]
     pub faults: Faults,
     #[command(flatten)]
-    conditions: Overrides,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Conditions")]
-struct Overrides {
-    /// Of every link [default: 10Gbps]
-    #[arg(long, value_name = "RATE", value_parser = bit_rate)]
-    link_rate: Option<u64>,
-    /// Preamble, FCS and gap of a frame [default: 24]
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, 0..=1024))]
-    framing: Option<usize>,
-    /// Along a cable [default: 25ns]
-    #[arg(long, value_name = "TIME", value_parser = delay)]
-    cable: Option<Picos>,
-    /// Of a card [default: 200MHz]
-    #[arg(long, value_name = "FREQUENCY", value_parser = frequency)]
-    clock: Option<u64>,
-    /// From a frame's last bit to a card's RTL [default: 0.6us]
-    #[arg(long, value_name = "TIME", value_parser = delay)]
-    mac: Option<Picos>,
-    /// What a port holds while the RTL stalls it [default: 6kB]
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, MAX_FRAME..=1 << 30))]
-    port_buffer: Option<usize>,
-    /// Through an OpenFlow switch, or the baseline's [default: 0.6us]
-    #[arg(long, value_name = "TIME", value_parser = delay)]
-    switch: Option<Picos>,
-    /// Of a host's send or receive call [default: 2us]
-    #[arg(long, value_name = "TIME", value_parser = delay)]
-    call_cost: Option<Picos>,
-    /// Of each frame in such a call [default: 0.25us]
-    #[arg(long, value_name = "TIME", value_parser = delay)]
-    frame_cost: Option<Picos>,
-    /// Between a host and the wire, each way [default: 2us]
-    #[arg(long, value_name = "TIME", value_parser = delay)]
-    host_to_wire: Option<Picos>,
+    pub conditions: Overrides,
 }
 
 impl Options {
@@ -137,40 +102,6 @@ impl Options {
             payload: self.payload,
         }
     }
-
-    pub fn conditions(&self) -> Conditions {
-        let (given, reference) = (&self.conditions, Conditions::default());
-        Conditions {
-            link_rate: given.link_rate.unwrap_or(reference.link_rate),
-            framing: given.framing.unwrap_or(reference.framing),
-            cable: given.cable.unwrap_or(reference.cable),
-            clock: given.clock.unwrap_or(reference.clock),
-            mac: given.mac.unwrap_or(reference.mac),
-            port_buffer: given.port_buffer.unwrap_or(reference.port_buffer),
-            switch: given.switch.unwrap_or(reference.switch),
-            call_cost: given.call_cost.unwrap_or(reference.call_cost),
-            frame_cost: given.frame_cost.unwrap_or(reference.frame_cost),
-            host_to_wire: given.host_to_wire.unwrap_or(reference.host_to_wire),
-        }
-    }
-}
-
-/// Takes any case, with or without MPI's prefix.
-fn plain(text: &str) -> String {
-    text.trim().to_lowercase().trim_start_matches("mpi_").into()
-}
-
-fn choose<T: Copy>(text: &str, all: &[T], name: fn(T) -> &'static str) -> Result<T, String> {
-    let found = all
-        .iter()
-        .copied()
-        .find(|&choice| name(choice) == plain(text));
-    found.ok_or_else(|| {
-        format!(
-            "choose from {}",
-            Vec::from_iter(all.iter().copied().map(name)).join(", ")
-        )
-    })
 }
 
 fn collectives(text: &str) -> Result<Collectives, String> {
@@ -193,18 +124,12 @@ fn collectives(text: &str) -> Result<Collectives, String> {
 
 /// With whether it is nonblocking.
 fn collective(text: &str) -> Result<(Collective, bool), String> {
-    let name = plain(text).replace('-', "_");
+    let name = plain(text);
     let whole = Collective::ALL.iter().filter(|c| c.may_be_nonblocking());
     if let Some(&found) = { whole }.find(|c| name.strip_prefix('i') == Some(c.name())) {
         return Ok((found, true));
     }
-    // With blocks of one size, these are the same on the cards and for the baseline.
-    let name = match name.as_str() {
-        "allgatherv" => "allgather",
-        "reduce_scatter_block" => "reduce_scatter",
-        name => name,
-    };
-    (choose(name, Collective::ALL, Collective::name).map(|found| (found, false)))
+    (units::collective(text).map(|found| (found, false)))
         .map_err(|choices| format!("{choices}, ibarrier, ibcast, ireduce, iallreduce"))
 }
 
@@ -228,20 +153,9 @@ fn element(text: &str) -> Result<Element, String> {
     }
 }
 
-fn within(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
-    (Some(size(text)?).filter(|size| range.contains(size)))
-        .ok_or_else(|| format!("give {} to {} bytes", range.start(), range.end()))
-}
-
 fn payload(text: &str) -> Result<usize, String> {
     (Some(within(text, BEAT..=MAX_PAYLOAD)?).filter(|size| size % BEAT == 0))
         .ok_or_else(|| format!("give a multiple of {BEAT}"))
-}
-
-fn delay(text: &str) -> Result<Picos, &'static str> {
-    Some(picos(short_time(text)?))
-        .filter(|&time| time <= 1_000_000_000)
-        .ok_or("give at most 1ms")
 }
 
 fn svg_path(text: &str) -> Result<PathBuf, &'static str> {

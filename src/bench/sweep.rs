@@ -14,10 +14,10 @@ use netfold_wire::control::Fold;
 use serde::Serialize;
 
 use super::Options;
-use super::progress::Progress;
 use crate::fabric::{self, Choice, TOPOLOGIES};
 use crate::failure::mistake;
-use crate::units::short_time;
+use crate::progress::Progress;
+use netfold_study::units::short_time;
 
 const MAX_ROWS: usize = 10_000;
 
@@ -170,7 +170,7 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
                     ranks,
                     planner: planner.clone(),
                     workload: options.workload(),
-                    conditions: options.conditions(),
+                    conditions: options.conditions.conditions(),
                     faults: options.faults.seeded(seed),
                     tuning: options.tuning(),
                 };

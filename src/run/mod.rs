@@ -1,11 +1,7 @@
 //! `netfold run`: simulated cards, the controller and `mpirun`, from start to summary.
 
-mod job;
-mod launcher;
-#[allow(unsafe_code)]
-mod processes;
+mod site;
 mod switches;
-mod transport;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -19,23 +15,19 @@ use netfold_controller::{Controller, Planner, Topology, card};
 use netfold_driver::Transport;
 use netfold_network::live::{Edge, Network};
 
-use self::job::Job;
-pub use self::job::become_rank;
-use self::launcher::{Launcher, Mpi};
-use self::processes::{Ending, Supervisor};
+pub use self::site::Site;
 use self::switches::Switches;
-pub use self::transport::probe;
 use crate::fabric::{self, Fabric};
 use crate::failure::{FAILED, mistake, say};
+use crate::launch::{Ending, Launcher, MAX_RANKS, Mpi, Supervisor, preload, ranks};
 use crate::options::{Offload, SeededFaults, Stalls};
-use crate::output::OutputFile;
 use crate::report::Report;
+use crate::transport;
+use netfold_study::report::OutputFile;
 
-/// Each rank is a process, and each card takes 4 MB.
-const MAX_RANKS: usize = 256;
+/// Each takes 4 MB.
 const MAX_CARDS: usize = 1024;
 const MAX_SWITCHES: usize = 128;
-const TIMED_OUT: u8 = 124;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -57,7 +49,7 @@ pub struct Options {
     #[arg(long)]
     require_offload: bool,
     /// Stop the program after this long, and exit with 124; 0 is no limit
-    #[arg(long, value_name = "TIME", value_parser = crate::units::wall_time)]
+    #[arg(long, value_name = "TIME", value_parser = netfold_study::units::wall_time)]
     timeout: Option<Duration>,
     #[command(flatten)]
     stalls: Stalls,
@@ -68,15 +60,6 @@ pub struct Options {
     offload: Offload,
     #[command(flatten)]
     faults: SeededFaults,
-}
-
-fn ranks(text: &str) -> Result<usize, String> {
-    let ranks = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|n| (1..=MAX_RANKS).contains(n));
-    ranks.ok_or_else(|| format!("give a number of ranks from 1 to {MAX_RANKS}"))
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
@@ -95,7 +78,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
              give a smaller topology, or fewer ranks with -n"
         )));
     }
-    let program = crate::plugin::find_program(&options.command[0])?;
+    let program = preload::find_program(&options.command[0])?;
     let launcher = Launcher::choose(options.mpi, &program, &options.command[1..])?;
     let report_file = options
         .report
@@ -108,9 +91,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
         // From here on a signal leaves nothing behind.
         let supervisor = Supervisor::new()?;
         let command = [&[program.into()], &options.command[1..]].concat();
-        let job = Job::new(&topology, ranks, transport, &options, launcher.mpi, command)?;
-        let mpirun = launcher.command(ranks, &job)?;
-        simulate(&options, topology, planner, &job, supervisor, mpirun).await
+        let site = Site::new(ranks.min(topology.hosts().len()), transport)?;
+        site.describe(&topology, ranks, &options, &command)?;
+        // The simulator needs the cores too.
+        let mpirun = launcher.command(ranks, &site.job, true)?;
+        simulate(&options, topology, planner, &site, supervisor, mpirun).await
     })?;
 
     say(report.summary(&format!(
@@ -126,12 +111,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
             say("--require-offload: no call was offloaded");
             FAILED
         }
-        Ending::Exited(status) => status,
-        Ending::Signalled(signal) => 128 + signal as u8,
-        Ending::TimedOut => {
-            say("--timeout: the program was stopped");
-            TIMED_OUT
-        }
+        other => other.status(),
     }))
 }
 
@@ -139,13 +119,13 @@ async fn simulate(
     options: &Options,
     topology: Topology,
     planner: Planner,
-    job: &Job,
+    site: &Site,
     mut supervisor: Supervisor,
     mpirun: Command,
 ) -> Result<(Ending, Report)> {
     let mut network = Network::new(topology.clone(), (&options.faults).into())?;
-    let mut edge = job.edge().await.context("cannot cable the hosts")?;
-    let mut switches = Switches::start(&topology, job.folder(), &mut edge)
+    let mut edge = site.edge().await.context("cannot cable the hosts")?;
+    let mut switches = Switches::start(&topology, site.job.folder(), &mut edge)
         .await
         .context("cannot start the switches")?;
     supervisor.spare_children();
@@ -156,7 +136,7 @@ async fn simulate(
     )?;
     controller.planner = planner;
     let controller = Arc::new(Mutex::new(controller));
-    let listener = Listener::bind(&job.controller(), None).await?;
+    let listener = Listener::bind(&site.controller(), None).await?;
 
     let timeout = options.timeout.filter(|limit| !limit.is_zero());
     let ending = tokio::select! {
@@ -167,7 +147,7 @@ async fn simulate(
     };
     // Ends what is left, so that the counts are final and the job's folder stays removed.
     drop(supervisor);
-    let (ending, mut report) = (ending?, gather(job, &topology, &network, &edge)?);
+    let (ending, mut report) = (ending?, gather(site, &topology, &network, &edge)?);
     switches.report(&topology, &mut report)?;
     report.groups = controller
         .lock()
@@ -177,12 +157,12 @@ async fn simulate(
     Ok((ending, report))
 }
 
-fn gather(job: &Job, topology: &Topology, network: &Network, edge: &Edge) -> Result<Report> {
+fn gather(site: &Site, topology: &Topology, network: &Network, edge: &Edge) -> Result<Report> {
     let mut tallies = Vec::new();
-    for entry in std::fs::read_dir(job.tally())? {
+    for entry in std::fs::read_dir(site.tally())? {
         tallies.push(std::fs::read(entry?.path()).context("cannot read a rank's counts")?);
     }
-    let mut report = Report::new(true, job.transport, &tallies);
+    let mut report = Report::new(true, site.transport, &tallies);
     for (described, registers) in topology.cards().iter().zip(network.cards()) {
         report.add_card(&described.name, card::counters(&mut registers.clone())?);
     }

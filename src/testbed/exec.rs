@@ -20,11 +20,11 @@ use nix::unistd::Pid;
 
 use super::Connection;
 use crate::failure::{mistake, say};
+use crate::launch::preload;
 use crate::options::{Offload, Stalls};
-use crate::output::OutputFile;
-use crate::plugin;
 use crate::report::Report;
-use crate::units::short_time;
+use netfold_study::report::OutputFile;
+use netfold_study::units::short_time;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -66,8 +66,9 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<ExitCode> {
     let settings = settings(options)?;
     let mut words = options.command.clone();
-    words[0] = plugin::find_program(&words[0])?.into();
-    let mut command = plugin::preloaded(&plugin::install(private_folder)?, &words);
+    words[0] = preload::find_program(&words[0])?.into();
+    let mut command =
+        preload::preloaded(&preload::install(preload::PLUGIN, private_folder)?, &words);
     command.envs(settings.to_env()).env(variable::TOTAL, "");
     let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
     command.env(

@@ -25,7 +25,7 @@ use tokio::time::sleep;
 
 use crate::failure::{mistake, print, say};
 use crate::options::SeededFaults;
-use crate::units::probability;
+use netfold_study::units::probability;
 
 const CONTROLLER: &str = "controller";
 const MAX_MACHINES: usize = 128;

@@ -13,6 +13,7 @@ mod nonblocking;
 mod random;
 mod recovery;
 mod rehearsal;
+mod studies;
 mod table;
 mod testbed;
 
@@ -89,12 +90,16 @@ impl Run {
 
     /// `start` is the command that stands for `netfold`.
     fn through(start: &[&str], options: &str, program: &Path, arguments: &[&str]) -> Self {
+        Self::of("run", start, options, program, arguments)
+    }
+
+    fn of(verb: &str, start: &[&str], options: &str, program: &Path, arguments: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         fs::create_dir(folder.path().join("tmp")).unwrap();
         let mut command = Command::new(start[0]);
         command
             .args(&start[1..])
-            .arg("run")
+            .arg(verb)
             .args(options.split_whitespace());
         for (option, value) in [("--timeout", "10m"), ("--report", "report.json")] {
             if !options.contains(option) {

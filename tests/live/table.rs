@@ -103,7 +103,7 @@ fn the_sizes_are_those_that_are_offloaded() {
             .iter()
             .zip([Call::Gather, Call::Allgather, Call::Alltoall])
         {
-            let size = parse_size::parse_size(cell).unwrap_or(0) as usize;
+            let size = netfold_study::units::size(cell).unwrap_or(0);
             for hosts in first..=last {
                 let most = if call == Call::Alltoall {
                     size

@@ -22,6 +22,7 @@ macro_rules! named_enum {
 }
 
 pub mod agent;
+mod collective;
 pub mod control;
 pub mod frame;
 pub mod handshake;
@@ -30,4 +31,5 @@ pub mod tables;
 pub mod tally;
 pub mod verilog;
 
+pub use collective::Collective;
 pub use frame::{Element, Frame, FrameError, Header, Label, Op, Station};

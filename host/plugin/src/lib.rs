@@ -20,13 +20,7 @@ mod states;
 mod tally;
 mod tenancy;
 
-/// Writes one line to standard error, in one piece so that ranks' lines do not mix.
-fn warn(message: impl std::fmt::Display) {
-    use std::io::Write;
-    std::io::stderr()
-        .write_all(format!("netfold: {message}\n").as_bytes())
-        .ok();
-}
+use netfold_abi::warn;
 
 /// Starts a thread that leaves the program's signals to the program's own threads.
 fn spawn(work: impl FnOnce() + Send + 'static) {

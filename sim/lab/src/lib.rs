@@ -2,12 +2,16 @@
 //!
 //! [`Bench`] describes an experiment. Measuring it at one size gives a [`Row`]: the offload's time,
 //! that of the fastest host algorithm in [`baseline`], and the floor. [`campaign`] looks for wrong
-//! answers and hangs instead.
+//! answers and hangs instead. [`costs`] varies one setting at a time, and [`networks`] lends its
+//! times to the replay of a program.
 
 pub mod baseline;
 mod bench;
 pub mod campaign;
+pub mod costs;
 mod floor;
+mod jobs;
+pub mod networks;
 mod numbers;
 mod plot;
 mod ranks;
@@ -15,5 +19,6 @@ mod workload;
 
 pub use bench::{Bench, BenchError, Breakdown, Hidden, Row};
 pub use floor::floor;
+pub use netfold_wire::Collective;
 pub use plot::{Series, plot};
-pub use workload::{Collective, Workload};
+pub use workload::Workload;

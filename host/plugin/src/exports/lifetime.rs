@@ -16,7 +16,7 @@ fn started(code: c_int) -> c_int {
     if code == 0
         && let Some(mpi) = Mpi::start()
     {
-        launch::check_world(mpi);
+        netfold_abi::check_world(mpi.rank_and_size(mpi.world()).1);
         mpi.private();
         tally::ONE_THREAD.store(!mpi.is_multithreaded(), Ordering::Relaxed);
         Communicator::made(mpi, mpi.world());

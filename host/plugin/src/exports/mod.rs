@@ -6,22 +6,9 @@
 #![allow(non_snake_case)]
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_void};
-
-use crate::abi::symbols;
+use std::ffi::c_void;
 
 type Address = *mut c_void;
-
-/// Calls the next definition of a symbol: another wrapper's, or the library's.
-macro_rules! next {
-    ($symbol:expr, ($($argument:ident: $type:ty),*) -> $output:ty) => {{
-        type Function = unsafe extern "C" fn($($type),*) -> $output;
-        static NEXT: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-        let address = *NEXT.get_or_init(|| super::find_next(concat!($symbol, "\0")));
-        // SAFETY: it is the function that the caller meant, with the caller's arguments.
-        unsafe { std::mem::transmute::<usize, Function>(address)($($argument),*) }
-    }};
-}
 
 /// Exports both names of a function. The body may call `$next` to hand the call on.
 macro_rules! export {
@@ -33,7 +20,7 @@ macro_rules! export {
         const _: () = {
             #[unsafe(export_name = concat!($prefix, $name))]
             unsafe extern "C" fn entry($($argument: $type),*) -> std::ffi::c_int {
-                let next = || next!(concat!($prefix, $name), ($($argument: $type),*) -> std::ffi::c_int);
+                let next = || netfold_abi::next!(concat!($prefix, $name), ($($argument: $type),*) -> std::ffi::c_int);
                 if $prefix == "PMPI_" && super::has_come_back($name) {
                     return next();
                 }
@@ -47,7 +34,6 @@ macro_rules! export {
 mod collectives;
 mod lifetime;
 mod requests;
-mod system;
 
 thread_local! {
     /// The function that this thread is handing on.
@@ -69,19 +55,4 @@ fn has_come_back(name: &str) -> bool {
         HANDED_ON.set("");
     }
     back
-}
-
-fn find_next(name: &str) -> usize {
-    let found = CStr::from_bytes_with_nul(name.as_bytes())
-        .ok()
-        .and_then(symbols::function);
-    found
-        .map(|address| address.as_ptr() as usize)
-        .unwrap_or_else(|| {
-            crate::warn(format!(
-                "no library in this process has {}",
-                name.trim_end_matches('\0')
-            ));
-            std::process::exit(125)
-        })
 }

@@ -4,7 +4,6 @@
 //! a cable is cut and the controller restarts. Its seed decides all of that.
 
 mod draw;
-mod jobs;
 mod scenario;
 mod storm;
 

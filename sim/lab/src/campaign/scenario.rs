@@ -16,9 +16,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 use super::draw::{self, one_of};
-use super::jobs::Jobs;
 use super::storm::Storm;
 use super::{Totals, US};
+use crate::jobs::Jobs;
 use crate::ranks::Ranks;
 
 const JOBS: usize = 8;

@@ -50,6 +50,8 @@ pub struct Host {
     /// When the rank would end its computing, and what the call has cost since it began that.
     computed_at: Picos,
     spent: Picos,
+    /// What all its sends and receives have cost.
+    pub busy: Picos,
     /// By time and serial number.
     pub inbox: BTreeMap<(Picos, u64), Packet>,
     pub trace: Trace,
@@ -70,6 +72,7 @@ impl Host {
             active_at: 0,
             computed_at: 0,
             spent: 0,
+            busy: 0,
             inbox: BTreeMap::new(),
             trace: Trace::default(),
             link: Link::default(),
@@ -158,7 +161,12 @@ impl Host {
             };
             sent.push(self.link.carry(conditions, packet));
         }
-        self.spent += self.free_at - now;
+        self.pay(self.free_at - now);
+    }
+
+    fn pay(&mut self, cost: Picos) {
+        self.spent += cost;
+        self.busy += cost;
     }
 
     /// Takes what had arrived when the call began, and returns whether there was anything.
@@ -176,7 +184,7 @@ impl Host {
             .count();
         if count > 0 {
             self.free_at = now + conditions.cost(count);
-            self.spent += conditions.cost(count);
+            self.pay(conditions.cost(count));
         }
         for (_, packet) in std::iter::from_fn(|| self.inbox.pop_first()).take(count) {
             if let Ok(frame) = Frame::parse(&packet.frame)

@@ -162,7 +162,12 @@ impl<'a, W: Weather> Network<'a, W> {
         (&host.engine, host.active_at)
     }
 
-    /// The latest such time of any rank.
+    /// What a rank's sends and receives have cost its core.
+    pub fn busy(&self, rank: usize) -> Picos {
+        self.ranks[rank].1.busy
+    }
+
+    /// The latest time at which any rank got a result or began a call.
     pub fn active_at(&self) -> Picos {
         self.active_at
     }

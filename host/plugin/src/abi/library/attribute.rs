@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::{Address, Handle, Mpi};
+use super::{Address, Handle, Mpi, call};
 
 /// A communicator, a key, and how many attributes had been deleted when it was looked up.
 type Lookup = (Handle, c_int, u64);

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use super::{Constants, Handle, Mpi};
+use super::{Constants, Handle, Mpi, call};
 
 impl Mpi {
     /// 0 for `MPI_COMM_WORLD` and 1 for `MPI_COMM_SELF`.

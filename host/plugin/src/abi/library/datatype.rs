@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use netfold_wire::Op;
 
-use super::Mpi;
+use super::{Mpi, call};
 use crate::abi::{Buffer, Handle, Kind};
 
 impl Mpi {

@@ -2,12 +2,11 @@
 //!
 //! An invalid handle does here what it would in the program's own call: MPI's error handler runs.
 
-use std::ffi::{CStr, c_int, c_void};
+use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::constants::Constants;
-use super::{Handle, symbols};
+use netfold_abi::{Constants, Handle, call, functions, symbols};
 
 type Copier = unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
 type Deleter = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_int;
@@ -17,26 +16,6 @@ type Cancel = unsafe extern "C" fn(Address, c_int) -> c_int;
 type Address = *mut c_void;
 type Envelope =
     unsafe extern "C" fn(Handle, &mut i64, &mut i64, &mut i64, &mut i64, &mut c_int) -> c_int;
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*);)+) => {
-        #[allow(non_snake_case)]
-        struct Functions {
-            $($name: unsafe extern "C" fn($($argument),*) -> c_int,)+
-        }
-
-        impl Functions {
-            fn find() -> Option<Self> {
-                Some(Self {$($name: {
-                    let name = concat!("PMPI_", stringify!($name), "\0").as_bytes();
-                    let address = symbols::function(CStr::from_bytes_with_nul(name).ok()?)?;
-                    type Function = unsafe extern "C" fn($($argument),*) -> c_int;
-                    // SAFETY: the MPI standard gives the function this signature.
-                    unsafe { std::mem::transmute::<Address, Function>(address.as_ptr()) }
-                },)+})
-            }
-        }
-    };
-}
 
 // A handle that MPI returns goes into a zeroed `Handle`, of which MPICH writes the low half.
 functions! {
@@ -72,17 +51,6 @@ functions! {
     Type_get_extent_x(Handle, &mut i64, &mut i64);
     Type_size_x(Handle, &mut i64);
     Wait(&mut Handle, usize);
-}
-
-/// Calls MPI, and turns its code into a `Result`.
-macro_rules! call {
-    ($mpi:ident.$name:ident($($argument:expr),*)) => {
-        // SAFETY: each pointer passed is live, and as long as the count beside it says.
-        match unsafe { ($mpi.functions.$name)($($argument),*) } {
-            0 => Ok(()),
-            code => Err(code),
-        }
-    };
 }
 
 mod attribute;
@@ -177,20 +145,8 @@ impl Mpi {
     ///
     /// `from` is null or points to a handle.
     pub unsafe fn read_handle(&self, from: *const Handle) -> Handle {
-        // SAFETY: only as many bytes are read as this MPI's handles have.
-        unsafe {
-            match self.constants.handle_mask {
-                Handle::MAX => from.as_ref().map_or(0, |&handle| handle),
-                _ => from
-                    .cast::<u32>()
-                    .as_ref()
-                    .map_or(0, |&handle| handle as Handle),
-            }
-        }
-    }
-
-    fn handle_size(&self) -> usize {
-        self.constants.handle_mask.count_ones() as usize / 8
+        // SAFETY: the caller vouches for it.
+        unsafe { self.constants.read_handle(from) }
     }
 
     pub fn same(&self, a: Handle, b: Handle) -> bool {

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use super::{Handle, Mpi};
+use super::{Handle, Mpi, call};
 
 /// The tag that no message has. Each packing takes a tag of its own, so threads do not mix.
 const NEVER_SENT: c_int = 0;

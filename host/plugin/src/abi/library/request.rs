@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ptr::null_mut;
 
-use super::{Address, Handle, Mpi};
+use super::{Address, Handle, Mpi, call};
 use crate::abi::Requests;
 
 impl Mpi {
@@ -32,7 +32,8 @@ impl Mpi {
         } else {
             array.count.max(0) as usize
         };
-        let places = (0..count).map(move |index| array.address + index * self.handle_size());
+        let places =
+            (0..count).map(move |index| array.address + index * self.constants.handle_size());
         // SAFETY: each is the place of a handle in the program's array.
         let handles = places.map(|place| unsafe { self.read_handle(place as _) });
         handles.filter(|&request| request != self.constants.request_null)

@@ -1,0 +1,72 @@
+//! The two MPI ABIs, for libraries that are preloaded in front of either: the plugin and the meter.
+//!
+//! [`Constants`] has the predefined handles. [`functions!`] finds the library's functions, and
+//! [`next!`] hands a program's call on. No MPI header is involved.
+
+#![allow(unsafe_code)]
+
+mod constants;
+mod launch;
+pub mod symbols;
+
+pub use constants::{Constants, Kind};
+pub use launch::check_world;
+
+/// A communicator, datatype, op or request: a pointer in Open MPI, and 32 bits in MPICH.
+pub type Handle = usize;
+
+/// Writes one line to standard error, in one piece so that ranks' lines do not mix.
+pub fn warn(message: impl std::fmt::Display) {
+    use std::io::Write;
+    std::io::stderr()
+        .write_all(format!("netfold: {message}\n").as_bytes())
+        .ok();
+}
+
+/// Calls the next definition of a symbol: another wrapper's, or the library's.
+#[macro_export]
+macro_rules! next {
+    ($symbol:expr, ($($argument:ident: $type:ty),*) -> $output:ty) => {{
+        type Function = unsafe extern "C" fn($($type),*) -> $output;
+        static NEXT: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
+        let address = *NEXT.get_or_init(|| $crate::symbols::next(concat!($symbol, "\0")));
+        // SAFETY: it is the function that the caller meant, with the caller's arguments.
+        unsafe { std::mem::transmute::<usize, Function>(address)($($argument),*) }
+    }};
+}
+
+/// Declares `Functions`, with MPI's functions by their `PMPI_` names, so that no profiler counts them.
+#[macro_export]
+macro_rules! functions {
+    ($($name:ident($($argument:ty),*);)+) => {
+        #[allow(non_snake_case)]
+        struct Functions {
+            $($name: unsafe extern "C" fn($($argument),*) -> std::ffi::c_int,)+
+        }
+
+        impl Functions {
+            fn find() -> Option<Self> {
+                use std::ffi::{CStr, c_int, c_void};
+                Some(Self {$($name: {
+                    let name = concat!("PMPI_", stringify!($name), "\0").as_bytes();
+                    let address = $crate::symbols::function(CStr::from_bytes_with_nul(name).ok()?)?;
+                    type Function = unsafe extern "C" fn($($argument),*) -> c_int;
+                    // SAFETY: the MPI standard gives the function this signature.
+                    unsafe { std::mem::transmute::<*mut c_void, Function>(address.as_ptr()) }
+                },)+})
+            }
+        }
+    };
+}
+
+/// Calls one of a value's `functions`, and turns MPI's code into a `Result`.
+#[macro_export]
+macro_rules! call {
+    ($mpi:ident.$name:ident($($argument:expr),*)) => {
+        // SAFETY: each pointer passed is live, and as long as the count beside it says.
+        match unsafe { ($mpi.functions.$name)($($argument),*) } {
+            0 => Ok(()),
+            code => Err(code),
+        }
+    };
+}

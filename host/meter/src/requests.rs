@@ -1,0 +1,125 @@
+//! What each of the program's requests stands for.
+
+use std::collections::VecDeque;
+use std::ffi::c_int;
+use std::sync::Arc;
+
+use netfold_abi::Handle;
+use netfold_trace::Nanos;
+use rustc_hash::FxHashMap;
+
+use crate::communicators::Communicator;
+use crate::emulator::{Address, Emulator};
+use crate::mpi::{Envelope, Latest, Mpi};
+
+/// The arguments of a send or a receive.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub comm: Handle,
+    pub peer: c_int,
+    pub tag: c_int,
+    pub way: Way,
+}
+
+#[derive(Clone, Copy)]
+pub enum Way {
+    In,
+    Out { bytes: u64, synchronous: bool },
+}
+
+#[derive(Default)]
+pub struct Pending {
+    /// When it completes on the emulated network, as far as is known.
+    pub due: Nanos,
+    /// Whether that depends on another rank.
+    pub takes: bool,
+    /// A send's or a collective's number in the trace.
+    pub traced: Option<u32>,
+    pub receive: Option<Receive>,
+    /// With the time from the latest start to the collective's end.
+    pub latest: Option<(Latest, Nanos)>,
+}
+
+pub struct Receive {
+    pub communicator: Arc<Communicator>,
+    pub number: u64,
+    /// Unless it has a wildcard.
+    pub address: Option<Address>,
+    pub is_timed: bool,
+}
+
+impl Pending {
+    /// Learns when a receive's message arrives. `envelope` is `None` if it got none.
+    pub fn time_receive(&mut self, emulator: &mut Emulator, envelope: Option<Envelope>) {
+        if let Some(receive) = self.receive.as_mut().filter(|receive| !receive.is_timed) {
+            receive.is_timed = true;
+            match (
+                envelope.and_then(|got| receive.communicator.address(got.source, got.tag)),
+                receive.address,
+            ) {
+                (Some(address), _) => self.due = emulator.arrival(address, receive.number, true),
+                (None, Some(address)) => emulator.withdraw(address, receive.number),
+                (None, None) => {}
+            }
+        }
+    }
+
+    /// Waits to learn when a collective ends.
+    pub fn time_collective(&mut self, mpi: &Mpi) {
+        if let Some((latest, time)) = self.latest.take() {
+            let latest = mpi.wait_for_latest(latest);
+            self.due = self.due.max(if self.takes { latest + time } else { 0 });
+        }
+    }
+
+    /// Whether `due` is final. It does not block.
+    pub fn is_timed(&mut self, mpi: &Mpi, emulator: &mut Emulator, request: Handle) -> bool {
+        if self
+            .receive
+            .as_ref()
+            .is_some_and(|receive| !receive.is_timed)
+        {
+            return mpi
+                .peek(request)
+                .map(|envelope| self.time_receive(emulator, envelope))
+                .is_some();
+        }
+        let is_known = self
+            .latest
+            .as_ref()
+            .is_none_or(|(latest, _)| mpi.has_latest(latest));
+        is_known.then(|| self.time_collective(mpi)).is_some()
+    }
+}
+
+#[derive(Default)]
+pub struct Requests {
+    /// MPI gives one handle to all requests that complete as they start.
+    pending: FxHashMap<Handle, VecDeque<Pending>>,
+    pub persistent: FxHashMap<Handle, Transfer>,
+    count: u64,
+}
+
+impl Requests {
+    pub fn next_number(&mut self) -> u64 {
+        self.count += 1;
+        self.count
+    }
+
+    pub fn add(&mut self, request: Handle, pending: Pending) {
+        self.pending.entry(request).or_default().push_back(pending);
+    }
+
+    pub fn first(&mut self, request: Handle) -> Option<&mut Pending> {
+        self.pending.get_mut(&request)?.front_mut()
+    }
+
+    pub fn take(&mut self, request: Handle) -> Option<Pending> {
+        let queue = self.pending.get_mut(&request)?;
+        let pending = queue.pop_front();
+        if queue.is_empty() {
+            self.pending.remove(&request);
+        }
+        pending
+    }
+}

@@ -1,0 +1,77 @@
+//! An MPI benchmark for any cluster, with or without netfold's plugin.
+//!
+//! Each rank notes when it enters and leaves each call. `clock` turns those readings into rank 0's
+//! time, and rank 0 makes distributions of them.
+
+mod calls;
+mod clock;
+mod options;
+mod results;
+mod timing;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use mpi::collective::SystemOperation;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::*;
+
+use self::clock::Clock;
+use self::options::Options;
+use self::results::Results;
+
+const MISTAKE: u8 = 2;
+const FAILED: u8 = 125;
+
+fn main() -> ExitCode {
+    let universe = mpi::initialize().expect("MPI starts once");
+    let world = universe.world();
+    let complain = |cause: &dyn std::fmt::Display, status| {
+        if world.rank() == 0 {
+            writeln!(io::stderr(), "netfold-mpibench: {cause}").ok();
+        }
+        ExitCode::from(status)
+    };
+    let options = match Options::try_parse() {
+        Ok(options) => options,
+        Err(error) => {
+            (world.rank() == 0).then(|| error.print());
+            return ExitCode::from(error.exit_code() as u8);
+        }
+    };
+    if let Err(cause) = options.check(world.size() as usize) {
+        return complain(&cause, MISTAKE);
+    }
+    let results = (world.rank() == 0)
+        .then(|| Results::new(&options, world.size() as usize))
+        .transpose();
+    let mut failed = 0u8;
+    world.all_reduce_into(
+        &u8::from(results.is_err()),
+        &mut failed,
+        SystemOperation::max(),
+    );
+    match results {
+        Err(cause) => complain(&cause, MISTAKE),
+        Ok(_) if failed > 0 => MISTAKE.into(),
+        Ok(results) => measure(&world, &options, results)
+            .map_or_else(|cause| complain(&cause, FAILED), |()| ExitCode::SUCCESS),
+    }
+}
+
+/// Rank 0 has the results.
+fn measure(
+    world: &SimpleCommunicator,
+    options: &Options,
+    mut results: Option<Results>,
+) -> io::Result<()> {
+    let mut clock = Clock::new(world);
+    for (call, bytes) in options.experiments() {
+        let readings = timing::time(world, &mut clock, options, call, bytes);
+        if let Some(results) = &mut results {
+            results.add(call, bytes, &readings);
+        }
+    }
+    results.map_or(Ok(()), Results::finish)
+}

@@ -1,0 +1,72 @@
+//! The options that override the reference conditions.
+
+use std::ops::RangeInclusive;
+
+use clap::Args;
+use netfold_network::timed::{Conditions, Picos, picos};
+use netfold_study::units::{bit_rate, frequency, short_time, size};
+use netfold_wire::frame::MAX_FRAME;
+
+#[derive(Args)]
+#[command(next_help_heading = "Conditions")]
+pub struct Overrides {
+    /// Of every link [default: 10Gbps]
+    #[arg(long, value_name = "RATE", value_parser = bit_rate)]
+    link_rate: Option<u64>,
+    /// Preamble, FCS and gap of a frame [default: 24]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, 0..=1024))]
+    framing: Option<usize>,
+    /// Along a cable [default: 25ns]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    cable: Option<Picos>,
+    /// Of a card [default: 200MHz]
+    #[arg(long, value_name = "FREQUENCY", value_parser = frequency)]
+    clock: Option<u64>,
+    /// From a frame's last bit to a card's RTL [default: 0.6us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    mac: Option<Picos>,
+    /// What a port holds while the RTL stalls it [default: 6kB]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, MAX_FRAME..=1 << 30))]
+    port_buffer: Option<usize>,
+    /// Through an OpenFlow switch, or the baseline's [default: 0.6us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    switch: Option<Picos>,
+    /// Of a host's send or receive call [default: 2us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    call_cost: Option<Picos>,
+    /// Of each frame in such a call [default: 0.25us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    frame_cost: Option<Picos>,
+    /// Between a host and the wire, each way [default: 2us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    host_to_wire: Option<Picos>,
+}
+
+impl Overrides {
+    pub fn conditions(&self) -> Conditions {
+        let (given, reference) = (self, Conditions::default());
+        Conditions {
+            link_rate: given.link_rate.unwrap_or(reference.link_rate),
+            framing: given.framing.unwrap_or(reference.framing),
+            cable: given.cable.unwrap_or(reference.cable),
+            clock: given.clock.unwrap_or(reference.clock),
+            mac: given.mac.unwrap_or(reference.mac),
+            port_buffer: given.port_buffer.unwrap_or(reference.port_buffer),
+            switch: given.switch.unwrap_or(reference.switch),
+            call_cost: given.call_cost.unwrap_or(reference.call_cost),
+            frame_cost: given.frame_cost.unwrap_or(reference.frame_cost),
+            host_to_wire: given.host_to_wire.unwrap_or(reference.host_to_wire),
+        }
+    }
+}
+
+pub fn within(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+    (Some(size(text)?).filter(|size| range.contains(size)))
+        .ok_or_else(|| format!("give {} to {} bytes", range.start(), range.end()))
+}
+
+fn delay(text: &str) -> Result<Picos, &'static str> {
+    Some(picos(short_time(text)?))
+        .filter(|&time| time <= 1_000_000_000)
+        .ok_or("give at most 1ms")
+}

@@ -1,0 +1,131 @@
+//! Runs a program on this machine with the meter preloaded.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use netfold_trace::Links;
+use netfold_trace::meter::{self, Orders, Summary};
+use tokio::runtime::Runtime;
+
+use crate::launch::{self, Ending, Job, Launcher, Mpi, Supervisor, preload};
+
+pub const UNSEEN: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
+
+#[derive(clap::Args)]
+#[group(id = "launch")]
+pub struct Options {
+    /// How many ranks to start [default: 2]
+    #[arg(short = 'n', long, visible_alias = "np", value_parser = launch::ranks)]
+    pub ranks: Option<usize>,
+    /// Whose mpirun to use [default: the MPI that the program is linked with]
+    #[arg(long, ignore_case = true)]
+    mpi: Option<Mpi>,
+    /// Stop the program after this long, and exit with 124; 0 is no limit
+    #[arg(long, value_name = "TIME", value_parser = netfold_study::units::wall_time)]
+    timeout: Option<Duration>,
+}
+
+pub struct Metered {
+    pub ranks: usize,
+    /// There are more ranks than cores.
+    pub crowded: bool,
+    /// The program has no standard input or output.
+    pub quiet: bool,
+    command: Vec<OsString>,
+    launcher: Launcher,
+    timeout: Option<Duration>,
+    supervisor: Supervisor,
+    runtime: Runtime,
+}
+
+pub struct Run {
+    pub ending: Ending,
+    /// Of the ranks that reached `MPI_Finalize`.
+    pub summaries: Vec<Summary>,
+}
+
+impl Run {
+    /// Of all ranks. `None` if none reached `MPI_Finalize`.
+    pub fn summary(&self) -> Option<Summary> {
+        self.summaries.iter().copied().reduce(|a, b| Summary {
+            elapsed: a.elapsed.max(b.elapsed),
+            waits: a.waits + b.waits,
+            overruns: a.overruns + b.overruns,
+            unmetered: a.unmetered + b.unmetered,
+        })
+    }
+
+    pub fn unmetered(&self) -> Option<String> {
+        let calls = self
+            .summary()
+            .map(|all| all.unmetered)
+            .filter(|&calls| calls > 0)?;
+        Some(format!(
+            "{calls} calls on intercommunicators, or with ranks of another job, were left as they are"
+        ))
+    }
+}
+
+impl Metered {
+    pub fn new(options: &Options, words: &[OsString]) -> Result<Self> {
+        let (program, ranks) = (
+            preload::find_program(&words[0])?,
+            options.ranks.unwrap_or(2),
+        );
+        let (launcher, runtime) = (
+            Launcher::choose(options.mpi, &program, &words[1..])?,
+            crate::runtime()?,
+        );
+        Ok(Self {
+            ranks,
+            crowded: ranks > std::thread::available_parallelism()?.get(),
+            quiet: false,
+            command: [&[program.into()], &words[1..]].concat(),
+            launcher,
+            timeout: options.timeout.filter(|limit| !limit.is_zero()),
+            supervisor: runtime.block_on(async { Supervisor::new() })?,
+            runtime,
+        })
+    }
+
+    pub fn run(&mut self, links: Option<Links>, seed: u64, trace: Option<&Path>) -> Result<Run> {
+        let (job, crowded) = (Job::new()?, self.crowded);
+        let mut variables = vec![
+            (
+                meter::ORDERS,
+                serde_json::to_string(&Orders {
+                    links,
+                    seed,
+                    crowded,
+                })?
+                .into(),
+            ),
+            (meter::FOLDER, job.folder().into()),
+        ];
+        variables.extend(trace.map(|folder| (meter::TRACE, folder.into())));
+        job.describe(
+            &self.command,
+            preload::METER,
+            std::iter::repeat_n(variables, self.ranks),
+        )?;
+        let mut mpirun = self.launcher.command(self.ranks, &job, crowded)?;
+        if self.quiet {
+            mpirun.stdin(Stdio::null()).stdout(Stdio::null());
+        }
+        let ending = self
+            .runtime
+            .block_on(self.supervisor.run(mpirun, self.timeout));
+        self.supervisor.end_all();
+        let summary = |rank| {
+            serde_json::from_slice(&fs::read(meter::summary_file(job.folder(), rank)).ok()?).ok()
+        };
+        Ok(Run {
+            ending: ending.context("cannot run mpirun")?,
+            summaries: (0..self.ranks as u32).filter_map(summary).collect(),
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! The commands that study a program, or netfold's own costs.
+
+pub mod census;
+#[cfg(feature = "sim")]
+pub mod costs;
+pub mod emulate;
+mod metered;
+#[cfg(feature = "sim")]
+pub mod predict;
+pub mod profile;
+pub mod report;
+pub mod sensitivity;
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use netfold_study::report::{Files, figure};
+use netfold_study::{Program, Report, units};
+use netfold_trace::Links;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
+use crate::failure::{print, say};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Results")]
+pub struct Results {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    files: netfold_study::report::Options,
+}
+
+impl Results {
+    /// The files are opened first, so that a bad path is known at once.
+    fn give(&self, study: impl FnOnce() -> Result<Report>) -> Result<ExitCode> {
+        let (files, report) = (self.files.open()?, study()?);
+        finish(files, &report)?;
+        print(if self.json {
+            report.to_json()
+        } else {
+            report.to_string()
+        })
+    }
+}
+
+fn finish(files: Files, report: &Report) -> Result<()> {
+    report.warnings.iter().for_each(say);
+    Ok(files.write(report)?)
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Network")]
+pub struct Network {
+    /// One way, for an empty message, such as 50us
+    #[arg(long, value_name = "TIME", value_parser = units::short_time)]
+    latency: Option<Duration>,
+    /// Of each rank's link, each way, such as 1Gb/s
+    #[arg(long, value_name = "RATE", value_parser = units::bit_rate)]
+    bandwidth: Option<u64>,
+    /// The share of each link that bursts of other traffic take, such as 50%
+    #[arg(long, value_name = "SHARE", value_parser = traffic, requires = "bandwidth")]
+    traffic: Option<f64>,
+}
+
+impl Network {
+    /// `None` if nothing was given.
+    fn links(&self) -> Option<Links> {
+        (self.latency.is_some() || self.bandwidth.is_some()).then(|| Links {
+            latency: self.latency.unwrap_or_default().as_nanos() as u64,
+            bandwidth: self.bandwidth,
+            traffic: self.traffic.unwrap_or(0.0),
+        })
+    }
+}
+
+fn traffic(text: &str) -> Result<f64, &'static str> {
+    (units::probability(text).ok().filter(|&share| share <= 0.99))
+        .ok_or("give a share from 0 to 0.99, or up to 99%")
+}
+
+fn describe(links: Links) -> String {
+    let rate = links
+        .bandwidth
+        .map_or("no limit on bandwidth".into(), |rate| {
+            format!("{} Gb/s", figure(rate as f64 / 1e9))
+        });
+    let traffic = (links.traffic > 0.0).then(|| {
+        format!(
+            ", with {}% taken by other traffic",
+            figure(100.0 * links.traffic)
+        )
+    });
+    format!(
+        "{} µs and {rate}{}",
+        figure(links.latency as f64 / 1e3),
+        traffic.unwrap_or_default()
+    )
+}
+
+/// A replay keeps every rank's file open.
+fn open(path: &Path, ranks: Option<u32>) -> Result<Program> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?;
+    Ok(Program::open(path, ranks)?)
+}

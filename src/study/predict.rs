@@ -1,0 +1,140 @@
+//! `netfold predict`.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use netfold_lab::networks::{Cards, Hosts, Offloaded, conditions_like};
+use netfold_lab::{Bench, Collective, Workload};
+use netfold_study::prediction::predict;
+use netfold_study::{Measured, Network, Report, units};
+
+use super::{Results, describe};
+use crate::conditions::Overrides;
+use crate::fabric::{self, Fabric};
+use crate::failure::mistake;
+use crate::options::SeededFaults;
+use crate::progress::Progress;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A trace's folder, or a model's file. Several traces of one program give a truer interval
+    #[arg(required = true, value_name = "TRACE|MODEL")]
+    programs: Vec<PathBuf>,
+    /// How many ranks a model has [default: its own]
+    #[arg(short = 'n', long)]
+    ranks: Option<u32>,
+    #[command(flatten)]
+    fabric: Fabric,
+    /// How many times to replay, with new draws
+    #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    runs: u64,
+    /// What a communicator pays for its group
+    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = units::short_time)]
+    set_up: Duration,
+    #[command(flatten)]
+    network: super::Network,
+    /// Draw times from what netfold-mpibench measured
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["latency", "bandwidth"])]
+    measured: Option<PathBuf>,
+    /// Likewise for offloaded calls, from a run with the plugin
+    #[arg(long, value_name = "JSON", requires = "measured", conflicts_with_all = ["topology", "algorithm", "schedule"])]
+    measured_offload: Option<PathBuf>,
+    #[command(flatten)]
+    conditions: Overrides,
+    #[command(flatten)]
+    faults: SeededFaults,
+    #[command(flatten)]
+    results: Results,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    options.results.give(|| study(options))
+}
+
+fn study(options: &Options) -> Result<Report> {
+    let programs = options
+        .programs
+        .iter()
+        .map(|path| super::open(path, options.ranks))
+        .collect::<Result<Vec<_>>>()?;
+    let (ranks, progress) = (
+        programs[0].ranks as usize,
+        RefCell::new(Progress::new("predict".into())),
+    );
+    let tick = || progress.borrow_mut().tick(None);
+    let (reference, faults) = (
+        options.conditions.conditions(),
+        netfold_network::Faults::from(&options.faults),
+    );
+
+    let (networks, links, source): ([Box<dyn Network>; 2], _, _) =
+        match (&options.measured, options.network.links()) {
+            (Some(path), _) => {
+                let [plain, offloaded] = [Measured::read(path)?, Measured::read(path)?];
+                let links = plain.links();
+                (
+                    [Box::new(plain), Box::new(offloaded)],
+                    Some(links),
+                    format!("drawn from {}", path.display()),
+                )
+            }
+            (None, Some(links)) => (
+                [Box::new(links), Box::new(links)],
+                Some(links),
+                format!("as `netfold emulate` has them at {}", describe(links)),
+            ),
+            (None, None) => {
+                let hosts = || Box::new(Hosts::new(reference, &tick));
+                (
+                    [hosts(), hosts()],
+                    None,
+                    "simulated, by the fastest algorithms on one plain switch".into(),
+                )
+            }
+        };
+    let (cards, offload_source) = match &options.measured_offload {
+        Some(path) => (
+            Cards::Measured(Box::new(Measured::read(path)?)),
+            format!("drawn from {}", path.display()),
+        ),
+        None => {
+            let (topology, planner) = options.fabric.load(Some(ranks))?;
+            let name = options.fabric.name(Some(ranks));
+            if topology.hosts().len() < ranks {
+                return Err(mistake(format!(
+                    "--topology {name}: give one with a host for each of the {ranks} ranks"
+                )));
+            }
+            fabric::members(&topology, &planner, Some(ranks))?;
+            let conditions = links.map_or(reference, |links| conditions_like(links, reference));
+            let bench = Bench {
+                planner,
+                conditions,
+                faults,
+                ..Bench::new(topology, Workload::once(Collective::Barrier))
+            };
+            (
+                Cards::Simulated(bench.into(), &tick),
+                format!("simulated on {name}"),
+            )
+        }
+    };
+    let [mut plain, beside] = networks;
+    let mut offloaded = Offloaded::new(beside, cards, options.set_up.as_nanos() as u64);
+    let mut report = predict(
+        &programs,
+        [&mut *plain, &mut offloaded],
+        options.runs,
+        faults.seed,
+    )?;
+    report.notes.insert(
+        0,
+        format!(
+            "The times of MPI's calls are {source}. Those of offloaded calls are {offload_source}."
+        ),
+    );
+    Ok(report)
+}

@@ -1,0 +1,103 @@
+//! `netfold profile`.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use netfold_study::census::census;
+use netfold_trace::meter::{self, Orders};
+use netfold_trace::rank_file;
+
+use super::metered::{self, Metered};
+use crate::failure::{FAILED, mistake, say};
+use crate::launch::preload;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    launch: metered::Options,
+    /// The folder for the trace, which replaces any that is there [default: PROGRAM.trace]
+    #[arg(long, short = 'o', value_name = "FOLDER", visible_alias = "output")]
+    trace: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    files: netfold_study::report::Options,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let program = preload::find_program(&options.command[0])?;
+    let mut name = Path::new(&options.command[0])
+        .file_name()
+        .unwrap_or_default()
+        .to_owned();
+    name.push(".trace");
+    let folder = options.trace.clone().unwrap_or(name.into());
+    let unwritable = |cause| {
+        mistake(format!(
+            "--trace {}: cannot make this folder: {cause}",
+            folder.display()
+        ))
+    };
+    let is_launched = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"]
+        .iter()
+        .any(|name| env::var_os(name).is_some());
+    if is_launched && options.launch.ranks.is_none() {
+        if options.files.is_wanted() {
+            return Err(mistake(
+                "under a launcher this only records: give --report and --html to `netfold census`",
+            ));
+        }
+        fs::create_dir_all(&folder).map_err(unwritable)?;
+        return become_rank(
+            &[&[program.into()], &options.command[1..]].concat(),
+            &folder,
+        );
+    }
+
+    let (files, mut metered) = (
+        options.files.open()?,
+        Metered::new(&options.launch, &options.command)?,
+    );
+    // An earlier trace stays until there is another.
+    let fresh = fs::create_dir_all(&folder)
+        .and_then(|()| tempfile::tempdir_in(std::path::absolute(&folder)?));
+    let fresh = fresh.map_err(unwritable)?;
+    let run = metered.run(None, 0, Some(fresh.path()))?;
+    let status = run.ending.status();
+    if !(0..metered.ranks as u32).all(|rank| rank_file(fresh.path(), rank).exists()) {
+        drop(fresh);
+        fs::remove_dir(&folder).ok();
+        say(if status == 0 {
+            metered::UNSEEN
+        } else {
+            "there is no trace, as the program ended before MPI_Init did"
+        });
+        return Ok(ExitCode::from(if status == 0 { FAILED } else { status }));
+    }
+    for rank in 0..metered.ranks as u32 {
+        fs::rename(rank_file(fresh.path(), rank), rank_file(&folder, rank))?;
+    }
+    (metered.ranks as u32..).find(|&rank| fs::remove_file(rank_file(&folder, rank)).is_err());
+
+    let mut report = census(&super::open(&folder, None)?)?;
+    report.warn(run.unmetered());
+    say(&report);
+    super::finish(files, &report)?;
+    Ok(status.into())
+}
+
+/// Under the user's own launcher.
+fn become_rank(words: &[OsString], folder: &Path) -> Result<ExitCode> {
+    let folder = std::path::absolute(folder)?;
+    let library = preload::install(preload::METER, || Ok(folder.clone()))?;
+    let mut command = preload::preloaded(&library, words);
+    command
+        .env(meter::ORDERS, serde_json::to_string(&Orders::default())?)
+        .env(meter::TRACE, &folder);
+    Err(command.exec()).with_context(|| format!("cannot run {}", words[0].display()))
+}

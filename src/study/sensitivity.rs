@@ -1,0 +1,150 @@
+//! `netfold sensitivity`.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use netfold_study::replay::replay;
+use netfold_study::sensitivity::Sweep;
+use netfold_study::{Report, units};
+use netfold_trace::Links;
+
+use super::metered::{self, Metered};
+use super::{Results, describe};
+use crate::failure::say;
+use crate::launch::Ending;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Replay this, in place of running a program
+    #[arg(long, value_name = "TRACE|MODEL", conflicts_with_all = ["command", "mpi", "timeout"])]
+    replay: Option<PathBuf>,
+    #[command(flatten)]
+    launch: metered::Options,
+    /// How many times to run on each network
+    #[arg(long, value_name = "N", default_value = "5", value_parser = clap::value_parser!(u64).range(3..=1000))]
+    repeat: u64,
+    /// Seed the order of the runs, and the bursts of other traffic
+    #[arg(long, value_name = "S", default_value = "0")]
+    seed: u64,
+    /// The program and its arguments
+    #[arg(
+        required_unless_present = "replay",
+        trailing_var_arg = true,
+        value_name = "PROGRAM"
+    )]
+    command: Vec<OsString>,
+    /// Of the undisturbed network
+    #[arg(long, value_name = "TIME", default_value = "10us", value_parser = units::short_time, help_heading = "Networks")]
+    base_latency: Duration,
+    /// Of the undisturbed network
+    #[arg(long, value_name = "RATE", default_value = "10Gb/s", value_parser = units::bit_rate, help_heading = "Networks")]
+    base_bandwidth: u64,
+    /// The latencies to try. With any of these three lists, only the given axes vary [default: 2, 5 and 10 times the base]
+    #[arg(long, value_name = "TIMES", value_delimiter = ',', value_parser = units::short_time, help_heading = "Networks")]
+    latency: Vec<Duration>,
+    /// The bandwidths to try [default: a half, a fifth and a tenth of the base]
+    #[arg(long, value_name = "RATES", value_delimiter = ',', value_parser = units::bit_rate, help_heading = "Networks")]
+    bandwidth: Vec<u64>,
+    /// The shares of each link that other traffic takes [default: 25%,50%,75%]
+    #[arg(long, value_name = "SHARES", value_delimiter = ',', value_parser = super::traffic, help_heading = "Networks")]
+    traffic: Vec<f64>,
+    #[command(flatten)]
+    results: Results,
+}
+
+impl Options {
+    fn sweep(&self) -> Sweep {
+        let (latency, rate) = (self.base_latency.as_nanos() as u64, self.base_bandwidth);
+        let mut sweep = Sweep {
+            base: Links {
+                latency,
+                bandwidth: Some(rate),
+                traffic: 0.0,
+            },
+            latencies: self
+                .latency
+                .iter()
+                .map(|time| time.as_nanos() as u64)
+                .collect(),
+            bandwidths: self.bandwidth.clone(),
+            traffic: self.traffic.clone(),
+            repeats: self.repeat,
+            seed: self.seed,
+        };
+        if sweep.runs() == sweep.repeats {
+            sweep.latencies = [2, 5, 10].map(|factor| latency * factor).into();
+            sweep.bandwidths = [2, 5, 10].map(|factor| rate / factor).into();
+            sweep.traffic = vec![0.25, 0.5, 0.75];
+        }
+        sweep
+    }
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let (sweep, mut status) = (options.sweep(), None);
+    let outcome = options.results.give(|| {
+        let (mut report, how) = match &options.replay {
+            Some(path) => (replayed(options, path, &sweep)?, "Simulated, from replays"),
+            None => (emulated(options, &sweep, &mut status)?, "Measured, from emulated runs"),
+        };
+        report.notes.push(format!("{how}: {} on each network. The undisturbed one has {}.", sweep.repeats, describe(sweep.base)));
+        report.notes.push("A score of 0 is no change, and 1 says that the mean and the deviation together double.".into());
+        Ok(report)
+    });
+    outcome.or_else(|error| match status {
+        Some(status) => {
+            say(error);
+            Ok(ExitCode::from(status))
+        }
+        None => Err(error),
+    })
+}
+
+fn title(program: &Path, ranks: usize) -> String {
+    format!("The sensitivity of {}, on {ranks} ranks", program.display())
+}
+
+fn replayed(options: &Options, path: &Path, sweep: &Sweep) -> Result<Report> {
+    let (program, mut cut) = (
+        super::open(path, options.launch.ranks.map(|ranks| ranks as u32))?,
+        Vec::new(),
+    );
+    let mut report = sweep.run(title(path, program.ranks as usize), |mut links, seed| {
+        let outcome = replay(&program, &mut links, seed)?;
+        cut = outcome.cut;
+        anyhow::Ok(outcome.time)
+    })?;
+    report.warn(program.cut_short(&cut));
+    Ok(report)
+}
+
+/// `status` gets that of a run that fails.
+fn emulated(options: &Options, sweep: &Sweep, status: &mut Option<u8>) -> Result<Report> {
+    let mut metered = Metered::new(&options.launch, &options.command)?;
+    metered.quiet = true;
+    let (mut runs, mut warning) = (0, None);
+    let mut report = sweep.run(
+        title(options.command[0].as_ref(), metered.ranks),
+        |links, seed| {
+            runs += 1;
+            say(format!(
+                "run {runs} of {}: {}",
+                sweep.runs(),
+                describe(links)
+            ));
+            let run = metered.run(Some(links), seed, None)?;
+            if run.ending != Ending::Exited(0) {
+                *status = Some(run.ending.status());
+                bail!("that run did not succeed, so there is no score");
+            }
+            warning = run.unmetered();
+            Ok(run.summary().context(metered::UNSEEN)?.elapsed)
+        },
+    )?;
+    report.warn(warning);
+    report.warn(metered.crowded.then(|| "there are more ranks than cores, which hides the network: profile the program and use --replay".into()));
+    Ok(report)
+}

@@ -1,0 +1,83 @@
+//! Predicts a program's run time, with and without offload.
+
+use serde_json::json;
+
+use crate::replay::{Outcome, replay};
+use crate::report::{Plot, Table};
+use crate::stats::Sample;
+use crate::{Network, Program, Report, StudyError};
+
+/// Replays the programs in turn, `runs` times in all, on the network without offload and with it.
+pub fn predict(
+    programs: &[Program],
+    networks: [&mut dyn Network; 2],
+    runs: u64,
+    seed: u64,
+) -> Result<Report, StudyError> {
+    let first = &programs[0];
+    if let Some(other) = programs.iter().find(|other| other.ranks != first.ranks) {
+        return Err(StudyError::at(
+            &other.path,
+            format!(
+                "it has {} ranks, and the first has {}",
+                other.ranks, first.ranks
+            ),
+        ));
+    }
+    let mut report = Report::new(format!(
+        "The predicted run time of {}, on {} ranks",
+        first.path.display(),
+        first.ranks
+    ));
+    let mut table = Table::new(
+        "prediction",
+        "Seconds from MPI_Init to MPI_Finalize",
+        &[
+            ("case", ""),
+            ("seconds", "Median, s"),
+            ("low", "5%"),
+            ("high", "95%"),
+            ("work", "Work"),
+            ("messages", "Messages"),
+            ("collectives", "Collectives"),
+            ("offloaded", "Calls offloaded"),
+            ("speed_up", "Speed-up"),
+        ],
+    );
+    let mut plain = None;
+    for (case, network) in ["without offload", "with offload"]
+        .into_iter()
+        .zip(networks)
+    {
+        let mut outcomes = Vec::new();
+        for (program, run) in programs
+            .iter()
+            .cycle()
+            .zip(0..runs.next_multiple_of(programs.len() as u64))
+        {
+            let outcome = replay(program, network, seed.wrapping_add(run))?;
+            report.warn(program.cut_short(&outcome.cut));
+            outcomes.push(outcome);
+        }
+        let seconds = |part: fn(&Outcome) -> u64| {
+            Sample::new(outcomes.iter().map(|outcome| part(outcome) as f64 / 1e9))
+        };
+        let time = seconds(|outcome| outcome.time);
+        let plain = *plain.get_or_insert(time.median());
+        table.push(json!({
+            "case": case, "seconds": time.median(), "low": time.quantile(0.05), "high": time.quantile(0.95),
+            "work": seconds(|o| o.work).median(), "messages": seconds(|o| o.messages).median(),
+            "collectives": seconds(|o| o.collectives).median(), "offloaded": outcomes[0].offloaded,
+            "speed_up": if time.median() > 0.0 { plain / time.median() } else { 1.0 }, "calls": outcomes[0].calls,
+        }));
+    }
+    if programs.len() == 1 && first.path.is_dir() {
+        report.notes.push("One trace cannot show how the program's own work varies. Give several for an interval that covers that.".into());
+    }
+    table.plots.push(Plot {
+        interval: Some(["low".into(), "high".into()]),
+        ..Plot::bars("case", "seconds")
+    });
+    report.tables.push(table);
+    Ok(report)
+}

@@ -1,0 +1,74 @@
+//! Runs a program's events on a virtual parallel machine.
+//!
+//! Each rank has a clock, and runs until it needs a message or a collective that another has yet to
+//! start. A send never waits for its receive, so the order in which ranks run changes no time.
+
+mod rank;
+mod world;
+
+use netfold_trace::Nanos;
+
+use self::rank::{Rank, Stop};
+use self::world::World;
+use crate::{Network, Program, StudyError};
+
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// Until the last rank ends.
+    pub time: Nanos,
+    /// Means over the ranks.
+    pub work: Nanos,
+    pub messages: Nanos,
+    pub collectives: Nanos,
+    /// Sums over the ranks.
+    pub calls: u64,
+    pub offloaded: u64,
+    /// The ranks whose traces are cut short.
+    pub cut: Vec<u32>,
+    /// The most messages and collectives that were kept at once.
+    pub most_kept: usize,
+}
+
+pub fn replay(
+    program: &Program,
+    network: &mut dyn Network,
+    seed: u64,
+) -> Result<Outcome, StudyError> {
+    let mut world = World::new(network, program.ranks, seed)?;
+    let ranks =
+        (0..program.ranks).map(|number| Ok(Rank::new(number, program.events(number, seed)?)));
+    let mut ranks = ranks.collect::<Result<Vec<_>, StudyError>>()?;
+    let mut outcome = Outcome::default();
+    while let Some(number) = world.next_rank() {
+        let rank = &mut ranks[number as usize];
+        match rank.run(&mut world)? {
+            Stop::Ahead => world.set_aside(number),
+            Stop::Cut => outcome.cut.push(number),
+            Stop::Blocked | Stop::Ended => {}
+        }
+    }
+    outcome.cut.sort_unstable();
+    if outcome.cut.is_empty()
+        && let Some(stuck) = ranks.iter().find_map(Rank::complaint)
+    {
+        let cause =
+            "its ranks may have threads that call MPI at once, or use calls that are not traced";
+        return Err(StudyError::at(
+            &program.path,
+            format!("{stuck}, which never comes: {cause}"),
+        ));
+    }
+    let mean = |part: fn(&Rank) -> Nanos| {
+        (ranks.iter().map(|rank| part(rank) as f64).sum::<f64>() / ranks.len() as f64) as Nanos
+    };
+    Ok(Outcome {
+        time: ranks.iter().map(|rank| rank.now).max().unwrap_or(0),
+        work: mean(|rank| rank.work),
+        messages: mean(|rank| rank.now - rank.work - rank.in_collectives),
+        collectives: mean(|rank| rank.in_collectives),
+        calls: ranks.iter().map(|rank| rank.calls).sum(),
+        offloaded: ranks.iter().map(|rank| rank.offloaded).sum(),
+        most_kept: world.most_kept,
+        ..outcome
+    })
+}

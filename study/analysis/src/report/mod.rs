@@ -1,0 +1,199 @@
+//! The results of any study: tables, and what to plot of them.
+
+pub mod chart;
+mod options;
+mod output;
+mod page;
+
+use std::fmt;
+use std::path::Path;
+
+use comfy_table::CellAlignment;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+pub use self::options::{Files, Options};
+pub use self::output::OutputFile;
+pub use self::page::page;
+use crate::StudyError;
+
+const VERSION: u32 = 1;
+
+/// Its `Display` is the text form, without the warnings.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Report {
+    version: u32,
+    pub title: String,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+    pub tables: Vec<Table>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Table {
+    /// For programs.
+    pub name: String,
+    pub title: String,
+    /// The key in a row, and the heading. A row may have further keys, which are not shown.
+    pub columns: Vec<(String, String)>,
+    pub rows: Vec<Map<String, Value>>,
+    pub plots: Vec<Plot>,
+    /// It is too long to read, and only its plots are shown.
+    pub is_plotted_only: bool,
+}
+
+/// Its strings are keys of the rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plot {
+    pub shape: Shape,
+    pub x: String,
+    pub y: String,
+    pub interval: Option<[String; 2]>,
+    /// Each value of this has a line.
+    pub series: Option<String>,
+    /// Each value of this has a plot.
+    pub panels: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Shape {
+    Bars,
+    Lines,
+    /// Both axes are logarithmic.
+    LogLines,
+    /// Likewise, with a stem up to each point.
+    Histogram,
+}
+
+impl Plot {
+    pub fn lines(x: &str, y: &str) -> Self {
+        Self {
+            shape: Shape::Lines,
+            x: x.into(),
+            y: y.into(),
+            interval: None,
+            series: None,
+            panels: None,
+        }
+    }
+
+    pub fn bars(label: &str, y: &str) -> Self {
+        Self {
+            shape: Shape::Bars,
+            ..Self::lines(label, y)
+        }
+    }
+}
+
+impl Table {
+    pub fn new(name: &str, title: &str, columns: &[(&str, &str)]) -> Self {
+        Self {
+            name: name.into(),
+            title: title.into(),
+            columns: columns
+                .iter()
+                .map(|&(key, heading)| (key.into(), heading.into()))
+                .collect(),
+            rows: Vec::new(),
+            plots: Vec::new(),
+            is_plotted_only: false,
+        }
+    }
+
+    pub fn push(&mut self, row: Value) {
+        let Value::Object(row) = row else {
+            panic!("a row is an object")
+        };
+        self.rows.push(row);
+    }
+
+    fn is_numeric(&self, key: &str) -> bool {
+        self.rows
+            .iter()
+            .any(|row| row.get(key).is_some_and(Value::is_number))
+    }
+}
+
+/// With four significant digits, and at most six decimals.
+pub fn figure(value: f64) -> String {
+    let decimals = if value == 0.0 {
+        0.0
+    } else {
+        (3.0 - value.abs().log10().floor()).clamp(0.0, 6.0)
+    };
+    format!("{value:.0$}", decimals as usize)
+}
+
+fn cell(row: &Map<String, Value>, key: &str) -> String {
+    match row.get(key) {
+        None | Some(Value::Null) => String::new(),
+        Some(Value::String(text)) => text.clone(),
+        Some(value) => value
+            .as_f64()
+            .filter(|_| value.is_f64())
+            .map_or_else(|| value.to_string(), figure),
+    }
+}
+
+impl Report {
+    pub fn new(title: String) -> Self {
+        Self {
+            version: VERSION,
+            title,
+            warnings: Vec::new(),
+            notes: Vec::new(),
+            tables: Vec::new(),
+        }
+    }
+
+    pub fn read(path: &Path) -> Result<Self, StudyError> {
+        let wrong = |cause| StudyError::at(path, format!("it is not the JSON of a study: {cause}"));
+        let value: Value = serde_json::from_str(&crate::read(path, 64)?).map_err(wrong)?;
+        match value["version"]
+            .as_u64()
+            .filter(|&version| version != u64::from(VERSION))
+        {
+            Some(other) => Err(StudyError::at(
+                path,
+                format!("it has version {other}, and this netfold reads version {VERSION}"),
+            )),
+            None => serde_json::from_value(value).map_err(wrong),
+        }
+    }
+
+    /// Adds a warning that it does not have.
+    pub fn warn(&mut self, warning: Option<String>) {
+        let new = warning.filter(|warning| !self.warnings.contains(warning));
+        self.warnings.extend(new);
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("its keys are strings")
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.title)?;
+        self.notes
+            .iter()
+            .try_for_each(|note| write!(f, "\n{note}"))?;
+        for table in self.tables.iter().filter(|table| !table.is_plotted_only) {
+            let mut text = comfy_table::Table::new();
+            text.load_style(comfy_table::presets::NOTHING)
+                .set_header(table.columns.iter().map(|column| &column.1));
+            text.add_rows(table.rows.iter().map(|row| {
+                Vec::from_iter(table.columns.iter().map(|column| cell(row, &column.0)))
+            }));
+            for (column, (key, _)) in text.column_iter_mut().zip(&table.columns) {
+                column.set_padding((2, 0));
+                if table.is_numeric(key) {
+                    column.set_cell_alignment(CellAlignment::Right);
+                }
+            }
+            write!(f, "\n\n{}\n{}", table.title, text.trim_fmt())?;
+        }
+        Ok(())
+    }
+}

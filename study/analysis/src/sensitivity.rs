@@ -1,0 +1,168 @@
+//! Scores how much a program's run time changes as its network gets worse.
+
+use netfold_trace::{Links, Nanos};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use serde_json::json;
+
+use crate::Report;
+use crate::report::{Plot, Table};
+use crate::stats::{Sample, bootstrap};
+
+/// One axis varies at a time, and the others stay as in `base`.
+pub struct Sweep {
+    pub base: Links,
+    pub latencies: Vec<Nanos>,
+    pub bandwidths: Vec<u64>,
+    pub traffic: Vec<f64>,
+    pub repeats: u64,
+    pub seed: u64,
+}
+
+struct Axis {
+    name: &'static str,
+    heading: &'static str,
+    levels: Vec<Links>,
+    value: fn(&Links) -> f64,
+}
+
+/// The first sample is the undisturbed one. It is 0 where nothing changes, and 1 where the mean
+/// and the standard deviation together double, on average over the levels.
+fn score(samples: &[Sample]) -> f64 {
+    let reach = |sample: &Sample| sample.mean() + sample.deviation();
+    let changes = samples[1..]
+        .iter()
+        .map(|sample| reach(sample) - reach(&samples[0]));
+    Sample::new(changes).mean() / reach(&samples[0]).max(1e-9)
+}
+
+impl Sweep {
+    fn axes(&self) -> Vec<Axis> {
+        let base = self.base;
+        let mut axes = vec![
+            Axis {
+                name: "latency",
+                heading: "Latency, µs",
+                levels: self
+                    .latencies
+                    .iter()
+                    .map(|&latency| Links { latency, ..base })
+                    .collect(),
+                value: |links| links.latency as f64 / 1e3,
+            },
+            Axis {
+                name: "bandwidth",
+                heading: "Bandwidth, Gb/s",
+                levels: self
+                    .bandwidths
+                    .iter()
+                    .map(|&rate| Links {
+                        bandwidth: Some(rate),
+                        ..base
+                    })
+                    .collect(),
+                value: |links| links.bandwidth.unwrap_or(0) as f64 / 1e9,
+            },
+            Axis {
+                name: "traffic",
+                heading: "Other traffic, %",
+                levels: self
+                    .traffic
+                    .iter()
+                    .map(|&traffic| Links { traffic, ..base })
+                    .collect(),
+                value: |links| 100.0 * links.traffic,
+            },
+        ];
+        axes.retain(|axis| !axis.levels.is_empty());
+        axes
+    }
+
+    pub fn runs(&self) -> u64 {
+        self.repeats
+            * (1 + self.latencies.len() + self.bandwidths.len() + self.traffic.len()) as u64
+    }
+
+    /// `time` runs the program on a network with a seed. Each pass takes the networks in a new
+    /// order, so that a change in the machine's load falls on all alike.
+    pub fn run<E>(
+        &self,
+        title: String,
+        mut time: impl FnMut(Links, u64) -> Result<Nanos, E>,
+    ) -> Result<Report, E> {
+        let (axes, mut rng) = (self.axes(), ChaCha8Rng::seed_from_u64(self.seed));
+        let networks = Vec::from_iter(
+            std::iter::once(&self.base).chain(axes.iter().flat_map(|axis| &axis.levels)),
+        );
+        let (mut times, mut order) = (
+            vec![Vec::new(); networks.len()],
+            Vec::from_iter(0..networks.len()),
+        );
+        for pass in 0..self.repeats {
+            order.shuffle(&mut rng);
+            for &index in &order {
+                times[index]
+                    .push(time(*networks[index], self.seed.wrapping_add(pass))? as f64 / 1e9);
+            }
+        }
+
+        let mut samples = times.into_iter().map(Sample::new);
+        let (undisturbed, mut report) = (samples.next(), Report::new(title));
+        let mut scores = Table::new(
+            "scores",
+            "Sensitivity, with its 95% interval",
+            &[
+                ("axis", "Axis"),
+                ("score", "Score"),
+                ("low", "From"),
+                ("high", "To"),
+            ],
+        );
+        for Axis {
+            name,
+            heading,
+            levels,
+            value,
+        } in &axes
+        {
+            let samples = Vec::from_iter(
+                undisturbed
+                    .clone()
+                    .into_iter()
+                    .chain(samples.by_ref().take(levels.len())),
+            );
+            let [score, low, high] = bootstrap(&samples, score);
+            scores.push(json!({ "axis": name, "score": score, "low": low, "high": high }));
+            let mut curve = Table::new(
+                name,
+                &format!("Seconds by {name}. The first row is undisturbed"),
+                &[
+                    ("level", heading),
+                    ("mean", "Mean, s"),
+                    ("deviation", "Deviation"),
+                    ("least", "Least"),
+                    ("most", "Most"),
+                    ("slowdown", "Slowdown"),
+                ],
+            );
+            for (links, sample) in std::iter::once(&self.base).chain(levels).zip(&samples) {
+                curve.push(json!({
+                    "level": value(links), "mean": sample.mean(), "deviation": sample.deviation(),
+                    "least": sample.quantile(0.0), "most": sample.quantile(1.0), "slowdown": sample.mean() / samples[0].mean().max(1e-9),
+                }));
+            }
+            curve.plots.push(Plot {
+                interval: Some(["least".into(), "most".into()]),
+                ..Plot::lines("level", "mean")
+            });
+            report.tables.push(curve);
+        }
+        scores.plots.push(Plot {
+            interval: Some(["low".into(), "high".into()]),
+            ..Plot::bars("axis", "score")
+        });
+        report.tables.insert(0, scores);
+        Ok(report)
+    }
+}

@@ -1,0 +1,143 @@
+//! Names, and numbers with units, as people type them.
+
+use std::time::Duration;
+
+use netfold_wire::Collective;
+
+/// `0.05` or `5%`.
+pub fn probability(text: &str) -> Result<f64, &'static str> {
+    let (number, scale) = text
+        .trim()
+        .strip_suffix('%')
+        .map_or((text, 1.0), |n| (n, 100.0));
+    let value = number.trim().parse::<f64>().ok().map(|n| n / scale);
+    (value.filter(|p| (0.0..=1.0).contains(p)))
+        .ok_or("give a probability from 0 to 1, such as 0.05, or a percentage, such as 5%")
+}
+
+/// `90s`, `1.5m`. A bare number is in seconds, as for `timeout`.
+pub fn wall_time(text: &str) -> Result<Duration, String> {
+    let text = text.trim();
+    let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
+    humantime::parse_duration(&format!("{text}{unit}"))
+        .map_err(|cause| format!("{cause}: give a time such as 90s, 5m or 100ms"))
+}
+
+/// `100us`, `0.6µs`. Only 0 needs no unit.
+pub fn time(text: &str) -> Result<Duration, &'static str> {
+    humantime::parse_duration(&text.trim().replace('μ', "µ"))
+        .map_err(|_| "give whole nanoseconds with a unit, such as 0.6us, 2ms or 1.5s")
+}
+
+/// Likewise, up to a second.
+pub fn short_time(text: &str) -> Result<Duration, &'static str> {
+    (time(text)
+        .ok()
+        .filter(|&time| time <= Duration::from_secs(1)))
+    .ok_or("give whole nanoseconds up to 1s, with a unit, such as 25ns, 0.6us or 2ms")
+}
+
+/// `4096`, `4KiB`, `4kB`. A bare `4K` is binary, as for `dd`.
+pub fn size(text: &str) -> Result<usize, &'static str> {
+    let text = text.trim();
+    let suffix = if text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']) {
+        "iB"
+    } else {
+        ""
+    };
+    let size = parse_size::parse_size(format!("{text}{suffix}")).ok();
+    size.map(|size| size as usize)
+        .ok_or("give a size such as 8, 4KiB or 1MiB")
+}
+
+/// `10G`, `10Gbps`, `10 Gb/s`.
+pub fn bit_rate(text: &str) -> Result<u64, &'static str> {
+    let rate = scaled(text, &["bps", "b/s", "bit/s", "bit"]);
+    (rate.filter(|rate| (1_000_000..=10_000_000_000_000).contains(rate)))
+        .ok_or("give bits a second from 1Mbps to 10Tbps, such as 10Gbps")
+}
+
+/// `200MHz`.
+pub fn frequency(text: &str) -> Result<u64, &'static str> {
+    let frequency = scaled(text, &["Hz", "hz", "HZ"]);
+    (frequency.filter(|hertz| (1_000_000..=10_000_000_000).contains(hertz)))
+        .ok_or("give a frequency from 1MHz to 10GHz, such as 200MHz")
+}
+
+/// A name in any case, with or without MPI's prefix.
+pub fn plain(text: &str) -> String {
+    text.trim()
+        .to_lowercase()
+        .trim_start_matches("mpi_")
+        .replace('-', "_")
+}
+
+/// The one of `all` that has this name.
+pub fn choose<T: Copy>(text: &str, all: &[T], name: fn(T) -> &'static str) -> Result<T, String> {
+    let found = all
+        .iter()
+        .copied()
+        .find(|&choice| name(choice) == plain(text));
+    found.ok_or_else(|| {
+        format!(
+            "choose from {}",
+            Vec::from_iter(all.iter().copied().map(name)).join(", ")
+        )
+    })
+}
+
+pub fn collective(text: &str) -> Result<Collective, String> {
+    // With blocks of one size, these are the same calls.
+    let name = match &*plain(text) {
+        "allgatherv" => "allgather",
+        "reduce_scatter_block" => "reduce_scatter",
+        _ => text,
+    };
+    choose(name, Collective::ALL, Collective::name)
+}
+
+/// A number with a decimal prefix and perhaps one of `units`, but never with bytes.
+fn scaled(text: &str, units: &[&str]) -> Option<u64> {
+    let text = text.trim();
+    let number = units
+        .iter()
+        .find_map(|unit| text.strip_suffix(unit))
+        .unwrap_or(text);
+    parse_size::parse_size(number.trim())
+        .ok()
+        .filter(|_| !number.ends_with('B'))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_spellings_agree() {
+        assert_eq!(["5%", "0.05", " 5e-2 "].map(probability), [Ok(0.05); 3]);
+        assert_eq!(
+            ["0.6us", "600 ns", "0.6µs", "0.6μs"].map(short_time),
+            [Ok(Duration::from_nanos(600)); 4]
+        );
+        assert_eq!(["4096", "4k", "4KiB", "4 kib"].map(size), [Ok(4096); 4]);
+        assert_eq!(
+            ["10G", "10gbps", "10 Gb/s", "1e10"].map(bit_rate),
+            [Ok(10_000_000_000); 4]
+        );
+        assert_eq!(frequency("156.25 MHz"), Ok(156_250_000));
+        assert_eq!(
+            (size("4kB"), short_time("0")),
+            (Ok(4000), Ok(Duration::ZERO))
+        );
+    }
+
+    #[test]
+    fn what_is_ambiguous_is_refused() {
+        assert!(short_time("100").is_err() && probability("5").is_err());
+        assert!(
+            ["10", "10GB", "10GB/s"]
+                .iter()
+                .all(|rate| bit_rate(rate).is_err())
+        );
+    }
+}

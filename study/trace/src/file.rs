@@ -1,0 +1,151 @@
+//! One rank's file: a line that gives the version, and then a header and events in postcard's encoding.
+//! Each event is an `Option`, so that the zeros after a crash read as the end.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::Event;
+
+pub const VERSION: u32 = 1;
+pub(crate) const MAGIC: &str = "netfold trace ";
+/// The bytes of an event, at most.
+pub(crate) const LONGEST: usize = 128;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", path.display())]
+pub struct TraceError {
+    path: PathBuf,
+    cause: String,
+}
+
+impl TraceError {
+    pub fn new(path: &Path, cause: impl ToString) -> Self {
+        Self {
+            path: path.into(),
+            cause: cause.to_string(),
+        }
+    }
+}
+
+/// What timed the work between calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Clock {
+    Wall,
+    /// Where ranks share cores, the wall clock would count the others' work too.
+    Cpu,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub rank: u32,
+    pub ranks: u32,
+    pub clock: Clock,
+}
+
+pub fn rank_file(folder: &Path, rank: u32) -> PathBuf {
+    folder.join(format!("rank-{rank}"))
+}
+
+/// Yields events up to [`Event::End`], or up to where the file is cut short.
+pub struct Reader {
+    pub header: Header,
+    path: PathBuf,
+    input: BufReader<File>,
+    has_ended: bool,
+}
+
+impl Reader {
+    pub fn open(folder: &Path, rank: u32) -> Result<Self, TraceError> {
+        let path = rank_file(folder, rank);
+        let fail = |cause: String| TraceError::new(&path, cause);
+        let unreadable = |cause| fail(format!("cannot read it: {cause}"));
+        let (mut input, mut line) = (
+            BufReader::new(File::open(&path).map_err(unreadable)?),
+            Vec::new(),
+        );
+        (&mut input)
+            .take(32)
+            .read_until(b'\n', &mut line)
+            .map_err(unreadable)?;
+        let line = String::from_utf8_lossy(&line);
+        match line
+            .strip_prefix(MAGIC)
+            .and_then(|rest| rest.strip_suffix('\n')?.parse().ok())
+        {
+            Some(VERSION) => {}
+            Some(other) => {
+                return Err(fail(format!(
+                    "it has version {other}, and this netfold reads version {VERSION}"
+                )));
+            }
+            None => {
+                return Err(fail(
+                    "it is not a trace that `netfold profile` wrote".into(),
+                ));
+            }
+        }
+        let header = take(&mut input)
+            .ok()
+            .filter(|h: &Header| h.rank == rank && rank < h.ranks);
+        let header =
+            header.ok_or_else(|| fail(format!("it does not begin as rank {rank}'s trace does")))?;
+        Ok(Self {
+            header,
+            path,
+            input,
+            has_ended: false,
+        })
+    }
+
+    fn is_sound(&self, event: &Event) -> bool {
+        let ranks = self.header.ranks;
+        match event {
+            Event::Send { message, .. } | Event::Receive(message) => message.peer < ranks,
+            Event::Collective { meeting, .. } => {
+                meeting.root < ranks && (1..=ranks).contains(&meeting.ranks)
+            }
+            _ => true,
+        }
+    }
+}
+
+fn take<T: DeserializeOwned>(input: &mut BufReader<File>) -> postcard::Result<T> {
+    if let Ok((value, rest)) = postcard::take_from_bytes(input.buffer()) {
+        input.consume(input.buffer().len() - rest.len());
+        return Ok(value);
+    }
+    postcard::from_io((input, &mut [0; LONGEST])).map(|(value, _)| value)
+}
+
+impl Iterator for Reader {
+    type Item = Result<Event, TraceError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.has_ended {
+            return None;
+        }
+        match take(&mut self.input) {
+            Ok(None) => {
+                self.has_ended = true;
+                None
+            }
+            Ok(Some(event)) if self.is_sound(&event) => {
+                self.has_ended = event == Event::End;
+                Some(Ok(event))
+            }
+            _ => {
+                self.has_ended = true;
+                let cause = match self.input.fill_buf() {
+                    Ok([]) => return None,
+                    Ok(_) => "it is damaged: trace the program again".into(),
+                    Err(cause) => format!("cannot read it: {cause}"),
+                };
+                Some(Err(TraceError::new(&self.path, cause)))
+            }
+        }
+    }
+}

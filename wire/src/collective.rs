@@ -1,0 +1,99 @@
+//! The patterns of MPI's collectives, each of which stands for its nonblocking and `v` forms too.
+
+use serde::{Deserialize, Serialize};
+
+use crate::control::Fold;
+use crate::tally::Call;
+
+/// Traces hold its number, so new ones go last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Collective {
+    Barrier,
+    Bcast,
+    Reduce,
+    Allreduce,
+    Gather,
+    Scatter,
+    Allgather,
+    ReduceScatter,
+    Alltoall,
+    Scan,
+    Exscan,
+}
+
+impl Collective {
+    pub const ALL: &[Self] = &[
+        Self::Barrier,
+        Self::Bcast,
+        Self::Reduce,
+        Self::Allreduce,
+        Self::Gather,
+        Self::Scatter,
+        Self::Allgather,
+        Self::ReduceScatter,
+        Self::Alltoall,
+        Self::Scan,
+        Self::Exscan,
+    ];
+
+    pub const fn call(self) -> Call {
+        match self {
+            Self::Barrier => Call::Barrier,
+            Self::Bcast => Call::Bcast,
+            Self::Reduce => Call::Reduce,
+            Self::Allreduce => Call::Allreduce,
+            Self::Gather => Call::Gather,
+            Self::Scatter => Call::Scatter,
+            Self::Allgather => Call::Allgather,
+            Self::ReduceScatter => Call::ReduceScatter,
+            Self::Alltoall => Call::Alltoall,
+            Self::Scan => Call::Scan,
+            Self::Exscan => Call::Exscan,
+        }
+    }
+
+    pub const fn name(self) -> &'static str {
+        self.call().name()
+    }
+
+    pub fn folds(self) -> bool {
+        self.fold() != Fold::All
+            || matches!(self, Self::Reduce | Self::Allreduce | Self::ReduceScatter)
+    }
+
+    /// The kind of group that it takes.
+    pub fn fold(self) -> Fold {
+        match self {
+            Self::Scan => Fold::Inclusive,
+            Self::Exscan => Fold::Exclusive,
+            _ => Fold::All,
+        }
+    }
+
+    /// Whether its size is that of one rank's block.
+    pub fn has_blocks(self) -> bool {
+        self.fold() == Fold::All && !self.may_be_nonblocking()
+    }
+
+    pub fn may_be_nonblocking(self) -> bool {
+        matches!(
+            self,
+            Self::Barrier | Self::Bcast | Self::Reduce | Self::Allreduce
+        )
+    }
+
+    /// The most that one rank gives or takes, in an experiment of `bytes` bytes.
+    pub fn message(self, bytes: usize, ranks: usize) -> usize {
+        match self {
+            Self::Barrier => 0,
+            _ if self.has_blocks() => bytes.saturating_mul(ranks),
+            _ => bytes,
+        }
+    }
+
+    /// What the cards carry.
+    pub fn vector(self, bytes: usize, ranks: usize) -> usize {
+        let rows = if self == Self::Alltoall { ranks } else { 1 };
+        self.message(bytes, ranks).saturating_mul(rows)
+    }
+}
