@@ -71,6 +71,7 @@ impl Supervisor {
     }
 
     /// Leaves the children that there are now to whoever started them.
+    #[cfg(feature = "sim")]
     pub fn spare_children(&mut self) {
         self.inherited = children();
     }
