@@ -54,17 +54,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         describe(links)
     ));
     report.warn(run.unmetered());
-    report.warn((10 * all.overruns > all.waits).then(|| {
-        let cause = if metered.crowded {
-            "there are more ranks than cores"
-        } else {
-            "this machine is too slow or too busy"
-        };
-        format!(
-            "{}% of the waits for data took longer than was asked, as {cause}",
-            100 * all.overruns / all.waits
-        )
-    }));
+    report.warn(run.overruns(metered.crowded));
     let mut table = Table::new(
         "emulation",
         "From MPI_Init to MPI_Finalize",

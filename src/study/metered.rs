@@ -59,6 +59,19 @@ impl Run {
         })
     }
 
+    pub fn overruns(&self, crowded: bool) -> Option<String> {
+        let all = self.summary().filter(|all| 10 * all.overruns > all.waits)?;
+        let cause = if crowded {
+            "there are more ranks than cores"
+        } else {
+            "this machine is too slow or too busy"
+        };
+        Some(format!(
+            "{}% of the waits for data took longer than was asked, as {cause}",
+            100 * all.overruns / all.waits
+        ))
+    }
+
     pub fn unmetered(&self) -> Option<String> {
         let calls = self
             .summary()

@@ -9,7 +9,9 @@ use anyhow::Result;
 use netfold_lab::networks::{Cards, Hosts, Offloaded, conditions_like};
 use netfold_lab::{Bench, Collective, Workload};
 use netfold_study::prediction::predict;
+use netfold_study::report::figure;
 use netfold_study::{Measured, Network, Report, units};
+use netfold_trace::Links;
 
 use super::{Results, describe};
 use crate::conditions::Overrides;
@@ -31,16 +33,16 @@ pub struct Options {
     /// How many times to replay, with new draws
     #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     runs: u64,
-    /// What a communicator pays for its group
-    #[arg(long, value_name = "TIME", default_value = "1ms", value_parser = units::short_time)]
+    /// What a communicator pays to set its group up and to release it, for each of its ranks
+    #[arg(long, value_name = "TIME", default_value = "100us", value_parser = units::short_time)]
     set_up: Duration,
     #[command(flatten)]
     network: super::Network,
     /// Draw times from what netfold-mpibench measured
-    #[arg(long, value_name = "JSON", conflicts_with_all = ["latency", "bandwidth"])]
+    #[arg(long, value_name = "JSON", conflicts_with_all = ["latency", "bandwidth", "traffic"])]
     measured: Option<PathBuf>,
     /// Likewise for offloaded calls, from a run with the plugin
-    #[arg(long, value_name = "JSON", requires = "measured", conflicts_with_all = ["topology", "algorithm", "schedule"])]
+    #[arg(long, value_name = "JSON", requires = "measured", conflicts_with_all = ["topology", "algorithm", "schedule", "multicast", "loss", "duplicate", "reorder", "corrupt"])]
     measured_offload: Option<PathBuf>,
     #[command(flatten)]
     conditions: Overrides,
@@ -70,31 +72,36 @@ fn study(options: &Options) -> Result<Report> {
         netfold_network::Faults::from(&options.faults),
     );
 
-    let (networks, links, source): ([Box<dyn Network>; 2], _, _) =
-        match (&options.measured, options.network.links()) {
-            (Some(path), _) => {
-                let [plain, offloaded] = [Measured::read(path)?, Measured::read(path)?];
-                let links = plain.links();
-                (
-                    [Box::new(plain), Box::new(offloaded)],
-                    Some(links),
-                    format!("drawn from {}", path.display()),
-                )
-            }
-            (None, Some(links)) => (
-                [Box::new(links), Box::new(links)],
+    // The cards need a rate, and the hosts must have the same.
+    let given = options.network.links().map(|links| Links {
+        bandwidth: links.bandwidth.or(Some(reference.link_rate)),
+        ..links
+    });
+    let (networks, links, source): ([Box<dyn Network>; 2], _, _) = match (&options.measured, given)
+    {
+        (Some(path), _) => {
+            let [plain, offloaded] = [Measured::read(path)?, Measured::read(path)?];
+            let links = plain.links();
+            (
+                [Box::new(plain), Box::new(offloaded)],
                 Some(links),
-                format!("as `netfold emulate` has them at {}", describe(links)),
-            ),
-            (None, None) => {
-                let hosts = || Box::new(Hosts::new(reference, &tick));
-                (
-                    [hosts(), hosts()],
-                    None,
-                    "simulated, by the fastest algorithms on one plain switch".into(),
-                )
-            }
-        };
+                format!("drawn from {}", path.display()),
+            )
+        }
+        (None, Some(links)) => (
+            [Box::new(links), Box::new(links)],
+            Some(links),
+            format!("as `netfold emulate` has them at {}", describe(links)),
+        ),
+        (None, None) => {
+            let hosts = || Box::new(Hosts::new(reference, &tick));
+            (
+                [hosts(), hosts()],
+                None,
+                "simulated, by the fastest algorithms on one plain switch".into(),
+            )
+        }
+    };
     let (cards, offload_source) = match &options.measured_offload {
         Some(path) => (
             Cards::Measured(Box::new(Measured::read(path)?)),
@@ -124,6 +131,7 @@ fn study(options: &Options) -> Result<Report> {
     };
     let [mut plain, beside] = networks;
     let mut offloaded = Offloaded::new(beside, cards, options.set_up.as_nanos() as u64);
+    offloaded.shared = given.filter(|links| links.traffic > 0.0);
     let mut report = predict(
         &programs,
         [&mut *plain, &mut offloaded],
@@ -133,7 +141,8 @@ fn study(options: &Options) -> Result<Report> {
     report.notes.insert(
         0,
         format!(
-            "The times of MPI's calls are {source}. Those of offloaded calls are {offload_source}."
+            "The times of MPI's calls are {source}. Those of offloaded calls are {offload_source}, and a group costs {} µs for each of its ranks.",
+            figure(options.set_up.as_secs_f64() * 1e6)
         ),
     );
     Ok(report)

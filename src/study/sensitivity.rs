@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use netfold_study::replay::replay;
+use netfold_study::replay::{Outcome, replay};
 use netfold_study::sensitivity::Sweep;
 use netfold_study::{Report, units};
 use netfold_trace::Links;
@@ -104,20 +104,23 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 }
 
 fn title(program: &Path, ranks: usize) -> String {
-    format!("The sensitivity of {}, on {ranks} ranks", program.display())
+    format!(
+        "The sensitivity of {}, on {}",
+        program.display(),
+        crate::report::counted(ranks, "rank")
+    )
 }
 
 fn replayed(options: &Options, path: &Path, sweep: &Sweep) -> Result<Report> {
-    let (program, mut cut) = (
+    let (program, mut last) = (
         super::open(path, options.launch.ranks.map(|ranks| ranks as u32))?,
-        Vec::new(),
+        Outcome::default(),
     );
     let mut report = sweep.run(title(path, program.ranks as usize), |mut links, seed| {
-        let outcome = replay(&program, &mut links, seed)?;
-        cut = outcome.cut;
-        anyhow::Ok(outcome.time)
+        last = replay(&program, &mut links, seed)?;
+        anyhow::Ok(last.time)
     })?;
-    report.warn(program.cut_short(&cut));
+    last.warn(&program, &mut report);
     Ok(report)
 }
 
@@ -125,7 +128,7 @@ fn replayed(options: &Options, path: &Path, sweep: &Sweep) -> Result<Report> {
 fn emulated(options: &Options, sweep: &Sweep, status: &mut Option<u8>) -> Result<Report> {
     let mut metered = Metered::new(&options.launch, &options.command)?;
     metered.quiet = true;
-    let (mut runs, mut warning) = (0, None);
+    let (mut runs, mut warning, mut overrun) = (0, None, 0);
     let mut report = sweep.run(
         title(options.command[0].as_ref(), metered.ranks),
         |links, seed| {
@@ -141,10 +144,12 @@ fn emulated(options: &Options, sweep: &Sweep, status: &mut Option<u8>) -> Result
                 bail!("that run did not succeed, so there is no score");
             }
             warning = run.unmetered();
+            overrun += u64::from(run.overruns(metered.crowded).is_some());
             Ok(run.summary().context(metered::UNSEEN)?.elapsed)
         },
     )?;
     report.warn(warning);
+    report.warn((overrun > 0).then(|| format!("in {overrun} of the {runs} runs this machine was slower than the network asked for, so the scores may be too low")));
     report.warn(metered.crowded.then(|| "there are more ranks than cores, which hides the network: profile the program and use --replay".into()));
     Ok(report)
 }

@@ -35,13 +35,19 @@ fn clean(ranks: usize) {
     }
 }
 
+/// Repairing the largest calls of many ranks takes minutes, so that waits for `NETFOLD_THOROUGH`.
+fn under_faults(ranks: usize, largest: usize) -> usize {
+    let is_quick = ranks > 3 && std::env::var_os("NETFOLD_THOROUGH").is_none();
+    if is_quick { 100_000 } else { largest }
+}
+
 fn faulty(ranks: usize) {
     for (mpi, seed) in MPIS.into_iter().zip(ranks * 10 + 5..) {
         let run = check(
             mpi,
             &format!("-n {ranks} --transport raw {FAULTS}"),
             seed,
-            LARGEST,
+            under_faults(ranks, LARGEST),
         );
         for counter in ["/drops/crc", "/drops/duplicate", "/repeats"] {
             assert!(run.counters(counter).iter().all(|&n| n > 0), "{counter}");
@@ -93,7 +99,7 @@ fn with_four_ranks_on_each_of_four_hosts() {
             mpi,
             &format!("-n 16 --topology star:4 {FAULTS}"),
             seed + 2,
-            1 << 20,
+            under_faults(16, 1 << 20),
         );
     }
 }

@@ -66,8 +66,8 @@ fn jobs_run_over_raw_sockets_and_udp_and_two_at_once() {
     assert_says(&said, "h3: raw sockets are refused, so using UDP");
     assert_eq!(report["transport"], "udp");
     std::thread::scope(|scope| {
-        scope.spawn(|| testbed.random(&HOSTS[1..], "netfold exec --transport udp"));
-        testbed.random(&HOSTS[..3], "netfold exec");
+        scope.spawn(|| testbed.random_beside_another(&HOSTS[1..], "netfold exec --transport udp"));
+        testbed.random_beside_another(&HOSTS[..3], "netfold exec");
     });
 
     let status: Value = serde_json::from_str(&testbed.run("netfold status --json", 0)).unwrap();

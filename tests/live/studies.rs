@@ -80,9 +80,9 @@ fn every_form_of_call_is_traced_and_replayed() {
         )
         .succeed();
         assert_eq!(counted(&profile.report(), "MPI_Ssend"), json!([16, 0, 8]));
-        assert_eq!(
-            json_after(&profile, "predict t --runs 1 --latency 1ms")["warnings"],
-            json!([])
+        let warnings = json_after(&profile, "predict t --runs 1 --latency 1ms")["warnings"].take();
+        assert!(
+            matches!(&warnings.as_array().unwrap()[..], [one] if one.to_string().contains("synchronous"))
         );
     }
 }
@@ -130,18 +130,15 @@ fn a_census_counts_what_a_program_calls_and_a_replay_takes_its_latencies() {
 #[test]
 fn fortran_is_traced() {
     for mpi in MPIS {
-        // Open MPI's own MINLOC fails this program, so the cards do its calls.
-        let program = compile("tests/programs/bindings.f90", mpi);
-        let run = Run::new(
-            "-n 4",
-            NETFOLD,
-            &["profile", "-o", "t", program.to_str().unwrap()],
+        let run = start(
+            "profile",
+            "-n 3 -o t",
+            "tests/programs/bindings.f90",
+            mpi,
+            &[],
         )
         .succeed();
-        let calls = counted(&json_after(&run, "census t"), "MPI_Allreduce")[0].as_u64();
-        assert!(
-            calls > Some(0) && calls == run.report()["calls"]["allreduce"]["offloaded"].as_u64()
-        );
+        assert_eq!(counted(&run.report(), "MPI_Allreduce")[0], 9);
         assert_eq!(
             json_after(&run, "predict t --runs 1")["warnings"],
             json!([])
@@ -273,4 +270,66 @@ fn one_command_gives_the_costs() {
         rates[..6].is_sorted() && rates[6..11].is_sorted() && rates[11] > 2.0 * rates[14],
         "{rates:?}"
     );
+}
+
+#[test]
+fn communicators_keep_their_identity_however_they_come_and_go() {
+    for mpi in MPIS {
+        let options = "--timeout 1m --latency 10ms";
+        start(
+            "emulate",
+            options,
+            "tests/programs/emulated.c",
+            mpi,
+            &["identities"],
+        )
+        .succeed();
+    }
+}
+
+#[test]
+fn a_replay_matches_receives_as_posted_and_counts_only_the_blocks_that_travel() {
+    for mpi in MPIS {
+        let run = start(
+            "profile",
+            "-o t",
+            "tests/programs/emulated.c",
+            mpi,
+            &["overtaking"],
+        )
+        .succeed();
+        let prediction = json_after(&run, "predict t --runs 1 --latency 1s");
+        assert_eq!(column(&prediction, 0, "seconds")[0].round(), 3.0);
+        let run = start(
+            "profile",
+            "-o t",
+            "tests/programs/emulated.c",
+            mpi,
+            &["uneven"],
+        )
+        .succeed();
+        assert_eq!(counted(&run.report(), "MPI_Alltoallv")[2], 10);
+        assert_eq!(counted(&run.report(), "MPI_Allgatherv")[2], 90);
+    }
+}
+
+#[test]
+fn both_cases_of_a_prediction_have_the_same_network() {
+    let run = start("profile", "-o t", "examples/allreduce_loop.c", MPIS[0], &[]).succeed();
+    fs::write(
+        run.folder.path().join("big.toml"),
+        "version = 1\nranks = 2\nstep = [{ do = 'allreduce', bytes = 500000 }]",
+    )
+    .unwrap();
+    for options in [
+        "t --latency 10us --bandwidth 1Gb/s --traffic 50%",
+        "big.toml --latency 10us",
+    ] {
+        let speed_up = column(
+            &json_after(&run, &format!("predict {options} --set-up 0 --runs 1")),
+            0,
+            "speed_up",
+        )[1];
+        assert!((0.7..1.3).contains(&speed_up), "{options}: {speed_up}");
+    }
 }

@@ -119,6 +119,15 @@ impl Testbed {
 
     /// Runs `random.c` after `exec`, and returns what it said and its report.
     pub fn random(&self, hosts: &[&str], exec: &str) -> (String, Value) {
+        self.random_excusing(hosts, exec, &[])
+    }
+
+    /// Another job may take a resting communicator's room, and a few calls then fall back.
+    pub fn random_beside_another(&self, hosts: &[&str], exec: &str) {
+        self.random_excusing(hosts, exec, &["no_room", "not_set_up"]);
+    }
+
+    fn random_excusing(&self, hosts: &[&str], exec: &str, reasons: &[&str]) -> (String, Value) {
         let (program, hosts) = (
             compile("tests/programs/random.c", "openmpi"),
             hosts.join(","),
@@ -137,13 +146,16 @@ impl Testbed {
         });
         let report = self.report(&format!("{hosts}.json"));
         let calls = report["calls"].as_object().unwrap().values();
-        assert_eq!(
-            calls
-                .map(|call| call["offloaded"].as_u64().unwrap())
-                .sum::<u64>(),
-            expected.sum::<u64>(),
-            "{said}"
-        );
+        let excused = |call: &Value| {
+            reasons
+                .iter()
+                .filter_map(|reason| call["reasons"][reason].as_u64())
+                .sum::<u64>()
+        };
+        let excused: u64 = calls.clone().map(excused).sum();
+        let offloaded: u64 = calls.map(|call| call["offloaded"].as_u64().unwrap()).sum();
+        assert_eq!(offloaded + excused, expected.sum::<u64>(), "{said}");
+        assert!(offloaded > 4 * excused, "{said}");
         let total = |counter| {
             report["cards"]
                 .as_array()

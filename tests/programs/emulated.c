@@ -219,6 +219,66 @@ static void everything(void) { incast(), messages(), out_of_order(), collectives
 
 static void untimed(void) { latency = 0, everything(); }
 
+static int free_inner(MPI_Comm comm, int key, void *inner, void *unused) {
+  (void)comm, (void)key, (void)unused;
+  return MPI_Comm_free(inner);
+}
+
+/* On two ranks: duplicates begun in either order, and a handle that MPI's callback frees. */
+static void identities(void) {
+  MPI_Comm parents[2], copies[2], inter;
+  MPI_Request requests[2];
+  for (int i = 0; i < 2; i++)
+    MPI_Comm_dup(WORLD, &parents[i]);
+  for (int i = 0; i < 2; i++)
+    MPI_Comm_idup(parents[i ^ rank], &copies[i ^ rank], &requests[i]);
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+  if (rank == 0)
+    send_by(0, copies[0]);
+  else
+    receive_by(1, copies[0]);
+
+  int key, value = rank + 7;
+  MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, free_inner, &key, NULL);
+  MPI_Comm_set_attr(parents[0], key, &parents[1]);
+  MPI_Comm_free(&parents[0]);
+  for (int tag = 0; tag < 2; tag++) {
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, WORLD, 1 - rank, tag, &inter);
+    MPI_Bcast(&value, 1, MPI_INT, rank ? 0 : MPI_ROOT, inter);
+    EXPECT(value == 7);
+  }
+}
+
+/* On two ranks. Rank 1 answers the second message before it waits for the first, which makes a
+   chain of three latencies. */
+static void overtaking(void) {
+  char data[1] = {0}, got[2];
+  MPI_Request requests[2];
+  if (rank == 0) {
+    MPI_Send(data, 1, MPI_CHAR, 1, 0, WORLD);
+    MPI_Recv(got, 1, MPI_CHAR, 1, 1, WORLD, MPI_STATUS_IGNORE);
+    MPI_Send(data, 1, MPI_CHAR, 1, 0, WORLD);
+    MPI_Recv(got, 1, MPI_CHAR, 1, 1, WORLD, MPI_STATUS_IGNORE);
+  } else {
+    for (int i = 0; i < 2; i++)
+      MPI_Irecv(got + i, 1, MPI_CHAR, 0, 0, WORLD, &requests[i]);
+    MPI_Send(data, 1, MPI_CHAR, 0, 1, WORLD);
+    MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+    MPI_Send(data, 1, MPI_CHAR, 0, 1, WORLD);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+  }
+}
+
+/* On two ranks, with blocks of 90 bytes and of 10. */
+static void uneven(void) {
+  char data[100] = {0}, got[100];
+  int own_large[2] = {rank ? 10 : 90, rank ? 90 : 10}, first_large[2] = {90, 10};
+  MPI_Alltoallv(data, own_large, (int[]){0, own_large[0]}, MPI_CHAR, got, own_large,
+                (int[]){0, own_large[0]}, MPI_CHAR, WORLD);
+  MPI_Allgatherv(data, first_large[rank], MPI_CHAR, got, first_large, (int[]){0, 90}, MPI_CHAR,
+                 WORLD);
+}
+
 static void crash(void) {
   for (int call = 0; call < 30; call++)
     EXPECT(sum_of_ones(WORLD) == ranks);
@@ -229,6 +289,7 @@ static void crash(void) {
 }
 
 int main(int argc, char **argv) {
-  static const struct test cases[] = {CASE(everything), CASE(untimed), CASE(crash)};
+  static const struct test cases[] = {CASE(everything), CASE(untimed), CASE(identities),
+                                      CASE(overtaking), CASE(uneven),  CASE(crash)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -97,6 +97,8 @@ pub struct Requests {
     /// MPI gives one handle to all requests that complete as they start.
     pending: FxHashMap<Handle, VecDeque<Pending>>,
     pub persistent: FxHashMap<Handle, Transfer>,
+    /// The numbers of the nonblocking receives that have no wildcard, in order.
+    posted: FxHashMap<Address, VecDeque<u64>>,
     count: u64,
 }
 
@@ -107,7 +109,30 @@ impl Requests {
     }
 
     pub fn add(&mut self, request: Handle, pending: Pending) {
+        if let Some(Receive {
+            address: Some(address),
+            number,
+            ..
+        }) = pending.receive
+        {
+            self.posted.entry(address).or_default().push_back(number);
+        }
         self.pending.entry(request).or_default().push_back(pending);
+    }
+
+    /// Ends a receive, and returns how many of those that were posted before it have not ended.
+    pub fn overtaken(&mut self, address: Address, number: u64) -> u32 {
+        let Some(posted) = self.posted.get_mut(&address) else {
+            return 0;
+        };
+        let earlier = posted.partition_point(|&other| other < number);
+        if posted.get(earlier) == Some(&number) {
+            posted.remove(earlier);
+        }
+        if posted.is_empty() {
+            self.posted.remove(&address);
+        }
+        earlier as u32
     }
 
     pub fn first(&mut self, request: Handle) -> Option<&mut Pending> {

@@ -185,18 +185,27 @@ impl Visit {
         pending.time_collective(self.mpi);
         if let Some(receive) = &pending.receive {
             let envelope = envelope();
-            if let Some(Envelope { source, tag, bytes }) = envelope
-                && let Some((peer, channel)) = receive.communicator.address(source, tag)
-            {
+            let matched = envelope.and_then(|got| {
+                Some((
+                    receive.communicator.address(got.source, got.tag)?,
+                    got.bytes,
+                ))
+            });
+            let mut state = self.meter.state();
+            let address = receive.address.or(matched.map(|(address, _)| address));
+            let earlier = address.map_or(0, |address| {
+                state.requests.overtaken(address, receive.number)
+            });
+            if let Some(((peer, channel), bytes)) = matched {
+                self.events
+                    .extend((earlier > 0).then_some(Event::Overtake(earlier)));
                 self.events.push(Event::Receive(Message {
                     peer,
                     channel,
                     bytes,
                 }));
             }
-            if self.meter.emulates
-                && let Some(emulator) = &mut self.meter.state().emulator
-            {
+            if let Some(emulator) = &mut state.emulator {
                 pending.time_receive(emulator, envelope);
             }
         }

@@ -180,8 +180,10 @@ pub enum Cards<'a> {
 pub struct Offloaded<'a> {
     network: Box<dyn Network + 'a>,
     cards: Cards<'a>,
-    /// What each communicator pays at its first collective.
+    /// What each communicator pays at its first collective, for each of its ranks.
     set_up: Nanos,
+    /// Links whose other traffic the cards' times leave out.
+    pub shared: Option<Links>,
     curves: Curves,
 }
 
@@ -191,6 +193,7 @@ impl<'a> Offloaded<'a> {
             network,
             cards,
             set_up,
+            shared: None,
             curves: Curves::default(),
         }
     }
@@ -246,7 +249,29 @@ impl Network for Offloaded<'_> {
         in_run: bool,
         draw: f64,
     ) -> Result<Cost, StudyError> {
-        let cost = match self.time(meeting, draw)? {
+        // An offloaded call waits behind as many bursts as a small one of the hosts does.
+        let bursts = match self.shared {
+            Some(links) => {
+                Network::collective(
+                    &mut Links {
+                        latency: 0,
+                        ..links
+                    },
+                    &Meeting {
+                        bytes: 0,
+                        ..*meeting
+                    },
+                    false,
+                    draw,
+                )?
+                .time
+            }
+            None => 0,
+        };
+        let cost = match self
+            .time(meeting, draw)?
+            .map(|time| time.saturating_add(bursts))
+        {
             None => self.network.collective(meeting, in_run, draw)?,
             // The others have joined ahead, so the root waits for its own result alone.
             Some(time) if in_run && meeting.bytes <= MAX_PAYLOAD as u64 => Cost {
@@ -270,7 +295,9 @@ impl Network for Offloaded<'_> {
         Ok(match meeting.number {
             0 => Cost {
                 flow: Flow::AmongAll,
-                time: cost.time.saturating_add(self.set_up),
+                time: cost
+                    .time
+                    .saturating_add(self.set_up * u64::from(meeting.ranks)),
                 ..cost
             },
             _ => cost,

@@ -121,7 +121,7 @@ pub fn tables(repeats: u32) -> Result<[Table; 2]> {
             ("hosts", "Hosts"),
             ("cost_us", "Set-up and release, measured µs"),
             ("gain_us", "Gain of a call, simulated µs"),
-            ("calls", "Calls"),
+            ("calls", "Calls, if ever"),
         ],
     );
     for hosts in HOSTS {
@@ -158,6 +158,7 @@ pub fn tables(repeats: u32) -> Result<[Table; 2]> {
             .position(|name| row["operation"] == *name)
     });
     costs.plots.push(Plot {
+        panels: Some("source".into()),
         shape: Shape::LogLines,
         series: Some("operation".into()),
         ..Plot::lines("hosts", "time_us")

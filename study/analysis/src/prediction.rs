@@ -56,7 +56,7 @@ pub fn predict(
             .zip(0..runs.next_multiple_of(programs.len() as u64))
         {
             let outcome = replay(program, network, seed.wrapping_add(run))?;
-            report.warn(program.cut_short(&outcome.cut));
+            outcome.warn(program, &mut report);
             outcomes.push(outcome);
         }
         let seconds = |part: fn(&Outcome) -> u64| {

@@ -36,6 +36,8 @@ pub enum Event {
     Forget(u32),
     /// The rank has entered `MPI_Finalize`.
     End,
+    /// This many receives of the next one's channel were posted before it, and have not completed.
+    Overtake(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,7 +58,7 @@ pub struct Meeting {
     pub number: u64,
     pub ranks: u32,
     pub root: u32,
-    /// Of the message, or of one block. Where blocks differ, the mean of those that the rank knows.
+    /// Of the message, or of one block. Where blocks differ, the mean of those that the rank knows to travel.
     pub bytes: u64,
     /// The cards can do this function, with this op and datatype.
     pub offloadable: bool,

@@ -82,6 +82,11 @@ impl Reader {
                     "it has version {other}, and this netfold reads version {VERSION}"
                 )));
             }
+            None if MAGIC.starts_with(line.trim_end_matches('\0')) => {
+                return Err(fail(
+                    "it is cut short before its first call: trace the program again".into(),
+                ));
+            }
             None => {
                 return Err(fail(
                     "it is not a trace that `netfold profile` wrote".into(),

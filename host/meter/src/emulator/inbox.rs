@@ -49,7 +49,7 @@ impl Inbox {
         while number - self.0[TAKEN].load(Acquire) >= STAMPS {
             if *since.get_or_insert_with(now) + PATIENCE < now() {
                 return Err(io::Error::other(format!(
-                    "more than {STAMPS} messages wait for its next MPI call"
+                    "more than {STAMPS} messages were sent to it while it began and ended no MPI call"
                 )));
             }
             std::thread::yield_now();

@@ -43,10 +43,12 @@ impl Reader<'_> {
         }
     }
 
-    /// With the mean of an array of counts, one for each rank, which the program has passed.
+    /// With the mean of the blocks that cross the busiest link. `counts` has one for each rank, and
+    /// the program has passed it. If they are `shared` by all ranks, any link may be the busiest.
     fn varying<C: Copy + Into<i64>>(
         &self,
         counts: *const C,
+        shared: bool,
         gathering: impl Fn(usize, i64) -> Gathering,
     ) -> Gathering {
         let ranks = if counts.is_null() {
@@ -57,8 +59,14 @@ impl Reader<'_> {
         // SAFETY: see above.
         let bytes =
             (0..ranks).map(|rank| gathering(rank, unsafe { *counts.add(rank) }.into()).bytes);
+        let staying = if shared {
+            bytes.clone().min()
+        } else {
+            bytes.clone().nth(self.1.rank as usize)
+        };
+        let moving = bytes.sum::<u64>() - staying.unwrap_or(0);
         Gathering {
-            bytes: bytes.sum::<u64>().div_ceil(ranks.max(1) as u64),
+            bytes: moving.div_ceil(ranks.max(2) as u64 - 1),
             ..gathering(0, 0)
         }
     }
@@ -113,26 +121,26 @@ macro_rules! with_counts_of {
             "Reduce_scatter_block" true "Ireduce_scatter_block" false (a: usize, b: usize, count: $count, kind: Handle, op: Handle)
                 |r| r.folding(ReduceScatter, 0, count, kind, op);
             "Reduce_scatter" true "Ireduce_scatter" false (a: usize, b: usize, counts: *const $count, kind: Handle, op: Handle)
-                |r| r.varying(counts, |_, count| r.folding(ReduceScatter, 0, count, kind, op));
+                |r| r.varying(counts, true, |_, count| r.folding(ReduceScatter, 0, count, kind, op));
             "Gather" true "Igather" false (a: usize, own: $count, of: Handle, b: usize, count: $count, kind: Handle, root: c_int)
                 |r| if r.is(root) { r.moving(Gather, root, count, kind) } else { r.moving(Gather, root, own, of) };
             "Gatherv" false "Igatherv" false (a: usize, own: $count, of: Handle, b: usize, counts: *const $count, c: usize, kind: Handle, root: c_int)
-                |r| if r.is(root) { r.varying(counts, |_, count| r.moving(Gather, root, count, kind)) } else { r.moving(Gather, root, own, of) };
+                |r| if r.is(root) { r.varying(counts, false, |_, count| r.moving(Gather, root, count, kind)) } else { r.moving(Gather, root, own, of) };
             "Scatter" true "Iscatter" false (a: usize, count: $count, kind: Handle, b: usize, own: $count, of: Handle, root: c_int)
                 |r| if r.is(root) { r.moving(Scatter, root, count, kind) } else { r.moving(Scatter, root, own, of) };
             "Scatterv" false "Iscatterv" false (a: usize, counts: *const $count, b: usize, kind: Handle, c: usize, own: $count, of: Handle, root: c_int)
-                |r| if r.is(root) { r.varying(counts, |_, count| r.moving(Scatter, root, count, kind)) } else { r.moving(Scatter, root, own, of) };
+                |r| if r.is(root) { r.varying(counts, false, |_, count| r.moving(Scatter, root, count, kind)) } else { r.moving(Scatter, root, own, of) };
             "Allgather" true "Iallgather" false (a: usize, b: $count, c: Handle, d: usize, count: $count, kind: Handle)
                 |r| r.moving(Allgather, 0, count, kind);
             "Allgatherv" true "Iallgatherv" false (a: usize, b: $count, c: Handle, d: usize, counts: *const $count, e: usize, kind: Handle)
-                |r| r.varying(counts, |_, count| r.moving(Allgather, 0, count, kind));
+                |r| r.varying(counts, true, |_, count| r.moving(Allgather, 0, count, kind));
             "Alltoall" true "Ialltoall" false (a: usize, b: $count, c: Handle, d: usize, count: $count, kind: Handle)
                 |r| r.moving(Alltoall, 0, count, kind);
             "Alltoallv" false "Ialltoallv" false (a: usize, b: usize, c: usize, d: Handle, e: usize, counts: *const $count, f: usize, kind: Handle)
-                |r| r.varying(counts, |_, count| r.moving(Alltoall, 0, count, kind));
+                |r| r.varying(counts, false, |_, count| r.moving(Alltoall, 0, count, kind));
             "Alltoallw" false "Ialltoallw" false (a: usize, b: usize, c: usize, d: usize, e: usize, counts: *const $count, f: usize, kinds: usize)
                 // SAFETY: the program has passed a datatype for each rank.
-                |r| r.varying(counts, |rank, count| r.moving(Alltoall, 0, count, unsafe { r.0.handle(kinds, rank) }));
+                |r| r.varying(counts, false, |rank, count| r.moving(Alltoall, 0, count, unsafe { r.0.handle(kinds, rank) }));
         }
     };
     (@each $suffix:literal, $($name:literal $offloaded:literal $nonblocking:literal $also:literal ($($argument:ident: $type:ty),+) |$reader:ident| $gathering:expr;)+) => {$(

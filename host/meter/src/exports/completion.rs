@@ -6,6 +6,7 @@ use netfold_abi::Handle;
 use netfold_trace::Event;
 
 use crate::mpi::{Status, UNDEFINED};
+use crate::requests::Receive;
 use crate::visit::Visit;
 
 /// Where a call says which requests it has completed.
@@ -236,6 +237,9 @@ meter!("Request_free", (place: usize), |visit, next| {
     state.requests.persistent.remove(&request);
     if let Some(mut pending) = state.requests.take(request) {
         visit.events.extend(pending.traced.map(Event::Forget));
+        if let Some(Receive { address: Some(address), number, .. }) = pending.receive {
+            state.requests.overtaken(address, number);
+        }
         if let Some(emulator) = &mut state.emulator {
             pending.time_receive(emulator, None);
         }

@@ -37,15 +37,23 @@ export!("Finalize", (), |next| {
 /// # Safety
 ///
 /// If the code is 0, MPI has written a communicator's handle to `place`.
-unsafe fn made(visit: &Visit, code: c_int, place: usize, like: Option<Handle>) -> c_int {
+unsafe fn made(
+    visit: &Visit,
+    code: c_int,
+    place: usize,
+    parent: Option<Handle>,
+    like: Option<Handle>,
+) -> c_int {
     if code == 0 {
         // SAFETY: the caller vouches for it.
-        let comm = unsafe { visit.mpi.handle(place, 0) };
-        visit
-            .meter
-            .state()
-            .communicators
-            .add(visit.mpi, comm, like.unwrap_or(comm));
+        let (comm, known) = (
+            unsafe { visit.mpi.handle(place, 0) },
+            &mut visit.meter.state().communicators,
+        );
+        let birth = parent
+            .and_then(|parent| known.get(visit.mpi, parent))
+            .map(|parent| parent.next_child());
+        known.add(visit.mpi, comm, like.unwrap_or(comm), birth);
     }
     code
 }
@@ -60,7 +68,7 @@ macro_rules! making {
             let code = next(comm, $($argument,)* place);
             visit.finish(pending, || None);
             // SAFETY: it is the call's place for the communicator.
-            unsafe { made(visit, code, place, None) }
+            unsafe { made(visit, code, place, $by_all.then_some(comm), None) }
         });
     )+};
 }
@@ -83,15 +91,20 @@ making! {
 meter!("Comm_idup", (comm: Handle, place: usize, request: usize), |visit, next| {
     let code = next(comm, place, request);
     // SAFETY: both MPIs write the handle at once.
-    unsafe { made(visit, code, place, Some(comm)) }
+    unsafe { made(visit, code, place, Some(comm), Some(comm)) }
 });
 
 macro_rules! freeing {
     ($($name:literal)+) => {$(
-        meter!($name, (place: usize), |visit, next| {
-            // SAFETY: the program passes the address of a handle.
-            visit.meter.state().communicators.remove(unsafe { visit.mpi.handle(place, 0) });
-            next(place)
+        export!($name, (place: usize), |next| {
+            // Within another call too, as an attribute's callback is, since MPI will use the handle again.
+            if let Some(meter) = Meter::get() {
+                // SAFETY: the program passes the address of a handle.
+                meter.state().communicators.remove(unsafe { meter.mpi.handle(place, 0) });
+            }
+            let (visit, code) = (Visit::begin($name), next(place));
+            visit.into_iter().for_each(Visit::end);
+            code
         });
     )+};
 }

@@ -10,7 +10,7 @@ use netfold_trace::Nanos;
 
 use self::rank::{Rank, Stop};
 use self::world::World;
-use crate::{Network, Program, StudyError};
+use crate::{Network, Program, Report, StudyError};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
@@ -27,6 +27,16 @@ pub struct Outcome {
     pub cut: Vec<u32>,
     /// The most messages and collectives that were kept at once.
     pub most_kept: usize,
+    has_synchronous_sends: bool,
+}
+
+impl Outcome {
+    pub fn warn(&self, program: &Program, report: &mut Report) {
+        report.warn(program.cut_short(&self.cut));
+        report.warn(self.has_synchronous_sends.then(|| {
+            "the program has synchronous sends, which a replay does not hold until their receives are posted: it may run for longer".into()
+        }));
+    }
 }
 
 pub fn replay(
@@ -69,6 +79,7 @@ pub fn replay(
         calls: ranks.iter().map(|rank| rank.calls).sum(),
         offloaded: ranks.iter().map(|rank| rank.offloaded).sum(),
         most_kept: world.most_kept,
+        has_synchronous_sends: ranks.iter().any(|rank| rank.is_synchronous),
         ..outcome
     })
 }

@@ -22,7 +22,8 @@ pub enum Stop {
 #[derive(Clone, Copy)]
 enum Need {
     Time(Nanos),
-    Message(Message),
+    /// With how many earlier ones of its channel are for other receives.
+    Message(Message, u32),
     /// `time` is for a rank that takes data.
     Collective {
         meeting: Meeting,
@@ -39,7 +40,9 @@ pub struct Rank<'a> {
     pub in_collectives: Nanos,
     pub calls: u64,
     pub offloaded: u64,
+    pub is_synchronous: bool,
     sent: u64,
+    overtaken: u32,
     need: Option<Need>,
     /// When the sends of the current call let it return. Its other sends do not wait for that.
     released: Nanos,
@@ -60,7 +63,9 @@ impl<'a> Rank<'a> {
             in_collectives: 0,
             calls: 0,
             offloaded: 0,
+            is_synchronous: false,
             sent: 0,
+            overtaken: 0,
             need: None,
             released: 0,
             requests: FxHashMap::default(),
@@ -74,7 +79,7 @@ impl<'a> Rank<'a> {
     pub fn complaint(&self) -> Option<String> {
         let awaited = match self.need? {
             Need::Time(_) => return None,
-            Need::Message(message) => format!("a message from rank {}", message.peer),
+            Need::Message(message, _) => format!("a message from rank {}", message.peer),
             Need::Collective { meeting, .. } => {
                 format!("the end of a collective ({})", meeting.collective.name())
             }
@@ -115,7 +120,10 @@ impl<'a> Rank<'a> {
                         None => self.released = self.released.max(due),
                     }
                 }
-                Some(Event::Receive(message)) => self.need = Some(Need::Message(message)),
+                Some(Event::Overtake(earlier)) => self.overtaken = earlier,
+                Some(Event::Receive(message)) => {
+                    self.need = Some(Need::Message(message, std::mem::take(&mut self.overtaken)))
+                }
                 Some(Event::Collective { meeting, .. }) if meeting.ranks == 1 => {}
                 Some(Event::Collective { meeting, request }) => {
                     let need;
@@ -155,6 +163,7 @@ impl<'a> Rank<'a> {
         synchronous: bool,
     ) -> Result<(Nanos, bool), StudyError> {
         self.sent += 1;
+        self.is_synchronous |= synchronous;
         let address = (message.peer, self.number, message.channel);
         if message.peer == self.number {
             return Ok((0, world.send(address, self.now, Default::default())));
@@ -208,8 +217,9 @@ impl<'a> Rank<'a> {
     fn meet(&mut self, need: Need, world: &mut World) -> Option<()> {
         let due = match need {
             Need::Time(due) => due,
-            Need::Message(Message { peer, channel, .. }) => {
-                let (start, passage) = world.receive((self.number, peer, channel))?;
+            Need::Message(Message { peer, channel, .. }, earlier) => {
+                let (start, passage) =
+                    world.receive((self.number, peer, channel), earlier as usize)?;
                 self.inlet
                     .receive(start, passage.busy)
                     .max(self.now)

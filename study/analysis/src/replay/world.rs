@@ -113,13 +113,16 @@ impl<'a> World<'a> {
         self.lead(address.1)
     }
 
-    /// If there is none, the receiver runs again when there is.
-    pub fn receive(&mut self, address: Address) -> Option<(Nanos, Passage)> {
-        let Entry::Occupied(mut queue) = self.messages.entry(address) else {
-            self.awaited[address.0 as usize] = Some(address);
-            return None;
+    /// The message after so many `earlier` ones. If there is none, the receiver runs again when there may be.
+    pub fn receive(&mut self, address: Address, earlier: usize) -> Option<(Nanos, Passage)> {
+        let mut queue = match self.messages.entry(address) {
+            Entry::Occupied(queue) if queue.get().len() > earlier => queue,
+            _ => {
+                self.awaited[address.0 as usize] = Some(address);
+                return None;
+            }
         };
-        let message = queue.get_mut().pop_front();
+        let message = queue.get_mut().remove(earlier);
         if queue.get().is_empty() {
             queue.remove();
         }

@@ -31,10 +31,9 @@ impl Options {
                 .map(|path| OutputFile::open(option, path))
                 .transpose()
         };
-        Ok(Files([
-            open("--report", &self.report)?,
-            open("--html", &self.html)?,
-        ]))
+        let files = [open("--report", &self.report)?, open("--html", &self.html)?];
+        OutputFile::are_apart(files.iter().flatten())?;
+        Ok(Files(files))
     }
 }
 

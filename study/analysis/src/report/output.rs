@@ -1,5 +1,6 @@
 //! A file that a run is to write at its end.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -33,6 +34,19 @@ impl OutputFile {
             file,
             placeholder,
         })
+    }
+
+    pub fn are_apart<'a>(files: impl Iterator<Item = &'a Self>) -> Result<(), StudyError> {
+        let mut seen = HashSet::new();
+        let mut real =
+            files.filter_map(|file| file.path.canonicalize().ok().filter(|path| path.is_file()));
+        match real.find(|path| !seen.insert(path.clone())) {
+            Some(twice) => Err(StudyError::at(
+                &twice,
+                "it is named for two results: give each a file of its own",
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn write(mut self, text: &str) -> io::Result<()> {
