@@ -1,8 +1,8 @@
 //! Builds the plugin and the meter, so that the command can embed them: `cargo install` copies only executables.
 
-use std::env;
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 fn main() {
     for source in [
@@ -19,6 +19,16 @@ fn main() {
     }
     let var = |name| env::var(name).expect("cargo sets it for build scripts");
     let (folder, target) = (PathBuf::from(var("OUT_DIR")).join("plugin"), var("TARGET"));
+    let libraries = folder.join(&target).join("plugin");
+    println!("cargo::rustc-env=NETFOLD_LIBRARIES={}", libraries.display());
+    // Clippy has a folder of its own, and runs nothing.
+    if cfg!(clippy) {
+        fs::create_dir_all(&libraries).expect("OUT_DIR is writable");
+        for name in ["libnetfold_plugin.so", "libnetfold_meter.so"] {
+            fs::write(libraries.join(name), "").expect("OUT_DIR is writable");
+        }
+        return;
+    }
     let status = Command::new(var("CARGO"))
         .args([
             "build",
@@ -31,13 +41,9 @@ fn main() {
         ])
         .args(["--target", &target, "--target-dir"])
         .arg(&folder)
-        // Under clippy this names clippy's driver.
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
         // A build folder of the user's choice is locked by the cargo that runs this script.
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .status()
         .expect("cargo can be run");
     assert!(status.success(), "the libraries did not build");
-    let libraries = folder.join(target).join("plugin");
-    println!("cargo::rustc-env=NETFOLD_LIBRARIES={}", libraries.display());
 }

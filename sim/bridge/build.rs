@@ -7,6 +7,10 @@ use std::{env, fs};
 const HW: &str = "../../hw";
 
 fn main() {
+    // Clippy has a folder of its own, and links nothing.
+    if cfg!(clippy) {
+        return;
+    }
     for source in ["rtl", "boards", "core.f"] {
         println!("cargo::rerun-if-changed={HW}/{source}");
     }
