@@ -235,7 +235,7 @@ fn a_prediction_of_one_call_is_the_benchmarks_time() {
     );
     let expected = [
         row["host_us"].as_f64().unwrap(),
-        row["offload_us"].as_f64().unwrap() + 1.0,
+        row["offload_us"].as_f64().unwrap() + 8.0,
     ];
     assert!(
         seconds

@@ -232,7 +232,7 @@ static void identities(void) {
     MPI_Comm_dup(WORLD, &parents[i]);
   for (int i = 0; i < 2; i++)
     MPI_Comm_idup(parents[i ^ rank], &copies[i ^ rank], &requests[i]);
-  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+  MPI_Waitall(2, requests, (MPI_Status[2]){0});
   if (rank == 0)
     send_by(0, copies[0]);
   else
