@@ -44,6 +44,7 @@ static void receive_by(int form, MPI_Comm comm) {
   MPI_Message message;
   int done = 0, index = 1, indices[2], source = form % 2 ? 0 : MPI_ANY_SOURCE;
   double sent = 0, found = 0;
+  memset(statuses, 0xff, sizeof statuses);
   if (form < 9)
     MPI_Irecv(&sent, ONE, source, MPI_ANY_TAG, comm, requests + 1);
   while (!done) {

@@ -149,6 +149,17 @@ impl Mpi {
     ///
     /// MPI has filled the status of that index.
     pub unsafe fn envelope(&self, statuses: usize, index: usize) -> Option<Envelope> {
+        // SAFETY: the caller vouches for it.
+        let (envelope, is_cancelled) = unsafe { self.status(statuses, index) };
+        (!is_cancelled).then_some(envelope)
+    }
+
+    /// With whether it was cancelled, which MPICH's probes leave as the program's memory had it.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::envelope`].
+    pub unsafe fn status(&self, statuses: usize, index: usize) -> (Envelope, bool) {
         let words = if self.constants.is_open_mpi { 6 } else { 5 };
         // SAFETY: the caller vouches for it.
         let status = unsafe {
@@ -160,7 +171,7 @@ impl Mpi {
             _ => unreachable!(),
         };
         let bytes = u64::from(high as u32) << 32 | u64::from(low as u32);
-        (cancelled == 0).then_some(Envelope { source, tag, bytes })
+        (Envelope { source, tag, bytes }, cancelled != 0)
     }
 
     fn look(

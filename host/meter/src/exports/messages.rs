@@ -29,9 +29,7 @@ fn with_status(
     // SAFETY: the call has succeeded, and so filled it.
     (
         code,
-        (code == 0 && found)
-            .then(|| unsafe { visit.mpi.envelope(status, 0) })
-            .flatten(),
+        (code == 0 && found).then(|| unsafe { visit.mpi.status(status, 0) }.0),
     )
 }
 
