@@ -8,11 +8,16 @@ mod campaign;
 mod conditions;
 mod fabric;
 mod failure;
+mod help;
 mod launch;
+#[cfg(feature = "sim")]
+mod mpiexec;
 mod options;
 mod plan;
 #[cfg(feature = "sim")]
 mod progress;
+#[cfg(feature = "sim")]
+mod recording;
 mod report;
 #[cfg(feature = "sim")]
 mod run;
@@ -24,7 +29,7 @@ mod transport;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{FromArgMatches, Parser};
 
 /// MPI collectives in NetFPGA cards, or in their RTL under Verilator.
 #[derive(Parser)]
@@ -33,6 +38,9 @@ enum Command {
     /// Run an MPI program with its collectives done by simulated cards
     #[cfg(feature = "sim")]
     Run(run::Options),
+    /// Do as `run` does, with the options of mpiexec, for test suites
+    #[cfg(feature = "sim")]
+    Mpiexec(mpiexec::Options),
     /// Time a collective on virtual time, against the fastest host algorithm
     #[cfg(feature = "sim")]
     Bench(bench::Options),
@@ -70,6 +78,18 @@ enum Command {
     /// Keep stand-in boards and hosts up, to rehearse a testbed on
     #[cfg(feature = "sim")]
     Sim(testbed::sim::Options),
+    /// Print Wireshark's dissector of netfold's frames, in Lua
+    Dissector,
+    /// Print a shell's script for completing netfold's arguments
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    Manpages {
+        /// Where to put them. It is made if need be
+        folder: std::path::PathBuf,
+    },
     /// Run a command on one of the machines of `netfold sim`
     #[cfg(feature = "sim")]
     #[command(hide = true)]
@@ -85,9 +105,13 @@ enum Command {
 
 fn main() -> ExitCode {
     forget_empty_variables();
-    let outcome = match Command::parse_from(arguments()) {
+    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("off")).init();
+    let matches = help::command().get_matches_from(arguments());
+    let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         #[cfg(feature = "sim")]
         Command::Run(options) => run::run(options),
+        #[cfg(feature = "sim")]
+        Command::Mpiexec(options) => mpiexec::run(options),
         #[cfg(feature = "sim")]
         Command::Bench(options) => bench::bench(&options),
         #[cfg(feature = "sim")]
@@ -111,6 +135,9 @@ fn main() -> ExitCode {
         Command::Sim(options) => testbed::sim::run(&options),
         #[cfg(feature = "sim")]
         Command::Enter(options) => testbed::enter::run(&options),
+        Command::Dissector => failure::print(netfold_wire::dissector::lua()),
+        Command::Completions { shell } => help::completions(shell),
+        Command::Manpages { folder } => help::manpages(&folder),
         Command::Rank { job } => launch::become_rank(&job),
         #[cfg(feature = "sim")]
         Command::Probe => transport::probe(),
@@ -138,6 +165,9 @@ fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
 /// Takes `mpirun`'s `-np` for `-n`, where it cannot be an argument of the user's program.
 fn arguments() -> Vec<OsString> {
     let mut words = Vec::from_iter(std::env::args_os());
+    if words.get(1).is_some_and(|verb| verb == "mpiexec") {
+        return words;
+    }
     let options = words.iter().position(|word| word == "--").unwrap_or(3);
     if let Some(word) = words.iter_mut().take(options).find(|word| *word == "-np") {
         *word = "-n".into();

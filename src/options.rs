@@ -92,3 +92,20 @@ pub struct Stalls {
     #[arg(long, env = variable::GIVE_UP_AFTER, value_name = "TIME", default_value = "20s", value_parser = netfold_study::units::wall_time)]
     pub give_up_after: std::time::Duration,
 }
+
+/// A path with this extension, or none.
+#[cfg(feature = "sim")]
+pub fn file_of(
+    extension: &'static str,
+) -> impl Fn(&str) -> Result<std::path::PathBuf, String> + Clone {
+    move |text| {
+        let path = std::path::PathBuf::from(text);
+        match path.extension() {
+            Some(given) if !given.eq_ignore_ascii_case(extension) => Err(format!(
+                "the file is {}: give a name that ends in .{extension}",
+                extension.to_uppercase()
+            )),
+            _ => Ok(path),
+        }
+    }
+}

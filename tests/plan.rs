@@ -80,3 +80,35 @@ fn the_picture_has_an_arrow_each_way_to_each_host() {
         }
     }
 }
+
+#[test]
+fn a_name_stays_text_in_both_drawings() {
+    const NAME: &str = r#"<b>&lt;\N"]}"#;
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let schedule = plan(&["--topology", "star:2", "--json"]);
+    std::fs::write(
+        &file,
+        schedule.replace("\"cell0\"", &serde_json::json!(NAME).to_string()),
+    )
+    .unwrap();
+    let draw = |form| {
+        plan(&[
+            "--topology",
+            "star:2",
+            "--schedule",
+            file.path().to_str().unwrap(),
+            form,
+        ])
+    };
+    let (picture, graph) = (draw("--svg"), draw("--dot"));
+    std::fs::write(&file, graph).unwrap();
+    let laid_out = Command::new("dot")
+        .arg("-Tjson")
+        .arg(file.path())
+        .output()
+        .unwrap();
+    let laid_out: serde_json::Value = serde_json::from_slice(&laid_out.stdout).unwrap();
+    let steps = laid_out["objects"][0]["_ldraw_"].as_array().unwrap();
+    assert_eq!(steps.last().unwrap()["text"], NAME);
+    assert!(picture.contains("&lt;b&gt;&amp;lt;"), "{picture}");
+}

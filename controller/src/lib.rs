@@ -51,6 +51,7 @@ pub mod schedule;
 pub mod service;
 mod stall;
 mod switching;
+mod text;
 pub mod topology;
 
 pub use groups::Controller;

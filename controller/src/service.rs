@@ -163,9 +163,11 @@ impl Listener {
                     let (service, turn) = (Arc::clone(&service), Arc::clone(&turn));
                     let secret = self.secret.clone();
                     client.0 += 1;
+                    log::debug!("client {} has connected", client.0);
                     clients.insert(client, tasks.spawn(async move {
                         // A broken connection is a client that has gone, like any other.
-                        converse(stream, secret, client, &service, &turn).await.ok();
+                        let ending = converse(stream, secret, client, &service, &turn).await;
+                        log::debug!("client {} has gone: {ending:?}", client.0);
                         (client, lock(&service).handle_disconnect(client))
                     }));
                     yield_now().await;
@@ -195,6 +197,7 @@ async fn converse<S: Service>(
         .new_framed(stream);
     if let Err(error) = timeout(HANDSHAKE_TIME, greet(&mut messages, secret)).await? {
         let message = error.to_string();
+        log::warn!("client {} is turned away: {message}", client.0);
         return send(&mut messages, &Handshake::Refused { message }).await;
     }
     messages.codec_mut().set_max_frame_length(MAX_REQUEST);

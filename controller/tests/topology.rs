@@ -1,3 +1,5 @@
+//! Named topologies and topology files.
+
 use netfold_controller::Topology;
 
 const STAR: &str = include_str!("../../examples/star.toml");

@@ -1,4 +1,6 @@
-//! Verilates SUME's wrapper around the core, and one ALU alone, and compiles both with the C shim.
+//! Verilates SUME's wrapper around the core, and one ALU alone, and compiles them with the C shim.
+//!
+//! The wrapper is built twice, since a model that can write a waveform is slower even when it does not.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, exit};
@@ -30,31 +32,52 @@ fn main() {
     if compiler.arg("--version").output().is_err() {
         fail("netfold's simulator needs a C++ compiler: install the package `g++`");
     }
-    for top in ["netfold_sim", "netfold_alu"] {
+    let verilate = |model, top, options: &[&str]| {
         verilator(
             Command::new("verilator")
                 .args(["--cc", "-O3", "-Wno-fatal", "--output-split", "0"])
                 .args(["--x-assign", "fast", "--x-initial", "fast"])
+                .args(options)
+                .args(["--prefix", model])
                 .args(["--top-module", top, "-F", &format!("{HW}/core.f")])
                 .args(["-F", &format!("{HW}/boards/sume/files.f")])
                 .args(["rtl/netfold_sim.sv", "--Mdir"])
                 .arg(&out),
         );
-        build.file(unity(&out, top));
-    }
-    build.files(["verilated.cpp", "verilated_threads.cpp"].map(|name| include.join(name)));
+        unity(&out, model)
+    };
+    // One card at most uses it, and optimising it would double the time of this build.
+    let traced = verilate(
+        "Vnetfold_traced",
+        "netfold_sim",
+        &["--trace", "--trace-structs"],
+    );
+    let traced = build
+        .clone()
+        .opt_level(0)
+        .file(traced)
+        .compile_intermediates();
+    build.file(verilate("Vnetfold_sim", "netfold_sim", &[]));
+    build.file(verilate("Vnetfold_alu", "netfold_alu", &[]));
+    build.objects(traced);
+    let runtime = [
+        "verilated.cpp",
+        "verilated_threads.cpp",
+        "verilated_vcd_c.cpp",
+    ];
+    build.files(runtime.map(|name| include.join(name)));
     build.file("src/shim.cpp").compile("netfold_rtl");
 }
 
 /// One file that includes all of a model's, so that Verilator's headers are read once.
-fn unity(out: &Path, top: &str) -> PathBuf {
+fn unity(out: &Path, model: &str) -> PathBuf {
     let mut includes: Vec<String> = (fs::read_dir(out).expect("Verilator made its folder"))
         .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-        .filter(|name| name.starts_with(&format!("V{top}")) && name.ends_with(".cpp"))
+        .filter(|name| name.starts_with(model) && name.ends_with(".cpp"))
         .map(|name| format!("#include \"{name}\"\n"))
         .collect();
     includes.sort();
-    let path = out.join(format!("all_{top}.cpp"));
+    let path = out.join(format!("all_{model}.cpp"));
     fs::write(&path, includes.concat()).expect("OUT_DIR is writable");
     path
 }

@@ -6,13 +6,14 @@ use clap::Args;
 use netfold_driver::Tuning;
 use netfold_lab::{Collective, Workload};
 use netfold_network::timed::picos;
+use netfold_study::units::{self, choose, plain, short_time, size};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Element, Op};
 
 use super::sweep::Sweep;
 use crate::conditions::{Overrides, within};
-use crate::options::Faults;
-use netfold_study::units::{self, choose, plain, short_time, size};
+use crate::options::{Faults, file_of};
+use crate::recording::Recording;
 
 #[derive(Clone)]
 pub struct Collectives {
@@ -62,7 +63,7 @@ pub struct Options {
     #[arg(long, conflicts_with = "json")]
     pub csv: bool,
     /// Draw the times too, as SVG
-    #[arg(long, value_name = "FILE", value_parser = svg_path)]
+    #[arg(long, value_name = "FILE", value_parser = file_of("svg"))]
     pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub sweep: Sweep,
@@ -70,6 +71,8 @@ pub struct Options {
     pub faults: Faults,
     #[command(flatten)]
     pub conditions: Overrides,
+    #[command(flatten)]
+    pub recording: Recording,
 }
 
 impl Options {
@@ -156,14 +159,4 @@ fn element(text: &str) -> Result<Element, String> {
 fn payload(text: &str) -> Result<usize, String> {
     (Some(within(text, BEAT..=MAX_PAYLOAD)?).filter(|size| size % BEAT == 0))
         .ok_or_else(|| format!("give a multiple of {BEAT}"))
-}
-
-fn svg_path(text: &str) -> Result<PathBuf, &'static str> {
-    let path = PathBuf::from(text);
-    let is_other = path
-        .extension()
-        .is_some_and(|given| !given.eq_ignore_ascii_case("svg"));
-    (!is_other)
-        .then_some(path)
-        .ok_or("the plot is SVG: give a name that ends in .svg")
 }

@@ -9,7 +9,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use netfold_controller::{Topology, algorithm};
 use netfold_lab::{Bench, BenchError, Row};
+use netfold_network::Recorder;
 use netfold_network::timed::{micros, picos};
+use netfold_study::units::short_time;
 use netfold_wire::control::Fold;
 use serde::Serialize;
 
@@ -17,7 +19,6 @@ use super::Options;
 use crate::fabric::{self, Choice, TOPOLOGIES};
 use crate::failure::mistake;
 use crate::progress::Progress;
-use netfold_study::units::short_time;
 
 const MAX_ROWS: usize = 10_000;
 
@@ -199,6 +200,7 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
 pub fn measure<'a>(
     experiments: &'a [Experiment],
     sizes: &[usize],
+    recorder: &Recorder,
     mut take: impl FnMut(&'a Setting, usize, Result<Row, BenchError>) -> Result<()>,
 ) -> Result<()> {
     let jobs = Vec::from_iter(
@@ -213,7 +215,8 @@ pub fn measure<'a>(
             return;
         };
         let mut progress = Progress::new(format!("{bytes} bytes, {} of {}", index + 1, jobs.len()));
-        let outcome = bench.measure(bytes, |time| progress.tick(time));
+        log::info!("measuring row {} of {}", index + 1, jobs.len());
+        let outcome = bench.record(bytes, recorder, |time| progress.tick(time));
         drop(progress);
         if sender.send((index, outcome)).is_err() {
             return;
@@ -221,7 +224,13 @@ pub fn measure<'a>(
     };
     std::thread::scope(|scope| {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        for sender in std::iter::repeat_n(sender, cores.min(jobs.len())) {
+        // A record has the rows one after another.
+        let threads = if recorder.is_on() {
+            1
+        } else {
+            cores.min(jobs.len())
+        };
+        for sender in std::iter::repeat_n(sender, threads) {
             scope.spawn(|| work(sender));
         }
         let (mut early, mut given) = (BTreeMap::new(), 0);

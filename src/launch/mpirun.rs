@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use netfold_driver::variable;
 
-use super::Job;
+use super::{Job, Options};
 use crate::failure::mistake;
 use crate::launch::preload::find_program;
 
@@ -49,11 +49,13 @@ fn output(command: &mut Command) -> Option<String> {
 pub struct Launcher {
     mpi: Mpi,
     path: PathBuf,
+    /// The user's own options for it.
+    extra: Vec<String>,
 }
 
 impl Launcher {
-    pub fn choose(wanted: Option<Mpi>, program: &Path, arguments: &[OsString]) -> Result<Self> {
-        let linked = Mpi::of_program(program);
+    pub fn choose(options: &Options, program: &Path, arguments: &[OsString]) -> Result<Self> {
+        let (wanted, linked) = (options.mpi, Mpi::of_program(program));
         if let Some((wanted, linked)) = wanted.zip(linked).filter(|(a, b)| a != b) {
             return Err(mistake(format!(
                 "--mpi {}, but {} is linked with {}: leave --mpi out, or build it again",
@@ -73,9 +75,10 @@ impl Launcher {
         // The plain name comes first, so that a module or an environment of the user's counts.
         let installed = ["mpirun", "mpirun.openmpi", "mpirun.mpich"]
             .into_iter()
-            .filter_map(|name| {
-                let path = which::which(name).ok()?;
-                Mpi::of_launcher(&path).map(|mpi| Self { mpi, path })
+            .flat_map(|name| which::which_all(name).into_iter().flatten())
+            .filter_map(|path| {
+                let extra = options.mpirun_options();
+                Mpi::of_launcher(&path).map(|mpi| Self { mpi, path, extra })
             });
         let package = if wanted == Some(Mpi::Mpich) {
             "mpich"
@@ -92,15 +95,28 @@ impl Launcher {
     /// With `yielding`, a rank that waits in MPI gives up its core.
     pub fn command(&self, ranks: usize, job: &Job, yielding: bool) -> Result<Command> {
         let mut command = Command::new(&self.path);
+        // A launcher may refuse an option that it gets twice, so the user's takes the place of netfold's.
+        let mut offer = |words: &[&str]| {
+            let name = |word: &str| {
+                word.trim_start_matches('-')
+                    .split('=')
+                    .next()
+                    .map(str::to_owned)
+            };
+            if !self
+                .extra
+                .iter()
+                .any(|word| word.starts_with('-') && name(word) == name(words[0]))
+            {
+                command.args(words);
+            }
+        };
         match self.mpi {
             Mpi::OpenMpi => {
-                command.args([
-                    "--allow-run-as-root",
-                    "--oversubscribe",
-                    "--bind-to",
-                    "none",
-                ]);
-                command.args(["--host", &format!("localhost:{ranks}")]);
+                offer(&["--allow-run-as-root"]);
+                offer(&["--oversubscribe"]);
+                offer(&["--bind-to", "none"]);
+                offer(&["--host", &format!("localhost:{ranks}")]);
                 // Ranks have no network to search for.
                 let defaults = [
                     (
@@ -118,7 +134,8 @@ impl Launcher {
                 );
             }
             Mpi::Mpich => {
-                command.args(["-launcher", "fork", "-hosts", "localhost"]);
+                offer(&["-launcher", "fork"]);
+                offer(&["-hosts", "localhost"]);
                 command.envs(yielding.then_some((variable::YIELD, "1")));
             }
         }
@@ -140,7 +157,7 @@ impl Launcher {
         command
             .env(variable::RANKS, ranks.to_string())
             .env(variable::LITTER, job.litter());
-        command.args(["-n", &ranks.to_string()]);
+        command.args(&self.extra).args(["-n", &ranks.to_string()]);
         command
             .arg(env::current_exe()?)
             .arg("rank")

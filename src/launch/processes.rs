@@ -38,6 +38,12 @@ impl Ending {
     }
 }
 
+/// Raises this process's limit on open files, as far as the programs that it starts can bear.
+pub fn allow_many_files() -> io::Result<()> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?)
+}
+
 /// Dropping it kills every process that this one started, and every process that those did.
 pub struct Supervisor {
     stops: Vec<(Signal, unix::Signal)>,
@@ -51,8 +57,7 @@ impl Supervisor {
         // Orphans become children of this process, which can then find them.
         prctl::set_child_subreaper(true)?;
         // There is a socket for each rank, and with Unix sockets one for each of its groups.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?;
+        allow_many_files()?;
 
         let ignored = Process::myself()
             .and_then(|me| me.status())
@@ -83,6 +88,11 @@ impl Supervisor {
     ) -> io::Result<Ending> {
         // SAFETY: the closure makes one system call, and touches no memory.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+        log::info!(
+            "starting {} with {:?}",
+            command.get_program().display(),
+            command.get_args().collect::<Vec<_>>()
+        );
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
         let stop = std::future::poll_fn(|context| {
             let mut stops = self.stops.iter_mut();

@@ -121,7 +121,12 @@ impl Drawing {
             },
         ) in self.boxes.iter().enumerate()
         {
-            let quoted = |name: &String| name.replace('\\', "\\\\").replace('"', "\\\"");
+            // Graphviz reads entities such as `&lt;` even in a quoted label.
+            let quoted = |name: &String| {
+                name.replace('&', "&amp;")
+                    .replace('\\', "\\\\")
+                    .replace('"', "\\\"")
+            };
             let label = Vec::from_iter(words.iter().map(quoted)).join("\\n");
             let shape = if *is_host { "circle" } else { "box" };
             lines.push(format!(

@@ -7,20 +7,21 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use netfold_controller::service::Listener;
 use netfold_controller::{Controller, Planner, Topology, card};
 use netfold_driver::Transport;
+use netfold_network::Recorder;
 use netfold_network::live::{Edge, Network};
 
 pub use self::site::Site;
 use self::switches::Switches;
 use crate::fabric::{self, Fabric};
 use crate::failure::{FAILED, mistake, say};
-use crate::launch::{Ending, Launcher, MAX_RANKS, Mpi, Supervisor, preload, ranks};
+use crate::launch::{self, Ending, Launcher, MAX_RANKS, Supervisor, preload, ranks};
 use crate::options::{Offload, SeededFaults, Stalls};
+use crate::recording::Recording;
 use crate::report::Report;
 use crate::transport;
 use netfold_study::report::OutputFile;
@@ -36,9 +37,8 @@ pub struct Options {
     ranks: Option<usize>,
     #[command(flatten)]
     fabric: Fabric,
-    /// Whose mpirun to use [default: the MPI that the program is linked with]
-    #[arg(long, ignore_case = true)]
-    mpi: Option<Mpi>,
+    #[command(flatten)]
+    mpirun: launch::Options,
     /// How frames reach the cards [default: raw where namespaces are allowed, else unix]
     #[arg(long, value_name = "raw|udp|unix")]
     transport: Option<Transport>,
@@ -48,9 +48,9 @@ pub struct Options {
     /// Exit with 125 if no call was offloaded
     #[arg(long)]
     require_offload: bool,
-    /// Stop the program after this long, and exit with 124; 0 is no limit
-    #[arg(long, value_name = "TIME", value_parser = netfold_study::units::wall_time)]
-    timeout: Option<Duration>,
+    /// Print no summary
+    #[arg(long, short)]
+    quiet: bool,
     #[command(flatten)]
     stalls: Stalls,
     /// The program and its arguments
@@ -60,6 +60,8 @@ pub struct Options {
     offload: Offload,
     #[command(flatten)]
     faults: SeededFaults,
+    #[command(flatten)]
+    recording: Recording,
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
@@ -79,15 +81,17 @@ pub fn run(options: Options) -> Result<ExitCode> {
         )));
     }
     let program = preload::find_program(&options.command[0])?;
-    let launcher = Launcher::choose(options.mpi, &program, &options.command[1..])?;
+    let launcher = Launcher::choose(&options.mpirun, &program, &options.command[1..])?;
     let report_file = options
         .report
         .as_deref()
         .map(|path| OutputFile::open("--report", path))
         .transpose()?;
+    let recording = options.recording.open(&topology)?;
     let transport = transport::enter(options.transport)?;
+    let recorder = recording.start()?;
 
-    let (ending, report) = crate::runtime()?.block_on(async {
+    let outcome = crate::runtime()?.block_on(async {
         // From here on a signal leaves nothing behind.
         let supervisor = Supervisor::new()?;
         let command = [&[program.into()], &options.command[1..]].concat();
@@ -95,17 +99,26 @@ pub fn run(options: Options) -> Result<ExitCode> {
         site.describe(&topology, ranks, &options, &command)?;
         // The simulator needs the cores too.
         let mpirun = launcher.command(ranks, &site.job, true)?;
-        simulate(&options, topology, planner, &site, supervisor, mpirun).await
-    })?;
+        simulate(
+            &options, topology, planner, &site, &recorder, supervisor, mpirun,
+        )
+        .await
+    });
+    // The record of a run that failed is the one most wanted.
+    let recorded = recorder.finish();
+    let (ending, report) = outcome?;
 
-    say(report.summary(&format!(
-        "{} on {}",
-        crate::report::counted(ranks, "rank"),
-        options.fabric.name(options.ranks)
-    )));
+    if !options.quiet {
+        say(report.summary(&format!(
+            "{} on {}",
+            crate::report::counted(ranks, "rank"),
+            options.fabric.name(options.ranks)
+        )));
+    }
     if let Some(file) = report_file {
         file.write(&report.to_json())?;
     }
+    recorded?;
     Ok(ExitCode::from(match ending {
         Ending::Exited(0) if options.require_offload && report.offloaded() == 0 => {
             say("--require-offload: no call was offloaded");
@@ -120,10 +133,12 @@ async fn simulate(
     topology: Topology,
     planner: Planner,
     site: &Site,
+    recorder: &Recorder,
     mut supervisor: Supervisor,
     mpirun: Command,
 ) -> Result<(Ending, Report)> {
-    let mut network = Network::new(topology.clone(), (&options.faults).into())?;
+    let mut network =
+        Network::recorded(topology.clone(), (&options.faults).into(), recorder.clone())?;
     let mut edge = site.edge().await.context("cannot cable the hosts")?;
     let mut switches = Switches::start(&topology, site.job.folder(), &mut edge)
         .await
@@ -138,9 +153,8 @@ async fn simulate(
     let controller = Arc::new(Mutex::new(controller));
     let listener = Listener::bind(&site.controller(), None).await?;
 
-    let timeout = options.timeout.filter(|limit| !limit.is_zero());
     let ending = tokio::select! {
-        ending = supervisor.run(mpirun, timeout) => ending.context("cannot run mpirun"),
+        ending = supervisor.run(mpirun, options.mpirun.timeout()) => ending.context("cannot run mpirun"),
         Err(error) = edge.serve(&mut network) => Err(error).context("the simulated network failed"),
         () = switches.ended() => Err(anyhow!("the switches have died: ovs-vswitchd has ended")),
         Err(error) = listener.serve(Arc::clone(&controller), say) => Err(error).context("the controller failed"),

@@ -11,7 +11,7 @@ use netfold_trace::Links;
 use netfold_trace::meter::{self, Orders, Summary};
 use tokio::runtime::Runtime;
 
-use crate::launch::{self, Ending, Job, Launcher, Mpi, Supervisor, preload};
+use crate::launch::{self, Ending, Job, Launcher, Supervisor, preload};
 
 pub const UNSEEN: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
 
@@ -21,12 +21,8 @@ pub struct Options {
     /// How many ranks to start [default: 2]
     #[arg(short = 'n', long, visible_alias = "np", value_parser = launch::ranks)]
     pub ranks: Option<usize>,
-    /// Whose mpirun to use [default: the MPI that the program is linked with]
-    #[arg(long, ignore_case = true)]
-    mpi: Option<Mpi>,
-    /// Stop the program after this long, and exit with 124; 0 is no limit
-    #[arg(long, value_name = "TIME", value_parser = netfold_study::units::wall_time)]
-    timeout: Option<Duration>,
+    #[command(flatten)]
+    mpirun: launch::Options,
 }
 
 pub struct Metered {
@@ -90,7 +86,7 @@ impl Metered {
             options.ranks.unwrap_or(2),
         );
         let (launcher, runtime) = (
-            Launcher::choose(options.mpi, &program, &words[1..])?,
+            Launcher::choose(&options.mpirun, &program, &words[1..])?,
             crate::runtime()?,
         );
         Ok(Self {
@@ -99,7 +95,7 @@ impl Metered {
             quiet: false,
             command: [&[program.into()], &words[1..]].concat(),
             launcher,
-            timeout: options.timeout.filter(|limit| !limit.is_zero()),
+            timeout: options.mpirun.timeout(),
             supervisor: runtime.block_on(async { Supervisor::new() })?,
             runtime,
         })

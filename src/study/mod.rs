@@ -19,7 +19,6 @@ use anyhow::Result;
 use netfold_study::report::{Files, figure};
 use netfold_study::{Program, Report, units};
 use netfold_trace::Links;
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::failure::{print, say};
 
@@ -102,7 +101,6 @@ fn describe(links: Links) -> String {
 
 /// A replay keeps every rank's file open.
 fn open(path: &Path, ranks: Option<u32>) -> Result<Program> {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?;
+    crate::launch::allow_many_files()?;
     Ok(Program::open(path, ranks)?)
 }

@@ -9,6 +9,8 @@ mod communicators;
 mod contract;
 mod entries;
 mod hpcc;
+mod inside;
+mod newcomer;
 mod nonblocking;
 mod random;
 mod recovery;

@@ -21,8 +21,8 @@ pub const MAX_FRAME: usize = 1514;
 pub const MIN_FRAME: usize = 60;
 /// Where netfold's header starts in an Ethernet frame.
 pub const HEADER_AT: usize = 42;
-const HEADER_LEN: usize = 22;
-const CRC_LEN: usize = 4;
+pub(crate) const HEADER_LEN: usize = 22;
+pub(crate) const CRC_LEN: usize = 4;
 pub(crate) const TTL: u8 = 64;
 
 /// Where each field lies in netfold's header. All are little-endian.

@@ -1,3 +1,5 @@
+//! The frame format, and the RTL's copy of its numbers.
+
 use netfold_wire::frame::{HEADER_AT, MAX_FRAME, MAX_PAYLOAD};
 use netfold_wire::{Element, Frame, FrameError, Header, Label, Op, Station};
 

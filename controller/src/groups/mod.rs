@@ -212,6 +212,12 @@ impl<R: Registers> Controller<R> {
             self.place(plan, key, width)
         })?;
         let installed = self.fabric.install(plan.schedule, placement)?;
+        log::info!(
+            "a group of {} members is set up: {}, with a window of {}",
+            hosts.len(),
+            plan.by,
+            installed.placement.window
+        );
         *self.planned.entry(plan.by).or_default() += 1;
         let group = Group {
             holders: HashMap::from([(client, Holder::default())]),
@@ -316,7 +322,11 @@ impl<R: Registers> Controller<R> {
     }
 
     fn end(&mut self, key: u64) -> io::Result<()> {
-        (self.groups.remove(&key)).map_or(Ok(()), |group| self.fabric.uninstall(&group.installed))
+        let Some(group) = self.groups.remove(&key) else {
+            return Ok(());
+        };
+        log::info!("a group of {} members is released", group.members.len());
+        self.fabric.uninstall(&group.installed)
     }
 }
 
@@ -346,6 +356,8 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
             Request::Join { group, member } => self.join(client, group, member as usize),
             Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
         };
+        let reply =
+            reply.inspect_err(|error| log::warn!("client {} is refused: {error}", client.0));
         reply.unwrap_or_else(|error| match (error.kind(), error.to_string()) {
             (io::ErrorKind::StorageFull, message) => Reply::NoRoom { message },
             (_, message) => Self::refusal(message),

@@ -1,8 +1,6 @@
 //! Topology files, as `docs/topologies.md` describes them.
 
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 use std::time::Duration;
 
@@ -15,9 +13,11 @@ use super::{
     HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Port, Topology,
     TopologyError,
 };
+use crate::text;
 
 pub const VERSION: u32 = 1;
-const MAX_BYTES: u64 = 16 << 20;
+const MAX_MIB: u64 = 16;
+/// In characters.
 const MAX_NAME: usize = 64;
 
 type Text = Spanned<String>;
@@ -98,12 +98,7 @@ fn mistake<T>(at: &Spanned<T>, message: String) -> Mistake {
 
 pub fn read(path: &Path) -> Result<Topology, TopologyError> {
     let fail = |cause: String| TopologyError(format!("{}: {cause}", path.display()));
-    let text = File::open(path)
-        .and_then(|file| io::read_to_string(file.take(MAX_BYTES + 1)))
-        .map_err(|error| fail(format!("cannot read it as UTF-8 text: {error}")))?;
-    if text.len() as u64 > MAX_BYTES {
-        return Err(fail("a topology file may be 16 MiB at most".into()));
-    }
+    let text = text::read(path, "topology", MAX_MIB).map_err(fail)?;
     parse(&text).map_err(|error| fail(error.0))
 }
 
@@ -118,7 +113,7 @@ pub fn parse(text: &str) -> Result<Topology, TopologyError> {
         }
         None => {
             return Err(TopologyError(format!(
-                "put `version = {VERSION}` on the first line"
+                "line 1: there is no version: put `version = {VERSION}` on the first line, and hosts, cards and links after it"
             )));
         }
     }
@@ -129,8 +124,7 @@ pub fn parse(text: &str) -> Result<Topology, TopologyError> {
         ));
     }
     build(&document).map_err(|Mistake(at, message)| {
-        let line = 1 + text[..at].matches('\n').count();
-        TopologyError(format!("line {line}: {message}"))
+        TopologyError(format!("line {}: {message}", text::line_at(text, at)))
     })
 }
 
@@ -221,9 +215,13 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
         let mut names = cards.chain(document.switch.iter().map(|switch| &switch.name));
         let (name, first) = (names.nth(lost).expect("it is a node"), topology.name(0));
         let kind = kind(&topology, lost);
+        let host = topology.hosts.iter().find(|host| host.port.node == lost);
+        let with = host.map_or(String::new(), |host| {
+            format!(", which host `{}` is on,", host.name)
+        });
         return Err(mistake(
             name,
-            format!("no path joins {kind} `{name}` to `{first}`: add a link"),
+            format!("no path joins {kind} `{name}`{with} to `{first}`: add a link"),
         ));
     }
     Ok(topology)
@@ -262,7 +260,7 @@ fn value<T>(
 fn details(host: &Host) -> Result<HostDetails, Mistake> {
     let mac = |text: &str| Some(text.parse::<macaddr::MacAddr6>().ok()?.into_array());
     let gap = |text: &str| {
-        humantime::parse_duration(text)
+        humantime::parse_duration(&text.to_lowercase().replace('μ', "µ"))
             .ok()
             .filter(|&gap| gap <= Duration::from_secs(1))
     };
@@ -311,10 +309,15 @@ fn nodes(document: &Document) -> Result<HashMap<&str, Node>, Mistake> {
     let mut nodes = HashMap::new();
     for (name, node) in hosts.chain(cards).chain(switches) {
         let text = name.get_ref().as_str();
-        let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
-        if text.is_empty() || text.len() > MAX_NAME || !text.chars().all(allowed) {
-            let rule = format!("use 1 to {MAX_NAME} bytes of letters, digits, `-`, `_` and `.`");
-            return Err(mistake(name, format!("{text:?} is not a name: {rule}")));
+        // Many scripts need marks that are not letters themselves.
+        let allowed =
+            |c: char| c.is_alphanumeric() || unicode_ident::is_xid_continue(c) || "-.".contains(c);
+        if text.is_empty() || text.chars().count() > MAX_NAME || !text.chars().all(allowed) {
+            let rule = format!("use 1 to {MAX_NAME} letters, digits, `-`, `_` and `.`");
+            return Err(mistake(
+                name,
+                format!("{:?} is not a name: {rule}", format!("{text:.80}")),
+            ));
         }
         if nodes.insert(text, node).is_some() {
             return Err(mistake(

@@ -31,11 +31,21 @@ module netfold_sim (
     output logic        rvalid_o,
     input  logic        rready_i,
 
+    // A cell has stored an input of a round, and perhaps its last.
+    output logic        stored_o,
+    output logic        complete_o,
+    output logic [22:0] cell_o,
+    output logic [31:0] round_o,
+
     output logic idle_o
 );
   logic [5*96-1:0] unused_user;
 
   assign idle_o = u_datapath.idle;
+  assign stored_o = u_datapath.u_core.u_dispatch.events_o[netfold_map_pkg::COUNT_STORED];
+  assign complete_o = u_datapath.u_core.u_dispatch.events_o[netfold_map_pkg::COUNT_FOLDS];
+  assign cell_o = u_datapath.u_core.u_dispatch.result_o.sender;
+  assign round_o = u_datapath.u_core.u_dispatch.result_o.round;
 
   /* verilator lint_off PINCONNECTEMPTY */
   nf_datapath #(.C_S_AXI_ADDR_WIDTH(12)) u_datapath (

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io;
 
+use netfold_wire::Label;
 use netfold_wire::frame::{BEAT, MAX_FRAME};
 use netfold_wire::registers::{CLOCK, PORTS, Registers};
 
@@ -26,6 +27,16 @@ pub struct Sent {
     pub frame: Vec<u8>,
 }
 
+/// An input that a cell stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stored {
+    pub cycle: u64,
+    pub cell: Label,
+    pub round: u32,
+    /// It was the last that the slot lacked, so the fold begins.
+    pub complete: bool,
+}
+
 #[derive(Default)]
 struct Port {
     arriving: VecDeque<Vec<u8>>,
@@ -39,37 +50,62 @@ struct Port {
 /// A Verilated card, just out of reset. Reading or writing a register clocks it.
 pub struct Card {
     core: Core,
-    cycle: u64,
     ports: [Port; PORTS],
     /// The ports with a frame to give the core, and those of them that may give a beat now.
     arriving: u8,
     flowing: u8,
     sent: VecDeque<Sent>,
+    /// `None` unless they are watched.
+    stored: Option<VecDeque<Stored>>,
     writing: bool,
 }
 
 impl Default for Card {
     fn default() -> Self {
-        let mut core = Core::new();
+        Self::new(Core::new(false))
+    }
+}
+
+impl Card {
+    /// A slower one, which can write a waveform.
+    pub fn with_waveform() -> Self {
+        Self::new(Core::new(true))
+    }
+
+    fn new(mut core: Core) -> Self {
         (0..RESET_CYCLES).for_each(|_| core.cycle());
         core.inputs.running = true;
         core.inputs.tx_ready = ALL_PORTS;
         Self {
             core,
-            cycle: 0,
             ports: Default::default(),
             arriving: 0,
             flowing: ALL_PORTS,
             sent: VecDeque::new(),
+            stored: None,
             writing: false,
         }
     }
-}
 
-impl Card {
+    /// Starts [`Self::poll_stored`] and, on a card that has one, the waveform. That has its time 0 now, and
+    /// cycles of `period` picoseconds.
+    pub fn watch(&mut self, period: u64) {
+        self.stored = Some(VecDeque::new());
+        self.core.begin_waveform(period);
+    }
+
+    pub fn poll_stored(&mut self) -> Option<Stored> {
+        self.stored.as_mut()?.pop_front()
+    }
+
+    /// What has been added to the waveform since the last call, as VCD.
+    pub fn poll_waveform(&mut self) -> &[u8] {
+        self.core.take_waveform()
+    }
+
     /// The cycle that [`Self::tick`] runs next.
     pub fn cycle(&self) -> u64 {
-        self.cycle
+        self.core.inputs.cycle
     }
 
     /// Queues a frame for a port, which gives the core one beat a cycle.
@@ -102,8 +138,8 @@ impl Card {
 
     /// Moves time forward without clocking, and tells the card through its CLOCK register.
     pub fn skip_to(&mut self, cycle: u64) {
-        if cycle > self.cycle && !self.writing {
-            self.cycle = cycle;
+        if cycle > self.cycle() && !self.writing {
+            self.core.inputs.cycle = cycle;
             self.start_write(CLOCK, (cycle + WRITE_CYCLES) as u32);
         }
     }
@@ -118,7 +154,17 @@ impl Card {
         self.core.cycle();
         self.core.inputs.write = still_writing;
         self.core.inputs.read = still_reading;
-        self.cycle += 1;
+        self.core.inputs.cycle += 1;
+        if let Some(stored) = &mut self.stored
+            && self.core.outputs.stored
+        {
+            stored.push_back(Stored {
+                cycle: self.core.inputs.cycle,
+                cell: Label(self.core.outputs.cell),
+                round: self.core.outputs.round,
+                complete: self.core.outputs.complete,
+            });
+        }
     }
 
     fn give_beats(&mut self) {
@@ -148,7 +194,7 @@ impl Card {
             let port = &mut self.ports[index];
             if port.leaving.is_empty() {
                 port.leaving.reserve(MAX_FRAME);
-                port.leaving_since = self.cycle;
+                port.leaving_since = self.core.inputs.cycle;
                 port.leaving_user = self.core.tx_user(index);
             }
             port.leaving.extend_from_slice(self.core.tx(index));

@@ -12,6 +12,7 @@ pub type Beat = [u8; BEAT];
 #[repr(C)]
 #[derive(Default)]
 pub struct Inputs {
+    pub cycle: u64,
     pub wdata: u32,
     pub awaddr: u16,
     pub araddr: u16,
@@ -29,6 +30,8 @@ pub struct Inputs {
 #[derive(Default)]
 pub struct Outputs {
     pub rdata: u32,
+    pub cell: u32,
+    pub round: u32,
     pub rx_ready: u8,
     pub tx_valid: u8,
     pub tx_last: u8,
@@ -37,6 +40,8 @@ pub struct Outputs {
     pub arready: bool,
     pub rvalid: bool,
     pub idle: bool,
+    pub stored: bool,
+    pub complete: bool,
 }
 
 /// The wide ports, which stay in the model rather than be copied every cycle.
@@ -50,9 +55,11 @@ struct Streams {
 }
 
 unsafe extern "C" {
-    fn netfold_core_new(streams: *mut Streams) -> *mut c_void;
+    fn netfold_core_new(streams: *mut Streams, traced: bool) -> *mut c_void;
     fn netfold_core_free(core: *mut c_void);
     fn netfold_core_cycle(core: *mut c_void, inputs: &Inputs, outputs: &mut Outputs);
+    fn netfold_waveform_begin(core: *mut c_void, origin: u64, period: u64);
+    fn netfold_waveform_take(core: *mut c_void, length: &mut usize) -> *const u8;
     safe fn netfold_alu_new() -> *mut c_void;
     fn netfold_alu_free(alu: *mut c_void);
     fn netfold_alu_cycle(alu: *mut c_void, op: u8, element: u8, a: &Beat, b: &Beat, to: &mut Beat);
@@ -60,6 +67,7 @@ unsafe extern "C" {
 
 pub struct Core {
     model: *mut c_void,
+    traced: bool,
     streams: Streams,
     pub inputs: Inputs,
     pub outputs: Outputs,
@@ -69,7 +77,7 @@ pub struct Core {
 unsafe impl Send for Core {}
 
 impl Core {
-    pub fn new() -> Self {
+    pub fn new(traced: bool) -> Self {
         let mut streams = Streams {
             rx_data: null_mut(),
             rx_keep: null_mut(),
@@ -79,7 +87,8 @@ impl Core {
         };
         Self {
             // SAFETY: the shim only fills in `streams`.
-            model: unsafe { netfold_core_new(&raw mut streams) },
+            model: unsafe { netfold_core_new(&raw mut streams, traced) },
+            traced,
             streams,
             inputs: Inputs::default(),
             outputs: Outputs::default(),
@@ -89,6 +98,25 @@ impl Core {
     pub fn cycle(&mut self) {
         // SAFETY: the model lives until `drop`.
         unsafe { netfold_core_cycle(self.model, &self.inputs, &mut self.outputs) }
+    }
+
+    pub fn begin_waveform(&mut self, period: u64) {
+        if self.traced {
+            // SAFETY: the model is live, and is of the kind that traces.
+            unsafe { netfold_waveform_begin(self.model, self.inputs.cycle, period) }
+        }
+    }
+
+    pub fn take_waveform(&mut self) -> &[u8] {
+        if !self.traced {
+            return &[];
+        }
+        let mut length = 0;
+        // SAFETY: as in `begin_waveform`. The text lasts until this is called again, which the borrow forbids.
+        unsafe {
+            let text = netfold_waveform_take(self.model, &mut length);
+            std::slice::from_raw_parts(text, length)
+        }
     }
 
     /// Puts up to a beat of bytes on a port's input.

@@ -7,5 +7,5 @@ mod card;
 #[allow(unsafe_code)]
 mod ffi;
 
-pub use card::{Card, Sent};
+pub use card::{Card, Sent, Stored};
 pub use ffi::Alu;

@@ -6,29 +6,31 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <string>
 
 #include "Vnetfold_alu.h"
 #include "Vnetfold_sim.h"
 #include "Vnetfold_sim___024root.h"
+#include "Vnetfold_traced.h"
 #include "verilated.h"
+#include "verilated_vcd_c.h"
 
 namespace {
 
 template <typename Top> struct Model {
-  // Without this each context starts a thread.
-  static VerilatedContext *single_threaded(VerilatedContext *context) {
+  static VerilatedContext *prepared(VerilatedContext *context) {
+    // Without this each context starts a thread.
     context->threads(1);
+    context->traceEverOn(true);
     return context;
   }
 
-  Model() : top(single_threaded(&context)) {}
+  Model() : top(prepared(&context)) {}
   // A model's scopes take themselves out of the thread's current context.
   ~Model() { Verilated::threadContextp(&context); }
 
-  void cycle() {
-    top.clk_i = 0;
-    top.eval();
-    top.clk_i = 1;
+  void edge(bool clock) {
+    top.clk_i = clock;
     top.eval();
   }
 
@@ -52,10 +54,10 @@ void release_zero_pages(void *object, size_t size) {
   }
 }
 
-using Core = Model<Vnetfold_sim>;
 using Alu = Model<Vnetfold_alu>;
 
 struct Inputs {
+  uint64_t cycle;
   uint32_t wdata;
   uint16_t awaddr, araddr;
   uint8_t rx_valid, rx_last, tx_ready;
@@ -63,9 +65,9 @@ struct Inputs {
 };
 
 struct Outputs {
-  uint32_t rdata;
+  uint32_t rdata, cell, round;
   uint8_t rx_ready, tx_valid, tx_last;
-  bool awready, bvalid, arready, rvalid, idle;
+  bool awready, bvalid, arready, rvalid, idle, stored, complete;
 };
 
 struct Streams {
@@ -73,42 +75,119 @@ struct Streams {
   const void *tx_data, *tx_keep, *tx_user;
 };
 
+struct Core {
+  virtual ~Core() = default;
+  virtual void cycle(const Inputs &in, Outputs &out) = 0;
+};
+
+template <typename Top> struct Pins : Core, Model<Top> {
+  explicit Pins(Streams &streams) {
+    auto &top = this->top;
+    streams = {top.rx_data_i.data(), top.rx_keep_i.data(), top.tx_data_o.data(),
+               top.tx_keep_o.data(), top.tx_user_o.data()};
+    top.bready_i = 1;
+    top.rready_i = 1;
+  }
+
+  void drive(const Inputs &in) {
+    auto &top = this->top;
+    top.rst_ni = in.running;
+    top.rx_valid_i = in.rx_valid;
+    top.rx_last_i = in.rx_last;
+    top.tx_ready_i = in.tx_ready;
+    top.awaddr_i = in.awaddr;
+    top.wdata_i = in.wdata;
+    top.awvalid_i = in.write;
+    top.wvalid_i = in.write;
+    top.araddr_i = in.araddr;
+    top.arvalid_i = in.read;
+  }
+
+  Outputs sample() const {
+    const auto &top = this->top;
+    return {top.rdata_o,        top.cell_o,        top.round_o,        top.rx_ready_o,
+            top.tx_valid_o,     top.tx_last_o,     top.awready_o != 0, top.bvalid_o != 0,
+            top.arready_o != 0, top.rvalid_o != 0, top.idle_o != 0,    top.stored_o != 0,
+            top.complete_o != 0};
+  }
+};
+
+struct Plain final : Pins<Vnetfold_sim> {
+  explicit Plain(Streams &streams) : Pins(streams) {
+    release_zero_pages(top.rootp, sizeof *top.rootp);
+  }
+
+  void cycle(const Inputs &in, Outputs &out) override {
+    drive(in);
+    edge(false);
+    edge(true);
+    out = sample();
+  }
+};
+
+// Keeps the waveform's text for Rust to write, since Verilator aborts if a write fails.
+struct Text final : VerilatedVcdFile {
+  bool open(const std::string &) override { return true; }
+  void close() override {}
+  ssize_t write(const char *bytes, ssize_t length) override {
+    fresh.append(bytes, length);
+    return length;
+  }
+
+  std::string fresh, taken;
+};
+
+struct Traced final : Pins<Vnetfold_traced> {
+  explicit Traced(Streams &streams) : Pins(streams) { top.trace(&vcd, 99); }
+
+  void cycle(const Inputs &in, Outputs &out) override {
+    drive(in);
+    for (const bool clock : {false, true}) {
+      edge(clock);
+      if (vcd.isOpen())
+        vcd.dump((in.cycle - origin) * period + (clock ? period / 2 : 0));
+    }
+    out = sample();
+  }
+
+  Text text;
+  VerilatedVcdC vcd{&text};
+  uint64_t origin = 0, period = 0;
+};
+
+Traced &traced(void *core) { return *static_cast<Traced *>(static_cast<Core *>(core)); }
+
 } // namespace
 
 extern "C" {
 
-void *netfold_core_new(void *streams) {
-  auto *core = new Core;
-  auto &top = core->top;
-  *static_cast<Streams *>(streams) = {top.rx_data_i.data(), top.rx_keep_i.data(),
-                                      top.tx_data_o.data(), top.tx_keep_o.data(),
-                                      top.tx_user_o.data()};
-  release_zero_pages(top.rootp, sizeof *top.rootp);
-  top.bready_i = 1;
-  top.rready_i = 1;
-  return core;
+void *netfold_core_new(void *streams, bool with_waveform) {
+  auto &pointers = *static_cast<Streams *>(streams);
+  return with_waveform ? static_cast<Core *>(new Traced(pointers)) : new Plain(pointers);
 }
 
 void netfold_core_free(void *core) { delete static_cast<Core *>(core); }
 
-void netfold_core_cycle(void *model, const void *inputs, void *outputs) {
-  auto *core = static_cast<Core *>(model);
-  auto &top = core->top;
-  const auto &in = *static_cast<const Inputs *>(inputs);
-  top.rst_ni = in.running;
-  top.rx_valid_i = in.rx_valid;
-  top.rx_last_i = in.rx_last;
-  top.tx_ready_i = in.tx_ready;
-  top.awaddr_i = in.awaddr;
-  top.wdata_i = in.wdata;
-  top.awvalid_i = in.write;
-  top.wvalid_i = in.write;
-  top.araddr_i = in.araddr;
-  top.arvalid_i = in.read;
-  core->cycle();
-  *static_cast<Outputs *>(outputs) = {top.rdata_o,        top.rx_ready_o,     top.tx_valid_o,
-                                      top.tx_last_o,      top.awready_o != 0, top.bvalid_o != 0,
-                                      top.arready_o != 0, top.rvalid_o != 0,  top.idle_o != 0};
+void netfold_core_cycle(void *core, const void *inputs, void *outputs) {
+  static_cast<Core *>(core)->cycle(*static_cast<const Inputs *>(inputs),
+                                   *static_cast<Outputs *>(outputs));
+}
+
+void netfold_waveform_begin(void *core, uint64_t origin, uint64_t period) {
+  auto &card = traced(core);
+  card.origin = origin;
+  card.period = period;
+  card.vcd.open("waveform");
+}
+
+// The text stays valid until the next call.
+const char *netfold_waveform_take(void *core, size_t *length) {
+  auto &card = traced(core);
+  card.vcd.flush();
+  card.text.taken.clear();
+  card.text.taken.swap(card.text.fresh);
+  *length = card.text.taken.size();
+  return card.text.taken.data();
 }
 
 void *netfold_alu_new() { return new Alu; }
@@ -125,7 +204,8 @@ void netfold_alu_cycle(void *model, uint8_t op, uint8_t element, const void *a, 
   top.b_valid_i = 1;
   std::memcpy(top.a_i.data(), a, sizeof top.a_i);
   std::memcpy(top.b_i.data(), b, sizeof top.b_i);
-  alu->cycle();
+  alu->edge(false);
+  alu->edge(true);
   std::memcpy(result, top.result_o.data(), sizeof top.result_o);
 }
 }

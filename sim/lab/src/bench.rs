@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use netfold_controller::{Planner, Topology};
 use netfold_driver::Tuning;
-use netfold_network::Faults;
 use netfold_network::timed::{
     self, Conditions, Outcome, Overlap, Picos, Setup, Simulation, micros, serialize_micros,
 };
+use netfold_network::{Faults, Recorder};
 use netfold_wire::{Element, Op};
 use serde::Serialize;
 
@@ -175,13 +175,14 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
-        self.overlapped(bytes, Overlap::default(), progress)
+        self.overlapped(bytes, Overlap::default(), &Recorder::default(), progress)
     }
 
     fn overlapped(
         &self,
         bytes: usize,
         overlap: Overlap,
+        recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
         self.check(bytes)?;
@@ -204,7 +205,7 @@ impl Bench {
             faults: *faults,
             tuning: *tuning,
         };
-        let mut outcome = Simulation::new(setup, || progress(None))?
+        let mut outcome = Simulation::recorded(setup, recorder, || progress(None))?
             .run(&mut program, |now| progress(Some(now)))?;
         outcome.time -= workload.late * workload.calls() as u64;
         Ok((outcome, program.verified()))
@@ -214,9 +215,20 @@ impl Bench {
     pub fn measure(
         &self,
         bytes: usize,
+        progress: impl FnMut(Option<Picos>),
+    ) -> Result<Row, BenchError> {
+        self.record(bytes, &Recorder::default(), progress)
+    }
+
+    /// Likewise, with the run that gives [`Row::offload`] recorded.
+    pub fn record(
+        &self,
+        bytes: usize,
+        recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        let (outcome, mut verified) = self.offload(bytes, &mut progress)?;
+        let (outcome, mut verified) =
+            self.overlapped(bytes, Overlap::default(), recorder, &mut progress)?;
         let Self {
             topology,
             workload,
@@ -233,6 +245,7 @@ impl Bench {
                     compute,
                     spare_core,
                 },
+                &Recorder::default(),
                 &mut progress,
             )?;
             verified &= right;
@@ -260,7 +273,7 @@ impl Bench {
         let floors = collectives
             .iter()
             .map(|c| floor(conditions, cards, c.message(bytes, ranks)));
-        let timed::Trace { wire, mac, card } = outcome.trace;
+        let timed::Journey { wire, mac, card } = outcome.journey;
         Ok(Row {
             collective: Vec::from_iter(collectives.iter().map(|c| format!("{prefix}{}", c.name())))
                 .join("+"),

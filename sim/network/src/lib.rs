@@ -2,12 +2,14 @@
 //!
 //! [`live::Network`] carries the frames of real processes, on the wall clock.
 //! [`timed::Simulation`] models hosts and links too, on virtual time. [`Faults`] says how the links
-//! of either misbehave.
+//! of either misbehave, and a [`Recorder`] writes down what happens in either.
 
 mod faults;
 pub mod live;
+mod record;
 mod shared;
 pub mod timed;
 
 pub use faults::{FaultCounts, Faults, Saboteur};
+pub use record::{Output, Recorder};
 pub use shared::SharedCard;

@@ -9,6 +9,12 @@ use netfold_wire::registers::Registers;
 #[derive(Clone, Default)]
 pub struct SharedCard(Arc<Mutex<Card>>);
 
+impl From<Card> for SharedCard {
+    fn from(card: Card) -> Self {
+        Self(Arc::new(Mutex::new(card)))
+    }
+}
+
 impl SharedCard {
     pub(crate) fn lock(&self) -> MutexGuard<'_, Card> {
         self.0.lock().expect("a panic ends the simulation")

@@ -19,14 +19,13 @@ pub fn probability(text: &str) -> Result<f64, &'static str> {
 pub fn wall_time(text: &str) -> Result<Duration, String> {
     let text = text.trim();
     let unit = if text.parse::<f64>().is_ok() { "s" } else { "" };
-    humantime::parse_duration(&format!("{text}{unit}"))
+    duration(&format!("{text}{unit}"))
         .map_err(|cause| format!("{cause}: give a time such as 90s, 5m or 100ms"))
 }
 
 /// `100us`, `0.6µs`. Only 0 needs no unit.
 pub fn time(text: &str) -> Result<Duration, &'static str> {
-    humantime::parse_duration(&text.trim().replace('μ', "µ"))
-        .map_err(|_| "give whole nanoseconds with a unit, such as 0.6us, 2ms or 1.5s")
+    duration(text).map_err(|_| "give whole nanoseconds with a unit, such as 0.6us, 2ms or 1.5s")
 }
 
 /// Likewise, up to a second.
@@ -96,6 +95,11 @@ pub fn collective(text: &str) -> Result<Collective, String> {
     choose(name, Collective::ALL, Collective::name)
 }
 
+/// In any case, or `5M` would be five months; and with Greek's mu or the micro sign.
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    humantime::parse_duration(&text.trim().to_lowercase().replace('μ', "µ"))
+}
+
 /// A number with a decimal prefix and perhaps one of `units`, but never with bytes.
 fn scaled(text: &str, units: &[&str]) -> Option<u64> {
     let text = text.trim();
@@ -119,7 +123,19 @@ mod tests {
             ["0.6us", "600 ns", "0.6µs", "0.6μs"].map(short_time),
             [Ok(Duration::from_nanos(600)); 4]
         );
-        assert_eq!(["4096", "4k", "4KiB", "4 kib"].map(size), [Ok(4096); 4]);
+        assert_eq!(
+            ["4096", "4k", "4K", "4KiB", "4 KiB", "4 kib"].map(size),
+            [Ok(4096); 6]
+        );
+        for text in ["200us", "200µs", "200 μs", "200US", "0.2ms", "200usec"] {
+            let wanted = Some(Duration::from_micros(200));
+            assert_eq!(
+                (time(text).ok(), wall_time(text).ok()),
+                (wanted, wanted),
+                "{text}"
+            );
+        }
+        assert_eq!(wall_time("5M"), Ok(Duration::from_secs(300)));
         assert_eq!(
             ["10G", "10gbps", "10 Gb/s", "1e10"].map(bit_rate),
             [Ok(10_000_000_000); 4]

@@ -1,3 +1,5 @@
+//! Writing and reading traces.
+
 use std::fs;
 
 use netfold_trace::{

@@ -1,3 +1,5 @@
+//! What cells store, fold and emit.
+
 use netfold_wire::frame::HEADER_AT;
 use netfold_wire::registers::DEFAULT_HOLD_OFF;
 use netfold_wire::tables::Slot;

@@ -10,19 +10,23 @@ use netfold_wire::frame::MIN_FRAME;
 use netfold_wire::registers::{self as reg, Registers};
 
 use super::{HOLD_OFF, LONGEST_DELAY};
-use crate::{FaultCounts, Faults, Saboteur, SharedCard};
+use crate::timed::{Picos, picos};
+use crate::{FaultCounts, Faults, Recorder, Saboteur, SharedCard};
 
 /// The most cycles that one card runs before the others, and the sockets, get their turn.
 const SLICE: usize = 512;
 
+const PERIOD: Picos = 5000;
+
 fn cycles(time: Duration) -> u64 {
-    (time.as_nanos() / 5) as u64
+    (time.as_nanos() / u128::from(PERIOD / 1000)) as u64
 }
 
 pub struct Network {
     topology: Topology,
     cards: Vec<SharedCard>,
     saboteur: Saboteur,
+    recorder: Recorder,
     /// Reordered frames, by when they are due and then by a serial number.
     held: BTreeMap<(Duration, u64), (Peer, Vec<u8>)>,
     serial: u64,
@@ -36,11 +40,17 @@ pub struct Network {
 
 impl Network {
     pub fn new(topology: Topology, faults: Faults) -> io::Result<Self> {
+        Self::recorded(topology, faults, Recorder::default())
+    }
+
+    /// The record includes the controller's work on the cards.
+    pub fn recorded(topology: Topology, faults: Faults, recorder: Recorder) -> io::Result<Self> {
         let mut cards: Vec<SharedCard> = topology
             .cards()
             .iter()
-            .map(|_| SharedCard::default())
+            .map(|card| recorder.card(&card.name))
             .collect();
+        recorder.begin(&topology, &cards, PERIOD);
         for card in &mut cards {
             card.write(reg::HOLD_OFF, cycles(HOLD_OFF) as u32)?;
             for port in 0..reg::PORTS {
@@ -50,6 +60,7 @@ impl Network {
         Ok(Self {
             cards,
             saboteur: Saboteur::new(faults, LONGEST_DELAY),
+            recorder,
             held: BTreeMap::new(),
             serial: 0,
             dead: Vec::new(),
@@ -92,7 +103,7 @@ impl Network {
     pub fn advance(&mut self, now: Duration) -> bool {
         while let Some(entry) = self.held.first_entry().filter(|entry| entry.key().0 <= now) {
             let (to, frame) = entry.remove();
-            self.deliver(to, frame);
+            self.deliver(now, to, frame);
         }
         let mut worked = false;
         for index in 0..self.cards.len() {
@@ -109,6 +120,7 @@ impl Network {
             }
             let sent: Vec<_> = std::iter::from_fn(|| card.poll_sent()).collect();
             drop(card);
+            self.recorder.with(|record| record.look_into(index));
             for sent in sent {
                 worked = true;
                 self.handle_sent(
@@ -142,9 +154,11 @@ impl Network {
     }
 
     fn cross(&mut self, now: Duration, to: Peer, frame: Vec<u8>) {
+        self.recorder
+            .with(|record| record.sent(to, picos(now), 0, &frame));
         for (delay, frame) in self.saboteur.cross(frame) {
             if delay.is_zero() {
-                self.deliver(to, frame);
+                self.deliver(now, to, frame);
             } else {
                 self.serial += 1;
                 self.held.insert((now + delay, self.serial), (to, frame));
@@ -152,9 +166,15 @@ impl Network {
         }
     }
 
-    fn deliver(&mut self, to: Peer, frame: Vec<u8>) {
+    fn deliver(&mut self, now: Duration, to: Peer, frame: Vec<u8>) {
+        if self.dead.contains(&to) {
+            return;
+        }
+        self.recorder.with(|record| {
+            record.arrived(to, picos(now), &frame);
+            record.reach(picos(now));
+        });
         match to {
-            _ if self.dead.contains(&to) => {}
             Peer::Host(host) => self.arrived[host].push(frame),
             Peer::Port(port) => match self.cards.get(port.node) {
                 Some(card) => card.lock().feed(port.number as u8, frame),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use netfold_wire::frame::{BEAT, HEADER_AT, MAX_PAYLOAD, field, frame_len};
 use netfold_wire::registers::{self as reg, PORTS, Registers};
 
-use super::link::{Link, Packet, Trace};
+use super::link::{Journey, Link, Packet};
 use super::{Conditions, Picos, picos};
 use crate::SharedCard;
 
@@ -23,7 +23,7 @@ pub struct TimedCard {
     pub inbox: BTreeMap<(Picos, u64), (u8, Packet)>,
     links: [Link; PORTS],
     /// The latest frame of each round to come in, which is what a frame going out waited for.
-    causes: [(Picos, Trace); CAUSES],
+    causes: [(Picos, Journey); CAUSES],
     pub overflowed: u64,
 }
 
@@ -68,12 +68,12 @@ impl TimedCard {
                 let beats = out.frame.len().div_ceil(BEAT) as u64 * period;
                 let at =
                     time(out.cycle) + beats.saturating_sub(conditions.on_wire(out.frame.len(), 1));
-                let (since, mut trace) = self.causes[cause(&out.frame)];
-                trace.card += at.saturating_sub(since);
+                let (since, mut journey) = self.causes[cause(&out.frame)];
+                journey.card += at.saturating_sub(since);
                 let packet = Packet {
                     at,
                     frame: out.frame,
-                    trace,
+                    journey,
                 };
                 sent.push((
                     out.port.into(),
@@ -96,11 +96,11 @@ impl TimedCard {
                 .first_entry()
                 .filter(|entry| entry.key().0 <= now)
             {
-                let (port, Packet { at, frame, trace }) = entry.remove();
+                let (port, Packet { at, frame, journey }) = entry.remove();
                 if card.backlog(port) + frame.len() > conditions.port_buffer {
                     self.overflowed += 1;
                 } else {
-                    self.causes[cause(&frame)] = (at, trace);
+                    self.causes[cause(&frame)] = (at, journey);
                     card.feed(port, frame);
                 }
             }

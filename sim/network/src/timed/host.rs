@@ -7,7 +7,7 @@ use netfold_driver::socket::BATCH;
 use netfold_driver::{Call, Engine, Mismatch};
 use netfold_wire::Frame;
 
-use super::link::{Link, Packet, Trace};
+use super::link::{Journey, Link, Packet};
 use super::{Conditions, Picos, picos};
 
 /// What the ranks do.
@@ -54,7 +54,7 @@ pub struct Host {
     pub busy: Picos,
     /// By time and serial number.
     pub inbox: BTreeMap<(Picos, u64), Packet>,
-    pub trace: Trace,
+    pub journey: Journey,
     link: Link,
 }
 
@@ -74,7 +74,7 @@ impl Host {
             spent: 0,
             busy: 0,
             inbox: BTreeMap::new(),
-            trace: Trace::default(),
+            journey: Journey::default(),
             link: Link::default(),
         }
     }
@@ -157,7 +157,7 @@ impl Host {
             let packet = Packet {
                 at: self.free_at + conditions.host_to_wire,
                 frame: frame.to_vec(station),
-                trace: self.trace,
+                journey: self.journey,
             };
             sent.push(self.link.carry(conditions, packet));
         }
@@ -192,7 +192,7 @@ impl Host {
                     .engine
                     .handle_frame(duration(self.free_at), &frame, call)?
             {
-                (self.trace, self.active_at) = (packet.trace, self.free_at);
+                (self.journey, self.active_at) = (packet.journey, self.free_at);
             }
         }
         Ok(count > 0)

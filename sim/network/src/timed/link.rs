@@ -4,7 +4,7 @@ use super::{Conditions, Picos};
 
 /// Time spent on the chain of causes that led to an event. The rest of its time is the hosts'.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Trace {
+pub struct Journey {
     pub wire: Picos,
     pub mac: Picos,
     pub card: Picos,
@@ -15,13 +15,13 @@ pub struct Trace {
 pub struct Packet {
     pub at: Picos,
     pub frame: Vec<u8>,
-    pub trace: Trace,
+    pub journey: Journey,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Link {
     free_at: Picos,
-    trace: Trace,
+    journey: Journey,
 }
 
 impl Link {
@@ -29,14 +29,14 @@ impl Link {
     pub fn carry(&mut self, conditions: &Conditions, mut packet: Packet) -> Packet {
         // A frame that follows another closely was held by the link, or by a card's pacing for it.
         if self.free_at > 0 && packet.at <= self.free_at + 2 * conditions.period() {
-            packet.trace = self.trace;
-            packet.trace.card += packet.at.saturating_sub(self.free_at);
+            packet.journey = self.journey;
+            packet.journey.card += packet.at.saturating_sub(self.free_at);
         }
         let busy = conditions.on_wire(packet.frame.len(), 1);
-        packet.trace.wire += busy;
-        (self.free_at, self.trace) = (packet.at.max(self.free_at) + busy, packet.trace);
+        packet.journey.wire += busy;
+        (self.free_at, self.journey) = (packet.at.max(self.free_at) + busy, packet.journey);
         packet.at = self.free_at + conditions.cable;
-        packet.trace.wire += conditions.cable;
+        packet.journey.wire += conditions.cable;
         packet
     }
 }

@@ -17,9 +17,9 @@ use netfold_wire::control::{Fold, Reply, Request, Width};
 
 pub use self::conditions::{Conditions, Picos, micros, picos, serialize_micros};
 pub use self::host::{Overlap, Program};
-pub use self::link::Trace;
+pub use self::link::Journey;
 pub use self::network::{Network, Weather};
-use crate::{Faults, Saboteur, SharedCard};
+use crate::{Faults, Recorder, Saboteur};
 
 /// The longest that a reordered frame is held: four full frames at 10 Gb/s.
 pub const LONGEST_DELAY: Duration = Duration::from_micros(5);
@@ -45,7 +45,7 @@ pub struct Outcome {
     /// When the last rank returned from its last call.
     pub time: Picos,
     /// Where that rank's time went.
-    pub trace: Trace,
+    pub journey: Journey,
     pub window: u16,
     /// Summed over the cards' registers.
     pub folds: u64,
@@ -72,7 +72,16 @@ pub struct Simulation<'a>(Network<'a, Saboteur>);
 
 impl<'a> Simulation<'a> {
     /// `tick` is called now and then, here and in [`Self::run`], for showing progress.
-    pub fn new(setup: Setup<'a>, mut tick: impl FnMut()) -> Result<Self, Error> {
+    pub fn new(setup: Setup<'a>, tick: impl FnMut()) -> Result<Self, Error> {
+        Self::recorded(setup, &Recorder::default(), tick)
+    }
+
+    /// The record starts once the group is set up.
+    pub fn recorded(
+        setup: Setup<'a>,
+        recorder: &Recorder,
+        mut tick: impl FnMut(),
+    ) -> Result<Self, Error> {
         let Setup {
             topology,
             conditions,
@@ -86,7 +95,7 @@ impl<'a> Simulation<'a> {
                 .cards()
                 .iter()
                 .inspect(|_| tick())
-                .map(|_| SharedCard::default()),
+                .map(|card| recorder.card(&card.name)),
         );
         let models = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
         let mut controller = Controller::new(topology.clone(), cards.clone(), models.clone())?;
@@ -122,6 +131,8 @@ impl<'a> Simulation<'a> {
                 other => return Err(refusal(other)),
             };
         }
+        recorder.begin(topology, &cards, conditions.period());
+        network.recorder = recorder.clone();
         Ok(Self(network))
     }
 

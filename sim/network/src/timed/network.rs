@@ -16,7 +16,7 @@ use super::host::Host;
 use super::link::Packet;
 use super::switch::TimedSwitch;
 use super::{Conditions, Outcome, Picos, Program, picos};
-use crate::{Saboteur, SharedCard};
+use crate::{Recorder, Saboteur, SharedCard};
 
 /// What links do to frames.
 pub trait Weather {
@@ -83,6 +83,7 @@ pub struct Network<'a, W> {
     topology: &'a Topology,
     conditions: Conditions,
     pub weather: W,
+    pub(super) recorder: Recorder,
     /// Each with its host.
     ranks: Vec<(usize, Host)>,
     /// For each host, its ranks that have not ended.
@@ -111,6 +112,7 @@ impl<'a, W: Weather> Network<'a, W> {
             topology,
             conditions,
             weather,
+            recorder: Recorder::default(),
             ranks: Vec::new(),
             residents: vec![Vec::new(); topology.hosts().len()],
             cards: cards.collect::<io::Result<_>>()?,
@@ -187,10 +189,14 @@ impl<'a, W: Weather> Network<'a, W> {
             return Ok(None);
         };
         let conditions = self.conditions;
+        self.recorder.with(|record| record.reach(now));
         let next = match actor {
             Actor::Rank(rank) => {
                 let ((home, host), mut sent) = (&mut self.ranks[rank], Vec::new());
+                let busy = host.busy;
                 let next = host.run(&conditions, now, program, &mut sent)?;
+                self.recorder
+                    .with(|record| record.worked(*home, now, host.busy - busy, sent.len()));
                 self.active_at = self.active_at.max(host.active_at);
                 let card = Peer::Port(self.topology.hosts()[*home].port);
                 sent.into_iter()
@@ -209,6 +215,7 @@ impl<'a, W: Weather> Network<'a, W> {
                     Some(switch) => self.switches[switch].run(&conditions, now, &mut sent),
                     None => self.cards[node].run(&conditions, horizon, &mut sent),
                 };
+                self.recorder.with(|record| record.look_into(node));
                 for (number, packet) in sent {
                     if let Some(peer) = self.topology.peer(Port { node, number }) {
                         self.deliver(peer, packet);
@@ -222,10 +229,20 @@ impl<'a, W: Weather> Network<'a, W> {
     }
 
     fn deliver(&mut self, to: Peer, packet: Packet) {
+        self.recorder.with(|record| {
+            let length = self.conditions.on_wire(packet.frame.len(), 1);
+            record.sent(
+                to,
+                packet.at - self.conditions.cable - length,
+                length,
+                &packet.frame,
+            );
+        });
         for (delay, frame) in self.weather.cross(to, packet.frame) {
-            let (mut at, mut trace) = (packet.at + picos(delay), packet.trace);
-            trace.wire += picos(delay);
+            let (mut at, mut journey) = (packet.at + picos(delay), packet.journey);
+            journey.wire += picos(delay);
             self.serial += 1;
+            self.recorder.with(|record| record.arrived(to, at, &frame));
             match to {
                 Peer::Host(home) => {
                     at += self.conditions.host_to_wire;
@@ -236,7 +253,7 @@ impl<'a, W: Weather> Network<'a, W> {
                     {
                         let host = &mut self.ranks[rank].1;
                         host.inbox
-                            .insert((at, self.serial), Packet { at, frame, trace });
+                            .insert((at, self.serial), Packet { at, frame, journey });
                         self.agenda.wake(Actor::Rank(rank), at.max(host.free_at));
                     }
                 }
@@ -244,8 +261,8 @@ impl<'a, W: Weather> Network<'a, W> {
                     let switch = node.checked_sub(self.cards.len());
                     let entering = switch.map_or(self.conditions.mac, |_| self.conditions.switch);
                     at += entering;
-                    trace.mac += entering;
-                    let (key, packet) = ((at, self.serial), Packet { at, frame, trace });
+                    journey.mac += entering;
+                    let (key, packet) = ((at, self.serial), Packet { at, frame, journey });
                     match switch {
                         Some(switch) => {
                             drop(self.switches[switch].inbox.insert(key, (number, packet)))
@@ -271,7 +288,7 @@ impl<'a, W: Weather> Network<'a, W> {
             .expect("a rank has started");
         Ok(Outcome {
             time: last.free_at,
-            trace: last.trace,
+            journey: last.journey,
             window: last.engine.seat().window,
             folds,
             resent: hosts.map(|host| host.engine.stats().resent).sum(),

@@ -50,14 +50,30 @@ impl OutputFile {
     }
 
     pub fn write(mut self, text: &str) -> io::Result<()> {
-        // A file behind /dev/stdout holds the program's output.
-        if self.file.metadata()?.is_file() && !self.is_stream() {
-            self.file.set_len(0)?;
-        }
+        self.empty()?;
         writeln!(self.file, "{text}").map_err(|cause| {
             io::Error::other(format!("cannot write {}: {cause}", self.path.display()))
         })?;
         self.placeholder = false;
+        Ok(())
+    }
+
+    /// For a result that is written as it comes.
+    pub fn begin(mut self) -> io::Result<File> {
+        self.empty()?;
+        self.placeholder = false;
+        self.file.try_clone()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn empty(&self) -> io::Result<()> {
+        // A file behind /dev/stdout holds the program's output.
+        if self.file.metadata()?.is_file() && !self.is_stream() {
+            self.file.set_len(0)?;
+        }
         Ok(())
     }
 

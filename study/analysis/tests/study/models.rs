@@ -1,3 +1,5 @@
+//! Model files, and measured networks.
+
 use netfold_study::census::census;
 use netfold_study::replay::replay;
 use netfold_study::sensitivity::Sweep;

@@ -1,3 +1,5 @@
+//! Replays, against times worked out from the formulas.
+
 use netfold_study::replay::{Outcome, replay};
 use netfold_trace::{Clock, Event, Header, Meeting, Message, Writer};
 use netfold_wire::Collective;

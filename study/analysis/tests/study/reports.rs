@@ -1,3 +1,5 @@
+//! Reports as text, JSON and pages.
+
 use netfold_study::Report;
 use netfold_study::report::{Plot, Shape, Table, page};
 use netfold_study::stats::Sample;

@@ -1,0 +1,149 @@
+//! Hosts, links and cells over time, as the JSON trace events that Perfetto opens.
+//!
+//! Each of the three is a process there. What never overlaps is on a thread. Rounds do, so they are
+//! asynchronous slices, which Perfetto stacks on one track for each name.
+
+use std::collections::HashMap;
+
+use netfold_bridge::Stored;
+use netfold_wire::{Frame, Header};
+use serde_json::{Value, json};
+
+use super::Output;
+use crate::timed::{Picos, micros};
+
+const HOSTS: usize = 1;
+const LINKS: usize = 2;
+const CELLS: usize = 3;
+
+/// A track's name, a group's key if the name does not imply one, and a round.
+type Round = (String, u64, u32);
+
+pub struct Timeline {
+    output: Output,
+    threads: HashMap<String, usize>,
+    /// The id of each slice that has begun and not ended.
+    open: HashMap<Round, u64>,
+    events: u64,
+}
+
+impl Timeline {
+    pub fn new(mut output: Output) -> Self {
+        output.put(br#"{"displayTimeUnit":"ns","traceEvents":["#);
+        let mut timeline = Self {
+            output,
+            threads: HashMap::new(),
+            open: HashMap::new(),
+            events: 0,
+        };
+        for (pid, name) in [(HOSTS, "Hosts"), (LINKS, "Links"), (CELLS, "Cells")] {
+            timeline.write(
+                json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}),
+            );
+        }
+        timeline
+    }
+
+    pub fn carried(&mut self, link: String, start: Picos, length: Picos, bytes: &[u8]) {
+        let (name, args) = match Frame::parse(bytes) {
+            Ok(Frame { header, payload }) => (
+                if header.marked {
+                    "marked frame"
+                } else {
+                    "frame"
+                },
+                json!({"sender": header.sender, "round": header.round, "payload": payload.len()}),
+            ),
+            Err(_) => ("other frame", json!({"bytes": bytes.len()})),
+        };
+        self.slice((LINKS, link), name, [start, length], args);
+    }
+
+    pub fn host_worked(&mut self, host: &str, start: Picos, length: Picos, call: &str) {
+        self.slice((HOSTS, host.into()), call, [start, length], json!({}));
+    }
+
+    /// A marked frame repeats one, whose round may be over already.
+    pub fn host_sent(&mut self, host: &str, at: Picos, bytes: &[u8]) {
+        if let Ok(Frame { header, .. }) = Frame::parse(bytes)
+            && !header.marked
+        {
+            self.begin(HOSTS, host_round(host, header), at);
+        }
+    }
+
+    pub fn host_heard(&mut self, host: &str, at: Picos, bytes: &[u8]) {
+        if let Ok(Frame { header, .. }) = Frame::parse(bytes) {
+            self.end(HOSTS, &host_round(host, header), at);
+        }
+    }
+
+    pub fn stored(&mut self, card: &str, at: Picos, stored: Stored) {
+        let round = (format!("{card} cell {}", stored.cell.0), 0, stored.round);
+        self.begin(CELLS, round.clone(), at);
+        if stored.complete {
+            self.end(CELLS, &round, at);
+        }
+    }
+
+    /// Leaves the open ones without an end, since the next simulation uses their numbers again.
+    pub fn forget_rounds(&mut self) {
+        self.open.clear();
+    }
+
+    pub fn finish(mut self) -> Output {
+        self.output.put(b"\n]}\n");
+        self.output
+    }
+
+    fn slice(
+        &mut self,
+        (pid, thread): (usize, String),
+        name: &str,
+        [start, length]: [Picos; 2],
+        args: Value,
+    ) {
+        // A thread whose id is its process's would be taken for the main one.
+        let next = CELLS + 1 + self.threads.len();
+        let tid = *self.threads.entry(thread.clone()).or_insert(next);
+        if tid == next {
+            self.write(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": thread}}));
+        }
+        // Perfetto keeps whole nanoseconds, and drops a slice that rounding makes overlap the last.
+        let [start, end] = [start, start + length].map(|time| time - time % 1000);
+        self.write(json!({
+            "ph": "X", "name": name, "pid": pid, "tid": tid, "ts": micros(start), "dur": micros(end - start), "args": args,
+        }));
+    }
+
+    fn begin(&mut self, pid: usize, round: Round, at: Picos) {
+        if !self.open.contains_key(&round) {
+            let id = self.events;
+            self.mark("b", pid, &round, id, at);
+            self.open.insert(round, id);
+        }
+    }
+
+    fn end(&mut self, pid: usize, round: &Round, at: Picos) {
+        if let Some(id) = self.open.remove(round) {
+            self.mark("e", pid, round, id, at);
+        }
+    }
+
+    fn mark(&mut self, phase: &str, pid: usize, (name, _, round): &Round, id: u64, at: Picos) {
+        self.write(json!({
+            "ph": phase, "cat": "round", "name": name, "pid": pid, "tid": pid,
+            "id2": {"local": format!("{id:#x}")}, "ts": micros(at), "args": {"round": round},
+        }));
+    }
+
+    fn write(&mut self, event: Value) {
+        let comma = if self.events == 0 { "" } else { "," };
+        self.output.put(format!("{comma}\n{event}").as_bytes());
+        self.events += 1;
+    }
+}
+
+fn host_round(host: &str, header: Header) -> Round {
+    (format!("{host} rounds"), header.group, header.round)
+}

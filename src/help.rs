@@ -1,0 +1,108 @@
+//! Examples for each command's help, and that help as completions and man pages.
+
+use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::CommandFactory;
+
+use crate::failure::{mistake, print};
+
+/// Each is listed under the command that follows `netfold` in it.
+const EXAMPLES: &str = "\
+netfold run -n 8 -- ./program
+netfold run --topology ring:4 --loss 1% --require-offload -- ./program
+netfold run -n 4 --pcap frames.pcapng --timeline timeline.json -- ./program
+netfold mpiexec -np 4 ./program
+netfold mpiexec -n 4 --oversubscribe -x SEED=7 --topology ring:4 ./program
+netfold bench bcast
+netfold bench allreduce --topology openflow:8 --algorithm all --sizes 8,4KiB
+netfold bench allreduce --sizes 8 --waveform c0.vcd --waveform-card c0
+netfold campaign --scenarios 20
+netfold plan --topology ring:4
+netfold plan --topology openflow:8 --algorithm doubling --json > mine.json
+netfold profile -n 8 -- ./program
+netfold census program.trace
+netfold predict program.trace --topology tree:8
+netfold predict program.trace --latency 50us --bandwidth 1Gb/s --html page.html
+netfold emulate -n 2 --latency 50us --bandwidth 1Gb/s -- ./program
+netfold sensitivity -n 2 -- ./program
+netfold sensitivity --replay program.trace --latency 20us,100us,1ms
+netfold costs --html costs.html
+netfold report census.json prediction.json --html page.html
+netfold controller --topology topology.toml
+netfold controller --topology topology.toml --listen 0.0.0.0 --secret-file secret
+netfold agent --card sume --device nf0
+netfold agent --host node2 --interface enp1s0 --listen 0.0.0.0 --secret-file secret
+mpirun --host node1,node2 netfold exec --controller node1 -- ./program
+netfold status --controller node1 --json
+netfold doctor --agent node1,node2,node3,node4 --write topology.toml
+netfold doctor --topology topology.toml
+netfold sim --topology star:4
+netfold dissector > ~/.local/lib/wireshark/plugins/netfold.lua
+netfold completions bash > ~/.local/share/bash-completion/completions/netfold
+netfold manpages ~/.local/share/man/man1";
+
+const FOOTER: &str = "\
+`netfold COMMAND --help` has each command's options, and examples.
+RUST_LOG=info or debug logs what netfold does, and NO_COLOR=1 turns colours off.";
+
+fn examples(command: &str) -> impl Iterator<Item = &'static str> {
+    EXAMPLES.lines().filter(move |line| {
+        let mut words = line.split(' ').skip_while(|&word| word != "netfold");
+        words.nth(1) == Some(command)
+    })
+}
+
+pub fn command() -> clap::Command {
+    crate::Command::command()
+        .after_help(FOOTER)
+        .mut_subcommands(|command| {
+            let lines =
+                String::from_iter(examples(command.get_name()).map(|line| format!("\n  {line}")));
+            command.after_help(format!("Examples:{lines}"))
+        })
+}
+
+pub fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    // The generators would offer hidden commands too.
+    let whole = command();
+    let shown = whole
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
+    let mut visible = clap::Command::new("netfold")
+        .version(env!("CARGO_PKG_VERSION"))
+        .subcommands(shown.cloned());
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut visible, "netfold", &mut script);
+    print(String::from_utf8(script)?)
+}
+
+pub fn manpages(folder: &Path) -> Result<ExitCode> {
+    (fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command(), folder)))
+        .map_err(|cause| mistake(format!("cannot write into {}: {cause}", folder.display())))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_and_takes_them() {
+        command().debug_assert();
+        for shown in command()
+            .get_subcommands()
+            .filter(|command| !command.is_hide_set())
+        {
+            let lines = Vec::from_iter(examples(shown.get_name()));
+            assert!(!lines.is_empty(), "{} has no example", shown.get_name());
+            for line in lines {
+                let words = line.split(' ').skip_while(|&word| word != "netfold");
+                let parsed = command().try_get_matches_from(words.take_while(|&word| word != ">"));
+                parsed.unwrap_or_else(|error| panic!("{line}: {error}"));
+            }
+        }
+    }
+}

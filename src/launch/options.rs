@@ -1,0 +1,46 @@
+//! The options of every command that starts `mpirun`.
+
+use std::time::Duration;
+
+use super::mpirun::Mpi;
+
+#[derive(Clone)]
+struct Words(Vec<String>);
+
+#[derive(clap::Args)]
+#[group(id = "mpirun")]
+pub struct Options {
+    /// Whose mpirun to use [default: the MPI that the program is linked with]
+    #[arg(long, ignore_case = true)]
+    pub(super) mpi: Option<Mpi>,
+    /// More options for that mpirun, split as a shell would split them
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true, value_parser = words)]
+    mpirun_options: Vec<Words>,
+    /// Stop the program after this long, and exit with 124; 0 is no limit
+    #[arg(long, value_name = "TIME", value_parser = netfold_study::units::wall_time)]
+    timeout: Option<Duration>,
+}
+
+impl Options {
+    pub fn timeout(&self) -> Option<Duration> {
+        self.timeout.filter(|limit| !limit.is_zero())
+    }
+
+    pub(super) fn mpirun_options(&self) -> Vec<String> {
+        self.mpirun_options
+            .iter()
+            .flat_map(|words| words.0.clone())
+            .collect()
+    }
+}
+
+fn words(text: &str) -> Result<Words, &'static str> {
+    let words = shlex::split(text).ok_or("a quote is not closed")?;
+    if words
+        .iter()
+        .any(|word| super::RANK_FLAGS.contains(&word.as_str()))
+    {
+        return Err("give the number of ranks to netfold's own -n");
+    }
+    Ok(Words(words))
+}

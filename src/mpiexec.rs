@@ -1,0 +1,145 @@
+//! `netfold mpiexec`: turns a launcher's command line into one of `netfold run`.
+
+use std::env;
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, FromArgMatches};
+
+use crate::failure::mistake;
+use crate::launch::RANK_FLAGS;
+use crate::run;
+
+const OPTIONS: &str = "NETFOLD_MPIEXEC_OPTIONS";
+
+/// Launchers' options without their dashes, each with its number of values. These say where ranks
+/// go, and netfold starts all on this machine.
+const PLACING: &[(&str, usize)] = &[
+    ("allow-run-as-root", 0),
+    ("oversubscribe", 0),
+    ("use-hwthread-cpus", 0),
+    ("bind-to", 1),
+    ("map-by", 1),
+    ("rank-by", 1),
+    ("H", 1),
+    ("host", 1),
+    ("hosts", 1),
+    ("f", 1),
+    ("hostfile", 1),
+    ("machinefile", 1),
+    ("N", 1),
+    ("npernode", 1),
+    ("ppn", 1),
+    ("launcher", 1),
+];
+/// These go to the real launcher.
+const PASSED: &[(&str, usize)] = &[
+    ("l", 0),
+    ("prepend-rank", 0),
+    ("tag-output", 0),
+    ("timestamp-output", 0),
+    ("merge-stderr-to-stdout", 0),
+    ("envall", 0),
+    ("genvall", 0),
+    ("x", 1),
+    ("stdin", 1),
+    ("wd", 1),
+    ("wdir", 1),
+    ("env", 2),
+    ("genv", 2),
+    ("mca", 2),
+    ("gmca", 2),
+];
+
+#[derive(Args)]
+#[command(version)]
+pub struct Options {
+    /// Options of mpiexec or of `netfold run`, and then the program and its arguments. Options in
+    /// NETFOLD_MPIEXEC_OPTIONS come before these
+    #[arg(
+        required = true,
+        trailing_var_arg = true,
+        allow_hyphen_values = true,
+        value_name = "WORDS"
+    )]
+    words: Vec<OsString>,
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let preset = env::var_os(OPTIONS).unwrap_or_default();
+    let preset = shlex::split(&preset.to_string_lossy())
+        .ok_or_else(|| mistake(format!("{OPTIONS}: a quote is not closed")))?;
+    let command = run::Options::augment_args(clap::Command::new("netfold run"))
+        .args_override_self(true)
+        .no_binary_name(true);
+    let (mut words, stray) = translate(&command, preset.into_iter().map(Into::into).collect())?;
+    if let Some(word) = stray.first() {
+        return Err(mistake(format!(
+            "{OPTIONS}: `{}` is not an option",
+            word.display()
+        )));
+    }
+    let (given, program) = translate(&command, options.words)?;
+    if program.iter().any(|word| word == ":") {
+        return Err(mistake(
+            "`:` starts another program, and netfold runs only one: have a script choose by the rank",
+        ));
+    }
+    words.extend(given.into_iter().chain(["--".into()]).chain(program));
+    let options = run::Options::from_arg_matches(&command.get_matches_from(words));
+    run::run(options.unwrap_or_else(|error| error.exit()))
+}
+
+/// Returns the options of `run`, and the words that follow them.
+fn translate(run: &clap::Command, words: Vec<OsString>) -> Result<(Vec<OsString>, Vec<OsString>)> {
+    let (mut words, mut options) = (words.into_iter().peekable(), Vec::<OsString>::new());
+    while let Some(word) = words.next_if(|word| word.as_encoded_bytes().starts_with(b"-")) {
+        let text = word.to_string_lossy().into_owned();
+        let (flag, joined) = text
+            .split_once('=')
+            .map_or((&*text, 0), |(flag, _)| (flag, 1));
+        let name = flag.trim_start_matches('-');
+        let mut values = |count: usize| {
+            let values = Vec::from_iter(words.by_ref().take(count.saturating_sub(joined)));
+            match values.len() + joined < count {
+                true => Err(mistake(format!("{flag} lacks a value"))),
+                false => Ok(values),
+            }
+        };
+        let listed = |table: &[(&str, usize)]| Some(table.iter().find(|known| known.0 == name)?.1);
+        let own = run.get_arguments().find(|own| {
+            own.get_long()
+                .is_some_and(|long| flag == format!("--{long}"))
+                || own
+                    .get_short()
+                    .is_some_and(|short| flag == format!("-{short}"))
+        });
+        if text == "--" {
+            break;
+        } else if RANK_FLAGS.contains(&flag) {
+            options.push(text.replacen(flag, "-n", 1).into());
+            options.extend(values(1)?);
+        } else if let Some(own) = own {
+            options.push(word);
+            options.extend(values(own.get_action().takes_values().into())?);
+        } else if let Some(count) = listed(PLACING) {
+            values(count)?;
+        } else if let Some(count) = listed(PASSED) {
+            let values = values(count)?;
+            let all = Vec::from_iter(
+                [&word]
+                    .into_iter()
+                    .chain(&values)
+                    .map(|word| word.to_string_lossy()),
+            );
+            let quoted = shlex::try_join(all.iter().map(|word| &**word))?;
+            options.push(format!("--mpirun-options={quoted}").into());
+        } else {
+            return Err(mistake(format!(
+                "netfold does not know the option {flag}: to have the real mpirun take it, write --mpirun-options='{flag} ...'"
+            )));
+        }
+    }
+    Ok((options, words.collect()))
+}
