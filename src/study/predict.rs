@@ -34,7 +34,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value = "10", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     runs: u64,
     /// What a communicator pays to set its group up and to release it, for each of its ranks
-    #[arg(long, value_name = "TIME", default_value = "100us", value_parser = units::short_time)]
+    #[arg(long, value_name = "TIME", default_value = "200us", value_parser = units::short_time)]
     set_up: Duration,
     #[command(flatten)]
     network: super::Network,

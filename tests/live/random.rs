@@ -27,22 +27,33 @@ pub fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished 
     run
 }
 
+/// Jobs of many ranks take minutes in full, so that waits for `NETFOLD_THOROUGH`.
+fn is_cut(ranks: usize) -> bool {
+    ranks > 3 && std::env::var_os("NETFOLD_THOROUGH").is_none()
+}
+
+/// Each MPI with a seed. A job that is cut has one MPI clean, and the other under faults.
+fn turns(ranks: usize, is_faulty: bool) -> impl Iterator<Item = (&'static str, usize)> {
+    let faulty = usize::from(is_faulty);
+    let kept = MPIS[(ranks / 8 + faulty) % 2];
+    let all = MPIS.into_iter().zip(ranks * 10 + 5 * faulty..);
+    all.filter(move |&(mpi, _)| !is_cut(ranks) || mpi == kept)
+}
+
 fn clean(ranks: usize) {
-    for (mpi, seed) in MPIS.into_iter().zip(ranks * 10..) {
+    for (mpi, seed) in turns(ranks, false) {
         let run = check(mpi, &format!("-n {ranks} --transport raw"), seed, LARGEST);
         assert!(run.counters("/folds").iter().all(|&folds| folds > 1000));
         assert!(run.counters("/drops/crc").iter().all(|&drops| drops == 0));
     }
 }
 
-/// Repairing the largest calls of many ranks takes minutes, so that waits for `NETFOLD_THOROUGH`.
 fn under_faults(ranks: usize, largest: usize) -> usize {
-    let is_quick = ranks > 3 && std::env::var_os("NETFOLD_THOROUGH").is_none();
-    if is_quick { 100_000 } else { largest }
+    if is_cut(ranks) { 100_000 } else { largest }
 }
 
 fn faulty(ranks: usize) {
-    for (mpi, seed) in MPIS.into_iter().zip(ranks * 10 + 5..) {
+    for (mpi, seed) in turns(ranks, true) {
         let run = check(
             mpi,
             &format!("-n {ranks} --transport raw {FAULTS}"),

@@ -216,13 +216,13 @@ impl Visit {
         (self.due, self.takes) = (self.due.max(due), self.takes || takes);
     }
 
-    /// Whether the emulated network lets a request complete now.
-    pub fn is_due(&self, request: Handle) -> bool {
+    /// Whether the emulated network lets a request complete within this time from now.
+    pub fn is_due(&self, request: Handle, within: Nanos) -> bool {
         let State {
             requests, emulator, ..
         } = &mut *self.meter.state();
         (emulator.as_mut().zip(requests.first(request))).is_none_or(|(emulator, pending)| {
-            pending.is_timed(self.mpi, emulator, request) && pending.due <= now()
+            pending.is_timed(self.mpi, emulator, request) && pending.due <= now() + within
         })
     }
 

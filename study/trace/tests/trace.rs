@@ -124,7 +124,8 @@ fn a_writer_that_never_ends_loses_nothing() {
 fn what_is_no_trace_is_refused_with_the_cause() {
     let stranger = [&VERSION_1[..19], b"\x01\x03\x02\x09\x01\x01\x07"].concat();
     for (bytes, cause) in [
-        (&b""[..], "not a trace"),
+        (&b""[..], "cut short before its first call"),
+        (b"time,rank\n", "not a trace"),
         (b"netfold trace 2\n", "it has version 2"),
         (b"netfold trace 1\n\x01\x02\x00", "rank 0's"),
         (&stranger, "damaged"),

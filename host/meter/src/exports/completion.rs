@@ -3,11 +3,14 @@
 use std::ffi::c_int;
 
 use netfold_abi::Handle;
-use netfold_trace::Event;
+use netfold_trace::{Event, Nanos};
 
 use crate::mpi::{Status, UNDEFINED};
 use crate::requests::Receive;
 use crate::visit::Visit;
+
+/// A Test completes a request this early and then waits, so that its own work hides within the latency.
+const HEAD_START: Nanos = 1000;
 
 /// Where a call says which requests it has completed.
 #[derive(Clone, Copy)]
@@ -107,7 +110,7 @@ impl<'a> Completion<'a> {
                     .iter()
                     .copied()
                     .enumerate()
-                    .filter(|&(_, request)| !self.visit.is_due(request)),
+                    .filter(|&(_, request)| !self.visit.is_due(request, HEAD_START)),
             );
         }
         // SAFETY: see `new`. MPI has written the outputs that are read.
@@ -221,7 +224,7 @@ meter!("Testsome", (size: c_int, array: usize, count: *mut c_int, indices: *mut 
 // It completes nothing, so in a trace it is one more poll.
 meter!("Request_get_status", (request: Handle, flag: *mut c_int, status: usize), |visit, next| {
     visit.is_fruitless = true;
-    if flag.is_null() || visit.is_due(visit.mpi.plain(request)) {
+    if flag.is_null() || visit.is_due(visit.mpi.plain(request), 0) {
         next(request, flag, status)
     } else {
         // SAFETY: it is the program's flag.
