@@ -16,16 +16,20 @@ pub const TOPOLOGIES: &str =
 #[derive(Clone, Copy)]
 pub struct Choice(pub Option<&'static dyn Algorithm>);
 
+pub fn algorithms() -> Vec<&'static str> {
+    let names = algorithm::ALL.iter().map(|algorithm| algorithm.name());
+    ["auto"].into_iter().chain(names).collect()
+}
+
 pub fn algorithm(text: &str) -> Result<Choice, String> {
     let is = |name: &str| name.eq_ignore_ascii_case(text.trim());
     let found = algorithm::ALL
         .iter()
         .copied()
         .find(|algorithm| is(algorithm.name()));
-    let names = Vec::from_iter(algorithm::ALL.iter().map(|algorithm| algorithm.name()));
     (found.is_some() || is("auto"))
         .then_some(Choice(found))
-        .ok_or_else(|| format!("choose from auto, {}", names.join(", ")))
+        .ok_or_else(|| format!("choose from {}", algorithms().join(", ")))
 }
 
 pub fn on_or_off(text: &str) -> Result<bool, &'static str> {
@@ -38,7 +42,7 @@ pub fn on_or_off(text: &str) -> Result<bool, &'static str> {
 
 #[derive(Args)]
 pub struct Planning {
-    /// tree, binomial, chain, doubling or adaptive; auto takes the fastest for each group
+    #[arg(help = format!("One of {}; auto takes the fastest for each group", algorithms().join(", ")))]
     #[arg(long, value_name = "A", default_value = "auto", value_parser = algorithm)]
     algorithm: Choice,
     /// Whether one frame may go to several other cards

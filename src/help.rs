@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory;
+use netfold_wire::{Collective, Element};
 
 use crate::failure::{mistake, print};
 
@@ -48,6 +49,11 @@ const FOOTER: &str = "\
 `netfold COMMAND --help` has each command's options, and examples.
 RUST_LOG=info or debug logs what netfold does, and NO_COLOR=1 turns colours off.";
 
+const SEE_ALSO: &str = "\
+.SH \"SEE ALSO\"
+The manual starts at README.md, which the packages put into share/doc/netfold.
+";
+
 fn examples(command: &str) -> impl Iterator<Item = &'static str> {
     EXAMPLES.lines().filter(move |line| {
         let mut words = line.split(' ').skip_while(|&word| word != "netfold");
@@ -65,23 +71,56 @@ pub fn command() -> clap::Command {
         })
 }
 
+/// The usual spellings of the values of an argument that takes others too.
+fn choices(argument: &str) -> Option<Vec<&'static str>> {
+    Some(match argument {
+        "algorithm" => crate::fabric::algorithms(),
+        "multicast" => vec!["on", "off"],
+        "transport" => vec!["raw", "udp", "unix"],
+        "collective" => Collective::ALL.iter().map(|one| one.name()).collect(),
+        "datatype" => Element::ALL.iter().map(|one| one.name()).collect(),
+        #[cfg(feature = "sim")]
+        "op" => crate::bench::ops(),
+        _ => return None,
+    })
+}
+
 pub fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     // The generators would offer hidden commands too.
     let whole = command();
     let shown = whole
         .get_subcommands()
         .filter(|command| !command.is_hide_set());
+    let offer = |argument: clap::Arg| match choices(argument.get_id().as_str()) {
+        Some(choices) => argument.value_parser(choices),
+        None => argument,
+    };
     let mut visible = clap::Command::new("netfold")
         .version(env!("CARGO_PKG_VERSION"))
-        .subcommands(shown.cloned());
+        .subcommands(shown.map(|command| command.clone().mut_args(offer)));
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut visible, "netfold", &mut script);
     print(String::from_utf8(script)?)
 }
 
 pub fn manpages(folder: &Path) -> Result<ExitCode> {
-    (fs::create_dir_all(folder).and_then(|()| clap_mangen::generate_to(command(), folder)))
-        .map_err(|cause| mistake(format!("cannot write into {}: {cause}", folder.display())))?;
+    let mut whole = command().disable_help_subcommand(true);
+    whole.build();
+    let shown = whole
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set());
+    for command in shown.chain([&whole]) {
+        let page = clap_mangen::Man::new(command.clone())
+            .source(concat!("netfold ", env!("CARGO_PKG_VERSION")));
+        let mut roff = Vec::new();
+        page.render(&mut roff)?;
+        let roff = String::from_utf8(roff)?
+            .replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n")
+            .replace(".SH EXTRA", ".SH NOTES");
+        let path = folder.join(page.get_filename());
+        (fs::create_dir_all(folder).and_then(|()| fs::write(path, roff + SEE_ALSO)))
+            .map_err(|cause| mistake(format!("cannot write into {}: {cause}", folder.display())))?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 

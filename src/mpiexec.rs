@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::ContextKind;
 use clap::{Args, FromArgMatches};
 
 use crate::failure::mistake;
@@ -20,8 +21,12 @@ const PLACING: &[(&str, usize)] = &[
     ("oversubscribe", 0),
     ("use-hwthread-cpus", 0),
     ("bind-to", 1),
-    ("map-by", 1),
     ("rank-by", 1),
+    ("launcher", 1),
+];
+/// So do these, and without `-n` they say how many there are.
+const COUNTING: &[(&str, usize)] = &[
+    ("map-by", 1),
     ("H", 1),
     ("host", 1),
     ("hosts", 1),
@@ -31,7 +36,6 @@ const PLACING: &[(&str, usize)] = &[
     ("N", 1),
     ("npernode", 1),
     ("ppn", 1),
-    ("launcher", 1),
 ];
 /// These go to the real launcher.
 const PASSED: &[(&str, usize)] = &[
@@ -73,73 +77,102 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let command = run::Options::augment_args(clap::Command::new("netfold run"))
         .args_override_self(true)
         .no_binary_name(true);
-    let (mut words, stray) = translate(&command, preset.into_iter().map(Into::into).collect())?;
+    let mut line = Line::default();
+    let stray = (line.add(&command, preset.into_iter().map(Into::into).collect()))
+        .map_err(|cause| mistake(format!("{OPTIONS}: {cause}")))?;
     if let Some(word) = stray.first() {
         return Err(mistake(format!(
             "{OPTIONS}: `{}` is not an option",
             word.display()
         )));
     }
-    let (given, program) = translate(&command, options.words)?;
+    let program = line.add(&command, options.words)?;
     if program.iter().any(|word| word == ":") {
         return Err(mistake(
             "`:` starts another program, and netfold runs only one: have a script choose by the rank",
         ));
     }
-    words.extend(given.into_iter().chain(["--".into()]).chain(program));
-    let options = run::Options::from_arg_matches(&command.get_matches_from(words));
+    let words = line.options.into_iter().chain(["--".into()]).chain(program);
+    let matches = command.get_matches_from(words);
+    if let Some(flag) = line.counting.filter(|_| !matches.contains_id("ranks")) {
+        return Err(mistake(format!(
+            "{flag} places ranks on real hosts, and netfold cannot count them from that: add -n RANKS"
+        )));
+    }
+    let options = run::Options::from_arg_matches(&matches);
     run::run(options.unwrap_or_else(|error| error.exit()))
 }
 
-/// Returns the options of `run`, and the words that follow them.
-fn translate(run: &clap::Command, words: Vec<OsString>) -> Result<(Vec<OsString>, Vec<OsString>)> {
-    let (mut words, mut options) = (words.into_iter().peekable(), Vec::<OsString>::new());
-    while let Some(word) = words.next_if(|word| word.as_encoded_bytes().starts_with(b"-")) {
-        let text = word.to_string_lossy().into_owned();
-        let (flag, joined) = text
-            .split_once('=')
-            .map_or((&*text, 0), |(flag, _)| (flag, 1));
-        let name = flag.trim_start_matches('-');
-        let mut values = |count: usize| {
-            let values = Vec::from_iter(words.by_ref().take(count.saturating_sub(joined)));
-            match values.len() + joined < count {
-                true => Err(mistake(format!("{flag} lacks a value"))),
-                false => Ok(values),
+#[derive(Default)]
+struct Line {
+    /// Those of `run`.
+    options: Vec<OsString>,
+    /// One of [`COUNTING`] that was dropped.
+    counting: Option<String>,
+}
+
+impl Line {
+    /// Takes the options at the start of `words`, and returns the rest.
+    fn add(&mut self, run: &clap::Command, words: Vec<OsString>) -> Result<Vec<OsString>> {
+        let (mut words, options) = (words.into_iter().peekable(), &mut self.options);
+        while let Some(word) = words.next_if(|word| word.as_encoded_bytes().starts_with(b"-")) {
+            let text = word.to_string_lossy().into_owned();
+            let (flag, joined) = text
+                .split_once('=')
+                .map_or((&*text, 0), |(flag, _)| (flag, 1));
+            let name = flag.trim_start_matches('-');
+            let mut values = |count: usize| {
+                let values = Vec::from_iter(words.by_ref().take(count.saturating_sub(joined)));
+                match values.len() + joined < count {
+                    true => Err(mistake(format!("{flag} lacks a value"))),
+                    false => Ok(values),
+                }
+            };
+            let listed =
+                |table: &[(&str, usize)]| Some(table.iter().find(|known| known.0 == name)?.1);
+            let own = run.get_arguments().find(|own| {
+                own.get_long()
+                    .is_some_and(|long| flag == format!("--{long}"))
+                    || own
+                        .get_short()
+                        .is_some_and(|short| flag == format!("-{short}"))
+            });
+            if text == "--" {
+                break;
+            } else if RANK_FLAGS.contains(&flag) {
+                options.push(text.replacen(flag, "-n", 1).into());
+                options.extend(values(1)?);
+            } else if let Some(own) = own {
+                options.push(word);
+                options.extend(values(own.get_action().takes_values().into())?);
+            } else if let Some(count) = listed(PLACING) {
+                values(count)?;
+            } else if let Some(count) = listed(COUNTING) {
+                values(count)?;
+                self.counting = Some(flag.into());
+            } else if let Some(count) = listed(PASSED) {
+                let values = values(count)?;
+                let all = Vec::from_iter(
+                    [&word]
+                        .into_iter()
+                        .chain(&values)
+                        .map(|word| word.to_string_lossy()),
+                );
+                let quoted = shlex::try_join(all.iter().map(|word| &**word))?;
+                options.push(format!("--mpirun-options={quoted}").into());
+            } else {
+                return Err(unknown(run, flag));
             }
-        };
-        let listed = |table: &[(&str, usize)]| Some(table.iter().find(|known| known.0 == name)?.1);
-        let own = run.get_arguments().find(|own| {
-            own.get_long()
-                .is_some_and(|long| flag == format!("--{long}"))
-                || own
-                    .get_short()
-                    .is_some_and(|short| flag == format!("-{short}"))
-        });
-        if text == "--" {
-            break;
-        } else if RANK_FLAGS.contains(&flag) {
-            options.push(text.replacen(flag, "-n", 1).into());
-            options.extend(values(1)?);
-        } else if let Some(own) = own {
-            options.push(word);
-            options.extend(values(own.get_action().takes_values().into())?);
-        } else if let Some(count) = listed(PLACING) {
-            values(count)?;
-        } else if let Some(count) = listed(PASSED) {
-            let values = values(count)?;
-            let all = Vec::from_iter(
-                [&word]
-                    .into_iter()
-                    .chain(&values)
-                    .map(|word| word.to_string_lossy()),
-            );
-            let quoted = shlex::try_join(all.iter().map(|word| &**word))?;
-            options.push(format!("--mpirun-options={quoted}").into());
-        } else {
-            return Err(mistake(format!(
-                "netfold does not know the option {flag}: to have the real mpirun take it, write --mpirun-options='{flag} ...'"
-            )));
         }
+        Ok(words.collect())
     }
-    Ok((options, words.collect()))
+}
+
+fn unknown(run: &clap::Command, flag: &str) -> anyhow::Error {
+    let refusal = run.clone().try_get_matches_from([flag]).err();
+    let alike = refusal.and_then(|error| error.get(ContextKind::SuggestedArg).cloned());
+    mistake(format!(
+        "netfold does not know the option {flag}{}: to have the real mpirun take it, write --mpirun-options='{flag} ...'",
+        alike.map_or(String::new(), |own| format!(", though it has {own}")),
+    ))
 }

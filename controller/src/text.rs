@@ -15,6 +15,12 @@ pub fn read(path: &Path, kind: &str, most_mib: u64) -> Result<String, String> {
         .map_err(|error| format!("cannot read it as UTF-8 text, so save it as that: {error}"))
 }
 
+/// The one of `names` that differs from `name` only in case.
+pub fn alike<'a>(names: impl Iterator<Item = &'a str>, name: &str) -> Option<&'a str> {
+    let name = name.to_lowercase();
+    names.filter(|one| one.to_lowercase() == name).min()
+}
+
 /// From 1.
 pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text[..offset].matches('\n').count()

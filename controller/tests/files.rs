@@ -104,6 +104,14 @@ fn a_mistake_gets_its_line_and_its_mend() {
             3,
             "rename one",
         ),
+        (STAR, &PAIR.replace("right", "Right"), 3, "write `right`"),
+        (STAR, &PAIR.replace("4]", "2]"), 5, "the forward of"),
+        (
+            STAR,
+            &PAIR.replace("\"sender\": \"b\"", "\"sender\": \"a\""),
+            2,
+            "must feed exactly one",
+        ),
         (STAR, &PAIR.replace("4]", "\"nf0\"]"), 5, "give its number"),
         (STAR, &PAIR.replace("4]", &deep), 5, ""),
     ] {

@@ -42,6 +42,7 @@ fn a_mistake_names_its_place_and_its_mend() {
         ("[[card]]", "[[cards]]", "line 10"),
         ("sume:1", "sume:4", "line 17: `sume:4` is not a port"),
         ("sume:1", "sume:0", "line 17: `sume:0` is cabled twice"),
+        ("sume:1", "SUME:1", "\"SUME\": write `sume`"),
         ("sume:1", "smue:1", "line 17: nothing is named \"smue\""),
         (
             "\"left\", \"sume:0\"",

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use netfold_lab::BenchError;
 use netfold_network::timed;
 
-pub use self::options::Options;
+pub use self::options::{Options, ops};
 use self::table::Table;
 use crate::failure::{Unread, mistake, print, print_line, say};
 use netfold_study::report::OutputFile;

@@ -44,8 +44,7 @@ pub struct Options {
     /// The root of a call that has one
     #[arg(long, value_name = "RANK", default_value = "0")]
     root: usize,
-    /// sum, min, max, prod, land, lor, lxor, band, bor, bxor, minloc or maxloc
-    #[arg(long, default_value = "sum", value_parser = op)]
+    #[arg(long, default_value = "sum", value_parser = op, help = format!("One of {}", ops().join(", ")))]
     op: Op,
     /// i8 to i64, u8 to u64, f32 or f64; or short, int, long, float or double
     #[arg(long, value_name = "TYPE", default_value = "f64", value_parser = element)]
@@ -134,6 +133,10 @@ fn collective(text: &str) -> Result<(Collective, bool), String> {
     }
     (units::collective(text).map(|found| (found, false)))
         .map_err(|choices| format!("{choices}, ibarrier, ibcast, ireduce, iallreduce"))
+}
+
+pub fn ops() -> Vec<&'static str> {
+    Op::ALL[1..].iter().map(|op| op.name()).collect()
 }
 
 fn op(text: &str) -> Result<Op, String> {

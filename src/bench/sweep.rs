@@ -30,7 +30,7 @@ struct List<T>(Vec<T>);
 pub struct Sweep {
     #[arg(long, value_name = "T", value_delimiter = ',', help = format!("{TOPOLOGIES} [default: tree:8]"))]
     topology: Vec<String>,
-    /// auto, tree, binomial, chain, doubling, adaptive or all [default: auto]
+    #[arg(help = format!("{} or all [default: auto]", fabric::algorithms().join(", ")))]
     #[arg(long, value_name = "A", value_delimiter = ',', value_parser = algorithms)]
     algorithm: Vec<List<Choice>>,
     /// Schedules as `plan --json` prints them, beside any algorithms

@@ -51,11 +51,16 @@ pub struct Launcher {
     path: PathBuf,
     /// The user's own options for it.
     extra: Vec<String>,
+    /// The program's full path, and its arguments.
+    pub program: Vec<OsString>,
 }
 
 impl Launcher {
-    pub fn choose(options: &Options, program: &Path, arguments: &[OsString]) -> Result<Self> {
-        let (wanted, linked) = (options.mpi, Mpi::of_program(program));
+    /// `words` is a program and its arguments.
+    pub fn choose(options: &Options, words: &[OsString]) -> Result<Self> {
+        let (folder, arguments) = (options.working_folder(), &words[1..]);
+        let program = find_program(&words[0], &folder)?;
+        let (wanted, linked) = (options.mpi, Mpi::of_program(&program));
         if let Some((wanted, linked)) = wanted.zip(linked).filter(|(a, b)| a != b) {
             return Err(mistake(format!(
                 "--mpi {}, but {} is linked with {}: leave --mpi out, or build it again",
@@ -68,7 +73,7 @@ impl Launcher {
         let mut wrapped = arguments
             .iter()
             .take(32)
-            .filter_map(|word| find_program(word).ok());
+            .filter_map(|word| find_program(word, &folder).ok());
         let wanted = wanted
             .or(linked)
             .or_else(|| wrapped.find_map(|path| Mpi::of_program(&path)));
@@ -77,8 +82,12 @@ impl Launcher {
             .into_iter()
             .flat_map(|name| which::which_all(name).into_iter().flatten())
             .filter_map(|path| {
-                let extra = options.mpirun_options();
-                Mpi::of_launcher(&path).map(|mpi| Self { mpi, path, extra })
+                Some(Self {
+                    mpi: Mpi::of_launcher(&path)?,
+                    path,
+                    extra: options.mpirun_options(),
+                    program: [&[program.clone().into()], arguments].concat(),
+                })
             });
         let package = if wanted == Some(Mpi::Mpich) {
             "mpich"

@@ -1,5 +1,6 @@
 //! The options of every command that starts `mpirun`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use super::mpirun::Mpi;
@@ -24,6 +25,18 @@ pub struct Options {
 impl Options {
     pub fn timeout(&self) -> Option<Duration> {
         self.timeout.filter(|limit| !limit.is_zero())
+    }
+
+    /// Where the launcher starts the ranks.
+    pub(super) fn working_folder(&self) -> PathBuf {
+        let words = self.mpirun_options();
+        let folders = words.iter().enumerate().filter_map(|(at, word)| {
+            let (flag, joined) = word.split_once('=').unzip();
+            let name = flag.unwrap_or(word).strip_prefix('-')?;
+            let value = joined.or(words.get(at + 1).map(String::as_str));
+            value.filter(|_| ["wd", "wdir"].contains(&name.trim_start_matches('-')))
+        });
+        { folders }.next_back().unwrap_or(".").into()
     }
 
     pub(super) fn mpirun_options(&self) -> Vec<String> {

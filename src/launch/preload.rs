@@ -25,11 +25,13 @@ pub fn install(library: &[u8], spare: impl FnOnce() -> io::Result<PathBuf>) -> R
         .context("cannot write the library to preload to the cache or to a temporary folder")
 }
 
-/// Looks on the PATH and then, as `mpirun` does, in the current folder.
-pub fn find_program(name: &OsStr) -> Result<PathBuf> {
-    let found = which::which(name).or_else(|_| which::which(Path::new(".").join(name)));
+/// Looks on the PATH and then, as `mpirun` does, in `folder`, where the program will run.
+pub fn find_program(name: &OsStr, folder: &Path) -> Result<PathBuf> {
+    let folder = std::path::absolute(folder)?;
+    let found = which::which_in(name, env::var_os("PATH"), &folder)
+        .or_else(|_| which::which(folder.join(name)));
     found.map_err(|_| {
-        let cause = match Path::new(name).exists() {
+        let cause = match folder.join(name).exists() {
             true => "it is not an executable file",
             false => "there is no such program",
         };

@@ -46,7 +46,7 @@ pub fn plan(options: &Options) -> Result<ExitCode> {
             plan.by, lack.lacking
         ))
     })?;
-    // A file's own names and order.
+    // A file's own order of members.
     if let Some(schedule) = planner.schedule {
         plan.schedule = (*schedule).clone();
     }

@@ -19,7 +19,7 @@ pub use self::site::Site;
 use self::switches::Switches;
 use crate::fabric::{self, Fabric};
 use crate::failure::{FAILED, mistake, say};
-use crate::launch::{self, Ending, Launcher, MAX_RANKS, Supervisor, preload, ranks};
+use crate::launch::{self, Ending, Launcher, MAX_RANKS, Supervisor, ranks};
 use crate::options::{Offload, SeededFaults, Stalls};
 use crate::recording::Recording;
 use crate::report::Report;
@@ -32,7 +32,7 @@ const MAX_SWITCHES: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many ranks to start [default: one for each host]
+    /// How many ranks to start [default: one for each host, or for each member of a schedule]
     #[arg(short = 'n', long, visible_alias = "np", value_parser = ranks)]
     ranks: Option<usize>,
     #[command(flatten)]
@@ -80,8 +80,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
              give a smaller topology, or fewer ranks with -n"
         )));
     }
-    let program = preload::find_program(&options.command[0])?;
-    let launcher = Launcher::choose(&options.mpirun, &program, &options.command[1..])?;
+    let launcher = Launcher::choose(&options.mpirun, &options.command)?;
     let report_file = options
         .report
         .as_deref()
@@ -94,9 +93,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let outcome = crate::runtime()?.block_on(async {
         // From here on a signal leaves nothing behind.
         let supervisor = Supervisor::new()?;
-        let command = [&[program.into()], &options.command[1..]].concat();
         let site = Site::new(ranks.min(topology.hosts().len()), transport)?;
-        site.describe(&topology, ranks, &options, &command)?;
+        site.describe(&topology, ranks, &options, &launcher.program)?;
         // The simulator needs the cores too.
         let mpirun = launcher.command(ranks, &site.job, true)?;
         simulate(
@@ -150,6 +148,7 @@ async fn simulate(
         switches.remotes.clone(),
     )?;
     controller.planner = planner;
+    recorder.name_cells(&mut controller);
     let controller = Arc::new(Mutex::new(controller));
     let listener = Listener::bind(&site.controller(), None).await?;
 

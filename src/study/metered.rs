@@ -31,7 +31,6 @@ pub struct Metered {
     pub crowded: bool,
     /// The program has no standard input or output.
     pub quiet: bool,
-    command: Vec<OsString>,
     launcher: Launcher,
     timeout: Option<Duration>,
     supervisor: Supervisor,
@@ -81,19 +80,12 @@ impl Run {
 
 impl Metered {
     pub fn new(options: &Options, words: &[OsString]) -> Result<Self> {
-        let (program, ranks) = (
-            preload::find_program(&words[0])?,
-            options.ranks.unwrap_or(2),
-        );
-        let (launcher, runtime) = (
-            Launcher::choose(&options.mpirun, &program, &words[1..])?,
-            crate::runtime()?,
-        );
+        let ranks = options.ranks.unwrap_or(2);
+        let (launcher, runtime) = (Launcher::choose(&options.mpirun, words)?, crate::runtime()?);
         Ok(Self {
             ranks,
             crowded: ranks > std::thread::available_parallelism()?.get(),
             quiet: false,
-            command: [&[program.into()], &words[1..]].concat(),
             launcher,
             timeout: options.mpirun.timeout(),
             supervisor: runtime.block_on(async { Supervisor::new() })?,
@@ -117,7 +109,7 @@ impl Metered {
         ];
         variables.extend(trace.map(|folder| (meter::TRACE, folder.into())));
         job.describe(
-            &self.command,
+            &self.launcher.program,
             preload::METER,
             std::iter::repeat_n(variables, self.ranks),
         )?;

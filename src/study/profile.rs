@@ -30,7 +30,6 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let program = preload::find_program(&options.command[0])?;
     let mut name = Path::new(&options.command[0])
         .file_name()
         .unwrap_or_default()
@@ -52,6 +51,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 "under a launcher this only records: give --report and --html to `netfold census`",
             ));
         }
+        let program = preload::find_program(&options.command[0], ".".as_ref())?;
         fs::create_dir_all(&folder).map_err(unwritable)?;
         return become_rank(
             &[&[program.into()], &options.command[1..]].concat(),

@@ -103,6 +103,21 @@ fn the_three_records_of_a_bench_agree_and_change_nothing() {
 }
 
 #[test]
+fn the_timeline_calls_cells_as_their_schedule_does() {
+    let folder = TempDir::new().unwrap();
+    let run = |line: &str| succeed(folder.path(), line);
+    run("netfold plan --topology star:2 --json | sed s/cell0/mine/ > mine.json");
+    let pi = compile("examples/pi.c", "openmpi");
+    for (command, program) in [("bench barrier", ""), ("run", pi.to_str().unwrap())] {
+        run(&format!(
+            "netfold {command} --topology star:2 --schedule mine.json {RECORD} {program}"
+        ));
+        let name = events(folder.path(), "e", 3)[0]["name"].to_string();
+        assert!(name.starts_with("\"c0 mine, sender "), "{name}");
+    }
+}
+
+#[test]
 fn rows_follow_each_other_in_order_of_time() {
     let folder = TempDir::new().unwrap();
     let printed = succeed(

@@ -92,10 +92,24 @@ fn the_package_and_the_tarball_run_the_example() {
     );
     run("mpicc tar/share/doc/netfold/examples/pi.c -o pi");
     assert!(run("tar/bin/netfold-mpiexec -n 2 --require-offload ./pi").contains("4 folds"));
-    assert!(run("zcat tar/share/man/man1/netfold-bench.1.gz").contains("netfold bench bcast"));
-    let complete = "source tar/share/bash-completion/completions/netfold; COMP_WORDS=(netfold run --pc); COMP_CWORD=2; \
-        _netfold netfold --pc run; echo $COMPREPLY";
-    assert_eq!(run(complete), "--pcap\n");
+    let page = run("zcat tar/share/man/man1/netfold-exec.1.gz");
+    for words in [".SH EXAMPLES\n  mpirun", "NETFOLD_MIN_SIZE", "README.md"] {
+        assert!(page.contains(words), "{page}");
+    }
+    run(
+        "cd tar/share/doc/netfold && ls LICENSE && cd docs && grep -oh '](\\.\\./[^)#]*' *.md | cut -c 3- | xargs ls",
+    );
+    for (typed, offered) in [
+        ("run --pc", "--pcap"),
+        ("run --algorithm bi", "binomial"),
+        ("bench allr", "allreduce"),
+    ] {
+        let complete = format!(
+            "source tar/share/bash-completion/completions/netfold; COMP_WORDS=(netfold {typed}); \
+            COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _netfold netfold ${{COMP_WORDS[-1]}} ${{COMP_WORDS[-2]}}; echo $COMPREPLY"
+        );
+        assert_eq!(run(&complete).trim(), offered);
+    }
 }
 
 #[test]
@@ -145,6 +159,13 @@ fn the_stand_in_gives_the_programs_status_or_names_the_mistake() {
             "--mpirun-options='--display-map ...'",
         ),
         ("netfold-mpiexec -n 1 true : -n 1 true", 2, "runs only one"),
+        ("netfold-mpiexec -ppn 2 true", 2, "add -n RANKS"),
+        ("netfold-mpiexec --host localhost:2 true", 2, "add -n RANKS"),
+        (
+            "NETFOLD_MPIEXEC_OPTIONS='--topolgy ring:4' netfold-mpiexec true",
+            2,
+            "OPTIONS: netfold does not know the option --topolgy, though it has --topology",
+        ),
         ("netfold-mpiexec -genv A", 2, "-genv lacks a value"),
         (
             "NETFOLD_MPIEXEC_OPTIONS=ring:4 netfold-mpiexec true",
@@ -163,6 +184,30 @@ fn the_stand_in_gives_the_programs_status_or_names_the_mistake() {
             "{line}: {ended:?} {said}"
         );
     }
+}
+
+#[test]
+fn the_program_is_found_where_the_launcher_is_told_to_work() {
+    let folder = TempDir::new().unwrap();
+    let run = |line: &str| succeed(folder.path(), line);
+    run("mkdir there && ln -s /bin/false program && ln -s /bin/ls there/program");
+    for line in [
+        "netfold-mpiexec -n 1 --quiet --mpi openmpi -wdir there ./program",
+        "netfold-mpiexec -n 1 --quiet --mpi mpich -wdir there program",
+        "netfold run -n 1 --quiet --mpi mpich --mpirun-options=-wdir=there ./program",
+    ] {
+        assert_eq!(run(line), "program\n", "{line}");
+    }
+}
+
+#[test]
+fn a_rehearsal_warns_of_a_name_that_open_mpi_refuses() {
+    let folder = folder_with(&["examples"]);
+    // It is ended once it has said that it is up.
+    let line = "sed s/left/büro/ examples/star.toml > t.toml; coproc { exec netfold sim --topology t.toml 2>&1; }; \
+        sed '/boards are up/q' <&$COPROC; kill $COPROC_PID; wait";
+    let said = succeed(folder.path(), line);
+    assert!(said.contains("will refuse the host name `büro`"), "{said}");
 }
 
 #[test]

@@ -102,6 +102,8 @@ pub struct Controller<R> {
     pub patrol: bool,
     /// How many times it has taken a running group round a dead link.
     pub moved: u64,
+    /// Is told the label and the name of each cell that is set up.
+    pub on_cell: Box<dyn FnMut(Label, String) + Send>,
 }
 
 impl<R: Registers> Controller<R> {
@@ -124,6 +126,7 @@ impl<R: Registers> Controller<R> {
             ticks: 0,
             patrol: false,
             moved: 0,
+            on_cell: Box::new(|_, _| {}),
             keys: StdRng::from_os_rng(),
             planner: Planner::default(),
             planned: BTreeMap::new(),
@@ -218,6 +221,9 @@ impl<R: Registers> Controller<R> {
             plan.by,
             installed.placement.window
         );
+        for (&sender, &label) in installed.placement.labels.range(Sender::Cell(0)..) {
+            (self.on_cell)(label, installed.schedule.name(sender));
+        }
         *self.planned.entry(plan.by).or_default() += 1;
         let group = Group {
             holders: HashMap::from([(client, Holder::default())]),

@@ -6,7 +6,7 @@ use fixedbitset::FixedBitSet;
 use netfold_wire::control::{Fold, Width};
 use netfold_wire::tables::INPUTS;
 
-use super::{Flaw, Schedule, Sender, Stop};
+use super::{Entry, Flaw, Schedule, Sender, Stop};
 use crate::{Room, Topology};
 
 /// What a sender's frames hold.
@@ -32,9 +32,9 @@ impl Schedule {
             (0..self.members.len()).find(|&member| reach[member].stops.iter().any(is_host))
         {
             let name = self.name(Sender::Member(member));
-            return Err(Flaw(format!(
+            return Err(Flaw::new(format!(
                 "a forward takes member `{name}` straight to a host: only cells' frames may go there"
-            )));
+            )).at(Entry::Sender(Sender::Member(member))));
         }
         let results =
             HashSet::<_>::from_iter(self.members.iter().map(|m| (m.result, Stop::Host(m.host))));
@@ -57,16 +57,12 @@ impl Schedule {
                 .max()
                 .map(|cell| format!(", up to cell `{}`", self.name(Sender::Cell(cell))));
             let (card, lacking) = (topology.name(no_room.card), no_room.lacking);
-            return Err(Flaw(format!(
+            return Err(Flaw::new(format!(
                 "card {card} has too few {lacking} for all that is on it{}",
                 last.unwrap_or_default()
             )));
         }
         self.check_losses(topology, &order, &reach)
-    }
-
-    fn cell_flaw(&self, cell: usize, what: impl std::fmt::Display) -> Flaw {
-        Flaw(format!("cell `{}` {what}", self.name(Sender::Cell(cell))))
     }
 
     fn check_cells(&self) -> Result<(), Flaw> {
@@ -110,10 +106,10 @@ impl Schedule {
                 }
                 // Were one copy lost, the member could return while another still needed its help.
                 (Sender::Member(_), 0 | 2..) => {
-                    return Err(Flaw(format!(
+                    return Err(Flaw::new(format!(
                         "member `{}` feeds {uses} cells: it must feed exactly one, which may then feed many",
                         self.name(sender)
-                    )));
+                    )).at(Entry::Sender(sender)));
                 }
                 _ => {}
             }

@@ -1,6 +1,6 @@
 //! Plays one round for each frame that a link could lose, by the rules of repair.
 
-use super::{Flaw, Reach, Schedule, Sender, Stop};
+use super::{Entry, Flaw, Reach, Schedule, Sender, Stop};
 use crate::Topology;
 
 /// One way in which a sender's frames reach an input of a cell, or a member.
@@ -63,12 +63,13 @@ impl Schedule {
                         Stop::Node(node) => topology.name(node),
                         Stop::Host(host) => &topology.hosts()[host].name,
                     };
+                    let entry = Entry::Sender(sender);
                     let [sender, stuck] =
                         [sender, Sender::Member(stuck)].map(|sender| self.name(sender));
-                    return Err(Flaw(format!(
+                    return Err(Flaw::new(format!(
                         "if `{sender}` is lost on its way to {to}, nothing that `{stuck}` can resend makes it \
                          emit again: name `{sender}` as the `answer` of an input that comes back from there"
-                    )));
+                    )).at(entry));
                 }
             }
         }

@@ -15,12 +15,37 @@ use crate::topology::Port;
 
 /// Why a schedule cannot be used. It names the cell or the rule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Flaw(String);
+#[error("{message}")]
+pub struct Flaw {
+    message: String,
+    /// The one to mend, by which a file's line is found.
+    entry: Option<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Entry {
+    Sender(Sender),
+    /// By its index.
+    Forward(usize),
+}
 
 impl Flaw {
+    fn new(message: String) -> Self {
+        Self {
+            message,
+            entry: None,
+        }
+    }
+
+    fn at(self, entry: Entry) -> Self {
+        Self {
+            entry: Some(entry),
+            ..self
+        }
+    }
+
     pub(crate) fn unreachable(topology: &Topology, from: usize, to: usize) -> Self {
-        Self(format!(
+        Self::new(format!(
             "no working links join {} to {}",
             topology.name(from),
             topology.name(to)
@@ -150,8 +175,15 @@ impl Schedule {
         if places.len() != hosts.len() {
             return None;
         }
+        let moved = |sender| match sender {
+            Sender::Member(index) => Sender::Member(places[index]),
+            cell => cell,
+        };
+        let names = self.names.iter();
         let mut new = Self {
-            names: BTreeMap::new(),
+            names: names
+                .map(|(&sender, name)| (moved(sender), name.clone()))
+                .collect(),
             ..self.clone()
         };
         for (member, &place) in self.members.iter().zip(&places) {
@@ -160,9 +192,7 @@ impl Schedule {
         let inputs = new.cells.iter_mut().flat_map(|cell| &mut cell.inputs);
         let senders = inputs.flat_map(|input| input.or.iter_mut().chain([&mut input.sender]));
         for sender in senders.chain(new.forwards.iter_mut().map(|forward| &mut forward.sender)) {
-            if let Sender::Member(index) = sender {
-                *index = places[*index];
-            }
+            *sender = moved(*sender);
         }
         Some(new)
     }
@@ -197,12 +227,14 @@ impl Schedule {
         };
         let left = lacking.iter().position(|&count| count > 0);
         match std::iter::successors(left, upstream).nth(fed.len()) {
-            Some(cell) => Err(Flaw(format!(
-                "cell `{}` waits for itself, through its inputs",
-                self.name(Sender::Cell(cell))
-            ))),
+            Some(cell) => Err(self.cell_flaw(cell, "waits for itself, through its inputs")),
             None => Ok(order),
         }
+    }
+
+    fn cell_flaw(&self, cell: usize, what: impl std::fmt::Display) -> Flaw {
+        let cell = Sender::Cell(cell);
+        Flaw::new(format!("cell `{}` {what}", self.name(cell))).at(Entry::Sender(cell))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Flaw, Schedule, Sender};
+use super::{Entry, Flaw, Schedule, Sender};
 use crate::Topology;
 use crate::topology::{Peer, Port};
 
@@ -110,12 +110,11 @@ impl Schedule {
                 .senders()
                 .find(|&sender| misses(sender, Stop::Node(cell.card)))
             {
-                let [cell_name, sender] =
-                    [Sender::Cell(index), sender].map(|sender| self.name(sender));
-                let card = topology.name(cell.card);
-                return Err(Flaw(format!(
-                    "cell `{cell_name}` never gets `{sender}`: no forward takes it to {card}"
-                )));
+                let (sender, card) = (self.name(sender), topology.name(cell.card));
+                return Err(self.cell_flaw(
+                    index,
+                    format!("never gets `{sender}`: no forward takes it to {card}"),
+                ));
             }
         }
         match self
@@ -123,21 +122,27 @@ impl Schedule {
             .iter()
             .find(|m| misses(Sender::Cell(m.result), Stop::Host(m.host)))
         {
-            Some(member) => Err(Flaw(format!(
+            Some(member) => Err(Flaw::new(format!(
                 "no forward takes cell `{}` to host {}, whose result it is",
                 self.name(Sender::Cell(member.result)),
                 topology.hosts()[member.host].name
-            ))),
+            ))
+            .at(Entry::Sender(Sender::Cell(member.result)))),
             None => Ok(()),
         }
     }
 
     fn rule_flaw(&self, topology: &Topology, sender: Sender, node: usize, what: &str) -> Flaw {
-        Flaw(format!(
-            "the forward of `{}` on {} {what}",
-            self.name(sender),
-            topology.name(node)
-        ))
+        let mut forwards = self.forwards.iter();
+        Flaw {
+            message: format!(
+                "the forward of `{}` on {} {what}",
+                self.name(sender),
+                topology.name(node)
+            ),
+            entry: (forwards.rposition(|one| (one.sender, one.node) == (sender, node)))
+                .map(Entry::Forward),
+        }
     }
 
     /// The most cards and switches on the way from a member's frame to a result.

@@ -354,9 +354,12 @@ fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<End, Mistake> {
             format!("`{text}` is not a port: write {name}:0 to {name}:3, or {name}:dma")
         }
         (Some(Node::Host(_)), ..) => format!("a host has no port number: write `{name}`"),
-        (None, ..) => {
-            format!("nothing is named {name:?}: add a [[host]], [[card]] or [[switch]] for it")
-        }
+        (None, ..) => match text::alike(nodes.keys().copied(), name) {
+            Some(meant) => format!("nothing is named {name:?}: write `{meant}`"),
+            None => {
+                format!("nothing is named {name:?}: add a [[host]], [[card]] or [[switch]] for it")
+            }
+        },
     };
     Err(mistake(text, message))
 }

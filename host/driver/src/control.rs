@@ -12,7 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControlError {
-    #[error("no controller answers at {0}: {1}")]
+    #[error("cannot use a controller at {0}: {1}")]
     Io(Address, io::Error),
     #[error("{0}")]
     NoRoom(String),

@@ -60,7 +60,7 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<ExitCode> {
     let settings = settings(options)?;
     let mut words = options.command.clone();
-    words[0] = preload::find_program(&words[0])?.into();
+    words[0] = preload::find_program(&words[0], ".".as_ref())?.into();
     let mut command =
         preload::preloaded(&preload::install(preload::PLUGIN, private_folder)?, &words);
     command.envs(settings.to_env()).env(variable::TOTAL, "");

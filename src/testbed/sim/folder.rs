@@ -76,7 +76,7 @@ pub fn instructions(topology: &Topology, folder: &Path) -> String {
         format!("{ssh} {CONTROLLER} netfold doctor"),
         format!("{ssh} {CONTROLLER} netfold controller --listen 0.0.0.0 &"),
         format!(
-            "{ssh} {CONTROLLER} mpirun --host {} netfold exec -- PROGRAM",
+            "{ssh} {CONTROLLER} mpirun --host {} netfold exec --report report.json -- PROGRAM",
             hosts.join(",")
         ),
         format!("{ssh} {CONTROLLER} netfold status"),

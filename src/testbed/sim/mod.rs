@@ -141,6 +141,13 @@ async fn serve(
     .map(signal);
     let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
     print(instructions(topology, &options.dir))?;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
+    let mut names = topology.hosts().iter().map(|host| &host.name);
+    if let Some(name) = names.find(|name| !name.chars().all(is_plain)) {
+        say(format!(
+            "Open MPI will refuse the host name `{name}`: it takes only ASCII letters, digits, `-` and `.`"
+        ));
+    }
     say("the stand-in boards are up; Ctrl-C ends them");
     tokio::select! {
         Err(error) = edge.serve(&mut network) => return Err(error).context("the simulated network failed"),

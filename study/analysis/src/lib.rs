@@ -45,11 +45,11 @@ fn read(path: &Path, most: u64) -> Result<String, StudyError> {
     let text = std::fs::File::open(path)
         .and_then(|file| std::io::read_to_string(file.take((most << 20) + 1)))
         .map_err(|cause| StudyError::at(path, format!("cannot read it as UTF-8 text: {cause}")))?;
-    match text.len() as u64 > most << 20 {
-        true => Err(StudyError::at(
+    if text.len() as u64 > most << 20 {
+        return Err(StudyError::at(
             path,
             format!("it may be {most} MiB at most"),
-        )),
-        false => Ok(text.trim_start_matches('\u{feff}').into()),
+        ));
     }
+    Ok(text.trim_start_matches('\u{feff}').into())
 }

@@ -7,6 +7,7 @@ use netfold_wire::Collective;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Deserializer};
+use toml::Spanned;
 
 use crate::{StudyError, units};
 
@@ -27,11 +28,15 @@ pub struct Model {
     #[serde(rename = "version")]
     _version: u32,
     /// The times and sizes hold for this many.
+    #[serde(deserialize_with = "count")]
     pub ranks: u32,
-    #[serde(default = "one")]
+    #[serde(default = "one", deserialize_with = "count")]
     repeat: u64,
     #[serde(rename = "step")]
-    steps: Vec<Step>,
+    steps: Vec<Spanned<Step>>,
+    /// What the spans point into.
+    #[serde(skip)]
+    text: String,
 }
 
 #[derive(Deserialize)]
@@ -48,7 +53,7 @@ struct Step {
     dimensions: Option<u32>,
     #[serde(default)]
     scale: f64,
-    #[serde(default = "one")]
+    #[serde(default = "one", deserialize_with = "count")]
     every: u64,
 }
 
@@ -61,6 +66,13 @@ enum Action {
 
 fn one() -> u64 {
     1
+}
+
+fn count<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default + PartialEq>(
+    value: D,
+) -> Result<T, D::Error> {
+    (Some(T::deserialize(value)?).filter(|count| *count != T::default()))
+        .ok_or_else(|| serde::de::Error::custom("give at least 1"))
 }
 
 /// Reads a value as it would be typed on the command line, with or without quotes.
@@ -106,12 +118,15 @@ impl Model {
         });
         let syntax = |error: toml::de::Error| fail(&error.to_string());
         match toml::from_str::<Versioned>(&text).map_err(syntax)?.version {
-            Some(VERSION) => toml::from_str(&text).map_err(syntax),
+            Some(VERSION) => {
+                let model = toml::from_str(&text).map_err(syntax)?;
+                Ok(Self { text, ..model })
+            }
             Some(other) => Err(fail(&format!(
                 "it has version {other}, and this netfold reads version {VERSION}"
             ))),
             None => Err(fail(&format!(
-                "put `version = {VERSION}` on a model's first line"
+                "line 1: there is no version: put `version = {VERSION}` on a model's first line"
             ))),
         }
     }
@@ -120,8 +135,8 @@ impl Model {
         let steps = self
             .repeat
             .saturating_mul(self.steps.len() as u64 * u64::from(ranks));
-        if self.ranks == 0 || steps == 0 {
-            return Err("give at least 1 for `ranks` and `repeat`, and at least one step".into());
+        if self.steps.is_empty() {
+            return Err("give at least one step".into());
         } else if self.steps.len() > 1000 {
             return Err("a model may have 1000 steps".into());
         } else if steps > MAX_STEPS {
@@ -129,7 +144,7 @@ impl Model {
                 "all ranks together may take {MAX_STEPS} steps: repeat less, and scale the answer up"
             ));
         }
-        for (step, number) in self.steps.iter().zip(1..) {
+        for ((step, place), number) in self.steps().zip(&self.steps).zip(1..) {
             let computes = step.action == Action::Compute;
             let has_size = !computes && step.action != Action::Collective(Collective::Barrier);
             let (amount, most) = (
@@ -162,17 +177,21 @@ impl Model {
                         .is_some_and(|count| !(1..=4).contains(&count)),
                     "give 1 to 4 `dimensions`",
                 ),
-                (step.every == 0, "give at least 1 for `every`"),
                 (
                     !(0.0..=most).contains(&amount),
                     "once scaled, it may compute for a day in all, or move 1 TiB at a time",
                 ),
             ];
             if let Some((_, mistake)) = mistakes.iter().find(|mistake| mistake.0) {
-                return Err(format!("step {number}: {mistake}"));
+                let line = 1 + self.text[..place.span().start].matches('\n').count();
+                return Err(format!("line {line}, step {number}: {mistake}"));
             }
         }
         Ok(())
+    }
+
+    fn steps(&self) -> impl Iterator<Item = &Step> {
+        self.steps.iter().map(Spanned::get_ref)
     }
 
     fn amount(&self, step: &Step, ranks: u32) -> f64 {
@@ -183,22 +202,21 @@ impl Model {
     pub fn events(&self, rank: u32, ranks: u32, seed: u64) -> impl Iterator<Item = Event> {
         let (mut rng, mut work, mut collectives) = (ChaCha8Rng::seed_from_u64(seed), 0, 0);
         rng.set_stream(rank.into());
-        let names = Vec::from_iter(self.steps.iter().map(|step| match step.action {
+        let names = Vec::from_iter(self.steps().map(|step| match step.action {
             Action::Collective(collective) => {
                 collective.name()[..1].to_uppercase() + &collective.name()[1..]
             }
             _ => "Sendrecv".into(),
         }));
         let last = names.len() as u16;
-        let plans = Vec::from_iter(self.steps.iter().map(|step| {
+        let plans = Vec::from_iter(self.steps().map(|step| {
             (
                 self.amount(step, ranks),
                 neighbours(rank, ranks, step.dimensions.unwrap_or(1)),
             )
         }));
         let turns = (0..self.repeat).flat_map(|turn| {
-            self.steps
-                .iter()
+            self.steps()
                 .enumerate()
                 .filter(move |(_, step)| turn % step.every == 0)
                 .map(Some)

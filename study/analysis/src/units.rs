@@ -25,7 +25,9 @@ pub fn wall_time(text: &str) -> Result<Duration, String> {
 
 /// `100us`, `0.6µs`. Only 0 needs no unit.
 pub fn time(text: &str) -> Result<Duration, &'static str> {
-    duration(text).map_err(|_| "give whole nanoseconds with a unit, such as 0.6us, 2ms or 1.5s")
+    duration(text).map_err(
+        |_| "give a decimal number with a unit, such as 0.6us, 2ms or 1.5s, no finer than 1ns",
+    )
 }
 
 /// Likewise, up to a second.
@@ -33,7 +35,7 @@ pub fn short_time(text: &str) -> Result<Duration, &'static str> {
     (time(text)
         .ok()
         .filter(|&time| time <= Duration::from_secs(1)))
-    .ok_or("give whole nanoseconds up to 1s, with a unit, such as 25ns, 0.6us or 2ms")
+    .ok_or("give a decimal number with a unit, such as 25ns, 0.6us or 2ms, up to 1s and no finer than 1ns")
 }
 
 /// `4096`, `4KiB`, `4kB`. A bare `4K` is binary, as for `dd`.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, Value};
 
 use self::names::Names;
-use super::{Flaw, Forward, Input, Schedule, Sender};
+use super::{Entry, Flaw, Forward, Input, Schedule, Sender};
 use crate::{Room, Topology, text};
 
 pub const VERSION: u32 = 1;
@@ -82,13 +82,6 @@ struct ForwardEntry {
     ports: Vec<Value>,
 }
 
-/// An entry of the document, by its index.
-#[derive(Clone, Copy)]
-enum Entry {
-    Sender(Sender),
-    Forward(usize),
-}
-
 /// The text of each entry, which tells where it is.
 #[derive(Deserialize)]
 struct Places<'a> {
@@ -101,32 +94,36 @@ struct Places<'a> {
 }
 
 impl Places<'_> {
-    fn line(&self, whole: &str, entry: Entry) -> usize {
+    /// `None` for a forward that the file does not have.
+    fn line(&self, whole: &str, entry: Entry) -> Option<usize> {
         let raw = match entry {
             Entry::Sender(Sender::Member(index)) => self.members[index],
             Entry::Sender(Sender::Cell(index)) => self.cells[index],
-            Entry::Forward(index) => self.forwards.as_deref().unwrap_or_default()[index],
+            Entry::Forward(index) => self.forwards.as_ref()?[index],
         };
-        text::line_at(whole, raw.get().as_ptr().addr() - whole.as_ptr().addr())
+        Some(text::line_at(
+            whole,
+            raw.get().as_ptr().addr() - whole.as_ptr().addr(),
+        ))
     }
 }
 
 impl Schedule {
     /// Reads a file, and [checks](Self::check) it.
     pub fn load(path: &Path, topology: &Topology) -> Result<Self, Flaw> {
-        let fail = |cause: String| Flaw(format!("{}: {cause}", path.display()));
+        let fail = |cause: String| Flaw::new(format!("{}: {cause}", path.display()));
         let text = text::read(path, "schedule", MAX_MIB).map_err(fail)?;
-        Self::from_json(&text, topology).map_err(|flaw| fail(flaw.0))
+        Self::from_json(&text, topology).map_err(|flaw| fail(flaw.message))
     }
 
     /// [Checks](Self::check) it too. Without `forwards`, it is routed as on empty cards.
     pub fn from_json(text: &str, topology: &Topology) -> Result<Self, Flaw> {
         let (text, syntax) = (
             text.trim_start_matches('\u{feff}'),
-            |error: serde_json::Error| Flaw(error.to_string()),
+            |error: serde_json::Error| Flaw::new(error.to_string()),
         );
         if text.trim().is_empty() {
-            return Err(Flaw(
+            return Err(Flaw::new(
                 "line 1: the file is empty: start from what `netfold plan --json` prints".into(),
             ));
         }
@@ -136,28 +133,35 @@ impl Schedule {
         {
             Some(VERSION) => {}
             Some(other) => {
-                return Err(Flaw(format!(
+                return Err(Flaw::new(format!(
                     "the file has version {other}, and this netfold reads version {VERSION}"
                 )));
             }
-            None => return Err(Flaw(format!("add \"version\": {VERSION}"))),
+            None => return Err(Flaw::new(format!("add \"version\": {VERSION}"))),
         }
         let document: Document = serde_json::from_str(text).map_err(syntax)?;
         if document.members.is_empty() {
-            return Err(Flaw(
+            return Err(Flaw::new(
                 "there is no member: add one for each host of the group".into(),
             ));
         }
         if document.cells.len() > MAX_CELLS {
-            return Err(Flaw(format!(
+            return Err(Flaw::new(format!(
                 "a schedule has at most {MAX_CELLS} cells, and this has {}",
                 document.cells.len()
             )));
         }
         let places: Places = serde_json::from_str(text).map_err(syntax)?;
-        let mut schedule = (Names::new(&document, topology)
-            .and_then(|names| names.resolve(&document)))
-        .map_err(|(entry, flaw)| Flaw(format!("line {}: {flaw}", places.line(text, entry))))?;
+        Self::from_document(&document, topology).map_err(|flaw| {
+            match flaw.entry.and_then(|entry| places.line(text, entry)) {
+                Some(line) => Flaw::new(format!("line {line}: {flaw}")),
+                None => flaw,
+            }
+        })
+    }
+
+    fn from_document(document: &Document, topology: &Topology) -> Result<Self, Flaw> {
+        let mut schedule = Names::new(document, topology)?.resolve(document)?;
         if document.forwards.is_none() {
             schedule.route(topology, &Room::new(topology))?;
         }

@@ -6,8 +6,8 @@ use netfold_wire::registers::DMA_PORT;
 use serde_json::Value;
 
 use super::{CellEntry, Document, Entry, ForwardEntry, InputEntry, MemberEntry};
-use crate::Topology;
 use crate::schedule::{Cell, Flaw, Forward, Input, Member, Schedule, Sender};
+use crate::{Topology, text};
 
 pub(super) struct Names<'a> {
     topology: &'a Topology,
@@ -18,12 +18,15 @@ pub(super) struct Names<'a> {
 
 /// `user` is the entry that gives the name.
 fn find<T: Copy>(names: &HashMap<&str, T>, kind: &str, name: &str, user: &str) -> Result<T, Flaw> {
-    (names.get(name).copied())
-        .ok_or_else(|| Flaw(format!("{user}: there is no {kind} named {name:?}")))
+    names.get(name).copied().ok_or_else(|| {
+        let meant = text::alike(names.keys().copied(), name);
+        let mend = meant.map_or(String::new(), |meant| format!(": write `{meant}`"));
+        Flaw::new(format!("{user}: there is no {kind} named {name:?}{mend}"))
+    })
 }
 
 impl<'a> Names<'a> {
-    pub fn new(document: &'a Document, topology: &'a Topology) -> Result<Self, (Entry, Flaw)> {
+    pub fn new(document: &'a Document, topology: &'a Topology) -> Result<Self, Flaw> {
         let members = document
             .members
             .iter()
@@ -36,7 +39,7 @@ impl<'a> Names<'a> {
             .zip((0..).map(Sender::Cell));
         let mut senders = HashMap::new();
         for (name, sender) in members.chain(cells) {
-            let refuse = |message| Err((Entry::Sender(sender), Flaw(message)));
+            let refuse = |message| Err(Flaw::new(message).at(Entry::Sender(sender)));
             if name.len() > 200 || name.contains(char::is_control) {
                 let start = format!("{name:.60}");
                 return refuse(format!(
@@ -62,9 +65,9 @@ impl<'a> Names<'a> {
         })
     }
 
-    pub fn resolve(&self, document: &Document) -> Result<Schedule, (Entry, Flaw)> {
+    pub fn resolve(&self, document: &Document) -> Result<Schedule, Flaw> {
         let (mut schedule, mut seated) = (Schedule::default(), HashSet::new());
-        let at = |entry| move |flaw| (entry, flaw);
+        let at = |entry| move |flaw: Flaw| flaw.at(entry);
         for (index, entry) in document.members.iter().enumerate() {
             let member = self.member(entry, &mut seated);
             schedule
@@ -98,19 +101,20 @@ impl<'a> Names<'a> {
         let user = format!("member `{name}`");
         let host = find(&self.hosts, "host in this --topology", host, &user)?;
         if !seated.insert(host) {
-            return Err(Flaw(format!(
+            return Err(Flaw::new(format!(
                 "{user}: its host has a member already, and can have only one"
             )));
         }
         let result = self.sender(result, &user)?.cell();
-        let result = result.ok_or_else(|| Flaw(format!("{user}: its result must be a cell")))?;
+        let result =
+            result.ok_or_else(|| Flaw::new(format!("{user}: its result must be a cell")))?;
         Ok(Member { host, result })
     }
 
     fn forward(&self, entry: &ForwardEntry) -> Result<Forward, Flaw> {
         let user = format!("a forward of {:?}", entry.sender);
         let ((Some(node), None) | (None, Some(node))) = (&entry.card, &entry.switch) else {
-            return Err(Flaw(format!("{user}: give it a `card` or a `switch`")));
+            return Err(Flaw::new(format!("{user}: give it a `card` or a `switch`")));
         };
         let number = |port: &Value| {
             let is_dma = port
@@ -122,7 +126,7 @@ impl<'a> Names<'a> {
                 port.as_u64()
             };
             (number.and_then(|number| number.try_into().ok())).ok_or_else(|| {
-                Flaw(format!(
+                Flaw::new(format!(
                     "{user}: {port} is not a port: give its number, or on a card \"dma\""
                 ))
             })
@@ -150,7 +154,7 @@ impl<'a> Names<'a> {
             None => find(&self.nodes, "card or host in this --topology", card, &user)?,
         };
         if !self.topology.is_card(card) {
-            return Err(Flaw(format!(
+            return Err(Flaw::new(format!(
                 "{user}: a switch cannot fold, so put it on a card"
             )));
         }

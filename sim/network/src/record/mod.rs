@@ -7,8 +7,8 @@ use std::io::{self, BufWriter, Write};
 use std::sync::{Arc, Mutex};
 
 use netfold_bridge::Card;
-use netfold_controller::Topology;
 use netfold_controller::topology::Peer;
+use netfold_controller::{Controller, Topology};
 
 use self::capture::Capture;
 use self::timeline::Timeline;
@@ -85,6 +85,18 @@ impl Recorder {
 
     pub fn is_on(&self) -> bool {
         self.0.is_some()
+    }
+
+    /// Has the timeline call that controller's cells by their names.
+    pub fn name_cells<R>(&self, controller: &mut Controller<R>) {
+        let recorder = self.clone();
+        controller.on_cell = Box::new(move |label, name| {
+            recorder.with(|record| {
+                if let Some(timeline) = &mut record.timeline {
+                    timeline.cells.insert(label, name);
+                }
+            });
+        });
     }
 
     /// Completes the files.

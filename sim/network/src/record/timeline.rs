@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use netfold_bridge::Stored;
-use netfold_wire::{Frame, Header};
+use netfold_wire::{Frame, Header, Label};
 use serde_json::{Value, json};
 
 use super::Output;
@@ -21,6 +21,8 @@ type Round = (String, u64, u32);
 
 pub struct Timeline {
     output: Output,
+    /// The name of the cell that last had each label.
+    pub cells: HashMap<Label, String>,
     threads: HashMap<String, usize>,
     /// The id of each slice that has begun and not ended.
     open: HashMap<Round, u64>,
@@ -32,6 +34,7 @@ impl Timeline {
         output.put(br#"{"displayTimeUnit":"ns","traceEvents":["#);
         let mut timeline = Self {
             output,
+            cells: HashMap::new(),
             threads: HashMap::new(),
             open: HashMap::new(),
             events: 0,
@@ -79,7 +82,9 @@ impl Timeline {
     }
 
     pub fn stored(&mut self, card: &str, at: Picos, stored: Stored) {
-        let round = (format!("{card} cell {}", stored.cell.0), 0, stored.round);
+        let name = self.cells.get(&stored.cell).map_or("cell", String::as_str);
+        let track = format!("{card} {name}, sender {}", stored.cell.0);
+        let round = (track, 0, stored.round);
         self.begin(CELLS, round.clone(), at);
         if stored.complete {
             self.end(CELLS, &round, at);

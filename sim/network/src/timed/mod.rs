@@ -101,6 +101,7 @@ impl<'a> Simulation<'a> {
         let mut controller = Controller::new(topology.clone(), cards.clone(), models.clone())?;
         controller.planner = setup.planner.clone();
         controller.seed(faults.seed);
+        recorder.name_cells(&mut controller);
         let mut ask = |request| controller.handle_request(Client(0), request);
         let refusal = |reply| match reply {
             Reply::NoRoom { message } => Error::NoRoom(message),

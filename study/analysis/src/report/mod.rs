@@ -149,7 +149,14 @@ impl Report {
 
     pub fn read(path: &Path) -> Result<Self, StudyError> {
         let wrong = |cause| StudyError::at(path, format!("it is not the JSON of a study: {cause}"));
-        let value: Value = serde_json::from_str(&crate::read(path, 64)?).map_err(wrong)?;
+        let text = crate::read(path, 64)?;
+        if text.trim().is_empty() {
+            return Err(StudyError::at(
+                path,
+                "the file is empty: give what a study's --json or --report wrote",
+            ));
+        }
+        let value: Value = serde_json::from_str(&text).map_err(wrong)?;
         match value["version"]
             .as_u64()
             .filter(|&version| version != u64::from(VERSION))

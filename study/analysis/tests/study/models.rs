@@ -38,7 +38,11 @@ fn a_halo_goes_to_each_neighbour_on_the_grid() {
 #[test]
 fn a_mistake_in_a_model_is_named() {
     for (repeat, steps, words) in [
-        (1, r#"{do = "compute"}"#, "step 1: compute needs a `time`"),
+        (
+            1,
+            r#"{do = "compute"}"#,
+            "line 4, step 1: compute needs a `time`",
+        ),
         (1, r#"{do = "compute", time = 5}"#, "with a unit"),
         (
             1,
@@ -52,7 +56,8 @@ fn a_mistake_in_a_model_is_named() {
         ),
         (1, r#"{do = "bcast", byte = 8}"#, "line 4"),
         (1, r#"{do = "halo", bytes = 8, scale = nan}"#, "once scaled"),
-        (1, r#"{do = "barrier", every = 0}"#, "`every`"),
+        (1, r#"{do = "barrier", every = 0}"#, "give at least 1"),
+        (0, r#"{do = "barrier"}"#, "line 3"),
         (1, "", "at least one step"),
         (1 << 40, r#"{do = "barrier"}"#, "repeat less"),
     ] {
