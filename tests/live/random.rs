@@ -27,17 +27,17 @@ pub fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished 
     run
 }
 
-/// Jobs of many ranks take minutes in full, so that waits for `NETFOLD_THOROUGH`.
-fn is_cut(ranks: usize) -> bool {
-    ranks > 3 && std::env::var_os("NETFOLD_THOROUGH").is_none()
+/// These jobs take many minutes in full, so that waits for `NETFOLD_THOROUGH`.
+fn is_cut() -> bool {
+    std::env::var_os("NETFOLD_THOROUGH").is_none()
 }
 
 /// Each MPI with a seed. A job that is cut has one MPI clean, and the other under faults.
 fn turns(ranks: usize, is_faulty: bool) -> impl Iterator<Item = (&'static str, usize)> {
     let faulty = usize::from(is_faulty);
-    let kept = MPIS[(ranks / 8 + faulty) % 2];
+    let kept = MPIS[(ranks / 8 + ranks + faulty) % 2];
     let all = MPIS.into_iter().zip(ranks * 10 + 5 * faulty..);
-    all.filter(move |&(mpi, _)| !is_cut(ranks) || mpi == kept)
+    all.filter(move |&(mpi, _)| !is_cut() || mpi == kept)
 }
 
 fn clean(ranks: usize) {
@@ -49,7 +49,11 @@ fn clean(ranks: usize) {
 }
 
 fn under_faults(ranks: usize, largest: usize) -> usize {
-    if is_cut(ranks) { 100_000 } else { largest }
+    if is_cut() && ranks != 2 {
+        100_000
+    } else {
+        largest
+    }
 }
 
 fn faulty(ranks: usize) {
@@ -104,12 +108,14 @@ fn over_unix_sockets() {
 
 #[test]
 fn with_four_ranks_on_each_of_four_hosts() {
-    for (mpi, seed) in MPIS.into_iter().zip(7..) {
+    for (mpi, seed) in turns(4, false) {
         check(mpi, "-n 16 --topology star:4", seed, 1 << 20);
+    }
+    for (mpi, seed) in turns(4, true) {
         check(
             mpi,
             &format!("-n 16 --topology star:4 {FAULTS}"),
-            seed + 2,
+            seed,
             under_faults(16, 1 << 20),
         );
     }

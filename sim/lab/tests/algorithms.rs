@@ -140,6 +140,7 @@ fn adaptive_saves_a_late_rank_two_crossings_of_the_switch() {
 }
 
 #[test]
+#[ignore = "a benchmark, which takes a minute"]
 fn the_default_is_the_fastest_over_three_sizes() {
     for topology in [
         "tree:8",
