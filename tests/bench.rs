@@ -75,7 +75,10 @@ fn each_condition_is_an_option_and_takes_effect() {
 #[test]
 fn mistakes_exit_2_before_anything_runs() {
     for (arguments, words) in [
-        ("bcast --algorithm tre", "choose from auto, tree, binomial"),
+        (
+            "bcast --algorithm tre",
+            "choose from auto, tree, binomial, chain, doubling, adaptive, all",
+        ),
         (
             "bcast --topology mesh:4",
             "ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K",

@@ -92,6 +92,7 @@ fn the_package_and_the_tarball_run_the_example() {
     );
     run("mpicc tar/share/doc/netfold/examples/pi.c -o pi");
     assert!(run("tar/bin/netfold-mpiexec -n 2 --require-offload ./pi").contains("4 folds"));
+    assert!(run("zcat tar/share/man/man1/netfold-bench.1.gz").contains("netfold bench bcast"));
     let page = run("zcat tar/share/man/man1/netfold-exec.1.gz");
     for words in [".SH EXAMPLES\n  mpirun", "NETFOLD_MIN_SIZE", "README.md"] {
         assert!(page.contains(words), "{page}");

@@ -57,6 +57,7 @@ fn a_mistake_in_a_model_is_named() {
         (1, r#"{do = "bcast", byte = 8}"#, "line 4"),
         (1, r#"{do = "halo", bytes = 8, scale = nan}"#, "once scaled"),
         (1, r#"{do = "barrier", every = 0}"#, "give at least 1"),
+        (1, r#"{do = "barrier", every = 0}"#, "every = 0"),
         (0, r#"{do = "barrier"}"#, "line 3"),
         (1, "", "at least one step"),
         (1 << 40, r#"{do = "barrier"}"#, "repeat less"),
