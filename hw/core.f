@@ -2,6 +2,7 @@ rtl/netfold_map_pkg.sv
 rtl/netfold_pkg.sv
 rtl/netfold_alu.sv
 rtl/netfold_bank.sv
+rtl/netfold_checksum.sv
 rtl/netfold_core.sv
 rtl/netfold_crc.sv
 rtl/netfold_dispatch.sv

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use clap::Args;
-use netfold_network::timed::{Conditions, Picos, picos};
+use netfold_network::timed::{Conditions, DRIVER_COST, Picos, picos};
 use netfold_study::units::{bit_rate, frequency, short_time, size};
 use netfold_wire::frame::MAX_FRAME;
 
@@ -37,12 +37,20 @@ pub struct Overrides {
     /// Of each frame in such a call [default: 0.25us]
     #[arg(long, value_name = "TIME", value_parser = delay)]
     frame_cost: Option<Picos>,
+    /// What netfold's driver pays on top for a full frame's payload; a shorter one pays its share
+    /// [default: 0.22us]
+    #[arg(long, value_name = "TIME", value_parser = delay)]
+    driver_cost: Option<Picos>,
     /// Between a host and the wire, each way [default: 2us]
     #[arg(long, value_name = "TIME", value_parser = delay)]
     host_to_wire: Option<Picos>,
 }
 
 impl Overrides {
+    pub fn driver_cost(&self) -> Picos {
+        self.driver_cost.unwrap_or(DRIVER_COST)
+    }
+
     pub fn conditions(&self) -> Conditions {
         let (given, reference) = (self, Conditions::default());
         Conditions {

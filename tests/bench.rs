@@ -55,6 +55,7 @@ fn each_condition_is_an_option_and_takes_effect() {
         ("--switch 2us", "switch_us", 2.0, "host_us"),
         ("--call-cost 9us", "call_cost_us", 9.0, "offload_us"),
         ("--frame-cost 1us", "frame_cost_us", 1.0, "offload_us"),
+        ("--driver-cost 1us", "driver_cost_us", 1.0, "offload_us"),
         ("--host-to-wire 3us", "host_to_wire_us", 3.0, "offload_us"),
         (
             "--clock 10MHz --port-buffer 2000",

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use netfold_wire::control::Fold;
+use netfold_wire::control::{Fold, MAX_WINDOW, WIDE};
 use netfold_wire::tables::SLOTS;
 
 use crate::algorithm::{Algorithm, Binomial, Doubling, Draft, Tree, prefix};
@@ -44,10 +45,27 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The product of rough times for an Allreduce of 8 B, 4 KiB and 64 KiB, in tenths of a
-    /// microsecond under the reference conditions.
-    fn cost(&self) -> u64 {
-        const HOSTS: u64 = 85;
+    /// The window that keeps the busiest link full, at 10 Gb/s. `round_trip` is the time of a Barrier
+    /// on the fabric, which counts where it is longer than the reference conditions make it.
+    pub fn wide_window(&self, round_trip: Duration) -> u16 {
+        // In nanoseconds.
+        const FRAME: u64 = 1230;
+        const HOSTS: u64 = 8500;
+        const HOP: u64 = 850;
+        /// A result waits for the host to end its batch, and the next round for the rest of its own.
+        const BATCHES: u64 = 22_000;
+        let hops = u64::from(self.hops);
+        let empty =
+            (round_trip.min(Duration::from_secs(1)).as_nanos() as u64).max(HOSTS + hops * HOP);
+        let full = empty + (hops + 1) * FRAME + BATCHES;
+        let rounds = full.div_ceil(FRAME * self.busiest_link());
+        rounds
+            .next_power_of_two()
+            .clamp(WIDE.into(), MAX_WINDOW.into()) as u16
+    }
+
+    /// The most frames of one round that leave by one port.
+    fn busiest_link(&self) -> u64 {
         let mut senders = HashMap::new();
         for forward in &self.schedule.forwards {
             forward
@@ -55,10 +73,14 @@ impl Plan {
                 .iter()
                 .for_each(|port| *senders.entry((forward.node, port)).or_insert(0) += 1);
         }
-        let (hops, busiest) = (
-            u64::from(self.hops),
-            senders.into_values().max().unwrap_or(1),
-        );
+        senders.into_values().max().unwrap_or(1)
+    }
+
+    /// The product of rough times for an Allreduce of 8 B, 4 KiB and 64 KiB, in tenths of a
+    /// microsecond under the reference conditions.
+    fn cost(&self) -> u64 {
+        const HOSTS: u64 = 85;
+        let (hops, busiest) = (u64::from(self.hops), self.busiest_link());
         // What each hop takes, and how long the message takes up a link.
         [(8, 1), (13, 40), (22, 560)]
             .map(|(hop, link)| HOSTS + hops * hop + busiest * link)

@@ -4,7 +4,7 @@
 
 use std::net::Ipv4Addr;
 
-use netfold_wire::frame::{HEADER_AT, MAX_PAYLOAD, field, frame_len};
+use netfold_wire::frame::{HEADER_AT, MAX_PAYLOAD, TRAILER_LEN, field, frame_len};
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
 /// Cuts or pads the frame to suit its header, and has IPv4 and UDP say so.
@@ -41,7 +41,7 @@ pub fn run(input: &[u8]) {
     }
     if let Ok(frame) = datagram {
         let emitted = frame.to_vec(STATION);
-        let fields = HEADER_AT + field::OP.start..frame_len(0) - 4 + frame.payload.len();
+        let fields = HEADER_AT + field::OP.start..frame_len(0) - TRAILER_LEN + frame.payload.len();
         assert_eq!(emitted.len(), bytes.len());
         assert_eq!(emitted[fields.clone()], bytes[fields]);
     }
@@ -59,10 +59,10 @@ pub(crate) fn mend(mode: u8, bytes: &[u8]) -> Vec<u8> {
         }
     }
     if mode & MEND_CRC != 0
-        && let Some((covered, crc)) =
-            (bytes.get_mut(HEADER_AT..)).and_then(|d| d.split_last_chunk_mut())
+        && let Some((covered, trailer)) =
+            (bytes.get_mut(HEADER_AT..)).and_then(|d| d.split_last_chunk_mut::<TRAILER_LEN>())
     {
-        *crc = crc32c::crc32c(covered).to_le_bytes();
+        trailer[..4].copy_from_slice(&crc32c::crc32c(covered).to_le_bytes());
     }
     bytes
 }

@@ -26,7 +26,7 @@ module netfold_bank (
     read_q <= read_i;
   end
 
-  // Two beats of headers come before the payload, and the CRC has the last beat to itself.
+  // Two beats of headers come before the payload, and the trailer has the last beat to itself.
   netfold_ram #(
       .DEPTH(netfold_map_pkg::MAX_PAYLOAD / 32 * netfold_map_pkg::SLOTS)
   ) u_ram (

@@ -166,6 +166,8 @@ module netfold_core (
           .summary_o(summary)
       );
     end else begin : gen_folder
+      logic announce;
+      netfold_pkg::summary_t announced;
       logic [255:0] payload;
 
       // A result's summary is pushed before its beats are written. The dispatcher cannot have them
@@ -183,8 +185,8 @@ module netfold_core (
           .read_data_i(bank_data),
           .room_i     (room),
           .claim_o    (claim),
-          .announce_o (push),
-          .result_o   (summary),
+          .announce_o (announce),
+          .result_o   (announced),
           .payload_o  (payload),
           .idle_o     (folder_idle)
       );
@@ -193,9 +195,11 @@ module netfold_core (
           .rst_ni,
           .mac_i     (mac),
           .ip_i      (ip),
-          .announce_i(push),
-          .result_i  (summary),
+          .announce_i(announce),
+          .result_i  (announced),
           .payload_i (payload),
+          .push_o    (push),
+          .summary_o (summary),
           .tag_o     (tag),
           .data_o    (data)
       );

@@ -250,7 +250,7 @@ module netfold_dispatch (
       result_o <= '0;
       result_o.group <= command_rule.group;
       result_o.sender <= command_rule.sender;
-      result_o.bytes <= 11'd68;
+      result_o.bytes <= 11'(64 + netfold_map_pkg::TRAILER_BYTES);
     end
     if (commit && rst_ni) begin
       take_o <= source_mask;
@@ -274,7 +274,7 @@ module netfold_dispatch (
         result_o.op <= slot_d.op;
         result_o.element <= slot_d.element;
         result_o.length <= slot_d.length;
-        result_o.bytes <= ((slot_d.length + 11'd95) & ~11'd31) | 11'd4;
+        result_o.bytes <= ((slot_d.length + 11'd95) & ~11'd31) | 11'(netfold_map_pkg::TRAILER_BYTES);
 
         events_o[netfold_map_pkg::COUNT_STORED] <= store;
         events_o[netfold_map_pkg::COUNT_FOLDS] <= emit && store;

@@ -1,8 +1,8 @@
-// Wraps a folded payload in headers and a CRC.
+// Wraps a folded payload in headers and a trailer.
 //
-// `payload_i` starts six cycles after `announce_i`, and so does the frame on `tag_o` and `data_o`,
-// one beat a cycle. Announcements are at least as many cycles apart as the frame has beats, plus
-// one.
+// `payload_i` starts six cycles after `announce_i`. `push_o` follows `announce_i` by one cycle, and
+// six after it the frame starts on `tag_o` and `data_o`, one beat a cycle. Announcements are at
+// least as many cycles apart as the frame has beats, plus one.
 module netfold_framer (
     input logic clk_i,
     input logic rst_ni,
@@ -15,6 +15,8 @@ module netfold_framer (
     input netfold_pkg::summary_t result_i,
     input logic [255:0]          payload_i,
 
+    output logic                   push_o,
+    output netfold_pkg::summary_t  summary_o,
     output netfold_pkg::beat_tag_t tag_o,
     output logic [255:0]           data_o
 );
@@ -27,23 +29,28 @@ module netfold_framer (
   endfunction
 
   netfold_pkg::summary_t next_q, frame_q;
-  netfold_pkg::beat_tag_t tag_q;
+  netfold_pkg::beat_tag_t tag_q, delayed_tag_q;
   logic [2:0] announced_q;
-  logic [18:0] card_sum_q, sum_q;
+  logic [18:0] card_sum_q, sum_q, pseudo_header_q;
   logic [16:0] folded_q;
-  logic [15:0] checksum_q;
-  logic active_q, last;
+  logic [15:0] checksum_q, udp_length, balance;
+  logic active_q, last, covered;
   logic [5:0] index_q;
-  logic [255:0] beat_q, delayed_q;
+  logic [255:0] beat_q, delayed_q, out_q;
   logic [31:0] crc;
   logic unused_fields;
 
   assign unused_fields = ^{frame_q.fault, frame_q.plain};
   assign last = index_q == frame_q.bytes[10:5];
+  assign udp_length = swap({5'b0, frame_q.bytes - 11'd34});
+  assign push_o = announced_q[0];
+  assign summary_o = next_q;
 
   always_ff @(posedge clk_i) begin
+    if (delayed_tag_q.valid) out_q <= {delayed_q[255:32], delayed_tag_q.last ? crc : delayed_q[31:0]};
     if (tag_q.valid) delayed_q <= beat_q;
-    tag_o <= tag_q;
+    tag_o <= {delayed_tag_q.valid && rst_ni, delayed_tag_q.last, delayed_tag_q.index};
+    delayed_tag_q <= tag_q;
     tag_q <= {active_q, last, index_q};
 
     if (active_q) begin
@@ -61,11 +68,12 @@ module netfold_framer (
         };
       end else if (index_q == 6'd1) begin
         beat_q <= '0;
-        beat_q[63:0] <= {
-          swap({5'b0, frame_q.bytes - 11'd34}),
-          {2{swap(netfold_map_pkg::UDP_PORT)}},
-          swap(frame_q.sender[15:0])
+        beat_q[79:0] <= {
+          16'hffff, udp_length, {2{swap(netfold_map_pkg::UDP_PORT)}}, swap(frame_q.sender[15:0])
         };
+        // The source, the first half of the destination, the protocol and the length.
+        pseudo_header_q <= 19'(ip_i[15:0]) + 19'(ip_i[31:16]) + 19'({frame_q.sender[22:16], 8'd239})
+            + 19'h1100 + 19'(udp_length);
         beat_q[netfold_map_pkg::VERSION_AT+:8] <= netfold_map_pkg::FRAME_VERSION;
         beat_q[netfold_map_pkg::MARKED_AT] <= frame_q.marked;
         beat_q[netfold_map_pkg::MISMATCH_AT] <= frame_q.mismatch;
@@ -100,13 +108,25 @@ module netfold_framer (
     active_q <= rst_ni && (announced_q[2] || (active_q && !last));
   end
 
+  assign covered = tag_q.valid && tag_q.index != '0 && !tag_q.last;
+
   netfold_crc u_crc (
       .clk_i,
-      .valid_i(tag_q.valid && tag_q.index != '0 && !tag_q.last),
+      .valid_i(covered),
       .first_i(tag_q.index == 6'd1),
       .data_i (beat_q),
       .crc_o  (crc)
   );
 
-  assign data_o = {delayed_q[255:32], tag_o.last ? crc : delayed_q[31:0]};
+  netfold_checksum u_checksum (
+      .clk_i,
+      .valid_i  (covered),
+      .first_i  (tag_q.index == 6'd1),
+      .data_i   (beat_q),
+      .seed_i   (pseudo_header_q),
+      .crc_i    (crc),
+      .balance_o(balance)
+  );
+
+  assign data_o = {out_q[255:48], tag_o.last ? balance : out_q[47:32], out_q[31:0]};
 endmodule

@@ -87,7 +87,8 @@ module netfold_ingress (
         header_q.group  <= {16'b0, mac_q};
         header_q.sender <= {13'b0, hash(mac_q)};
       end
-      expected_q <= ((data_o[netfold_map_pkg::LENGTH_AT+:12] + 12'd95) & ~12'd31) | 12'd4;
+      expected_q <= ((data_o[netfold_map_pkg::LENGTH_AT+:12] + 12'd95) & ~12'd31)
+          | 12'(netfold_map_pkg::TRAILER_BYTES);
       known_q <= data_o[netfold_map_pkg::VERSION_AT+:8] == netfold_map_pkg::FRAME_VERSION
           && data_o[netfold_map_pkg::OP_AT+:8] < 8'(netfold_map_pkg::OPS)
           && data_o[netfold_map_pkg::ELEMENT_AT+:8] < 8'(netfold_map_pkg::ELEMENTS)

@@ -16,7 +16,8 @@ package netfold_map_pkg;
   localparam int MAX_PAYLOAD = 1440;
   localparam int MIN_FRAME = 60;
   localparam int MAX_FRAME = 1514;
-  localparam logic [7:0] FRAME_VERSION = 8'h1;
+  localparam int TRAILER_BYTES = 6;
+  localparam logic [7:0] FRAME_VERSION = 8'h2;
   localparam logic [15:0] UDP_PORT = 16'h4e46;
   localparam logic [7:0] TTL = 8'h40;
   // Each field's lowest bit in a frame's second beat.
@@ -42,7 +43,7 @@ package netfold_map_pkg;
   localparam logic [11:0] REG_DATA = 12'h60;
   localparam logic [11:0] REG_COUNTERS = 12'h100;
   localparam logic [31:0] ID_VALUE = 32'h4e464f4c;
-  localparam logic [31:0] VERSION_VALUE = 32'h1;
+  localparam logic [31:0] VERSION_VALUE = 32'h2;
   localparam logic [31:0] DEFAULT_HOLD_OFF = 32'h7d0;
   localparam logic [15:0] DEFAULT_PACE = 16'h640;
   localparam logic [3:0] OP_COPY = 4'h0;

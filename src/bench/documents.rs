@@ -23,20 +23,27 @@ struct Whole<'a> {
     row: &'a Row,
 }
 
-pub fn json(Experiment { setting, bench }: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
+pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
+    let Experiment {
+        setting,
+        bench,
+        driver_cost,
+    } = experiment;
     let Bench {
         workload,
         faults,
         tuning,
         ..
     } = bench;
+    let mut conditions = json!(bench.conditions);
+    conditions["driver_cost_us"] = micros(*driver_cost).into();
     json!({
         "version": VERSION,
         "engine": "rtl",
         "topology": setting.topology,
         "algorithm": setting.algorithm,
         "seed": setting.seed,
-        "conditions": bench.conditions,
+        "conditions": conditions,
         "faults": {
             "loss": faults.loss,
             "duplicate": faults.duplicate,

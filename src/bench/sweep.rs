@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use netfold_controller::{Topology, algorithm};
 use netfold_lab::{Bench, BenchError, Row};
 use netfold_network::Recorder;
-use netfold_network::timed::{micros, picos};
+use netfold_network::timed::{Picos, micros, picos};
 use netfold_study::units::short_time;
 use netfold_wire::control::Fold;
 use serde::Serialize;
@@ -93,6 +93,7 @@ pub struct Setting {
 pub struct Experiment {
     pub setting: Setting,
     pub bench: Bench,
+    pub driver_cost: Picos,
 }
 
 /// All are checked, at every size, before any runs.
@@ -189,7 +190,11 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
                     late_us: micros(picos(late)),
                     seed,
                 };
-                experiments.push(Experiment { setting, bench });
+                experiments.push(Experiment {
+                    setting,
+                    bench,
+                    driver_cost: options.conditions.driver_cost(),
+                });
             }
         }
     }
@@ -211,12 +216,19 @@ pub fn measure<'a>(
     let (next, (sender, finished)) = (AtomicUsize::new(0), mpsc::channel());
     let work = |sender: mpsc::Sender<_>| loop {
         let index = next.fetch_add(1, Ordering::Relaxed);
-        let Some(&(Experiment { bench, .. }, bytes)) = jobs.get(index) else {
+        let Some(&(
+            Experiment {
+                bench, driver_cost, ..
+            },
+            bytes,
+        )) = jobs.get(index)
+        else {
             return;
         };
         let mut progress = Progress::new(format!("{bytes} bytes, {} of {}", index + 1, jobs.len()));
         log::info!("measuring row {} of {}", index + 1, jobs.len());
-        let outcome = bench.record(bytes, recorder, |time| progress.tick(time));
+        let outcome = bench
+            .record_with_driver_cost(bytes, *driver_cost, recorder, |time| progress.tick(time));
         drop(progress);
         if sender.send((index, outcome)).is_err() {
             return;

@@ -4,6 +4,7 @@ mod drawing;
 mod rings;
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use netfold_controller::schedule::{Input, Sender};
@@ -39,13 +40,15 @@ pub fn plan(options: &Options) -> Result<ExitCode> {
     let (topology, planner) = options.fabric.load(options.ranks)?;
     let members = fabric::members(&topology, &planner, options.ranks)?;
     let mut plan = planner.plan_alone(&topology, members, Fold::All)?;
-    let window = (Room::new(&topology).take(&plan.schedule, 0, Width::Wide)).map_err(|lack| {
-        let card = topology.name(lack.card);
-        mistake(format!(
-            "{} does not fit: card {card} has too few {}",
-            plan.by, lack.lacking
-        ))
-    })?;
+    let widest = plan.wide_window(Duration::ZERO);
+    let window = (Room::new(&topology).take_up_to(&plan.schedule, 0, Width::Wide, widest))
+        .map_err(|lack| {
+            let card = topology.name(lack.card);
+            mistake(format!(
+                "{} does not fit: card {card} has too few {}",
+                plan.by, lack.lacking
+            ))
+        })?;
     // A file's own order of members.
     if let Some(schedule) = planner.schedule {
         plan.schedule = (*schedule).clone();

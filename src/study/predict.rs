@@ -131,6 +131,7 @@ fn study(options: &Options) -> Result<Report> {
     };
     let [mut plain, beside] = networks;
     let mut offloaded = Offloaded::new(beside, cards, options.set_up.as_nanos() as u64);
+    offloaded.driver_cost = options.conditions.driver_cost();
     offloaded.shared = given.filter(|links| links.traffic > 0.0);
     let mut report = predict(
         &programs,

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use netfold_channel::Address;
 use netfold_controller::agent::RemoteCard;
 use netfold_controller::{Controller, Topology, openflow};
+use netfold_study::units::short_time;
 
 use super::{OPENFLOW, SecretFile, TOPOLOGY, controller_address, serve};
 use crate::fabric::Planning;
@@ -33,6 +34,10 @@ pub struct Options {
     )]
     #[arg(value_parser = |text: &str| Address::parse(text, openflow::PORT))]
     openflow: Address,
+    /// The time of an offloaded Barrier of all hosts. Where that is long, groups get larger windows
+    /// [default: what `netfold bench` assumes]
+    #[arg(long, env = "NETFOLD_ROUND_TRIP", value_name = "TIME", value_parser = short_time)]
+    round_trip: Option<Duration>,
     #[command(flatten)]
     planning: Planning,
     #[command(flatten)]
@@ -59,6 +64,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
         let mut controller = Controller::new(topology, cards, switches)?;
         (controller.planner, controller.simulated) = (planner, simulated);
+        controller.round_trip = options.round_trip.unwrap_or_default();
         controller.patrol = true;
         Ok(controller)
     })

@@ -170,6 +170,31 @@ fn the_dissector_finds_the_damage_that_the_card_counts() {
 }
 
 #[test]
+fn the_dissector_reads_frames_of_both_versions() {
+    let folder = TempDir::new().unwrap();
+    // A Barrier's round 7 from sender 5, as the first version has it, and the second.
+    let datagrams = [
+        "01 00 00 00 00 00 01 00 00 00 00 00 00 00 07 00 00 00 05 00 00 00 20 0b 57 c0",
+        "02 00 00 00 00 00 01 00 00 00 00 00 00 00 07 00 00 00 05 00 00 00 fc 38 69 24 00 00",
+    ];
+    let dump = datagrams.map(|bytes| format!("0000 {bytes}\n")).concat();
+    fs::write(folder.path().join("dump"), dump).unwrap();
+    succeed(
+        folder.path(),
+        "text2pcap -q -u 20038,20038 dump frames.pcapng",
+    );
+    let fields = "netfold.version netfold.round netfold.sender";
+    assert_eq!(
+        tshark(
+            folder.path(),
+            "!netfold.bad_crc && !netfold.malformed",
+            fields
+        ),
+        ["1 7 5", "2 7 5"]
+    );
+}
+
+#[test]
 fn a_run_that_is_stopped_leaves_whole_records() {
     let run = case(
         "cases hang",

@@ -213,6 +213,25 @@ fn killing_a_switch() {
 }
 
 #[test]
+fn a_long_round_trip_gets_a_larger_window_which_the_next_controller_adopts() {
+    let mut lab = Lab::new("star:2", 1);
+    lab.testbed.kill("controller");
+    let controller = "netfold controller --round-trip 100us";
+    lab.testbed.daemon("controller", controller);
+    lab.start("steady", "");
+    lab.await_progress();
+    assert_eq!(lab.status()["groups"][0]["window"], 128);
+    lab.testbed.restart("controller", || {});
+    lab.await_progress();
+    assert_eq!(
+        lab.status()["groups"],
+        json!([{"algorithm": "adopted", "hosts": ["h0", "h1"], "window": 128}])
+    );
+    assert_eq!(lab.stop(), json!({}));
+    lab.await_room();
+}
+
+#[test]
 fn a_job_runs_on_without_a_controller_and_the_next_one_adopts_its_group() {
     let mut lab = Lab::new("ring:3", 3);
     lab.start("steady", "");

@@ -61,12 +61,14 @@ fn jobs_run_over_raw_sockets_and_udp_and_two_at_once() {
     );
     testbed.daemon("controller", "netfold controller");
 
-    assert_eq!(testbed.random(&HOSTS, "netfold exec").1["transport"], "raw");
-    let (said, report) = testbed.random(&HOSTS, "setpriv --bounding-set=-net_raw netfold exec");
-    assert_says(&said, "h3: raw sockets are refused, so using UDP");
+    let report = testbed.random(&HOSTS, "netfold exec --transport raw").1;
+    assert_eq!(report["transport"], "raw");
+    let report = testbed
+        .random(&HOSTS, "setpriv --bounding-set=-net_raw netfold exec")
+        .1;
     assert_eq!(report["transport"], "udp");
     std::thread::scope(|scope| {
-        scope.spawn(|| testbed.random_beside_another(&HOSTS[1..], "netfold exec --transport udp"));
+        scope.spawn(|| testbed.random_beside_another(&HOSTS[1..], "netfold exec --transport raw"));
         testbed.random_beside_another(&HOSTS[..3], "netfold exec");
     });
 
@@ -86,6 +88,44 @@ fn jobs_run_over_raw_sockets_and_udp_and_two_at_once() {
         "it wants the secret",
     );
     testbed.end();
+}
+
+#[test]
+fn udp_is_the_default_and_a_host_that_filters_it_changes_to_raw_sockets() {
+    let mut testbed = Testbed::new("--topology star:2");
+    testbed.agents(&["c0"], &[]);
+    testbed.daemon("controller", "netfold controller");
+    let pi = compile("examples/pi.c", "openmpi");
+    let run = |exec: &str| {
+        let line = format!(
+            "mpirun.openmpi -host h0,h1 {exec} --report r.json {}",
+            pi.display()
+        );
+        let said = testbed.run(&line, 0);
+        assert_says(&said, "pi is about 3.1415926536");
+        let report = testbed.report("r.json");
+        let folded = report["cards"][0]["folds"].as_u64() > Some(4);
+        let offloaded = &report["calls"]["allreduce"]["offloaded"];
+        (said, json!([report["transport"], offloaded, folded]))
+    };
+    let (said, outcome) = run("netfold exec");
+    assert_eq!(outcome, json!(["udp", 2, true]));
+    assert!(!said.contains("UDP did not work"), "{said}");
+
+    let filter =
+        "echo 1 > /proc/sys/net/ipv4/conf/all/rp_filter && ip route add blackhole 10.79.0.1";
+    assert!(testbed.on("h0", filter).status().unwrap().success());
+    let (said, outcome) = run("netfold exec");
+    assert_eq!(outcome, json!(["raw", 2, true]));
+    assert_says(&said, "h0: UDP did not work");
+    for exec in [
+        "netfold exec --transport udp",
+        "setpriv --bounding-set=-net_raw netfold exec",
+    ] {
+        let (said, outcome) = run(exec);
+        assert_eq!(outcome, json!(["udp", 0, false]));
+        assert_says(&said, "reverse-path filter");
+    }
 }
 
 #[test]

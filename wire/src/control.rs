@@ -8,8 +8,10 @@ use crate::{Label, Station};
 
 pub const PORT: u16 = 20038;
 
-/// The window that keeps a link full.
+/// The window that keeps a link full, unless the round trip is long.
 pub const WIDE: u16 = 32;
+/// The largest window for a long round trip. A cell then takes half of its card's slots.
+pub const MAX_WINDOW: u16 = 128;
 /// The window of a group whose calls are small, and the least that the controller grants.
 pub const NARROW: u16 = 4;
 

@@ -43,7 +43,9 @@ end
 function netfold.dissector(buffer, packet, tree)
   packet.cols.protocol = "netfold"
   local node = tree:add(netfold, buffer())
-  local covered = buffer:len() - layout.crc
+  -- Frames of version 1, which older captures hold, end with the CRC.
+  local is_first_version = buffer:len() > 0 and buffer(0, 1):uint() == 1
+  local covered = buffer:len() - (is_first_version and layout.crc or layout.trailer)
   if covered < layout.header then
     node:add_proto_expert_info(malformed)
     return
@@ -71,7 +73,7 @@ function netfold.dissector(buffer, packet, tree)
   end
 
   local padded = math.ceil(value.length / layout.beat) * layout.beat
-  if value.version ~= layout.version or layout.header + padded ~= covered then
+  if not (is_first_version or value.version == layout.version) or layout.header + padded ~= covered then
     node:add_proto_expert_info(malformed)
   elseif value.length > 0 then
     node:add(fields.payload, buffer(layout.header, value.length))

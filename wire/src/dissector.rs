@@ -19,6 +19,7 @@ pub fn lua() -> String {
         ("beat", frame::BEAT),
         ("header", frame::HEADER_LEN),
         ("crc", frame::CRC_LEN),
+        ("trailer", frame::TRAILER_LEN),
         ("marked", 1 << field::MARKED_BIT),
         ("mismatch", 1 << field::MISMATCH_BIT),
     ];

@@ -1,4 +1,8 @@
-//! A frame: Ethernet, IPv4, UDP, netfold's header, a payload padded to whole beats, and a CRC-32C.
+//! A frame: Ethernet, IPv4, UDP, netfold's header, a payload padded to whole beats, and a trailer.
+//!
+//! The trailer is a CRC-32C, and two bytes of **balance**. Linux merges received datagrams only if
+//! they have a UDP checksum, and a card sends the UDP header before it has folded the payload. So the
+//! checksum is a constant, and the balance makes it right.
 
 use std::net::Ipv4Addr;
 use std::ops::Range;
@@ -10,7 +14,9 @@ use smoltcp::wire::{
     Ipv4Repr, UdpPacket,
 };
 
-pub const VERSION: u8 = 1;
+use crate::crc::crc32c;
+
+pub const VERSION: u8 = 2;
 pub const UDP_PORT: u16 = 0x4e46;
 /// Bytes that a card moves in one cycle.
 pub const BEAT: usize = 32;
@@ -23,6 +29,10 @@ pub const MIN_FRAME: usize = 60;
 pub const HEADER_AT: usize = 42;
 pub(crate) const HEADER_LEN: usize = 22;
 pub(crate) const CRC_LEN: usize = 4;
+/// The CRC and the balance.
+pub const TRAILER_LEN: usize = CRC_LEN + BALANCE_LEN;
+const BALANCE_LEN: usize = 2;
+const UDP_CHECKSUM: u16 = 0xffff;
 pub(crate) const TTL: u8 = 64;
 
 /// Where each field lies in netfold's header. All are little-endian.
@@ -151,7 +161,7 @@ pub enum FrameError {
 
 /// The length of the Ethernet frame that carries `payload` bytes, without its FCS.
 pub const fn frame_len(payload: usize) -> usize {
-    HEADER_AT + HEADER_LEN + payload.next_multiple_of(BEAT) + CRC_LEN
+    HEADER_AT + HEADER_LEN + payload.next_multiple_of(BEAT) + TRAILER_LEN
 }
 
 impl<'a> Frame<'a> {
@@ -161,15 +171,22 @@ impl<'a> Frame<'a> {
     }
 
     /// Reads what a UDP socket received.
+    // Returning a frame through memory would stall the driver until its last copy had drained.
+    #[inline(always)]
     pub fn parse_datagram(bytes: &'a [u8]) -> Result<Self, FrameError> {
         use FrameError::Malformed;
-        let (covered, crc) = (bytes.split_last_chunk())
-            .filter(|(covered, _)| covered.len() >= HEADER_LEN)
-            .ok_or(Malformed("shorter than a header"))?;
-        if crc32c::crc32c(covered) != u32::from_le_bytes(*crc) {
+        if bytes.len() < HEADER_LEN + TRAILER_LEN {
+            return Err(Malformed("shorter than a header"));
+        }
+        let (covered, trailer) = bytes.split_at(bytes.len() - TRAILER_LEN);
+        if crc32c(covered).to_le_bytes() != trailer[..CRC_LEN] {
             return Err(FrameError::Crc);
         }
-        let get = |at: Range<usize>| (covered[at].iter().rev()).fold(0, |n, &b| n << 8 | b as u64);
+        let get = |at: Range<usize>| {
+            let mut value = [0; 8];
+            value[..at.len()].copy_from_slice(&covered[at]);
+            u64::from_le_bytes(value)
+        };
         let length = get(field::LENGTH) as usize;
         if get(field::VERSION) != VERSION.into() {
             return Err(Malformed("unknown version"));
@@ -194,16 +211,27 @@ impl<'a> Frame<'a> {
         Ok(Self { header, payload })
     }
 
-    /// Replaces `out` with the Ethernet frame. A UDP socket sends what follows [`HEADER_AT`].
+    /// Replaces `out` with the Ethernet frame, as a card would send it.
     pub fn emit(&self, source: Station, out: &mut Vec<u8>) {
-        assert!(self.payload.len() <= MAX_PAYLOAD, "payload past one frame");
-        let header = &self.header;
-        out.clear();
         out.resize(frame_len(self.payload.len()), 0);
-        emit_envelope(source, header.sender, out);
+        self.emit_ethernet(source, out);
+    }
 
-        let datagram = &mut out[HEADER_AT..];
-        let (covered, crc) = datagram.split_at_mut(datagram.len() - CRC_LEN);
+    /// Writes the Ethernet frame into `out`, which has [`frame_len`] bytes.
+    pub fn emit_ethernet(&self, source: Station, out: &mut [u8]) {
+        out[..HEADER_AT].fill(0);
+        self.emit_datagram(&mut out[HEADER_AT..]);
+        emit_envelope(source, self.header.sender, out);
+    }
+
+    /// Writes the frame from [`HEADER_AT`] on, for a UDP socket to send. The balance is zero, as the
+    /// socket computes a checksum of its own.
+    #[inline]
+    pub fn emit_datagram(&self, out: &mut [u8]) {
+        assert!(self.payload.len() <= MAX_PAYLOAD, "payload past one frame");
+        assert_eq!(HEADER_AT + out.len(), frame_len(self.payload.len()));
+        let header = &self.header;
+        let (covered, trailer) = out.split_at_mut(out.len() - TRAILER_LEN);
         let flags = u64::from(header.marked) << field::MARKED_BIT
             | u64::from(header.mismatch) << field::MISMATCH_BIT;
         for (at, value) in [
@@ -218,8 +246,10 @@ impl<'a> Frame<'a> {
         ] {
             covered[at.clone()].copy_from_slice(&value.to_le_bytes()[..at.len()]);
         }
-        covered[HEADER_LEN..][..self.payload.len()].copy_from_slice(self.payload);
-        crc.copy_from_slice(&crc32c::crc32c(covered).to_le_bytes());
+        let (payload, padding) = covered[HEADER_LEN..].split_at_mut(self.payload.len());
+        payload.copy_from_slice(self.payload);
+        padding.fill(0);
+        trailer.copy_from_slice(&u64::from(crc32c(covered)).to_le_bytes()[..TRAILER_LEN]);
     }
 
     pub fn to_vec(&self, source: Station) -> Vec<u8> {
@@ -229,7 +259,8 @@ impl<'a> Frame<'a> {
     }
 }
 
-fn datagram(bytes: &[u8]) -> Option<&[u8]> {
+/// What follows the UDP header, if the Ethernet frame is to netfold's port.
+pub fn datagram(bytes: &[u8]) -> Option<&[u8]> {
     let ethernet = EthernetFrame::new_checked(bytes).ok()?;
     let ip = Ipv4Packet::new_checked(ethernet.payload()).ok()?;
     let udp = UdpPacket::new_checked(ip.payload()).ok()?;
@@ -240,7 +271,7 @@ fn datagram(bytes: &[u8]) -> Option<&[u8]> {
 }
 
 fn emit_envelope(source: Station, sender: Label, out: &mut [u8]) {
-    let mut ethernet = EthernetFrame::new_unchecked(out);
+    let mut ethernet = EthernetFrame::new_unchecked(&mut *out);
     EthernetRepr {
         src_addr: EthernetAddress(source.mac),
         dst_addr: EthernetAddress(sender.mac()),
@@ -261,4 +292,11 @@ fn emit_envelope(source: Station, sender: Label, out: &mut [u8]) {
     udp.set_src_port(UDP_PORT);
     udp.set_dst_port(UDP_PORT);
     udp.set_len(udp_len as u16);
+    // With a balance of zero, the true checksum is the balance that makes the constant one right.
+    udp.fill_checksum(&source.ip.into(), &sender.ip().into());
+    // UDP writes a checksum of 0 as 0xffff.
+    let balance = udp.checksum() % 0xffff;
+    udp.set_checksum(UDP_CHECKSUM);
+    let end = out.len() - BALANCE_LEN;
+    out[end..].copy_from_slice(&balance.to_be_bytes());
 }

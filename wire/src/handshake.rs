@@ -3,7 +3,8 @@
 
 use serde::{Deserialize, Serialize};
 
-pub const VERSION: u32 = 1;
+/// Changes with the frame format too, so that a host whose frames the cards would drop is refused.
+pub const VERSION: u32 = 2;
 pub const MAX_MESSAGE: usize = 4 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,6 +24,8 @@ macro_rules! named_enum {
 pub mod agent;
 mod collective;
 pub mod control;
+#[allow(unsafe_code)]
+mod crc;
 pub mod dissector;
 pub mod frame;
 pub mod handshake;

@@ -9,9 +9,9 @@ pub const DMA_PORT: u8 = 4;
 /// Reads as [`ID_VALUE`].
 pub const ID: u16 = 0x000;
 pub const ID_VALUE: u32 = 0x4e46_4f4c;
-/// Reads as [`VERSION_VALUE`], which changes with this map or with the tables' layout.
+/// Reads as [`VERSION_VALUE`], which changes with this map, the tables' layout or the frame format.
 pub const VERSION: u16 = 0x004;
-pub const VERSION_VALUE: u32 = 1;
+pub const VERSION_VALUE: u32 = 2;
 /// Counts cycles. A simulator writes it after leaving an idle card unclocked.
 pub const CLOCK: u16 = 0x008;
 /// Cycles after a slot emits in which a marked frame does not make it emit again.

@@ -51,6 +51,7 @@ fn sizes() -> Vec<String> {
         int("MAX_PAYLOAD", frame::MAX_PAYLOAD),
         int("MIN_FRAME", frame::MIN_FRAME),
         int("MAX_FRAME", frame::MAX_FRAME),
+        int("TRAILER_BYTES", frame::TRAILER_LEN),
     ]
 }
 

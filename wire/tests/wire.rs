@@ -35,10 +35,10 @@ fn the_layout_is_the_documented_one() {
     let bytes = frame(&[0xaa]).to_vec(STATION);
     assert_eq!(bytes[..6], [1, 0, 0x5e, 0x12, 0x34, 0x56]);
     assert_eq!(bytes[30..34], [239, 0x12, 0x34, 0x56]);
-    let header = [1, 1, 3, 5, 1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 12, 13];
+    let header = [2, 1, 3, 5, 1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 10, 11, 12, 13];
     assert_eq!(bytes[42..60], header);
     assert_eq!(bytes[60..66], [0x56, 0x34, 0x12, 0, 0xaa, 0]);
-    assert_eq!(bytes.len(), 100);
+    assert_eq!(bytes.len(), 102);
 }
 
 #[test]
@@ -63,7 +63,8 @@ fn damage_is_refused_or_harmless() {
         let mut damaged = bytes.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
         if let Ok(read) = Frame::parse(&damaged) {
-            assert!(bit / 8 < HEADER_AT && read == sent, "bit {bit}");
+            let covered = HEADER_AT..bytes.len() - 2;
+            assert!(!covered.contains(&(bit / 8)) && read == sent, "bit {bit}");
         }
     }
 }

@@ -4,6 +4,7 @@ mod recovery;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
+use std::time::Duration;
 
 use netfold_wire::Label;
 use netfold_wire::control::{Fold, GroupStatus, HostInfo, Reply, Request, Seat, Status, Width};
@@ -94,6 +95,8 @@ pub struct Controller<R> {
     notices: Vec<String>,
     keys: StdRng,
     pub planner: Planner,
+    /// The time of a Barrier on the fabric, by which it [sizes windows](Plan::wide_window).
+    pub round_trip: Duration,
     /// How many groups it has set up, by [`Plan::by`].
     pub planned: BTreeMap<&'static str, u64>,
     /// Whether the cards are, for its status.
@@ -129,6 +132,7 @@ impl<R: Registers> Controller<R> {
             on_cell: Box::new(|_, _| {}),
             keys: StdRng::from_os_rng(),
             planner: Planner::default(),
+            round_trip: Duration::ZERO,
             planned: BTreeMap::new(),
             simulated: true,
         })
@@ -248,7 +252,12 @@ impl<R: Registers> Controller<R> {
         let placement = self
             .fabric
             .room
-            .take(&plan.schedule, key, width)
+            .take_up_to(
+                &plan.schedule,
+                key,
+                width,
+                plan.wide_window(self.round_trip),
+            )
             .map_err(|lack| {
                 no_room(format!(
                     "card {} has too few free {}",

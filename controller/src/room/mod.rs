@@ -113,9 +113,25 @@ impl Room {
         group: u64,
         width: Width,
     ) -> Result<Placement, NoRoom> {
-        let mut window = if width == Width::Narrow { NARROW } else { WIDE };
+        self.take_up_to(schedule, group, width, WIDE)
+    }
+
+    /// Likewise, where a wide window is `widest`, a power of two. A window past [`WIDE`] must leave
+    /// half of each card's slots free.
+    pub fn take_up_to(
+        &mut self,
+        schedule: &Schedule,
+        group: u64,
+        width: Width,
+        widest: u16,
+    ) -> Result<Placement, NoRoom> {
+        let mut window = if width == Width::Narrow {
+            NARROW
+        } else {
+            widest.max(NARROW)
+        };
         loop {
-            let modest = width == Width::Spare && window > NARROW;
+            let modest = window > if width == Width::Spare { NARROW } else { WIDE };
             let most = if modest { SLOTS / 2 } else { SLOTS };
             let outcome = self.take_window(schedule, group, window, most);
             if outcome.is_ok() || window == NARROW {
@@ -259,7 +275,7 @@ impl Room {
                 .enumerate()
                 .filter(|(_, run)| !run.contains(&true));
             // Narrow cells gather at one end, which leaves long runs for wide ones.
-            let run = if placement.window == WIDE {
+            let run = if placement.window >= WIDE {
                 free.next()
             } else {
                 free.next_back()

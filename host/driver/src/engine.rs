@@ -74,9 +74,12 @@ pub struct Engine {
     early: BTreeMap<u64, (Header, Vec<u8>)>,
     /// For a payload of which the call gives only a part.
     padded: Vec<u8>,
+    /// No frame that awaits its result was among the first this many to be sent.
+    answered: u64,
     least_trip: Option<Duration>,
     timeouts: u32,
-    deadline: Option<Duration>,
+    /// When the running time-out began.
+    timer: Option<Duration>,
     stats: Stats,
 }
 
@@ -96,9 +99,10 @@ impl Engine {
             queue: VecDeque::new(),
             early: BTreeMap::new(),
             padded: Vec::new(),
+            answered: 0,
             least_trip: None,
             timeouts: 0,
-            deadline: None,
+            timer: None,
             stats: Stats::default(),
         }
     }
@@ -151,7 +155,12 @@ impl Engine {
         self.missing == 0 && self.queue.is_empty()
     }
 
+    pub(crate) fn has_frames_to_send(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
     /// The next frame to send, which the engine takes as sent at `now`.
+    #[inline]
     pub fn poll_transmit<'a>(&'a mut self, now: Duration, call: &'a Call) -> Option<Frame<'a>> {
         let (round, marked) = loop {
             let (round, order) = (self.queue.pop_front()?, self.stats.sent);
@@ -177,6 +186,7 @@ impl Engine {
     }
 
     /// Returns whether it was an awaited result, and not a duplicate or another group's frame.
+    #[inline]
     pub fn handle_frame(
         &mut self,
         now: Duration,
@@ -224,17 +234,17 @@ impl Engine {
 
     fn restart_timer(&mut self, now: Duration) {
         self.timeouts = 0;
-        self.deadline = (self.missing > 0).then(|| now + self.timeout());
+        self.timer = (self.missing > 0).then_some(now);
     }
 
     /// When to call [`Self::handle_timeout`], if no result comes first.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.deadline
+        self.timer.map(|began| began + self.timeout())
     }
 
     /// Resends the oldest round alone: most likely a rank is late, and nothing was lost.
     pub fn handle_timeout(&mut self, now: Duration) {
-        if self.deadline.is_none_or(|deadline| now < deadline) {
+        if self.poll_timeout().is_none_or(|deadline| now < deadline) {
             return;
         }
         let oldest = self.lanes.iter_mut().flatten().min_by_key(|f| f.round);
@@ -243,7 +253,7 @@ impl Engine {
             self.queue.push_front(flight.round);
         }
         self.timeouts = self.timeouts.saturating_add(1);
-        self.deadline = Some(now + self.timeout());
+        self.timer = Some(now);
     }
 
     /// Resends rounds that were sent before `done` and should have completed before it.
@@ -256,6 +266,16 @@ impl Engine {
             let trip = now.saturating_sub(sent_at);
             self.least_trip = Some(self.least_trip.map_or(trip, |least| least.min(trip)));
         }
+        // A result that comes in order has overtaken nothing.
+        if order == self.answered {
+            self.answered += 1;
+            return;
+        }
+        let in_flight = self.lanes.iter().flatten().filter_map(|flight| flight.sent);
+        self.answered = in_flight
+            .map(|sent| sent.1)
+            .min()
+            .unwrap_or(self.stats.sent);
         let (patience, end) = (self.first_timeout(), self.rounds.own.end);
         for flight in self
             .lanes

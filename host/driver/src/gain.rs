@@ -6,33 +6,33 @@
 use netfold_wire::tally::Call;
 
 /// From a number of hosts on: the largest block of a Gather, the largest of the collectives like
-/// Allgather, and the largest whole exchange of an Alltoall. `netfold bench` shows a gain at each.
-const LIMITS: [(usize, [usize; 3]); 7] = [
-    (3, [256, 384, 1 << 10]),
-    (5, [16, 512, 2 << 10]),
-    (8, [16, 512, 6 << 10]),
-    (13, [0, 512, 6 << 10]),
-    (16, [8, 512, 8 << 10]),
-    (32, [32, 512, 12 << 10]),
-    (109, [32, 256, 12 << 10]),
+/// Allgather, the largest whole exchange of an Alltoall, and the longest scan, whose prefixes each pass
+/// through several cells of a card. `netfold bench` shows a gain at each.
+const LIMITS: [(usize, [usize; 4]); 9] = [
+    (3, [256, 384, 1 << 10, 512]),
+    (5, [32, 512, 3 << 10, 512]),
+    (8, [32, 512, 6 << 10, 512]),
+    (13, [8, 512, 8 << 10, 512]),
+    (16, [16, 512, 8 << 10, 512]),
+    (32, [32, 512, 12 << 10, 512]),
+    (109, [16, 256, 12 << 10, 128]),
+    (201, [8, 128, 12 << 10, 32]),
+    (326, [8, 128, 12 << 10, 0]),
 ];
-
-/// Each prefix passes through several cells of a card, which slows a long scan.
-const LONGEST_SCAN: usize = 512;
 
 /// Whether to offload a call by default. `bytes` is the length of its whole vector, and a block is
 /// one host's part of that.
 pub fn gains(call: Call, hosts: usize, bytes: usize) -> bool {
     use Call::*;
     let row = LIMITS.iter().rfind(|row| row.0 <= hosts);
-    let [gather, block, exchange] = row.map_or([0; 3], |row| row.1);
+    let [gather, block, exchange, scan] = row.map_or([0; 4], |row| row.1);
     match call {
         Gather => bytes <= gather * hosts,
         Scatter | Allgather | Allgatherv | ReduceScatter | ReduceScatterBlock => {
             bytes <= block * hosts
         }
         Alltoall => bytes <= exchange,
-        Scan | Exscan => row.is_some() && bytes <= LONGEST_SCAN,
+        Scan | Exscan => bytes <= scan,
         _ => true,
     }
 }

@@ -2,14 +2,13 @@
 
 use std::io;
 use std::os::fd::AsFd;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use netfold_wire::control::Seat;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use crate::socket::Batch;
-use crate::{Call, Engine, Mismatch, Port, Timing, Tuning};
+use crate::{Call, Driver, Engine, FrameIo, Mismatch, Port, SocketIo, Step, Timing, Tuning};
 
 /// A waiting member sleeps for as long as it has waited so far, within these bounds.
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
@@ -48,77 +47,45 @@ impl Patience<'_> {
 }
 
 pub struct Member {
-    engine: Engine,
-    port: Port,
-    epoch: Instant,
-    outgoing: Vec<Vec<u8>>,
-    incoming: Batch,
+    driver: Driver,
+    io: SocketIo,
 }
 
 impl Member {
     pub fn new(seat: Seat, port: Port, timing: Timing) -> Self {
         Self {
-            engine: Engine::new(seat, timing, Tuning::default()),
-            port,
-            epoch: Instant::now(),
-            outgoing: vec![Vec::new(); seat.window.into()],
-            incoming: Batch::default(),
+            driver: Driver::new(Engine::new(seat, timing, Tuning::default())),
+            io: SocketIo::new(port),
         }
     }
 
     /// Returns once every round has its result. After an error the member is of no further use.
     pub fn run(&mut self, call: &mut Call, patience: &mut Patience) -> Result<(), CallError> {
-        let mut now = self.epoch.elapsed();
-        self.engine.begin(now, call)?;
-        let mut quiet_since = now;
+        self.driver.begin(self.io.now(), call)?;
         loop {
-            self.transmit(now, call)?;
-            if self.engine.is_done() {
-                return Ok(());
-            }
-            let frames = self.port.receive(&mut self.incoming)?;
-            now = self.epoch.elapsed();
-            let mut progressed = false;
-            for frame in frames {
-                progressed |= self.engine.handle_frame(now, &frame, call)?;
-            }
-            if progressed {
-                quiet_since = now;
-            } else if self.incoming.frames().len() == 0 {
-                let time = now - quiet_since;
-                if time >= patience.spin && !self.nap(now, time)? {
-                    let round = self.engine.oldest_round();
-                    patience.go_on(Waiting { time, round })?;
-                }
-                now = self.epoch.elapsed();
-                self.engine.handle_timeout(now);
+            match self.driver.step(call, &mut self.io)? {
+                Step::Busy => {}
+                Step::Idle(deadline) => self.wait(deadline, patience)?,
+                Step::Done => return Ok(()),
             }
         }
     }
 
-    fn transmit(&mut self, now: Duration, call: &Call) -> io::Result<()> {
-        let (station, mut count) = (self.engine.seat().station, 0);
-        while count < self.outgoing.len()
-            && let Some(frame) = self.engine.poll_transmit(now, call)
-        {
-            frame.emit(station, &mut self.outgoing[count]);
-            count += 1;
+    /// Returns at once while the member is still to poll, and else sleeps until a frame comes.
+    fn wait(&self, deadline: Duration, patience: &mut Patience) -> Result<(), CallError> {
+        let now = self.io.now();
+        let time = now - self.driver.active_at();
+        if time < patience.spin {
+            return Ok(());
         }
-        self.port.send(&self.outgoing[..count])
-    }
-
-    /// Returns whether a frame cut the nap short.
-    fn nap(&self, now: Duration, waited: Duration) -> io::Result<bool> {
-        let due = self
-            .engine
-            .poll_timeout()
-            .unwrap_or(now)
-            .saturating_sub(now);
-        let nap = waited.clamp(SHORTEST_NAP, LONGEST_NAP).min(due);
-        let mut fds = [PollFd::new(self.port.as_fd(), PollFlags::POLLIN)];
+        let nap = (time.clamp(SHORTEST_NAP, LONGEST_NAP)).min(deadline.saturating_sub(now));
+        let mut fds = [PollFd::new(self.io.as_fd(), PollFlags::POLLIN)];
         match ppoll(&mut fds, Some(nap.into()), None) {
-            Err(Errno::EINTR) => Ok(false),
-            ready => Ok(ready? > 0),
+            Ok(0) | Err(Errno::EINTR) => {
+                let round = self.driver.engine().oldest_round();
+                patience.go_on(Waiting { time, round })
+            }
+            ready => Ok(ready.map(drop).map_err(io::Error::from)?),
         }
     }
 }

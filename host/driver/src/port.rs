@@ -9,17 +9,18 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use netfold_wire::control::Seat;
-use netfold_wire::frame::{HEADER_AT, UDP_PORT};
-use netfold_wire::{Frame, Label};
+use netfold_wire::frame::{self, UDP_PORT};
+use netfold_wire::{Frame, Label, Station};
 use socket2::{Domain, InterfaceIndexOrAddress, Socket, Type};
 
+use crate::send_queue::SendQueue;
 use crate::socket::{self, Batch, FrameSocket};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
     /// Needs `CAP_NET_RAW`.
     Raw,
-    /// The same frames, with the kernel's headers. Needs no privilege.
+    /// The same frames, with the kernel's headers. Needs no privilege, and is the fastest.
     Udp,
     Unix,
 }
@@ -33,7 +34,7 @@ impl Transport {
         }
     }
 
-    /// Raw if this process may open raw sockets, and else UDP.
+    /// The surest: raw, which no firewall filters, if this process may open raw sockets, and else UDP.
     pub fn best() -> Self {
         Socket::new(Domain::PACKET, Type::RAW, None).map_or(Self::Udp, |_| Self::Raw)
     }
@@ -53,6 +54,10 @@ pub struct Port {
     socket: FrameSocket,
     /// Over UDP, a second socket sends: connecting the first would make it deaf to the cards.
     udp: Option<FrameSocket>,
+    /// Whether a run of UDP datagrams goes to the kernel as one message.
+    use_gso: bool,
+    station: Station,
+    queue: SendQueue,
     send_gap: Duration,
 }
 
@@ -74,51 +79,92 @@ impl Port {
         let cause = |e| format!("cannot open a {} socket on {name}: {e}", transport.name());
         let (socket, udp) = sockets.map_err(|e| io::Error::other(cause(e)))?;
         Ok(Self {
-            socket,
+            // A kernel that has GRO for UDP has GSO too.
+            use_gso: udp.is_some() && socket.enable_gro().is_ok(),
             udp,
             send_gap,
+            ..Self::from_socket(socket, seat.station)
         })
     }
 
-    /// Sends Ethernet frames. What a full buffer refuses is repaired like any other loss.
-    pub(crate) fn send(&self, frames: &[Vec<u8>]) -> io::Result<()> {
+    /// On a socket that carries Ethernet frames.
+    pub fn from_socket(socket: FrameSocket, station: Station) -> Self {
+        Self {
+            socket,
+            udp: None,
+            use_gso: false,
+            station,
+            queue: SendQueue::default(),
+            send_gap: Duration::ZERO,
+        }
+    }
+
+    /// Adds a frame to those that [`Self::flush`] sends.
+    pub fn queue(&mut self, frame: &Frame) {
+        match self.udp {
+            Some(_) => self.queue.push_datagram(frame),
+            None => self.queue.push_ethernet(frame, self.station),
+        }
+    }
+
+    /// What a full buffer refuses is repaired like any other loss.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.queue.is_empty() {
+            return Ok(());
+        }
+        let mut outcome = self.send();
+        // Linux refuses GSO under IPsec, and before 6.11 on an interface with no checksum offload.
+        if self.use_gso && matches!(&outcome, Err(e) if e.raw_os_error() == Some(libc::EIO)) {
+            self.use_gso = false;
+            outcome = self.send();
+        }
+        self.queue.clear();
+        outcome
+    }
+
+    fn send(&self) -> io::Result<()> {
         /// When this process may next send, on any of its ports.
         static NEXT: Mutex<Option<Instant>> = Mutex::new(None);
-        let (socket, skip) = self
-            .udp
-            .as_ref()
-            .map_or((&self.socket, 0), |udp| (udp, HEADER_AT));
+        let socket = self.udp.as_ref().unwrap_or(&self.socket);
         if self.send_gap.is_zero() {
-            return socket.send(frames, skip).map(drop);
+            let messages = self.queue.messages(self.use_gso);
+            return socket.send_messages(messages).map(drop);
         }
-        for frame in frames.chunks(1) {
+        for frame in self.queue.messages(false) {
             let mut next = NEXT.lock().unwrap_or_else(PoisonError::into_inner);
             // A sleep would last far longer than a gap.
             while next.is_some_and(|next| Instant::now() < next) {
                 std::thread::yield_now();
             }
-            socket.send(frame, skip)?;
+            socket.send_messages([frame].into_iter())?;
             *next = Some(Instant::now() + self.send_gap);
         }
         Ok(())
     }
 
-    /// The frames that have arrived whole. A damaged one is as good as lost.
-    pub(crate) fn receive<'a>(
+    /// A buffer that suits [`Self::receive`].
+    pub fn new_batch(&self) -> Batch {
+        match self.udp {
+            Some(_) => Batch::for_gro(),
+            None => Batch::default(),
+        }
+    }
+
+    /// The datagrams that have arrived, for [`Frame::parse_datagram`].
+    pub fn receive<'a>(
         &self,
         batch: &'a mut Batch,
-    ) -> io::Result<impl Iterator<Item = Frame<'a>> + use<'a>> {
+    ) -> io::Result<impl Iterator<Item = &'a [u8]> + use<'a>> {
         self.socket.receive(batch)?;
+        let is_udp = self.udp.is_some();
         // Anyone may send an empty datagram.
-        if batch.is_closed() && self.udp.is_none() {
+        if batch.is_closed() && !is_udp {
             return Err(io::Error::other("the simulator has gone"));
         }
-        let parse = if self.udp.is_some() {
-            Frame::parse_datagram
-        } else {
-            Frame::parse
-        };
-        Ok(batch.frames().filter_map(move |bytes| parse(bytes).ok()))
+        Ok(batch.frames().filter_map(move |bytes| match is_udp {
+            true => Some(bytes),
+            false => frame::datagram(bytes),
+        }))
     }
 }
 

@@ -30,10 +30,12 @@ pub mod variable {
     pub const MIN_SIZE: &str = "NETFOLD_MIN_SIZE";
     pub const MAX_SIZE: &str = "NETFOLD_MAX_SIZE";
 
+    /// If not empty, a rank on which UDP does not work changes to raw sockets.
+    pub const RAW_FALLBACK: &str = "NETFOLD_RAW_FALLBACK";
     /// The folder in which each rank keeps its count of calls.
     pub const TALLY: &str = "NETFOLD_TALLY";
     /// Set by `netfold exec`: ranks sum their counts in `MPI_Finalize`. If it is not empty, rank 0
-    /// writes them there.
+    /// writes them there, and then the name of its transport if it has changed that.
     pub const TOTAL: &str = "NETFOLD_TOTAL";
     /// The folder for links to files that the launcher should remove at the end.
     pub const LITTER: &str = "NETFOLD_LITTER";

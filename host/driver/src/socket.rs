@@ -1,44 +1,99 @@
-//! Sockets that carry whole Ethernet frames, many to a system call.
+//! Sockets that carry whole Ethernet frames or UDP datagrams, many to a system call.
 
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::Path;
-use std::{array, mem, ptr};
+use std::{mem, ptr};
 
 use netfold_wire::frame::MAX_FRAME;
 use socket2::{Domain, SockAddr, SockFilter, Socket, Type};
 
-/// The most frames that one system call moves.
+/// The most messages that one system call moves. A message is a frame, or a run of UDP datagrams.
 pub const BATCH: usize = 32;
 /// Asked for as each socket's buffer. The kernel grants up to its own limit.
 const BUFFER_BYTES: usize = 4 << 20;
+
+/// Holds the longest run of datagrams that the kernel merges.
+const MERGED_BYTES: usize = 1 << 16;
 
 /// A socket that never blocks.
 pub struct FrameSocket(Socket);
 
 /// Holds what one receive returned. A frame too long for a card stays too long when cut to fit.
 pub struct Batch {
-    buffers: Box<[[u8; MAX_FRAME + 1]]>,
-    lengths: Vec<usize>,
+    /// [`BATCH`] equal parts, one for each message. Only the pages that are used take memory.
+    buffer: Box<[u8]>,
+    frames: Vec<Range<usize>>,
 }
 
 impl Default for Batch {
     fn default() -> Self {
-        Self {
-            buffers: vec![[0; MAX_FRAME + 1]; BATCH].into(),
-            lengths: Vec::new(),
-        }
+        Self::with_message_size(MAX_FRAME + 1)
     }
 }
 
 impl Batch {
+    /// For a socket with [`FrameSocket::enable_gro`].
+    pub(crate) fn for_gro() -> Self {
+        Self::with_message_size(MERGED_BYTES)
+    }
+
+    fn with_message_size(bytes: usize) -> Self {
+        Self {
+            buffer: vec![0; BATCH * bytes].into(),
+            frames: Vec::new(),
+        }
+    }
+
     /// Whether the far end of a connection has closed it.
     pub fn is_closed(&self) -> bool {
-        self.lengths.first() == Some(&0)
+        self.frames.first().is_some_and(Range::is_empty)
     }
 
     pub fn frames(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        (self.buffers.iter().zip(&self.lengths)).map(|(buffer, &length)| &buffer[..length])
+        self.frames.iter().map(|span| &self.buffer[span.clone()])
+    }
+}
+
+/// What the kernel is given to send.
+pub(crate) struct Message<'a> {
+    pub bytes: &'a [u8],
+    /// The kernel or the NIC cuts `bytes` into UDP datagrams of this size, of which the last may be
+    /// shorter. `None` sends them whole.
+    pub segment: Option<u16>,
+}
+
+/// The control message of `UDP_SEGMENT` or `UDP_GRO`.
+#[repr(C)]
+struct SegmentSize {
+    header: libc::cmsghdr,
+    /// `UDP_SEGMENT` reads only the lower half.
+    bytes: u32,
+}
+
+/// The arguments of `sendmmsg` and `recvmmsg`. `headers` points into the other two.
+struct Messages {
+    headers: [libc::mmsghdr; BATCH],
+    parts: [libc::iovec; BATCH],
+    sizes: [SegmentSize; BATCH],
+}
+
+impl Messages {
+    fn new() -> Self {
+        // SAFETY: all zeros is messages with no address, no parts and no control data.
+        unsafe { mem::zeroed() }
+    }
+
+    /// `self` must not move between this and the system call.
+    fn set(&mut self, index: usize, start: *mut u8, iov_len: usize, has_size: bool) {
+        let (iov_base, header) = (start.cast(), &mut self.headers[index].msg_hdr);
+        self.parts[index] = libc::iovec { iov_base, iov_len };
+        (header.msg_iov, header.msg_iovlen) = (&raw mut self.parts[index], 1);
+        if has_size {
+            header.msg_control = (&raw mut self.sizes[index]).cast();
+            header.msg_controllen = size_of::<SegmentSize>();
+        }
     }
 }
 
@@ -83,47 +138,80 @@ impl FrameSocket {
         Ok(Self(socket))
     }
 
+    /// Has the kernel hand a run of UDP datagrams over as one message. Fails before Linux 5.0.
+    pub(crate) fn enable_gro(&self) -> io::Result<()> {
+        set_option(&self.0, libc::SOL_UDP, libc::UDP_GRO, &1).map(drop)
+    }
+
     /// Sends each frame but for its first `skip` bytes. Returns how many were sent: fewer than all
     /// if the socket's buffer filled.
     pub fn send(&self, frames: &[impl AsRef<[u8]>], skip: usize) -> io::Result<usize> {
+        self.send_messages(frames.iter().map(|frame| Message {
+            bytes: &frame.as_ref()[skip..],
+            segment: None,
+        }))
+    }
+
+    /// Returns how many were sent: fewer than all if the socket's buffer filled.
+    pub(crate) fn send_messages<'a>(
+        &self,
+        mut all: impl Iterator<Item = Message<'a>>,
+    ) -> io::Result<usize> {
         let mut sent = 0;
-        while sent < frames.len() {
-            let count = BATCH.min(frames.len() - sent);
-            let mut parts = array::from_fn(|i| {
-                let frame = frames
-                    .get(sent + i)
-                    .map_or(&[][..], |frame| &frame.as_ref()[skip..]);
-                part(frame.as_ptr().cast_mut(), frame.len())
-            });
-            let (fd, mut messages) = (self.as_raw_fd(), messages(&mut parts));
-            // SAFETY: each message points to one live frame, which the kernel only reads.
-            match checked(unsafe {
-                libc::sendmmsg(fd, messages.as_mut_ptr(), count as u32, libc::MSG_NOSIGNAL)
-            }) {
-                Ok(count) => sent += count,
-                Err(error) if is_transient(&error) => break,
-                Err(error) => return Err(error),
+        loop {
+            let (mut messages, mut count) = (Messages::new(), 0);
+            for Message { bytes, segment } in all.by_ref().take(BATCH) {
+                let start = bytes.as_ptr().cast_mut();
+                messages.set(count, start, bytes.len(), segment.is_some());
+                if let Some(segment) = segment {
+                    let SegmentSize { header, bytes } = &mut messages.sizes[count];
+                    header.cmsg_len = size_of::<libc::cmsghdr>() + size_of_val(&segment);
+                    (header.cmsg_level, header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
+                    *bytes = segment.into();
+                }
+                count += 1;
+            }
+            let mut rest = &mut messages.headers[..count];
+            while !rest.is_empty() {
+                let (fd, start, length) = (self.as_raw_fd(), rest.as_mut_ptr(), rest.len() as u32);
+                // SAFETY: each header points to live bytes and control data, which the kernel only reads.
+                match checked(unsafe { libc::sendmmsg(fd, start, length, libc::MSG_NOSIGNAL) }) {
+                    Ok(taken) => (sent, rest) = (sent + taken, &mut rest[taken..]),
+                    Err(error) if is_transient(&error) => return Ok(sent),
+                    Err(error) => return Err(error),
+                }
+            }
+            if count < BATCH {
+                return Ok(sent);
             }
         }
-        Ok(sent)
     }
 
     /// Fills `batch` with what has arrived, which may be nothing. A connection that has closed
     /// gives empty frames.
     pub fn receive(&self, batch: &mut Batch) -> io::Result<()> {
-        batch.lengths.clear();
-        let mut parts = array::from_fn(|i| part(batch.buffers[i].as_mut_ptr(), MAX_FRAME + 1));
-        let (fd, mut messages) = (self.as_raw_fd(), messages(&mut parts));
-        // SAFETY: each message points to a buffer of its own, of the stated length.
-        let count = match checked(unsafe {
-            libc::recvmmsg(fd, messages.as_mut_ptr(), BATCH as u32, 0, ptr::null_mut())
-        }) {
-            Err(error) if is_transient(&error) => return Ok(()),
-            count => count?,
-        };
-        batch
-            .lengths
-            .extend(messages[..count].iter().map(|m| m.msg_len as usize));
+        batch.frames.clear();
+        let (mut messages, room) = (Messages::new(), batch.buffer.len() / BATCH);
+        for (index, part) in batch.buffer.chunks_exact_mut(room).enumerate() {
+            messages.set(index, part.as_mut_ptr(), room, room == MERGED_BYTES);
+        }
+        let (fd, start) = (self.as_raw_fd(), messages.headers.as_mut_ptr());
+        // SAFETY: each header points to a buffer and control data of its own, of the stated lengths.
+        let count =
+            match checked(unsafe { libc::recvmmsg(fd, start, BATCH as u32, 0, ptr::null_mut()) }) {
+                Err(error) if is_transient(&error) => return Ok(()),
+                count => count?,
+            };
+        for index in 0..count {
+            let mut start = index * room;
+            let end = start + messages.headers[index].msg_len as usize;
+            let segment = messages.sizes[index].bytes as usize;
+            while segment > 0 && start + segment < end {
+                batch.frames.push(start..start + segment);
+                start += segment;
+            }
+            batch.frames.push(start..end);
+        }
         Ok(())
     }
 
@@ -184,21 +272,6 @@ fn destination_filter([a, b, c, d, e, f]: [u8; 6]) -> [SockFilter; 6] {
         step(BPF_RET, 0, u32::MAX),
         step(BPF_RET, 0, 0),
     ]
-}
-
-fn part(start: *mut u8, iov_len: usize) -> libc::iovec {
-    let iov_base = start.cast();
-    libc::iovec { iov_base, iov_len }
-}
-
-fn messages(parts: &mut [libc::iovec; BATCH]) -> [libc::mmsghdr; BATCH] {
-    parts.each_mut().map(|part| {
-        // SAFETY: all zeros is a message with no address, no parts and no control data.
-        let mut message: libc::mmsghdr = unsafe { mem::zeroed() };
-        message.msg_hdr.msg_iov = part;
-        message.msg_hdr.msg_iovlen = 1;
-        message
-    })
 }
 
 fn checked(result: libc::c_int) -> io::Result<usize> {

@@ -2,7 +2,7 @@
 
 use std::env;
 
-use netfold_driver::variable;
+use netfold_driver::{Transport, variable};
 
 use crate::abi::Mpi;
 
@@ -16,9 +16,15 @@ pub fn sum_counts(mpi: &Mpi) {
         return;
     };
     let sums = mpi.sum(crate::tally::snapshot());
+    let changed = crate::raw_fallback::transport().map_or("", Transport::name);
+    let total = [
+        sums.map(u64::to_ne_bytes).as_flattened(),
+        changed.as_bytes(),
+    ]
+    .concat();
     if !path.is_empty()
         && mpi.rank_and_size(mpi.world()).0 == 0
-        && let Err(cause) = std::fs::write(path, sums.map(u64::to_ne_bytes).as_flattened())
+        && let Err(cause) = std::fs::write(path, total)
     {
         crate::warn(format!("cannot hand over the counts of calls: {cause}"));
     }

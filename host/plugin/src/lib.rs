@@ -13,6 +13,7 @@ mod exports;
 mod group;
 mod job;
 mod launch;
+mod raw_fallback;
 mod requests;
 mod session;
 mod states;

@@ -12,6 +12,8 @@ use netfold_driver::{Control, Member, Port, Settings};
 use netfold_wire::control::Seat;
 use nix::poll::{PollFd, PollFlags, poll};
 
+use crate::raw_fallback;
+
 /// How often to look whether a request has timed out, and to try a controller that is away.
 const WATCH_MS: u16 = 5000;
 const RECONNECT: Duration = Duration::from_millis(250);
@@ -96,12 +98,14 @@ impl Session {
     }
 
     pub fn member(&self, seat: Seat) -> io::Result<Member> {
-        let port = Port::open(
-            self.settings.transport,
-            &self.interface,
-            self.send_gap,
-            &seat,
-        )?;
+        let open = || {
+            let transport = raw_fallback::transport().unwrap_or(self.settings.transport);
+            Port::open(transport, &self.interface, self.send_gap, &seat)
+        };
+        let port = open().or_else(|error| match raw_fallback::change(&error) {
+            true => open(),
+            false => Err(error),
+        })?;
         Ok(Member::new(seat, port, self.settings.timing))
     }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use netfold_controller::{Planner, Topology};
 use netfold_driver::Tuning;
 use netfold_network::timed::{
-    self, Conditions, Outcome, Overlap, Picos, Setup, Simulation, micros, serialize_micros,
+    self, Conditions, DRIVER_COST, Outcome, Overlap, Picos, Setup, Simulation, micros,
+    serialize_micros,
 };
 use netfold_network::{Faults, Recorder};
 use netfold_wire::{Element, Op};
@@ -175,12 +176,19 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
-        self.overlapped(bytes, Overlap::default(), &Recorder::default(), progress)
+        self.overlapped(
+            bytes,
+            DRIVER_COST,
+            Overlap::default(),
+            &Recorder::default(),
+            progress,
+        )
     }
 
-    fn overlapped(
+    pub(crate) fn overlapped(
         &self,
         bytes: usize,
+        driver_cost: Picos,
         overlap: Overlap,
         recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
@@ -205,8 +213,9 @@ impl Bench {
             faults: *faults,
             tuning: *tuning,
         };
-        let mut outcome = Simulation::recorded(setup, recorder, || progress(None))?
-            .run(&mut program, |now| progress(Some(now)))?;
+        let mut outcome =
+            Simulation::with_driver_cost(setup, driver_cost, recorder, || progress(None))?
+                .run(&mut program, |now| progress(Some(now)))?;
         outcome.time -= workload.late * workload.calls() as u64;
         Ok((outcome, program.verified()))
     }
@@ -225,10 +234,26 @@ impl Bench {
         &self,
         bytes: usize,
         recorder: &Recorder,
+        progress: impl FnMut(Option<Picos>),
+    ) -> Result<Row, BenchError> {
+        self.record_with_driver_cost(bytes, DRIVER_COST, recorder, progress)
+    }
+
+    /// Likewise, with another cost than [`DRIVER_COST`].
+    pub fn record_with_driver_cost(
+        &self,
+        bytes: usize,
+        driver_cost: Picos,
+        recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        let (outcome, mut verified) =
-            self.overlapped(bytes, Overlap::default(), recorder, &mut progress)?;
+        let (outcome, mut verified) = self.overlapped(
+            bytes,
+            driver_cost,
+            Overlap::default(),
+            recorder,
+            &mut progress,
+        )?;
         let Self {
             topology,
             workload,
@@ -241,6 +266,7 @@ impl Bench {
             let compute = outcome.time / calls;
             let (both, right) = self.overlapped(
                 bytes,
+                driver_cost,
                 Overlap {
                     compute,
                     spare_core,
@@ -267,7 +293,7 @@ impl Bench {
             bytes,
             seed: faults.seed,
         };
-        let (host, algorithms) = race.fastest(|| progress(None));
+        let (host, algorithms) = race.best(|| progress(None));
 
         let (cards, collectives) = (topology.nodes_across(ranks), &workload.collectives);
         let floors = collectives

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use netfold_driver::gains;
-use netfold_network::timed::{self, Conditions, Picos};
+use netfold_network::Recorder;
+use netfold_network::timed::{self, Conditions, DRIVER_COST, Overlap, Picos};
 use netfold_study::stats::{Sample, between};
 use netfold_study::{Cost, Network, Passage, StudyError};
 use netfold_trace::{Flow, Links, Meeting, Nanos};
@@ -150,7 +151,7 @@ impl Network for Hosts<'_> {
                 bytes,
                 seed: 0,
             };
-            Ok(Some(Sample::new([race.fastest(self.tick).0 as f64])))
+            Ok(Some(Sample::new([race.best(self.tick).0 as f64])))
         })?;
         let sent = meeting.collective.message(meeting.bytes as usize, ranks);
         let (time, own) = (time.unwrap_or(0), self.message(sent as u64, draw)?);
@@ -184,6 +185,8 @@ pub struct Offloaded<'a> {
     set_up: Nanos,
     /// Links whose other traffic the cards' times leave out.
     pub shared: Option<Links>,
+    /// For simulated cards, in place of [`DRIVER_COST`].
+    pub driver_cost: Picos,
     curves: Curves,
 }
 
@@ -194,6 +197,7 @@ impl<'a> Offloaded<'a> {
             cards,
             set_up,
             shared: None,
+            driver_cost: DRIVER_COST,
             curves: Curves::default(),
         }
     }
@@ -220,7 +224,8 @@ impl<'a> Offloaded<'a> {
                 let mut times = Vec::new();
                 for run in 0..if is_faulty { SEEDS } else { 1 } {
                     bench.faults.seed = faults.seed.wrapping_add(run);
-                    match bench.offload(bytes, |_| tick()) {
+                    let (overlap, recorder) = (Overlap::default(), &Recorder::default());
+                    match bench.overlapped(bytes, self.driver_cost, overlap, recorder, |_| tick()) {
                         Ok((outcome, true)) => times.push(outcome.time as f64),
                         Ok(_) => panic!("a result was wrong: please report this"),
                         Err(BenchError::Simulation(timed::Error::NoRoom(_))) => return Ok(None),

@@ -12,12 +12,11 @@ fn measure(hosts: usize, workload: Workload, bytes: usize) -> Row {
     row
 }
 
-/// At each number of hosts where the limits change, or where a tree grows deeper.
-#[test]
-fn what_is_offloaded_by_default_gains() {
+/// Returns how many calls it tried.
+fn assert_gains_at_the_limits(counts: &[usize]) -> usize {
     let mut tried = 0;
     for &collective in Collective::ALL.iter().filter(|c| !c.may_be_nonblocking()) {
-        for hosts in [2, 3, 4, 5, 7, 8, 12, 13, 15, 16, 31, 32, 37, 64, 108, 109] {
+        for &hosts in counts {
             let offloaded =
                 |&block: &usize| gains(collective.call(), hosts, collective.vector(block, hosts));
             let Some(largest) = (1..).take_while(offloaded).last() else {
@@ -35,7 +34,20 @@ fn what_is_offloaded_by_default_gains() {
             tried += 1;
         }
     }
-    assert!(tried > 70);
+    tried
+}
+
+/// At each number of hosts where the limits change, or where a tree grows deeper.
+#[test]
+fn what_is_offloaded_by_default_gains() {
+    let counts = [2, 3, 4, 5, 7, 8, 12, 13, 15, 16, 31, 32, 37, 64, 108, 109];
+    assert!(assert_gains_at_the_limits(&counts) > 70);
+}
+
+#[test]
+#[ignore = "takes minutes; NETFOLD_THOROUGH runs it"]
+fn what_is_offloaded_by_default_gains_on_many_hosts() {
+    assert!(assert_gains_at_the_limits(&[200, 201, 325, 326, 1024]) > 20);
 }
 
 #[test]

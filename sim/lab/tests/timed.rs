@@ -4,8 +4,8 @@ use expect_test::expect_file;
 use netfold_controller::Topology;
 use netfold_lab::Collective::{Allreduce, Barrier, Bcast};
 use netfold_lab::{Bench, Collective, Row, Workload};
-use netfold_network::Faults;
 use netfold_network::timed::{Conditions, micros};
+use netfold_network::{Faults, Recorder};
 use netfold_wire::{Element, Op};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -100,13 +100,41 @@ fn a_small_call_costs_what_the_conditions_say() {
         host_to_wire: 11 * US,
         ..Conditions::default()
     };
-    let parts = measure(&bench, 8).breakdown;
-    // Two links, and a frame of 100 bytes with 24 of framing.
+    let row = bench.record_with_driver_cost(8, 180 * US, &Recorder::default(), drop);
+    let parts = row.unwrap().breakdown;
+    // Two links, and a frame of 102 bytes with 24 of framing. The driver pays 1 us for 8 bytes.
     assert_eq!(
         (parts.host, parts.wire, parts.mac),
-        (2.0 * 23.0, 2.0 * 1.992, 3.0)
+        (2.0 * 24.0, 2.0 * 2.008, 3.0)
     );
     assert!((0.19..0.25).contains(&parts.card), "{parts:?}");
+}
+
+#[test]
+fn calls_stay_near_the_floor() {
+    for (topology, bytes, most) in [
+        ("tree:8", 8, 1.15),
+        ("tree:8", 4 << 10, 1.35),
+        ("tree:8", 64 << 10, 1.15),
+        ("tree:8", 1 << 20, 1.02),
+        ("tree:64", 8, 1.15),
+        ("tree:64", 4 << 10, 1.35),
+        ("tree:64", 64 << 10, 1.15),
+    ] {
+        let ratio = measure(&bench(topology, Allreduce), bytes).over_floor();
+        assert!(ratio <= most, "{bytes} B on {topology}: {ratio}");
+    }
+}
+
+#[test]
+fn a_longer_round_trip_gets_a_window_that_keeps_the_link_full() {
+    let mut bench = bench("tree:8", Allreduce);
+    assert_eq!(measure(&bench, 8).window, 32);
+    bench.conditions.host_to_wire = 22 * US;
+    let row = measure(&bench, 1 << 20);
+    // The share of the time in which the link carries this call's frames.
+    let busy = bench.conditions.on_wire(729 * 1510, 729) as f64 / row.offload as f64;
+    assert!(row.window > 32 && busy >= 0.9, "{busy} with {row:?}");
 }
 
 /// Runs of Bcasts of any length, broken by other calls, with ranks far apart and bad links.

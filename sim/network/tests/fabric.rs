@@ -273,6 +273,19 @@ fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
 }
 
 #[test]
+fn windows_for_a_long_round_trip_take_at_most_half_of_a_card() {
+    for (round_trip, larger) in [(50, &[64, 64][..]), (100, &[128]), (10_000_000, &[128])] {
+        let mut fabric = named("star:2");
+        fabric.controller.round_trip = Duration::from_micros(round_trip);
+        let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Wide)));
+        let windows = Vec::from_iter(groups.iter().map(|group| group.members[0].1.seat().window));
+        assert_eq!(windows, [larger, &[WIDE; 4]].concat());
+        fabric.allreduce(&mut groups[0], 180 * 300, |frame| frame % 97 == 96);
+        assert_eq!(fabric.total(Counter::Folds), 300);
+    }
+}
+
+#[test]
 fn a_group_lasts_until_its_last_holder_has_gone() {
     let mut fabric = named("star:2");
     let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Wide)));

@@ -16,7 +16,7 @@ use netfold_study::units::short_time;
 
 use self::reporting::run_and_report;
 use super::Connection;
-use crate::failure::{mistake, say};
+use crate::failure::mistake;
 use crate::launch::preload;
 use crate::options::{Offload, Stalls};
 
@@ -30,7 +30,7 @@ pub struct Options {
     /// This host's interface to its card [default: the topology's]
     #[arg(long, env = variable::INTERFACE)]
     interface: Option<OsString>,
-    /// [default: raw where that is allowed, else udp]
+    /// [default: udp, or raw where that is allowed and udp does not work]
     #[arg(long, env = variable::TRANSPORT, value_name = "raw|udp")]
     transport: Option<Transport>,
     /// The least time between two frames, for SUME's DMA driver [default: the topology's]
@@ -64,6 +64,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let mut command =
         preload::preloaded(&preload::install(preload::PLUGIN, private_folder)?, &words);
     command.envs(settings.to_env()).env(variable::TOTAL, "");
+    let may_use_raw = options.transport.is_none() && Transport::best() == Transport::Raw;
+    command.env(variable::RAW_FALLBACK, if may_use_raw { "1" } else { "" });
     let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
     command.env(
         variable::RANKS,
@@ -101,16 +103,7 @@ fn settings(options: &Options) -> Result<Settings> {
             "--retry-min: give a time above 0, and no more than --retry-max",
         ));
     }
-    let transport = options.transport.unwrap_or_else(Transport::best);
     let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-    let local_ranks = [
-        "OMPI_COMM_WORLD_LOCAL_RANK",
-        "MPI_LOCALRANKID",
-        "SLURM_LOCALID",
-    ];
-    if options.transport.is_none() && transport == Transport::Udp && is_first(&local_ranks) {
-        say(format!("{host}: raw sockets are refused, so using UDP"));
-    }
     Ok(Settings {
         controller: options.connection.controller.clone(),
         // The program may change its folder before its first collective.
@@ -122,7 +115,7 @@ fn settings(options: &Options) -> Result<Settings> {
             .map(std::path::absolute)
             .transpose()?,
         host: options.host.clone().unwrap_or(host),
-        transport,
+        transport: options.transport.unwrap_or(Transport::Udp),
         interface: options.interface.clone(),
         send_gap: options.send_gap,
         timing: Timing {

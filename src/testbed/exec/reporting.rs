@@ -11,6 +11,7 @@ use netfold_driver::{Transport, variable};
 use netfold_study::report::OutputFile;
 use netfold_wire::control::Status;
 use netfold_wire::registers::Counter;
+use netfold_wire::tally::COUNTS;
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::unistd::Pid;
@@ -39,6 +40,10 @@ pub(super) fn run_and_report(
     if counts.is_empty() {
         say("there is no report, as the program did not reach MPI_Finalize");
     } else {
+        let changed = counts.split_off(counts.len().min(COUNTS * size_of::<u64>()));
+        let transport = String::from_utf8_lossy(&changed)
+            .parse()
+            .unwrap_or(transport);
         let statuses = before.zip(connection.status().ok());
         let simulated = statuses.as_ref().is_some_and(|(_, after)| after.simulated);
         let mut report = Report::new(simulated, transport, &[counts]);

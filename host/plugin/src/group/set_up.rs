@@ -9,6 +9,7 @@ use netfold_wire::tally::Reason;
 
 use super::{Group, Hold, Shared, Stall};
 use crate::abi::{Handle, Mpi};
+use crate::raw_fallback;
 use crate::session::{Session, reported};
 
 /// What ranks tell each other in place of a key. Keys are random, so none is one of these.
@@ -18,6 +19,8 @@ const NO_ROOM: u64 = u64::MAX - 1;
 /// A testbed may be set up wrongly, and until a call has begun there is still a way back. All ranks
 /// have just met, so none is late for the trial.
 const TRIAL: Duration = Duration::from_secs(5);
+/// The same, for a rank that can go on to try raw sockets.
+const UDP_TRIAL: Duration = Duration::from_secs(2);
 
 struct Ranks<'a>(&'a Mpi, Handle);
 
@@ -88,7 +91,19 @@ pub fn set_up(
         ranks.if_all(role.ok_or(seat.map_or(Reason::Outage, |_| Reason::SetupFailed)))?;
     if crate::launch::on_testbed() {
         let stall = Stall::new(&hold, layout, &world_ranks, rank);
-        ranks.if_all(trial(&mut role, stall).ok_or(Reason::SetupFailed))?;
+        let outcome = trial(&mut role, stall);
+        let changed = outcome.is_err() && raw_fallback::change(&"a trial round got no result");
+        if let Err(reason) = ranks.if_all(outcome.as_ref().map_err(|_| Reason::SetupFailed)) {
+            if ranks.gather(changed.into()).contains(&1) {
+                drop((role, hold));
+                return set_up(mpi, comm, layout, fold, width, call);
+            }
+            reported(outcome);
+            return Err(reason);
+        }
+        if rank == neighbours[0] {
+            raw_fallback::announce(&session.settings.host);
+        }
     }
     let shared = Shared {
         hold,
@@ -120,18 +135,23 @@ fn share_pipes(
 }
 
 /// The controller hears of a dead link from the stall, and takes the group round it in time.
-fn trial(role: &mut Role, mut stall: Stall) -> Option<()> {
+fn trial(role: &mut Role, mut stall: Stall) -> Result<(), String> {
+    let limit = if raw_fallback::is_possible() {
+        UDP_TRIAL
+    } else {
+        TRIAL
+    };
     let mut patience = Patience {
         spin: Duration::ZERO,
-        idle: &mut |waiting: Waiting| stall.look_into(waiting) && waiting.time < TRIAL,
+        idle: &mut |waiting: Waiting| stall.look_into(waiting) && waiting.time < limit,
     };
     let outcome = role.run(&mut Call::barrier(), &mut patience);
-    reported(outcome.map_err(|_| {
+    outcome.map_err(|_| {
         let found = stall.fault().map(|fault| format!(" ({fault})"));
         format!(
             "a trial round got no result{}: check each host's name and interface, \
              its firewall and reverse-path filter, and `netfold doctor`",
             found.unwrap_or_default()
         )
-    }))
+    })
 }

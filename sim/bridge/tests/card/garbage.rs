@@ -34,7 +34,8 @@ fn garbage(rng: &mut ChaCha8Rng, round: u32) -> (Vec<u8>, Counter) {
         }
         3 => {
             let mut frame = encode(header, &wrong);
-            let at = rng.random_range(HEADER_AT..frame.len());
+            // The last two bytes only balance the UDP checksum, and a card does not read them.
+            let at = rng.random_range(HEADER_AT..frame.len() - 2);
             frame[at] ^= 1 << rng.random_range(0..8);
             (frame, Counter::Crc)
         }

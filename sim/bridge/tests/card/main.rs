@@ -1,6 +1,7 @@
 //! One card, frame by frame.
 
 mod cells;
+mod checksum;
 mod garbage;
 mod speed;
 mod switching;

@@ -66,6 +66,9 @@ pub enum Algorithm {
     Direct,
 }
 
+/// Every radix up to this is tried. A greater one that is not the number of ranks only unbalances the steps.
+const MAX_RADIX: usize = 256;
+
 /// The ways to pipeline a message, first not at all.
 fn segments(bytes: usize) -> impl Iterator<Item = Option<usize>> {
     let sizes = (0..10).rev().map(|n| (PAYLOAD / 4) << n);
@@ -73,10 +76,50 @@ fn segments(bytes: usize) -> impl Iterator<Item = Option<usize>> {
 }
 
 impl Algorithm {
-    /// Those that suit a call, the likeliest winners first.
+    /// Those that suit a call, at the radices that MPI libraries use, the likeliest winners first.
     pub fn choices(collective: Collective, ranks: usize, bytes: usize) -> Vec<Self> {
+        Self::shipped(collective, ranks, collective.message(bytes, ranks))
+    }
+
+    /// One that suits any call of a collective, and sends few messages.
+    pub(super) fn fallback(collective: Collective) -> Self {
+        use Collective::*;
+        match collective {
+            Barrier | Allreduce | Scan | Exscan => Self::Exchange(2),
+            Bcast | Reduce => Self::Tree(Shape::Knomial(2), None),
+            Gather | Scatter => Self::Blocks(2),
+            Allgather | ReduceScatter | Alltoall => Self::Bruck(2),
+        }
+    }
+
+    /// Those that have a radix, at each. `bytes` is the most that one rank gives or takes.
+    pub fn at_every_radix(collective: Collective, ranks: usize, bytes: usize) -> Vec<Self> {
+        use {Algorithm::*, Collective::*};
+        let at = |radix| {
+            let trees = segments(bytes).map(move |segment| Tree(Shape::Knomial(radix), segment));
+            match collective {
+                Barrier => trees
+                    .chain([Dissemination(radix), Exchange(radix)])
+                    .collect(),
+                Bcast | Reduce => trees.collect(),
+                Allreduce => trees.chain([Exchange(radix)]).collect(),
+                Scan | Exscan => vec![Exchange(radix)],
+                // With blocks, that radix is `Direct`.
+                _ if radix == ranks => Vec::new(),
+                Gather | Scatter => vec![Blocks(radix)],
+                Allgather | ReduceScatter => vec![Bruck(radix), Blocks(radix)],
+                Alltoall => vec![Bruck(radix)],
+            }
+        };
+        (2..=ranks)
+            .filter(|&radix| radix <= MAX_RADIX || radix == ranks)
+            .flat_map(at)
+            .collect()
+    }
+
+    /// As [`Self::choices`], where `bytes` is the most that one rank gives or takes.
+    pub(super) fn shipped(collective: Collective, ranks: usize, bytes: usize) -> Vec<Self> {
         use Algorithm::*;
-        let bytes = collective.message(bytes, ranks);
         let radices = [4, 8, 2, 3, 16, 32]
             .into_iter()
             .filter(|&radix| radix < ranks);

@@ -112,38 +112,48 @@ pub fn dissemination(Part { ranks, rank, .. }: Part, radix: usize) -> Steps {
     }))
 }
 
-/// Runs `core` on a power of two of the ranks. Each of the others first hands its data to one of
-/// those, and gets the result back if `all` need it.
-fn on_power_of_two(part: Part, all: bool, core: impl FnOnce(usize) -> Vec<Step>) -> Steps {
-    let (power, whole) = (1 << part.ranks.ilog2(), || 0..part.bytes);
-    let partner = part.rank ^ power;
-    let mut steps = Vec::new();
-    if part.rank >= power {
+/// Runs `core` on the first `count` ranks, which are half of all or more. Each of the others first
+/// hands its data to one of those, and gets the result back if `all` need it.
+fn on_first(count: usize, part: Part, all: bool, core: impl FnOnce() -> Vec<Step>) -> Steps {
+    let (mut steps, whole) = (Vec::new(), || 0..part.bytes);
+    if let Some(partner) = part.rank.checked_sub(count) {
         steps.push(Step::Send(partner, whole()));
         steps.extend(all.then(|| Step::Take(partner, whole())));
     } else {
+        let partner = part.rank + count;
         steps.extend((partner < part.ranks).then(|| Step::Fold(partner, whole())));
-        steps.extend(core(power));
+        steps.extend(core());
         steps.extend((partner < part.ranks && all).then(|| Step::Send(partner, whole())));
     }
     Box::new(steps.into_iter())
 }
 
-/// Each step trades the whole message among `radix` ranks, a power of two.
+/// Each step trades the whole message among `radix` ranks, and the last among fewer if that suffices.
 pub fn exchange(part: Part, radix: usize) -> Steps {
-    on_power_of_two(part, true, |ranks| {
+    let Part { ranks, rank, bytes } = part;
+    let power = radix.pow(ranks.ilog(radix));
+    let count = match ranks % power {
+        0 => ranks,
+        _ => ranks.div_ceil(2).next_multiple_of(power),
+    };
+    on_first(count, part, true, || {
         let step = |stride: usize| {
-            let peers = distances(ranks, radix, stride).map(|by| part.rank ^ by);
-            let sends = peers.clone().map(|peer| Step::Send(peer, 0..part.bytes));
-            sends.chain(peers.map(|peer| Step::Fold(peer, 0..part.bytes)))
+            let size = count.min(stride * radix);
+            let peer = move |by| rank - rank % size + (rank + by) % size;
+            let distances = distances(size, radix, stride);
+            let sends = distances
+                .clone()
+                .map(move |by| Step::Send(peer(by), 0..bytes));
+            sends.chain(distances.map(move |by| Step::Fold(peer(size - by), 0..bytes)))
         };
-        powers(radix, ranks).flat_map(step).collect()
+        powers(radix, count).flat_map(step).collect()
     })
 }
 
 /// Recursive halving folds one block at each rank. Then the blocks go to `all`, or to rank 0.
 pub fn rabenseifner(part: Part, all: bool) -> Steps {
-    on_power_of_two(part, all, |ranks| {
+    let ranks = 1 << part.ranks.ilog2();
+    on_first(ranks, part, all, || {
         let (rank, mut steps) = (part.rank, Vec::new());
         let around = |rank: usize, size: usize| {
             part.blocks(rank / size * size..rank / size * size + size, ranks)

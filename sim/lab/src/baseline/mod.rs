@@ -1,7 +1,9 @@
 //! What MPI libraries do without cards: their algorithms, message by message, on one plain switch.
 
 mod algorithm;
+mod composition;
 mod exchanges;
+mod search;
 mod switch;
 mod trees;
 
@@ -9,7 +11,9 @@ use netfold_network::timed::{Conditions, Picos};
 use netfold_wire::control::Fold;
 
 pub use self::algorithm::{Algorithm, Part, Shape, Step};
-use crate::Workload;
+pub use self::composition::{Composition, Phase};
+use self::search::{Budget, Candidate, Search};
+use crate::{Collective, Workload};
 
 /// The algorithms, all set the same workload.
 pub struct Race<'a> {
@@ -21,27 +25,95 @@ pub struct Race<'a> {
 }
 
 impl Race<'_> {
-    /// The least time for all calls, and the algorithm for each of the workload's collectives.
-    /// Where there are several, each is chosen in turn with the others fixed, twice over.
-    pub fn fastest(&self, mut tick: impl FnMut()) -> (Picos, Vec<Algorithm>) {
-        let collectives = &self.workload.collectives;
-        let choices = Vec::from_iter(
-            collectives
+    /// The least time for all calls, and how each of the workload's collectives is then done.
+    pub fn best(&self, mut tick: impl FnMut()) -> (Picos, Vec<Composition>) {
+        let Workload {
+            collectives,
+            skew,
+            late,
+            ..
+        } = self.workload;
+        let is_one_call = self.workload.calls() == 1 && skew + late == 0;
+        let mut search = Search::new(self.conditions, self.ranks, &mut tick);
+        let (mut firsts, mut composed) = (Vec::new(), Vec::new());
+        for &collective in collectives {
+            let bytes = collective.message(self.bytes, self.ranks);
+            let plain = search.fastest_plain(collective, bytes);
+            // In a loop or with skew, one that loses a lone call may still win.
+            let limit = plain.finish.last * if is_one_call { 1 } else { 2 };
+            let ways = search.compositions(collective, bytes, limit);
+            let first = ways
                 .iter()
-                .map(|&c| Algorithm::choices(c, self.ranks, self.bytes)),
-        );
-        let mut best = Vec::from_iter(choices.iter().map(|choices| choices[0]));
-        let mut least = self
-            .time(&best, Picos::MAX, &mut tick)
-            .expect("there is no limit");
-        let passes = collectives.len().min(2) * collectives.len();
-        for (index, choices) in choices.iter().enumerate().cycle().take(passes) {
-            for &choice in choices {
-                let mut tried = best.clone();
-                tried[index] = choice;
-                if tried != best
-                    && let Some(time) = self.time(&tried, least, &mut tick)
+                .chain([&plain])
+                .min_by_key(|way| way.finish.last);
+            let first = first.expect("there is a plain algorithm").clone();
+            if is_one_call {
+                return (first.finish.last, vec![first.composition]);
+            }
+            firsts.push(first.composition);
+            composed.push(ways);
+        }
+        let candidates =
+            Vec::from_iter(collectives.iter().zip(composed).map(|(&collective, ways)| {
+                let bytes = collective.message(self.bytes, self.ranks);
+                let ways = ways.into_iter().map(|way| Candidate {
+                    composition: way.composition,
+                    bound: 0,
+                    is_shipped: true,
+                });
+                Vec::from_iter(ways.chain(search.candidates(collective, bytes, Picos::MAX)))
+            }));
+        self.descend(firsts, &candidates, tick)
+    }
+
+    /// As [`Self::best`], among [`Algorithm::choices`] alone.
+    #[deprecated(note = "use `best`, which also tries every radix and composition")]
+    pub fn fastest(&self, tick: impl FnMut()) -> (Picos, Vec<Algorithm>) {
+        let candidates = Vec::from_iter(self.workload.collectives.iter().map(|&collective| {
+            let choices = Algorithm::choices(collective, self.ranks, self.bytes);
+            Vec::from_iter(choices.into_iter().map(|algorithm| Candidate {
+                composition: self.plain(collective, algorithm),
+                bound: 0,
+                is_shipped: true,
+            }))
+        }));
+        let firsts = candidates.iter().map(|list| list[0].composition.clone());
+        let (time, best) = self.descend(firsts.collect(), &candidates, tick);
+        (
+            time,
+            best.iter().map(|way| way.phases[0].algorithm).collect(),
+        )
+    }
+
+    /// Chooses for each collective in turn with the others fixed: twice over, where there are several.
+    fn descend(
+        &self,
+        mut best: Vec<Composition>,
+        candidates: &[Vec<Candidate>],
+        mut tick: impl FnMut(),
+    ) -> (Picos, Vec<Composition>) {
+        let mut least =
+            (self.time_composed(&best, Picos::MAX, &mut tick)).expect("there is no limit");
+        let passes = best.len().min(2) * best.len();
+        for (index, candidates) in candidates.iter().enumerate().cycle().take(passes) {
+            let mut budget = Budget::default();
+            for candidate @ Candidate {
+                composition, bound, ..
+            } in candidates
+            {
+                if *composition == best[index]
+                    || bound.saturating_mul(self.workload.repeats as u64) >= least
+                    || !budget.allows(candidate)
                 {
+                    continue;
+                }
+                let mut tried = best.clone();
+                tried[index] = composition.clone();
+                let tick = || {
+                    budget.spent += usize::from(!candidate.is_shipped);
+                    tick();
+                };
+                if let Some(time) = self.time_composed(&tried, least, tick) {
                     (least, best) = (time, tried);
                 }
             }
@@ -49,10 +121,34 @@ impl Race<'_> {
         (least, best)
     }
 
-    /// The time for all calls, if it is under `limit`.
+    fn plain(&self, collective: Collective, algorithm: Algorithm) -> Composition {
+        Composition::plain(
+            collective,
+            algorithm,
+            collective.message(self.bytes, self.ranks),
+        )
+    }
+
+    /// The time for all calls, with an algorithm for each collective, if it is under `limit`.
     pub fn time(
         &self,
         algorithms: &[Algorithm],
+        limit: Picos,
+        tick: impl FnMut(),
+    ) -> Option<Picos> {
+        let pairs = self
+            .workload
+            .collectives
+            .iter()
+            .zip(algorithms.iter().cycle());
+        let ways = pairs.map(|(&collective, &algorithm)| self.plain(collective, algorithm));
+        self.time_composed(&Vec::from_iter(ways), limit, tick)
+    }
+
+    /// Likewise, with a composition for each.
+    pub fn time_composed(
+        &self,
+        ways: &[Composition],
         limit: Picos,
         tick: impl FnMut(),
     ) -> Option<Picos> {
@@ -65,18 +161,13 @@ impl Race<'_> {
         let script = |rank: usize| {
             let work = self.workload.work(self.seed, rank, self.ranks);
             work.enumerate().flat_map(move |(call, work)| {
-                let collective = self.workload.collective(call);
-                let part = Part {
-                    ranks: self.ranks,
-                    rank: (rank + self.ranks - root) % self.ranks,
-                    bytes: collective.message(self.bytes, self.ranks),
-                };
-                let steps = algorithms[call % algorithms.len()].steps(collective, part);
+                let from_root = (rank + self.ranks - root) % self.ranks;
+                let steps = ways[call % ways.len()].steps(self.ranks, from_root);
                 std::iter::once(Step::Work(work)).chain(steps)
             })
         };
         // Algorithms count ranks from the root.
         let scripts = (0..self.ranks).map(|rank| script((rank + root) % self.ranks));
-        switch::run(self.conditions, scripts.collect(), limit, tick)
+        switch::run(self.conditions, scripts.collect(), limit, tick).map(|finish| finish.last)
     }
 }

@@ -5,13 +5,14 @@
 //! by then come in that same call.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, VecDeque};
+use std::collections::{BinaryHeap, VecDeque};
 use std::iter::Peekable;
 
 use netfold_network::timed::{Conditions, Picos};
+use rustc_hash::FxHashMap;
 
 use super::Step;
-use crate::floor::{PAYLOAD, frames, on_wire};
+use crate::floor::{PAYLOAD, floor, frames, on_wire};
 
 struct Rank<S: Iterator> {
     steps: Peekable<S>,
@@ -23,7 +24,7 @@ struct Rank<S: Iterator> {
     /// Its latest message has yet to reach the switch, and later ones cannot overtake that.
     sending: bool,
     /// When messages arrive, by sender.
-    inbox: HashMap<usize, VecDeque<Picos>>,
+    inbox: FxHashMap<usize, VecDeque<Picos>>,
 }
 
 /// A message on its way to the switch, ordered by when its first frame can go on.
@@ -36,13 +37,77 @@ struct Message {
     bytes: usize,
 }
 
-/// When the last rank ends, if that is before `limit`.
+/// When ranks take their last steps.
+#[derive(Clone, Copy)]
+pub struct Finish {
+    pub first: Picos,
+    pub root: Picos,
+    pub last: Picos,
+    pub last_rank: usize,
+}
+
+/// What one rank's steps ask of its core and its link, whatever the other ranks do.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    core: Picos,
+    uplink: Picos,
+    downlink: Picos,
+    /// How often a receive follows a send.
+    turns: u64,
+}
+
+impl Load {
+    /// `None` if the bound reaches `limit`.
+    pub fn of(
+        conditions: &Conditions,
+        steps: impl Iterator<Item = Step>,
+        limit: Picos,
+    ) -> Option<Self> {
+        let (mut load, mut has_sent) = (Self::default(), false);
+        for step in steps {
+            match step {
+                Step::Work(time) => load.core += time,
+                Step::Send(_, span) => {
+                    load.core += conditions.cost(frames(span.len()));
+                    load.uplink += on_wire(conditions, span.len());
+                    has_sent = true;
+                }
+                Step::Take(_, span) | Step::Fold(_, span) => {
+                    load.core += conditions.frame_cost * frames(span.len()) as u64;
+                    load.downlink += on_wire(conditions, span.len());
+                    load.turns += u64::from(std::mem::take(&mut has_sent));
+                }
+            }
+            if load.bound() >= limit {
+                return None;
+            }
+        }
+        Some(load)
+    }
+
+    /// The least time of the steps, if every message that they take is there already.
+    pub fn own_work(&self) -> Picos {
+        self.core.max(self.uplink)
+    }
+
+    /// The least time of the call.
+    pub fn bound(&self) -> Picos {
+        self.own_work().max(self.downlink)
+    }
+
+    /// A rough time, by which to order candidates.
+    pub fn estimate(&self, conditions: &Conditions) -> Picos {
+        self.bound() + self.turns * floor(conditions, 1, 0)
+    }
+}
+
+/// `None` unless the last rank ends before `limit`.
 pub fn run<S: Iterator<Item = Step>>(
     conditions: &Conditions,
     scripts: Vec<S>,
     limit: Picos,
     mut tick: impl FnMut(),
-) -> Option<Picos> {
+) -> Option<Finish> {
     let mut ranks = Vec::from_iter(scripts.into_iter().map(|steps| Rank {
         steps: steps.peekable(),
         clock: 0,
@@ -50,7 +115,7 @@ pub fn run<S: Iterator<Item = Step>>(
         uplink_free: 0,
         downlink_free: 0,
         sending: false,
-        inbox: HashMap::new(),
+        inbox: FxHashMap::default(),
     }));
     let starts = ranks
         .iter_mut()
@@ -88,11 +153,14 @@ pub fn run<S: Iterator<Item = Step>>(
         ranks.iter_mut().all(|rank| rank.steps.peek().is_none()),
         "an algorithm deadlocked"
     );
-    ranks
-        .iter()
-        .map(|rank| rank.clock)
-        .max()
-        .filter(|&time| time < limit)
+    let clocks = ranks.iter().map(|rank| rank.clock);
+    let (last, last_rank) = clocks.clone().zip(0..).max()?;
+    (last < limit).then_some(Finish {
+        first: clocks.min()?,
+        root: ranks[0].clock,
+        last,
+        last_rank,
+    })
 }
 
 impl<S: Iterator<Item = Step>> Rank<S> {

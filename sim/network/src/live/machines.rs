@@ -14,7 +14,7 @@ use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth};
 
-use super::namespace::{card_interface, map_user, quieten, with_netlink};
+use super::namespace::{card_interface, disable_tx_offload, map_user, quieten, with_netlink};
 
 /// Each host's interface to its card.
 pub const INTERFACE: &str = "nf0";
@@ -144,7 +144,7 @@ fn build(index: usize, plan: &Plan, hub: &File) -> io::Result<Vec<(&'static str,
         Ok(())
     })?;
     if plan.host.is_some() {
-        finish_checksums(INTERFACE)?;
+        disable_tx_offload(INTERFACE)?;
     }
     let open = |kind| Ok((kind, File::open(format!("/proc/thread-self/ns/{kind}"))?));
     ["user", KINDS[0].0, KINDS[1].0]
@@ -170,22 +170,4 @@ async fn index_of(netlink: &Handle, name: &str) -> Result<u32, rtnetlink::Error>
         .await?;
     link.map(|link| link.header.index)
         .ok_or(rtnetlink::Error::RequestFailed)
-}
-
-/// A veth would hand the card TCP segments that have no checksum and are longer than a frame.
-#[allow(unsafe_code)]
-fn finish_checksums(interface: &str) -> io::Result<()> {
-    use nix::libc;
-    const SET_TX_CHECKSUM: u32 = 0x17;
-    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None)?;
-    let mut command = [SET_TX_CHECKSUM, 0];
-    let mut request = libc::ifreq {
-        ifr_name: std::array::from_fn(|i| interface.as_bytes().get(i).map_or(0, |&b| b as _)),
-        ifr_ifru: libc::__c_anonymous_ifr_ifru {
-            ifru_data: command.as_mut_ptr().cast(),
-        },
-    };
-    // SAFETY: this ethtool command reads two words through the `ifreq`.
-    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL, &raw mut request) };
-    Ok(nix::errno::Errno::result(result).map(drop)?)
 }

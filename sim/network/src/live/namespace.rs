@@ -1,5 +1,6 @@
 //! A private network namespace with a veth pair for each host. It needs no root.
 
+use std::os::fd::AsRawFd;
 use std::{fs, io};
 
 use caps::{CapSet, Capability};
@@ -85,5 +86,24 @@ pub async fn cable(hosts: usize) -> io::Result<()> {
         }
         Ok(())
     })
-    .await
+    .await?;
+    (0..hosts).try_for_each(|host| disable_tx_offload(&host_interface(host)))
+}
+
+/// A veth would hand the card TCP segments and UDP datagrams that have no checksum and are longer than a frame.
+#[allow(unsafe_code)]
+pub(super) fn disable_tx_offload(interface: &str) -> io::Result<()> {
+    use nix::libc;
+    const SET_TX_CHECKSUM: u32 = 0x17;
+    let socket = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::DGRAM, None)?;
+    let mut command = [SET_TX_CHECKSUM, 0];
+    let mut request = libc::ifreq {
+        ifr_name: std::array::from_fn(|i| interface.as_bytes().get(i).map_or(0, |&b| b as _)),
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_data: command.as_mut_ptr().cast(),
+        },
+    };
+    // SAFETY: this ethtool command reads two words through the `ifreq`.
+    let result = unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCETHTOOL, &raw mut request) };
+    Ok(nix::errno::Errno::result(result).map(drop)?)
 }

@@ -68,6 +68,11 @@ impl Default for Conditions {
     }
 }
 
+/// What netfold's driver pays for a full frame's payload, sent or received, on top of
+/// [`Conditions::frame_cost`]; a shorter payload pays its share. The two together are 1.88 times the
+/// default frame cost, as `scripts/time-driver` finds the real driver's CPU time to be of TCP's.
+pub const DRIVER_COST: Picos = 220_000;
+
 const SECOND: u64 = 1_000_000_000_000;
 
 impl Conditions {
@@ -80,6 +85,12 @@ impl Conditions {
     /// What a call that moves `frames` frames costs a host.
     pub fn cost(&self, frames: usize) -> Picos {
         self.call_cost + self.frame_cost * frames as u64
+    }
+
+    /// The time of a frame with no payload from host to host, across cards that take no time.
+    pub(super) fn round_trip(&self, cards: usize) -> Duration {
+        let hosts = 2 * (self.cost(1) + self.host_to_wire);
+        Duration::from_nanos((hosts + cards as u64 * (self.mac + self.cable)) / 1000)
     }
 
     pub(super) fn period(&self) -> Picos {

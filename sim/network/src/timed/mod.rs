@@ -3,6 +3,7 @@
 mod card;
 mod conditions;
 mod host;
+mod host_io;
 mod link;
 mod network;
 mod switch;
@@ -15,7 +16,7 @@ use netfold_controller::{Client, Controller, Planner, Service, Topology};
 use netfold_driver::{Engine, Mismatch, Timing, Tuning};
 use netfold_wire::control::{Fold, Reply, Request, Width};
 
-pub use self::conditions::{Conditions, Picos, micros, picos, serialize_micros};
+pub use self::conditions::{Conditions, DRIVER_COST, Picos, micros, picos, serialize_micros};
 pub use self::host::{Overlap, Program};
 pub use self::link::Journey;
 pub use self::network::{Network, Weather};
@@ -55,7 +56,7 @@ pub struct Outcome {
     pub overflowed: u64,
 }
 
-/// A fabric with one group, which is set up at time 0 with the widest window that fits.
+/// A fabric with one group, which is set up at time 0 with the window that a large call would get.
 #[derive(Clone, Copy)]
 pub struct Setup<'a> {
     pub topology: &'a Topology,
@@ -80,6 +81,16 @@ impl<'a> Simulation<'a> {
     pub fn recorded(
         setup: Setup<'a>,
         recorder: &Recorder,
+        tick: impl FnMut(),
+    ) -> Result<Self, Error> {
+        Self::with_driver_cost(setup, DRIVER_COST, recorder, tick)
+    }
+
+    /// Likewise, with another cost than [`DRIVER_COST`].
+    pub fn with_driver_cost(
+        setup: Setup<'a>,
+        driver_cost: Picos,
+        recorder: &Recorder,
         mut tick: impl FnMut(),
     ) -> Result<Self, Error> {
         let Setup {
@@ -100,6 +111,7 @@ impl<'a> Simulation<'a> {
         let models = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
         let mut controller = Controller::new(topology.clone(), cards.clone(), models.clone())?;
         controller.planner = setup.planner.clone();
+        controller.round_trip = conditions.round_trip(topology.nodes_across(setup.members));
         controller.seed(faults.seed);
         recorder.name_cells(&mut controller);
         let mut ask = |request| controller.handle_request(Client(0), request);
@@ -122,6 +134,7 @@ impl<'a> Simulation<'a> {
         };
         let saboteur = Saboteur::new(faults, LONGEST_DELAY);
         let mut network = Network::new(topology, conditions, saboteur, &cards, &models)?;
+        network.driver_cost = driver_cost;
         for member in members {
             match ask(Request::Join { group, member }) {
                 Reply::Joined(seat) => network.start(

@@ -13,9 +13,10 @@ use netfold_wire::registers::{Counter, Registers};
 
 use super::card::TimedCard;
 use super::host::Host;
+use super::host_io::TimedIo;
 use super::link::Packet;
 use super::switch::TimedSwitch;
-use super::{Conditions, Outcome, Picos, Program, picos};
+use super::{Conditions, DRIVER_COST, Outcome, Picos, Program, picos};
 use crate::{Recorder, Saboteur, SharedCard};
 
 /// What links do to frames.
@@ -82,6 +83,8 @@ impl Agenda {
 pub struct Network<'a, W> {
     topology: &'a Topology,
     conditions: Conditions,
+    /// What the driver pays for a full frame's payload, on ranks that are yet to start.
+    pub driver_cost: Picos,
     pub weather: W,
     pub(super) recorder: Recorder,
     /// Each with its host.
@@ -111,6 +114,7 @@ impl<'a, W: Weather> Network<'a, W> {
         Ok(Self {
             topology,
             conditions,
+            driver_cost: DRIVER_COST,
             weather,
             recorder: Recorder::default(),
             ranks: Vec::new(),
@@ -130,7 +134,8 @@ impl<'a, W: Weather> Network<'a, W> {
 
     pub fn start(&mut self, now: Picos, host: usize, engine: Engine) -> usize {
         let rank = self.ranks.len();
-        self.ranks.push((host, Host::new(rank, engine)));
+        let io = TimedIo::new(self.conditions, self.driver_cost, engine.seat().station);
+        self.ranks.push((host, Host::new(rank, engine, io)));
         self.residents[host].push(rank);
         self.agenda.ranks.push(None);
         self.agenda.wake(Actor::Rank(rank), now);
@@ -161,12 +166,12 @@ impl<'a, W: Weather> Network<'a, W> {
     /// A rank's engine, and when it last got a result or began a call.
     pub fn rank(&self, rank: usize) -> (&Engine, Picos) {
         let host = &self.ranks[rank].1;
-        (&host.engine, host.active_at)
+        (host.driver.engine(), host.io.active_at)
     }
 
     /// What a rank's sends and receives have cost its core.
     pub fn busy(&self, rank: usize) -> Picos {
-        self.ranks[rank].1.busy
+        self.ranks[rank].1.io.busy
     }
 
     /// The latest time at which any rank got a result or began a call.
@@ -192,12 +197,13 @@ impl<'a, W: Weather> Network<'a, W> {
         self.recorder.with(|record| record.reach(now));
         let next = match actor {
             Actor::Rank(rank) => {
-                let ((home, host), mut sent) = (&mut self.ranks[rank], Vec::new());
-                let busy = host.busy;
-                let next = host.run(&conditions, now, program, &mut sent)?;
+                let (home, host) = &mut self.ranks[rank];
+                let busy = host.io.busy;
+                let next = host.run(&conditions, now, program)?;
+                let sent = std::mem::take(&mut host.io.outbox);
                 self.recorder
-                    .with(|record| record.worked(*home, now, host.busy - busy, sent.len()));
-                self.active_at = self.active_at.max(host.active_at);
+                    .with(|record| record.worked(*home, now, host.io.busy - busy, sent.len()));
+                self.active_at = self.active_at.max(host.io.active_at);
                 let card = Peer::Port(self.topology.hosts()[*home].port);
                 sent.into_iter()
                     .for_each(|packet| self.deliver(card, packet));
@@ -251,7 +257,7 @@ impl<'a, W: Weather> Network<'a, W> {
                         .iter()
                         .zip(std::iter::repeat_n(frame, residents.len()))
                     {
-                        let host = &mut self.ranks[rank].1;
+                        let host = &mut self.ranks[rank].1.io;
                         host.inbox
                             .insert((at, self.serial), Packet { at, frame, journey });
                         self.agenda.wake(Actor::Rank(rank), at.max(host.free_at));
@@ -284,14 +290,14 @@ impl<'a, W: Weather> Network<'a, W> {
         let hosts = self.ranks.iter().map(|(_, host)| host);
         let last = hosts
             .clone()
-            .max_by_key(|host| host.free_at)
+            .max_by_key(|host| host.io.free_at)
             .expect("a rank has started");
         Ok(Outcome {
-            time: last.free_at,
-            journey: last.journey,
-            window: last.engine.seat().window,
+            time: last.io.free_at,
+            journey: last.io.journey,
+            window: last.driver.engine().seat().window,
             folds,
-            resent: hosts.map(|host| host.engine.stats().resent).sum(),
+            resent: hosts.map(|host| host.driver.engine().stats().resent).sum(),
             overflowed: self.cards.iter().map(|card| card.overflowed).sum(),
         })
     }

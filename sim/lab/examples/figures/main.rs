@@ -1,5 +1,7 @@
 //! Prints one of the tables of `docs/performance.md`, or its plot. `scripts/figures` runs it.
 
+mod conditions;
+
 use netfold_controller::{Topology, algorithm};
 use netfold_lab::Collective::{Allreduce, Bcast, Reduce};
 use netfold_lab::{Bench, Breakdown, Collective, Hidden, Row, Workload};
@@ -22,10 +24,14 @@ fn main() {
         Some("frames") => frames(),
         Some("loss") => loss(),
         Some("loops") => loops(),
+        Some("conditions") => {
+            let plot = std::env::args_os().nth(2).expect("name the plot's file");
+            conditions::conditions(plot.as_ref()).expect("the plot can be written");
+        }
         Some("plot") => print!("{}", plot().expect("drawing into a string cannot fail")),
         _ => {
             eprintln!(
-                "name one of calls, blocks, overlap, algorithms, multicast, frames, loss, loops and plot"
+                "name one of calls, blocks, overlap, algorithms, multicast, frames, loss, loops, conditions and plot"
             );
             std::process::exit(2);
         }

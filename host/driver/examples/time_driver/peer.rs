@@ -1,0 +1,41 @@
+//! The far end, which sends back what it gets.
+
+use std::io::{self, Read, Write};
+use std::net::TcpStream;
+
+use netfold_driver::Port;
+use netfold_wire::{Frame, Label};
+use nix::poll::PollFlags;
+
+/// A peer ends with the process. If it fails sooner, nothing would answer, so it ends the process.
+pub fn spawn(peer: impl FnOnce() -> io::Result<()> + Send + 'static) {
+    std::thread::spawn(|| {
+        if let Err(cause) = peer() {
+            eprintln!("the peer failed: {cause}");
+            std::process::exit(1);
+        }
+    });
+}
+
+/// As the cell of a group of one does.
+pub fn answer_frames(mut port: Port, result: Label) -> io::Result<()> {
+    let mut batch = port.new_batch();
+    loop {
+        crate::wait(&port, PollFlags::POLLIN)?;
+        for datagram in port.receive(&mut batch)? {
+            let mut frame = Frame::parse_datagram(datagram).map_err(io::Error::other)?;
+            frame.header.sender = result;
+            port.queue(&frame);
+        }
+        port.flush()?;
+    }
+}
+
+pub fn answer_bytes(mut stream: TcpStream) -> io::Result<()> {
+    stream.set_nodelay(true)?;
+    let mut buffer = vec![0; crate::BYTES];
+    while let count @ 1.. = stream.read(&mut buffer)? {
+        stream.write_all(&buffer[..count])?;
+    }
+    Ok(())
+}
