@@ -14,7 +14,7 @@ fn plan(arguments: &[&str]) -> String {
 #[test]
 fn it_describes_each_card() {
     expect![[r#"
-        tree: 2 cells, 5 hops, a window of up to 32
+        tree: 2 cells, 5 hops, a window of up to 64
         card ash-nf
           cell0 folds ash, elm
           cell0 goes to birch-nf (port 1)

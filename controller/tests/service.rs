@@ -98,7 +98,7 @@ fn another_version_is_told_which_is_spoken() {
         .unwrap();
     let mut reply = Vec::new();
     stream.read_to_end(&mut reply).unwrap();
-    assert!(String::from_utf8_lossy(&reply).contains("it speaks version 1, not 9"));
+    assert!(String::from_utf8_lossy(&reply).contains("it speaks version 2, not 9"));
 }
 
 #[test]

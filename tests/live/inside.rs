@@ -62,13 +62,13 @@ fn the_three_records_of_a_bench_agree_and_change_nothing() {
         "netfold.op netfold.element netfold.length netfold.round netfold.marked",
     );
     assert_eq!(frames, ["3 0 16 4294967255 0"; 12]);
-    // A host's first frame is paid for after 2.25 µs, is on the wire 2 µs later, and is 124 bytes there.
+    // A host's first frame is paid for after 2.252 µs, is on the wire 2 µs later, and is 126 bytes there.
     let first = tshark(
         folder,
         "frame.interface_name matches \"^h0 >\"",
         "frame.time_epoch",
     );
-    assert_eq!(first, ["0.000004374"]);
+    assert_eq!(first, ["0.000004378"]);
     assert_eq!(events(folder, "X", 2).len(), 12);
     let calls = events(folder, "X", 1)
         .into_iter()

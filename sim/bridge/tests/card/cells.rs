@@ -74,19 +74,24 @@ fn any_lengths_and_payloads_survive_gaps_and_back_pressure() {
 fn a_flipped_bit_changes_no_slot() {
     let mut card = star(1);
     let frame = encode(header(member(0), 5), &[1.0; 5]);
-    for bit in HEADER_AT * 8..frame.len() * 8 {
+    let flip = |card: &mut Card, bit: usize| {
         let mut damaged = frame.clone();
         damaged[bit / 8] ^= 1 << (bit % 8);
         card.feed(0, damaged);
-    }
+    };
+    let balance = frame.len() - 2;
+    (HEADER_AT * 8..balance * 8).for_each(|bit| flip(&mut card, bit));
     assert!(settle(&mut card).is_empty());
-    let flipped = (frame.len() - HEADER_AT) as u32 * 8;
+    let flipped = (balance - HEADER_AT) as u32 * 8;
     assert_eq!(drops(&mut card), [(Counter::Crc, flipped)]);
     for length in 1..frame.len() {
         card.feed(0, frame[..length].to_vec());
     }
     assert!(settle(&mut card).is_empty());
     assert_eq!(count(&mut card, Counter::Stored), 0);
+    // The balance is outside the CRC, and no result depends on it.
+    flip(&mut card, balance * 8);
+    assert_eq!(results(&mut card), [encode(header(RESULT, 5), &[1.0; 5])]);
 }
 
 #[test]

@@ -27,6 +27,7 @@ fn every_result_has_a_right_udp_checksum() {
         let frame = |sender| {
             let header = Header {
                 op: Op::Copy,
+                element: Element::I32,
                 ..header(sender, round)
             };
             Frame { header, payload }.to_vec(STATION)

@@ -45,12 +45,15 @@ pub struct Candidate {
     pub is_shipped: bool,
 }
 
+/// A limit, and the plain algorithms that take less, fastest first.
+type Within = (Picos, Rc<[Timed]>);
+
 pub struct Search<'a> {
     conditions: &'a Conditions,
     ranks: usize,
     tick: &'a mut dyn FnMut(),
-    /// By collective and bytes: a limit, and the plain algorithms that take less, fastest first.
-    known: HashMap<(Collective, usize), (Picos, Rc<[Timed]>)>,
+    /// By collective and bytes.
+    known: HashMap<(Collective, usize), Within>,
 }
 
 impl<'a> Search<'a> {
