@@ -116,28 +116,27 @@ fn draw(
     axis: &Axis,
     curves: &Curves,
 ) -> Result<(), Box<dyn Error>> {
-    const TOP: f64 = 4.0;
+    let top = (curves.iter().flatten()).fold(3.0, |top, point| point.1.ceil().max(top));
     let last = axis.values[axis.values.len() - 1];
     let mut chart = ChartBuilder::on(area)
         .margin(12)
         .x_label_area_size(42)
         .y_label_area_size(45)
-        .build_cartesian_2d(0.0..last, 0.0..TOP)?;
+        .build_cartesian_2d(0.0..last, 0.0..top)?;
     (chart.configure_mesh().max_light_lines(0))
         .bold_line_style(RGBColor(225, 225, 225))
         .label_style(("sans-serif", 14))
         .x_label_formatter(&|value| format!("{value}"))
         .y_label_formatter(&|value| format!("{value}"))
         .x_labels(6)
-        .y_labels(5)
+        .y_labels(7)
         .x_desc(format!("{}, {}, on {topology}", axis.name, axis.unit))
         .y_desc("Speed-up")
         .draw()?;
     chart.draw_series(LineSeries::new([(0.0, 1.0), (last, 1.0)], BLACK))?;
-    let default = [(axis.default, 0.0), (axis.default, TOP)];
+    let default = [(axis.default, 0.0), (axis.default, top)];
     chart.draw_series(DashedLineSeries::new(default, 4, 4, BLACK.into()))?;
     for (curve, (.., colour)) in curves.iter().zip(CALLS) {
-        assert!(curve.iter().all(|point| point.1 < TOP), "raise TOP");
         let style = colour.filled().stroke_width(2);
         chart.draw_series(LineSeries::new(curve.iter().copied(), style).point_size(2))?;
     }
