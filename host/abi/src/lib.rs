@@ -1,27 +1,36 @@
-//! The two MPI ABIs, for libraries that are preloaded in front of either: the plugin and the meter.
+//! The interception layer, for libraries that are preloaded in front of Open MPI or MPICH: the plugin
+//! and the meter. It needs no MPI header.
 //!
-//! [`Constants`] has the predefined handles. [`functions!`] finds the library's functions, and
-//! [`next!`] hands a program's call on. No MPI header is involved.
+//! A library implements [`Interceptor`], and [`export_mpi!`] exports MPI's functions with it. [`Mpi`]
+//! makes the library's own MPI calls. [`CommMap`] and [`RequestMap`] keep its state for each of the
+//! program's communicators and requests.
 
 #![allow(unsafe_code)]
 
+mod arguments;
+mod comm_map;
 mod constants;
+#[doc(hidden)]
+pub mod export;
+mod interceptor;
 mod launch;
+mod mpi;
+mod process;
+mod request_map;
 pub mod symbols;
+mod table;
 
+pub use arguments::{Buffer, Counts, Handles, OutInt};
+pub use comm_map::CommMap;
 pub use constants::{Constants, Kind};
+pub use interceptor::*;
 pub use launch::check_world;
+pub use mpi::{Envelope, Mpi, Progress, Status};
+pub use process::{exit, map_shared, warn};
+pub use request_map::RequestMap;
 
 /// A communicator, datatype, op or request: a pointer in Open MPI, and 32 bits in MPICH.
 pub type Handle = usize;
-
-/// Writes one line to standard error, in one piece so that ranks' lines do not mix.
-pub fn warn(message: impl std::fmt::Display) {
-    use std::io::Write;
-    std::io::stderr()
-        .write_all(format!("netfold: {message}\n").as_bytes())
-        .ok();
-}
 
 /// Calls the next definition of a symbol: another wrapper's, or the library's.
 #[macro_export]
@@ -40,8 +49,8 @@ macro_rules! next {
 macro_rules! functions {
     ($($name:ident($($argument:ty),*);)+) => {
         #[allow(non_snake_case)]
-        struct Functions {
-            $($name: unsafe extern "C" fn($($argument),*) -> std::ffi::c_int,)+
+        pub struct Functions {
+            $(pub $name: unsafe extern "C" fn($($argument),*) -> std::ffi::c_int,)+
         }
 
         impl Functions {

@@ -5,10 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use netfold_abi::Handle;
+use netfold_abi::{CommMap, Handle, Mpi};
 use rustc_hash::FxHashMap;
-
-use crate::mpi::Mpi;
 
 pub struct Communicator {
     pub id: u64,
@@ -33,10 +31,15 @@ impl Communicator {
     }
 }
 
+/// `None` for an intercommunicator, and for one with ranks from outside the world.
+type Metered = Option<Arc<Communicator>>;
+
+pub static KNOWN: CommMap<Metered> = CommMap::new();
+
 #[derive(Default)]
 pub struct Communicators {
-    /// `None` for one that is not metered.
-    known: FxHashMap<Handle, Option<Arc<Communicator>>>,
+    /// Those of `MPI_Comm_idup` until their first use, as MPI allows no attribute before they are complete.
+    unused: FxHashMap<Handle, Metered>,
     /// How many there have been with no such parent, by the hash of their members.
     made: FxHashMap<u64, u64>,
 }
@@ -48,47 +51,43 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Communicators {
-    pub fn get(&mut self, mpi: &Mpi, comm: Handle) -> Option<Arc<Communicator>> {
-        let comm = mpi.plain(comm);
-        self.known
-            .get(&comm)
-            .cloned()
-            .unwrap_or_else(|| self.add(mpi, comm, comm, None))
+    pub fn get(&mut self, mpi: &Mpi, comm: Handle) -> Metered {
+        self.get_or_add(mpi, comm, None)
     }
 
-    /// Adds one that has the same ranks as `like`. `birth` is from [`Communicator::next_child`].
-    pub fn add(
-        &mut self,
-        mpi: &Mpi,
-        comm: Handle,
-        like: Handle,
-        birth: Option<(u64, u64)>,
-    ) -> Option<Arc<Communicator>> {
-        let found = mpi.members(mpi.plain(like)).map(|members| {
-            let birth = birth.unwrap_or_else(|| {
-                let earlier = self.made.entry(hash(&members)).or_default();
-                *earlier += 1;
-                (u64::MAX, *earlier)
-            });
-            // A small number takes less room in a trace.
-            let id = if comm == mpi.constants.world {
-                0
-            } else {
-                hash((&members, birth))
-            };
-            Arc::new(Communicator {
-                id,
-                rank: mpi.rank_and_size(like).0,
-                members,
-                collectives: 0.into(),
-                children: 0.into(),
-            })
+    /// `birth` is from the parent's [`Communicator::next_child`].
+    #[allow(unsafe_code)]
+    pub fn get_or_add(&mut self, mpi: &Mpi, comm: Handle, birth: Option<(u64, u64)>) -> Metered {
+        let add = || (self.unused.remove(&mpi.masked(comm))).unwrap_or_else(|| self.describe(mpi, comm, birth));
+        // SAFETY: the meter has one `Communicators`, and this borrows it.
+        unsafe { KNOWN.with(mpi, comm, |state| state.get_or_insert_with(add).clone()) }?
+    }
+
+    /// Adds the communicator that `MPI_Comm_idup` is making of `parent`.
+    pub fn add_unused(&mut self, mpi: &Mpi, comm: Handle, parent: Handle, birth: Option<(u64, u64)>) {
+        let described = self.describe(mpi, parent, birth);
+        self.unused.insert(comm, described);
+    }
+
+    pub fn forget_unused(&mut self, comm: Handle) {
+        self.unused.remove(&comm);
+    }
+
+    fn describe(&mut self, mpi: &Mpi, comm: Handle, birth: Option<(u64, u64)>) -> Metered {
+        let members = (!mpi.is_inter(comm)).then(|| mpi.world_ranks(comm))??;
+        let is_world = birth.is_none() && mpi.is(comm, mpi.world());
+        let birth = birth.unwrap_or_else(|| {
+            let earlier = self.made.entry(hash(&members)).or_default();
+            *earlier += 1;
+            (u64::MAX, *earlier)
         });
-        self.known.insert(comm, found.clone());
-        found
-    }
-
-    pub fn remove(&mut self, comm: Handle) {
-        self.known.remove(&comm);
+        Some(Arc::new(Communicator {
+            // A small number takes less room in a trace.
+            id: if is_world { 0 } else { hash((&members, birth)) },
+            rank: mpi.rank_and_size(comm).0 as c_int,
+            members,
+            collectives: 0.into(),
+            children: 0.into(),
+        }))
     }
 }

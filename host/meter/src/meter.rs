@@ -5,16 +5,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, fs};
 
-use netfold_abi::warn;
+use netfold_abi::{Mpi, Progress, exit, warn};
 use netfold_trace::meter::{self, Orders, Summary};
 use netfold_trace::{Clock, Header, Nanos};
 
 use crate::communicators::Communicators;
 use crate::emulator::{Emulator, reach};
-use crate::fail;
-use crate::mpi::Mpi;
 use crate::requests::Requests;
-use crate::system::now;
+use crate::clock::now;
 use crate::tracer::Tracer;
 
 /// The end of a hold has no call into MPI, which could run past it.
@@ -24,7 +22,9 @@ static METER: OnceLock<Meter> = OnceLock::new();
 static RUNNING: AtomicBool = AtomicBool::new(false);
 
 pub struct Meter {
-    pub mpi: Mpi,
+    pub mpi: &'static Mpi,
+    /// Set under emulation, where calls are held outside MPI.
+    progress: Mutex<Option<Progress<'static>>>,
     pub clock: Clock,
     pub emulates: bool,
     crowded: bool,
@@ -66,24 +66,24 @@ impl Meter {
         else {
             return;
         };
-        let mpi = Mpi::find().unwrap_or_else(|| fail("this MPI is neither Open MPI nor MPICH"));
+        let mpi = Mpi::start().unwrap_or_else(|| exit("this MPI is neither Open MPI nor MPICH"));
         METER.get_or_init(|| Self::new(mpi, orders));
         RUNNING.store(true, Ordering::Relaxed);
     }
 
-    fn new(mpi: Mpi, orders: Orders) -> Self {
+    fn new(mpi: &'static Mpi, orders: Orders) -> Self {
         let Orders {
             links,
             seed,
             crowded,
         } = orders;
         let (rank, ranks) = mpi.rank_and_size(mpi.constants.world);
-        netfold_abi::check_world(ranks as usize);
+        netfold_abi::check_world(ranks);
         let (folder, mut state) = (
             env::var_os(meter::FOLDER).map(PathBuf::from),
             State::default(),
         );
-        state.communicators.get(&mpi, mpi.constants.world);
+        state.communicators.get(mpi, mpi.constants.world);
 
         let trace = env::var_os(meter::TRACE).map(PathBuf::from);
         let clock = if crowded && trace.is_some() {
@@ -98,7 +98,7 @@ impl Meter {
         };
         state.tracer = trace.map(|folder| {
             Tracer::create(&folder, header).unwrap_or_else(|cause| {
-                fail(format!(
+                exit(format!(
                     "cannot write a trace in {}: {cause}",
                     folder.display()
                 ))
@@ -106,11 +106,11 @@ impl Meter {
         });
         state.emulator = links.zip(folder.clone()).map(|(links, folder)| {
             if ranks > 1 && rank < 2 {
-                reach::check(&mpi, rank, links);
+                reach::check(mpi, rank, links);
             }
-            mpi.start_idling();
+            mpi.private_comm();
             Emulator::new(links, seed, header.rank, folder)
-                .unwrap_or_else(|cause| fail(format!("the ranks cannot share memory: {cause}")))
+                .unwrap_or_else(|cause| exit(format!("the ranks cannot share memory: {cause}")))
         });
         // So all ranks' times count from one moment.
         mpi.barrier();
@@ -118,6 +118,7 @@ impl Meter {
         let emulates = state.emulator.is_some();
         Self {
             mpi,
+            progress: emulates.then(|| Progress::new(mpi)).into(),
             clock,
             emulates,
             crowded,
@@ -134,7 +135,9 @@ impl Meter {
 
     /// Moves the program's other messages, and lets other ranks have the core.
     pub fn idle(&self) {
-        self.mpi.idle();
+        if let Ok(Some(progress)) = self.progress.try_lock().as_deref_mut() {
+            progress.test_once();
+        }
         if self.crowded {
             std::thread::yield_now();
         }
@@ -155,7 +158,7 @@ impl Meter {
         RUNNING.store(false, Ordering::Relaxed);
         let (elapsed, mut state) = (now() - self.started, self.state());
         state.tracer = None;
-        self.mpi.stop_idling();
+        drop(self.progress.lock().map(|mut progress| progress.take()));
         let summary = serde_json::to_vec(&Summary {
             elapsed,
             ..state.summary

@@ -1,31 +1,15 @@
 //! What each of the program's requests stands for.
 
 use std::collections::VecDeque;
-use std::ffi::c_int;
 use std::sync::Arc;
 
-use netfold_abi::Handle;
+use netfold_abi::{Envelope, Handle, Mpi, RequestMap, Transfer};
 use netfold_trace::Nanos;
 use rustc_hash::FxHashMap;
 
 use crate::communicators::Communicator;
 use crate::emulator::{Address, Emulator};
-use crate::mpi::{Envelope, Latest, Mpi};
-
-/// The arguments of a send or a receive.
-#[derive(Clone, Copy)]
-pub struct Transfer {
-    pub comm: Handle,
-    pub peer: c_int,
-    pub tag: c_int,
-    pub way: Way,
-}
-
-#[derive(Clone, Copy)]
-pub enum Way {
-    In,
-    Out { bytes: u64, synchronous: bool },
-}
+use crate::emulator::last_entry::LastEntry;
 
 #[derive(Default)]
 pub struct Pending {
@@ -37,7 +21,7 @@ pub struct Pending {
     pub traced: Option<u32>,
     pub receive: Option<Receive>,
     /// With the time from the latest start to the collective's end.
-    pub latest: Option<(Latest, Nanos)>,
+    pub latest: Option<(LastEntry, Nanos)>,
 }
 
 pub struct Receive {
@@ -67,7 +51,7 @@ impl Pending {
     /// Waits to learn when a collective ends.
     pub fn time_collective(&mut self, mpi: &Mpi) {
         if let Some((latest, time)) = self.latest.take() {
-            let latest = mpi.wait_for_latest(latest);
+            let latest = latest.wait(mpi);
             self.due = self.due.max(if self.takes { latest + time } else { 0 });
         }
     }
@@ -87,15 +71,14 @@ impl Pending {
         let is_known = self
             .latest
             .as_ref()
-            .is_none_or(|(latest, _)| mpi.has_latest(latest));
+            .is_none_or(|(latest, _)| latest.is_known(mpi));
         is_known.then(|| self.time_collective(mpi)).is_some()
     }
 }
 
 #[derive(Default)]
 pub struct Requests {
-    /// MPI gives one handle to all requests that complete as they start.
-    pending: FxHashMap<Handle, VecDeque<Pending>>,
+    pub pending: RequestMap<Pending>,
     pub persistent: FxHashMap<Handle, Transfer>,
     /// The numbers of the nonblocking receives that have no wildcard, in order.
     posted: FxHashMap<Address, VecDeque<u64>>,
@@ -117,7 +100,7 @@ impl Requests {
         {
             self.posted.entry(address).or_default().push_back(number);
         }
-        self.pending.entry(request).or_default().push_back(pending);
+        self.pending.add(request, pending);
     }
 
     /// Ends a receive, and returns how many of those that were posted before it have not ended.
@@ -133,18 +116,5 @@ impl Requests {
             self.posted.remove(&address);
         }
         earlier as u32
-    }
-
-    pub fn first(&mut self, request: Handle) -> Option<&mut Pending> {
-        self.pending.get_mut(&request)?.front_mut()
-    }
-
-    pub fn take(&mut self, request: Handle) -> Option<Pending> {
-        let queue = self.pending.get_mut(&request)?;
-        let pending = queue.pop_front();
-        if queue.is_empty() {
-            self.pending.remove(&request);
-        }
-        pending
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use netfold_trace::{Clock, Event, Header, Nanos, Writer};
 use rustc_hash::FxHashMap;
 
-use crate::system::{cpu_time, now};
+use crate::clock::{cpu_time, now};
 
 /// A rank that polls again sooner than this is waiting, not working.
 const POLLING: Nanos = 2000;
@@ -35,8 +35,7 @@ impl Moment {
 pub struct Tracer {
     writer: Writer,
     clock: Clock,
-    /// By the address of the name.
-    functions: FxHashMap<usize, u16>,
+    functions: FxHashMap<&'static str, u16>,
     left: Moment,
     /// The work and the wait in the fruitless polls since the last call that was written.
     polled: Option<(Nanos, Nanos)>,
@@ -77,10 +76,10 @@ impl Tracer {
         let took = waited + self.left.wall - entered.wall;
         if let Some(events) = events {
             let next = self.functions.len() as u16;
-            let function = *self.functions.entry(name.as_ptr() as usize).or_insert(next);
+            let function = *self.functions.entry(name).or_insert(next);
             if function == next {
                 self.writer
-                    .write(&Event::Function(name.trim_end_matches("_c").into()))?;
+                    .write(&Event::Function(name.into()))?;
             }
             self.writer.write(&Event::Call {
                 function,

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use netfold_abi::{CommMap, Handle, Mpi};
 use netfold_driver::{Layout, Policy, Share, gains};
 use netfold_wire::control::{Fold, Width};
 use netfold_wire::tally::{Call, Reason};
 
-use crate::abi::{Handle, Mpi};
 use crate::group::{self, Group};
 use crate::session::{self, Session};
 use crate::tenancy::Tenancy;
@@ -21,6 +21,7 @@ const IN_ADVANCE: usize = 32;
 /// as this many calls old, and takes room from younger ones rather than give way to them.
 const CREDIT: u64 = group::BUSY / 2;
 
+pub static COMMUNICATORS: CommMap<Box<Communicator>> = CommMap::new();
 static NONBLOCKING: AtomicBool = AtomicBool::new(false);
 
 pub struct Communicator {
@@ -45,6 +46,7 @@ struct Agreed {
 }
 
 impl Communicator {
+    #[allow(unsafe_code)]
     pub fn with<R>(
         mpi: &Mpi,
         handle: Handle,
@@ -57,7 +59,8 @@ impl Communicator {
                 _ => job(this),
             }
         };
-        crate::states::with(mpi, handle, checked).unwrap_or(Err(Reason::InvalidArgument))
+        // SAFETY: only collective calls come here, and MPI allows one at a time on a communicator.
+        unsafe { COMMUNICATORS.with(mpi, handle, checked) }.unwrap_or(Err(Reason::InvalidArgument))
     }
 
     /// Called by all its ranks when they have made it, in case its first call is nonblocking.
@@ -65,7 +68,7 @@ impl Communicator {
         static MADE: AtomicUsize = AtomicUsize::new(0);
         // Its calls will give the reason.
         _ = Self::with(mpi, handle, |this| {
-            let likely = NONBLOCKING.load(Ordering::Relaxed) || mpi.same(handle, mpi.world());
+            let likely = NONBLOCKING.load(Ordering::Relaxed) || mpi.is(handle, mpi.world());
             let early = MADE.fetch_add(1, Ordering::Relaxed) < IN_ADVANCE;
             let wish = if likely {
                 Some(CREDIT)
@@ -88,8 +91,8 @@ impl Communicator {
         let (rank, size) = mpi.rank_and_size(handle);
         let standing = if mpi.is_inter(handle) {
             Standing::Barred(Reason::Intercommunicator)
-        } else if mpi.has_strangers(handle) {
-            // They may well lack the plugin, and then cannot be asked.
+        } else if mpi.world_ranks(handle).is_none() {
+            // Ranks of another job may well lack the plugin, and then cannot be asked.
             Standing::Barred(Reason::OtherJob)
         } else if size == 1 && mpi.rank_and_size(mpi.world()).1 > 1 {
             // It would take room from communicators that gain by it. A job of one rank has none.
@@ -156,7 +159,7 @@ impl Communicator {
             mine.min_size,
             mine.max_size,
         ];
-        let all = mpi.gather(self.handle, words);
+        let all = mpi.allgather(self.handle, words);
 
         let policies = all
             .iter()

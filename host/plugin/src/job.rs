@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 use std::ffi::c_int;
 
+use netfold_abi::{Buffer, Mpi};
 use netfold_driver::{Call, Data, Share};
 use netfold_wire::tally::Reason;
 
-use crate::abi::{Buffer, Mpi};
 
 pub type Input = Cow<'static, [u8]>;
 /// Puts a result into the program's buffer, or fails with MPI's code.

@@ -2,9 +2,9 @@
 
 use std::env;
 
+use netfold_abi::Mpi;
 use netfold_driver::{Transport, variable};
 
-use crate::abi::Mpi;
 
 pub fn on_testbed() -> bool {
     env::var_os(variable::TOTAL).is_some()

@@ -3,18 +3,18 @@
 //! Each is a generalized request, so the MPI library's own Wait and Test take it among any others.
 //! Only the program's threads may tell MPI that one is complete, and do so on their way in.
 
-use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::abi::{Handle, Mpi, Progress, Requests};
+use netfold_abi::{CompletionArgs, Handle, Handles, Mpi, Progress, RequestMap};
+
 use crate::group::{Task, pause};
 
 const SHORTEST_NAP: Duration = Duration::from_micros(50);
 
-type Pending = BTreeMap<Handle, Arc<Task>>;
+type Pending = RequestMap<Arc<Task>>;
 
 /// The length of `pending`, which spares other programs' calls the lock.
 static COUNT: AtomicUsize = AtomicUsize::new(0);
@@ -24,31 +24,32 @@ fn pending() -> MutexGuard<'static, Pending> {
     PENDING.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub fn add(mpi: &Mpi, place: Requests, task: Arc<Task>) {
+pub fn add(mpi: &Mpi, place: Handles, task: Arc<Task>) {
     let request = mpi.start_request(place);
-    pending().insert(request, task);
+    pending().add(request, task);
     COUNT.fetch_add(1, Ordering::Relaxed);
 }
 
 /// The plugin's requests among those that a call names, where there are any.
-pub struct Ours {
+pub struct OwnRequests {
     mpi: &'static Mpi,
     tasks: Vec<(Handle, Arc<Task>)>,
     /// The call names requests of the library's too, which move only while it is polled.
     mixed: bool,
 }
 
-impl Ours {
+impl OwnRequests {
     #[inline]
-    pub fn among(requests: Requests) -> Option<Self> {
+    pub fn among(requests: Handles) -> Option<Self> {
         (COUNT.load(Ordering::Relaxed) > 0).then(|| Self::find(requests))?
     }
 
-    fn find(requests: Requests) -> Option<Self> {
-        let (mpi, pending) = (Mpi::get()?, pending());
-        let task = |request| Some((request, Arc::clone(pending.get(&request)?)));
-        let tasks = Vec::from_iter(mpi.requests(requests).filter_map(task));
-        let mixed = mpi.requests(requests).count() > tasks.len();
+    fn find(requests: Handles) -> Option<Self> {
+        let (mpi, mut pending) = (Mpi::get()?, pending());
+        let active = (mpi.handles(requests)).filter(|&request| request != mpi.constants.request_null);
+        let task = |request| Some((request, Arc::clone(pending.first(request)?)));
+        let tasks = Vec::from_iter(active.clone().filter_map(task));
+        let mixed = active.count() > tasks.len();
         (!tasks.is_empty()).then_some(Self { mpi, tasks, mixed })
     }
 
@@ -59,7 +60,7 @@ impl Ours {
             let is_done = task.is_done();
             // Another thread may have taken it, in `MPI_Request_get_status`.
             if let Some(job) = is_done.then(|| task.take()).flatten() {
-                pending().remove(request);
+                pending().take(*request);
                 COUNT.fetch_sub(1, Ordering::Relaxed);
                 self.mpi.or_abort(job.finish(self.mpi));
                 self.mpi.complete_request(*request);
@@ -78,15 +79,19 @@ impl Ours {
 
     pub fn wait_for_all(mut self) {
         while !self.tasks.is_empty() {
-            self.wait_for_one(|_| None);
+            self.wait_for_one(None);
         }
     }
 
-    /// Returns `None` once one of these is complete, unless `other` gives a code first.
-    pub fn wait_for_one(&mut self, mut other: impl FnMut(&Mpi) -> Option<c_int>) -> Option<c_int> {
+    /// Returns `None` once one of the plugin's requests is complete. If `wait`, an `MPI_Waitany` or an
+    /// `MPI_Waitsome`, completes one of MPI's requests first, returns its code.
+    #[allow(unsafe_code)]
+    pub fn wait_for_one(&mut self, wait: Option<&CompletionArgs>) -> Option<c_int> {
         let (mut progress, began) = (Progress::new(self.mpi), Instant::now());
         while !self.complete() {
-            if let Some(code) = other(self.mpi) {
+            // SAFETY: the statuses are the Wait's own.
+            let test = |wait: &CompletionArgs| unsafe { self.mpi.test_instead(wait, wait.statuses) };
+            if let Some((code, true)) = wait.map(test) {
                 return Some(code);
             }
             progress.make();

@@ -1,10 +1,10 @@
 //! A communicator's claim to one group: whether it has it, and when it should ask for it anew.
 
+use netfold_abi::Mpi;
 use netfold_driver::{Demand, Share};
 use netfold_wire::control::{NARROW, WIDE, Width};
 use netfold_wire::tally::Reason;
 
-use crate::abi::Mpi;
 use crate::group::{BUSY, Group};
 
 /// The most calls between two requests for room.

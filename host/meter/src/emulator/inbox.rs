@@ -7,9 +7,10 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use netfold_abi::map_shared;
 use netfold_trace::Nanos;
 
-use crate::system::{now, share};
+use crate::clock::now;
 
 const STAMPS: u64 = 1 << 18;
 /// A stamp's number from 1, and its fields.
@@ -33,7 +34,7 @@ pub struct Inbox(&'static [AtomicU64]);
 
 impl Inbox {
     pub fn open(folder: &Path, rank: u32) -> io::Result<Self> {
-        share(
+        map_shared(
             &folder.join(format!("inbox-{rank}")),
             FIRST + WORDS * STAMPS as usize,
         )

@@ -3,6 +3,9 @@
 //! The real ones go ahead at once, so the machine's own latency hides within the emulated one.
 
 mod inbox;
+#[allow(unsafe_code)]
+pub mod last_entry;
+#[allow(unsafe_code)]
 pub mod reach;
 
 use std::collections::VecDeque;

@@ -1,20 +1,31 @@
 //! Says so if the emulated network is to be faster than this machine's own.
 
-use netfold_abi::warn;
+use netfold_abi::{Mpi, call, warn};
 use netfold_trace::Links;
 
-use crate::mpi::Mpi;
-use crate::system::now;
+use crate::clock::now;
 
 const LARGE: usize = 1 << 20;
 
+/// From rank 0 to rank 1 and back.
+fn ping_pong(mpi: &Mpi, rank: i32, data: &mut [u8]) {
+    let (byte, world, status) = (mpi.constants.byte, mpi.world(), mpi.constants.status_ignore);
+    let (place, count) = (data.as_mut_ptr(), data.len() as i32);
+    for turn in 0..2 {
+        mpi.or_abort(match turn == rank {
+            true => call!(mpi.Send(place, count, byte, 1 - rank, 0, world)),
+            false => call!(mpi.Recv(place, count, byte, 1 - rank, 0, world, status)),
+        });
+    }
+}
+
 /// Ranks 0 and 1 call it.
-pub fn check(mpi: &Mpi, rank: i32, links: Links) {
+pub fn check(mpi: &Mpi, rank: usize, links: Links) {
     let one_way = |bytes, tries| {
         let mut data = vec![1; bytes];
         let bounce = |_| {
             let start = now();
-            mpi.bounce(rank, &mut data);
+            ping_pong(mpi, rank as i32, &mut data);
             now() - start
         };
         (0..tries).map(bounce).min().unwrap_or(0) as f64 / 2.0

@@ -1,9 +1,9 @@
 //! Which of the cards' ops and elements stand for one of MPI's ops on a datatype.
 
+use netfold_abi::{Buffer, Handle, Kind, Mpi};
 use netfold_wire::tally::Reason;
 use netfold_wire::{Element, Op};
 
-use crate::abi::{Buffer, Handle, Kind, Mpi};
 use crate::job::{Input, Output};
 
 #[derive(Clone, Copy)]

@@ -2,11 +2,11 @@
 
 use std::ffi::c_int;
 
+use netfold_abi::{Buffer, Counts};
 use netfold_driver::Share;
 use netfold_wire::tally::Reason;
 
 use super::{Invocation, Outcome, block, is_root, own_items, packable};
-use crate::abi::{Buffer, Counts};
 use crate::job::{Input, Output, read, write};
 
 /// A rank's `size` bytes: `send`, or a copy of what lies `in_place` in its receive buffer.

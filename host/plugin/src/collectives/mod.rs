@@ -5,16 +5,16 @@
 //! that is the number of bytes and never the datatype.
 
 mod folding;
-pub mod gather;
-pub mod reduce;
-pub mod spread;
+mod gather;
+mod reduce;
+mod spread;
 
 use std::ffi::c_int;
 
+use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Handle, Handles, Mpi};
 use netfold_driver::Share;
 use netfold_wire::tally::{Call, Reason};
 
-use crate::abi::{Buffer, Handle, Mpi, Requests};
 use crate::communicator::Communicator;
 use crate::job::{Input, Job, Output};
 use crate::requests;
@@ -28,7 +28,7 @@ pub struct Invocation {
     pub call: Call,
     pub comm: Handle,
     /// Where a nonblocking call returns its request.
-    pub request: Option<Requests>,
+    pub request: Option<Handles>,
 }
 
 impl Invocation {
@@ -78,8 +78,23 @@ impl Invocation {
     }
 }
 
-pub fn barrier(call: Invocation) -> Outcome {
-    call.on(|comm| call.offload(comm, Share::barrier(), |_| Ok(Default::default())))
+#[inline]
+pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
+    use CollectiveData::*;
+    let call = Invocation { mpi, call: args.call, comm: args.comm, request: args.request };
+    match args.data {
+        _ if !args.is_offloadable() => Err(Reason::UnsupportedCollective),
+        Barrier => call.on(|comm| call.offload(comm, Share::barrier(), |_| Ok(Default::default()))),
+        Bcast(buffer, root) => spread::bcast(call, buffer, root),
+        Scatter(send, receive, root) => spread::scatter(call, send, receive, root),
+        Reduce(send, receive, op, root) => reduce::reduce(call, send, receive, op, root),
+        Scan(send, receive, op, prefix) => reduce::scan(call, send, receive, op, prefix),
+        ReduceScatter(send, receive, op, counts) => reduce::reduce_scatter(call, send, receive, op, counts),
+        Gather(send, receive, root) => gather::gather(call, send, receive, root),
+        Gatherv(send, receive, counts, places, None) => gather::allgatherv(call, send, receive, counts, places),
+        Alltoall(send, receive) => gather::alltoall(call, send, receive),
+        Gatherv(..) | Scatterv(..) | Alltoallv(..) => Err(Reason::UnsupportedCollective),
+    }
 }
 
 fn is_root(comm: &Communicator, root: c_int) -> Result<bool, Reason> {

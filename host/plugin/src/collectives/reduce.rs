@@ -3,13 +3,13 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
+use netfold_abi::{Buffer, Counts, Handle};
 use netfold_driver::Share;
 use netfold_wire::control::Fold;
 use netfold_wire::tally::Reason;
 
 use super::folding::Folding;
 use super::{Invocation, Outcome, is_root, own_items};
-use crate::abi::{Buffer, Counts, Handle};
 use crate::communicator::Communicator;
 use crate::job::{Input, Output};
 

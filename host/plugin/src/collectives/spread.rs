@@ -2,11 +2,11 @@
 
 use std::ffi::c_int;
 
+use netfold_abi::Buffer;
 use netfold_driver::Share;
 use netfold_wire::tally::Reason;
 
 use super::{Invocation, Outcome, block, is_root, packable};
-use crate::abi::Buffer;
 use crate::job::{Input, Output, read, write};
 
 pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
@@ -23,7 +23,7 @@ pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
             }
             let buffer = mpi.retain(buffer);
             let output = Output::staged(bytes, move |mpi, bytes| {
-                mpi.unpack(bytes, buffer).map(|()| mpi.let_go(buffer))
+                mpi.unpack(bytes, buffer).map(|()| mpi.release(buffer))
             });
             Ok((Input::default(), output))
         })

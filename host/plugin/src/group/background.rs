@@ -5,7 +5,8 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
 use super::Shared;
-use crate::abi::exit;
+use netfold_abi::exit;
+
 use crate::job::Job;
 
 /// Rings when any task is done.

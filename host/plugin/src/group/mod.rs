@@ -7,13 +7,14 @@ mod stall;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use netfold_abi::{Mpi, Progress};
 use netfold_driver::{Layout, Patience, Role};
 
 use self::background::Worker;
 pub use self::background::{Task, pause};
 pub use self::set_up::set_up;
 use self::stall::Stall;
-use crate::abi::{Mpi, Progress, with_default_floats};
+use crate::float_mode::with_default_floats;
 use crate::job::Job;
 use crate::session::Session;
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use netfold_abi::{Handle, Mpi};
 use netfold_driver::{Call, ControlError, Layout, Leader, Patience, Pipes, Role, Waiting};
 use netfold_wire::control::{Fold, Width};
 use netfold_wire::tally::Reason;
 
 use super::{Group, Hold, Shared, Stall};
-use crate::abi::{Handle, Mpi};
 use crate::raw_fallback;
 use crate::session::{Session, reported};
 
@@ -26,7 +26,7 @@ struct Ranks<'a>(&'a Mpi, Handle);
 
 impl Ranks<'_> {
     fn gather(&self, mine: u64) -> Vec<u64> {
-        self.0.gather(self.1, [mine]).into_flattened()
+        self.0.allgather(self.1, [mine]).into_flattened()
     }
 
     /// This rank's value, if every rank has one. An outage passes, so any other reason outranks it.

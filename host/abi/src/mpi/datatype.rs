@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use netfold_wire::Op;
 
 use super::{Mpi, call};
-use crate::abi::{Buffer, Handle, Kind};
+use crate::{Buffer, Handle, Kind};
 
 impl Mpi {
     pub fn is_in_place(&self, buffer: &Buffer) -> bool {
@@ -33,10 +33,7 @@ impl Mpi {
     }
 
     fn named(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
-        let (kind, size) = self
-            .constants
-            .kinds
-            .get(&(buffer.datatype & self.constants.handle_mask))?;
+        let (kind, size) = self.constants.kinds.get(&self.masked(buffer.datatype))?;
         Some((*kind, (*size.get_or_init(|| self.ask_size(buffer)))?))
     }
 
@@ -59,6 +56,16 @@ impl Mpi {
             .map(|named| named.1)
             .or_else(|| self.ask_size(buffer))?;
         Some(item.saturating_mul(buffer.count.try_into().ok()?))
+    }
+
+    /// As [`Self::size`], with 0 for arguments that MPI will refuse.
+    pub fn bytes(&self, buffer: &Buffer) -> u64 {
+        (buffer.count > 0).then(|| self.size(buffer)).flatten().unwrap_or(0) as u64
+    }
+
+    /// Whether the datatype is one of the named ones that the cards can fold.
+    pub fn is_foldable(&self, buffer: &Buffer) -> bool {
+        self.constants.kinds.contains_key(&self.masked(buffer.datatype))
     }
 
     /// From one item to the next. The datatype is valid.
@@ -103,8 +110,8 @@ impl Mpi {
         combiner - self.constants.combiner_named
     }
 
-    /// The same buffer with a datatype of the plugin's, as the program may free its own before a
-    /// nonblocking call ends. Give it to [`Self::let_go`] then.
+    /// The same buffer with a datatype of netfold's, as the program may free its own before a
+    /// nonblocking call ends. Give it to [`Self::release`] then.
     pub fn retain(&self, buffer: Buffer) -> Buffer {
         let mut datatype = 0;
         self.or_abort(call!(self.Type_contiguous(
@@ -116,7 +123,7 @@ impl Mpi {
         Buffer { datatype, ..buffer }
     }
 
-    pub fn let_go(&self, mut retained: Buffer) {
+    pub fn release(&self, mut retained: Buffer) {
         self.or_abort(call!(self.Type_free(&mut retained.datatype)));
     }
 
@@ -142,7 +149,7 @@ impl Mpi {
         use std::sync::atomic::{AtomicU32, Ordering};
         static TAGS: AtomicU32 = AtomicU32::new(0);
         let tag = 1 + (TAGS.fetch_add(1, Ordering::Relaxed) % 32_000) as c_int;
-        let (comm, status) = (self.private(), self.constants.status_ignore);
+        let (comm, status) = (self.private_comm(), self.constants.status_ignore);
         call!(self.Sendrecv(
             from.address,
             from.count as c_int,

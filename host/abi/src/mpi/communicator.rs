@@ -1,4 +1,4 @@
-//! Facts about communicators, and the plugin's own collectives on them.
+//! Facts about communicators, and a library's own collectives on them.
 
 use std::ffi::c_int;
 
@@ -11,17 +11,16 @@ impl Mpi {
         comms.iter().position(|&known| self.is(comm, known))
     }
 
-    /// Whether a member of the communicator is not in this rank's `MPI_COMM_WORLD`.
-    pub fn has_strangers(&self, comm: Handle) -> bool {
-        let ([mut members, mut world, mut both], mut size) = ([0; 3], 0);
-        self.or_abort(call!(self.Comm_group(comm, &mut members)));
+    /// Each rank's rank in `MPI_COMM_WORLD`, for an intracommunicator. `None` if one is not in the world.
+    pub fn world_ranks(&self, comm: Handle) -> Option<Vec<u32>> {
+        let (size, [mut group, mut world]) = (self.rank_and_size(comm).1, [0; 2]);
+        let (ranks, mut translated) = (Vec::from_iter(0..size as c_int), vec![0; size]);
+        let (from, to) = (ranks.as_ptr(), translated.as_mut_ptr());
+        self.or_abort(call!(self.Comm_group(comm, &mut group)));
         self.or_abort(call!(self.Comm_group(self.world(), &mut world)));
-        self.or_abort(call!(self.Group_union(world, members, &mut both)));
-        self.or_abort(call!(self.Group_size(both, &mut size)));
-        for mut group in [members, world, both] {
-            self.or_abort(call!(self.Group_free(&mut group)));
-        }
-        size as usize > self.rank_and_size(self.world()).1
+        self.or_abort(call!(self.Group_translate_ranks(group, size as c_int, from, world, to)));
+        self.or_abort(call!(self.Group_free(&mut group)).and(call!(self.Group_free(&mut world))));
+        translated.into_iter().map(|rank| rank.try_into().ok()).collect()
     }
 
     pub fn is_null(&self, comm: Handle) -> bool {
@@ -41,8 +40,12 @@ impl Mpi {
         (rank as usize, size as usize)
     }
 
+    pub fn barrier(&self) {
+        self.or_abort(call!(self.Barrier(self.world())));
+    }
+
     /// Every rank's values, in rank order.
-    pub fn gather<const N: usize>(&self, comm: Handle, mine: [u64; N]) -> Vec<[u64; N]> {
+    pub fn allgather<const N: usize>(&self, comm: Handle, mine: [u64; N]) -> Vec<[u64; N]> {
         let (mut all, byte) = (
             vec![[0; N]; self.rank_and_size(comm).1],
             self.constants.byte,

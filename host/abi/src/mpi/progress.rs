@@ -1,4 +1,4 @@
-//! Keeps MPI going during a wait.
+//! Drives MPI's progress engine while a rank waits outside MPI.
 
 use std::ffi::c_int;
 use std::ptr::null_mut;
@@ -8,7 +8,7 @@ use super::{Handle, Mpi, call};
 /// The tag that no message has. Each packing takes a tag of its own, so threads do not mix.
 const NEVER_SENT: c_int = 0;
 
-/// Lets MPI move the program's messages while a rank waits for the cards, by testing a receive
+/// Lets MPI move the program's messages while a rank waits, by testing a receive
 /// that never matches. Without it a peer's `MPI_Send` to this rank could wait for ever.
 pub struct Progress<'a> {
     mpi: &'a Mpi,
@@ -23,10 +23,15 @@ impl<'a> Progress<'a> {
         Self { mpi, request: None }
     }
 
+    /// Lets every transport move its messages.
     pub fn make(&mut self) {
+        (0..Self::TESTS).for_each(|_| self.test_once());
+    }
+
+    pub fn test_once(&mut self) {
         let mpi = self.mpi;
         let request = self.request.get_or_insert_with(|| {
-            let (mut request, byte, comm) = (0, mpi.constants.byte, mpi.private());
+            let (mut request, byte, comm) = (0, mpi.constants.byte, mpi.private_comm());
             mpi.or_abort(call!(mpi.Irecv(
                 null_mut(),
                 0,
@@ -38,13 +43,8 @@ impl<'a> Progress<'a> {
             )));
             request
         });
-        for _ in 0..Self::TESTS {
-            mpi.or_abort(call!(mpi.Test(
-                request,
-                &mut 0,
-                mpi.constants.status_ignore
-            )));
-        }
+        let status = mpi.constants.status_ignore;
+        mpi.or_abort(call!(mpi.Test(request, &mut 0, status)));
     }
 }
 

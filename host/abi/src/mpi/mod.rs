@@ -1,4 +1,4 @@
-//! The plugin's own calls into MPI. They go to the `PMPI_` names, so no profiler counts them.
+//! A preloaded library's own calls into MPI. They go to the `PMPI_` names, so no profiler counts them.
 //!
 //! An invalid handle does here what it would in the program's own call: MPI's error handler runs.
 
@@ -6,7 +6,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use netfold_abi::{Constants, Handle, call, functions, symbols};
+use crate::{Constants, Handle, call, functions, symbols};
 
 type Copier = unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
 type Deleter = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_int;
@@ -14,13 +14,14 @@ type Query = unsafe extern "C" fn(Address, Address) -> c_int;
 type Free = unsafe extern "C" fn(Address) -> c_int;
 type Cancel = unsafe extern "C" fn(Address, c_int) -> c_int;
 type Address = *mut c_void;
-type Envelope =
+type LargeEnvelope =
     unsafe extern "C" fn(Handle, &mut i64, &mut i64, &mut i64, &mut i64, &mut c_int) -> c_int;
 
 // A handle that MPI returns goes into a zeroed `Handle`, of which MPICH writes the low half.
 functions! {
     Abort(Handle, c_int);
     Allgather(*const u8, c_int, Handle, *mut u8, c_int, Handle, Handle);
+    Barrier(Handle);
     Cancel(&mut Handle);
     Comm_create_keyval(Copier, Deleter, &mut c_int, Address);
     Comm_get_attr(Handle, c_int, &mut Address, &mut c_int);
@@ -33,17 +34,23 @@ functions! {
     Grequest_complete(Handle);
     Grequest_start(Query, Free, Cancel, Address, usize);
     Group_free(&mut Handle);
-    Group_size(Handle, &mut c_int);
-    Group_union(Handle, Handle, &mut Handle);
+    Group_translate_ranks(Handle, c_int, *const c_int, Handle, *mut c_int);
+    Iallreduce(*const u64, *mut u64, c_int, Handle, Handle, Handle, &mut Handle);
+    Ibcast(*mut u64, c_int, Handle, c_int, Handle, &mut Handle);
+    Iprobe(c_int, c_int, Handle, &mut c_int, *mut Status);
     Irecv(Address, c_int, Handle, c_int, c_int, Handle, &mut Handle);
+    Ireduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle, &mut Handle);
     Query_thread(&mut c_int);
+    Recv(*mut u8, c_int, Handle, c_int, c_int, Handle, usize);
     Reduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle);
+    Request_get_status(Handle, &mut c_int, *mut Status);
+    Send(*const u8, c_int, Handle, c_int, c_int, Handle);
     Sendrecv(usize, c_int, Handle, c_int, c_int, usize, c_int, Handle, c_int, c_int, Handle, usize);
     Status_set_cancelled(Address, c_int);
     Status_set_elements(Address, Handle, c_int);
     Test(&mut Handle, &mut c_int, usize);
-    Testany(c_int, usize, usize, &mut c_int, usize);
-    Testsome(c_int, usize, *mut c_int, usize, usize);
+    Testany(c_int, usize, *mut c_int, &mut c_int, usize);
+    Testsome(c_int, usize, *mut c_int, *mut c_int, usize);
     Type_commit(&mut Handle);
     Type_contiguous(c_int, Handle, &mut Handle);
     Type_free(&mut Handle);
@@ -53,20 +60,21 @@ functions! {
     Wait(&mut Handle, usize);
 }
 
-mod attribute;
 mod communicator;
 mod datatype;
 mod progress;
 mod request;
+mod status;
 
-pub use attribute::Key;
 pub use progress::Progress;
+pub use status::{Envelope, Status};
 
 pub struct Mpi {
-    functions: Functions,
+    /// For [`call!`].
+    pub functions: Functions,
     /// Where MPI has `MPI_Type_get_envelope_c`, the older form fails on some datatypes.
-    large_envelope: Option<Envelope>,
-    constants: Constants,
+    large_envelope: Option<LargeEnvelope>,
+    pub constants: Constants,
     /// A communicator of this rank alone, on which the program sends nothing.
     private: OnceLock<Handle>,
 }
@@ -75,16 +83,9 @@ static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
 static ENDED: AtomicBool = AtomicBool::new(false);
 
 impl Mpi {
-    /// Finds the library, once `MPI_Init` has succeeded.
+    /// Finds the library, once `MPI_Init` has succeeded. `None` if it is neither Open MPI nor MPICH.
     pub fn start() -> Option<&'static Self> {
-        let find = || {
-            let found = Self::find();
-            if found.is_none() {
-                crate::warn("this MPI is neither Open MPI nor MPICH, so nothing is offloaded");
-            }
-            found
-        };
-        MPI.get_or_init(find).as_ref()
+        MPI.get_or_init(Self::find).as_ref()
     }
 
     pub fn end() {
@@ -103,15 +104,20 @@ impl Mpi {
             functions: Functions::find()?,
             large_envelope: symbols::function(c"PMPI_Type_get_envelope_c").map(|address| {
                 // SAFETY: the MPI standard gives the function this signature.
-                unsafe { std::mem::transmute::<Address, Envelope>(address.as_ptr()) }
+                unsafe { std::mem::transmute::<Address, LargeEnvelope>(address.as_ptr()) }
             }),
             constants: Constants::find()?,
             private: OnceLock::new(),
         })
     }
 
-    fn is(&self, handle: Handle, constant: Handle) -> bool {
-        handle & self.constants.handle_mask == constant
+    /// Clears the bits of a register that are not the handle's.
+    pub fn masked(&self, handle: Handle) -> Handle {
+        handle & self.constants.handle_mask
+    }
+
+    pub fn is(&self, handle: Handle, constant: Handle) -> bool {
+        self.masked(handle) == constant
     }
 
     /// Whether several threads may be in MPI at once.
@@ -126,9 +132,9 @@ impl Mpi {
         self.constants.world
     }
 
-    /// Split, not duplicated, so that none of the program's attributes is copied. It is best made
-    /// at once: later it could wait behind an `MPI_Comm_idup` that waits for another rank.
-    pub fn private(&self) -> Handle {
+    /// A communicator of this rank alone, split so that none of the program's attributes is copied.
+    /// Ask for it in `MPI_Init`: later the split could wait behind an `MPI_Comm_idup` that waits for another rank.
+    pub fn private_comm(&self) -> Handle {
         *self.private.get_or_init(|| {
             let mut comm = 0;
             self.or_abort(call!(self.Comm_split(
@@ -139,18 +145,6 @@ impl Mpi {
             )));
             comm
         })
-    }
-
-    /// # Safety
-    ///
-    /// `from` is null or points to a handle.
-    pub unsafe fn read_handle(&self, from: *const Handle) -> Handle {
-        // SAFETY: the caller vouches for it.
-        unsafe { self.constants.read_handle(from) }
-    }
-
-    pub fn same(&self, a: Handle, b: Handle) -> bool {
-        self.is(a, b & self.constants.handle_mask)
     }
 
     /// Ends the whole job. Other ranks may have returned already, so there is no way back.
@@ -165,7 +159,7 @@ impl Mpi {
     pub fn or_abort(&self, outcome: Result<(), c_int>) {
         if let Err(code) = outcome {
             self.abort(format!(
-                "MPI failed a call of the plugin's with code {code}"
+                "MPI failed a call of netfold's with code {code}"
             ));
         }
     }

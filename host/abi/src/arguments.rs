@@ -2,15 +2,15 @@
 
 use std::ffi::c_int;
 
-use super::Handle;
+use crate::Handle;
 
 /// `count` items of `datatype` at `address`. Nothing is read until a slice is asked for, since MPI
 /// lets a program pass anything as an argument that the call ignores.
 #[derive(Clone, Copy)]
 pub struct Buffer {
-    pub(super) address: usize,
-    pub(super) count: i64,
-    pub(super) datatype: Handle,
+    pub(crate) address: usize,
+    pub(crate) count: i64,
+    pub(crate) datatype: Handle,
 }
 
 impl Buffer {
@@ -18,10 +18,10 @@ impl Buffer {
     ///
     /// The arguments are those of an MPI call. No slice outlives the call, or its request, and no
     /// slice that is written overlaps another.
-    pub unsafe fn new(address: usize, count: i64, datatype: Handle) -> Self {
+    pub unsafe fn new(address: usize, count: impl Into<i64>, datatype: Handle) -> Self {
         Self {
             address,
-            count,
+            count: count.into(),
             datatype,
         }
     }
@@ -32,6 +32,11 @@ impl Buffer {
 
     pub fn with_count(self, count: i64) -> Self {
         Self { count, ..self }
+    }
+
+    pub fn with_datatype(self, datatype: Handle) -> Self {
+        // Nothing is known of how much memory there is for items of another datatype.
+        Self { address: 0, datatype, ..self }
     }
 
     /// This buffer as the first of `blocks` that lie one after another.
@@ -98,22 +103,60 @@ impl Counts {
     }
 }
 
-/// An array of requests, or the place for one.
+/// An array of requests or of datatypes, or the place for one handle. [`crate::Mpi::handle`] reads it.
 #[derive(Clone, Copy)]
-pub struct Requests {
-    pub(super) address: usize,
-    pub(super) count: c_int,
+pub struct Handles {
+    pub(crate) address: usize,
+    pub(crate) count: c_int,
 }
 
-impl Requests {
+impl Handles {
     /// # Safety
     ///
-    /// They are arguments of the call in progress.
+    /// The array is an argument of the call in progress, and is not used after that call.
     pub unsafe fn new(address: usize, count: c_int) -> Self {
         Self { address, count }
     }
 
     pub fn is_null(&self) -> bool {
         self.address == 0
+    }
+
+    /// Empty for arguments that MPI will refuse.
+    pub fn indices(&self) -> std::ops::Range<usize> {
+        0..usize::from(!self.is_null()) * self.count.max(0) as usize
+    }
+}
+
+/// An `int`, or an array of them, that a call returns through a pointer.
+#[derive(Clone, Copy)]
+pub struct OutInt(pub(crate) *mut c_int);
+
+impl OutInt {
+    /// # Safety
+    ///
+    /// The pointer is null or stays valid, and only entries that have been written are read.
+    pub unsafe fn new(address: usize) -> Self {
+        Self(address as _)
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn get(self) -> c_int {
+        self.at(0)
+    }
+
+    pub fn at(self, index: usize) -> c_int {
+        // SAFETY: see `new`.
+        unsafe { *self.0.add(index) }
+    }
+
+    pub fn set(self, value: c_int) {
+        if !self.is_null() {
+            // SAFETY: see `new`.
+            unsafe { self.0.write(value) }
+        }
     }
 }

@@ -5,15 +5,15 @@ use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use netfold_abi::Handle;
+use netfold_abi::{Direction, Envelope, Handle, Handles, Mpi, Transfer};
 use netfold_trace::{Event, Flow, Meeting, Message, Nanos};
 use netfold_wire::Collective;
 
 use crate::communicators::Communicator;
 use crate::meter::{Meter, State};
-use crate::mpi::{Envelope, Mpi};
-use crate::requests::{Pending, Receive, Transfer, Way};
-use crate::system::now;
+use crate::emulator::last_entry::LastEntry;
+use crate::requests::{Pending, Receive};
+use crate::clock::now;
 use crate::tracer::Moment;
 
 /// A wait that ends later than it should by a twentieth of its length, and by this much, has overrun.
@@ -24,15 +24,15 @@ thread_local! {
     static INSIDE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A collective's arguments.
-pub struct Gathering {
+/// What a trace records of a collective's arguments.
+pub struct CollectiveSize {
     pub collective: Collective,
     pub root: c_int,
     pub bytes: u64,
     pub offloadable: bool,
 }
 
-pub struct Visit {
+pub struct InterceptedCall {
     pub meter: &'static Meter,
     pub mpi: &'static Mpi,
     name: &'static str,
@@ -44,13 +44,13 @@ pub struct Visit {
     takes: bool,
 }
 
-impl Visit {
+impl InterceptedCall {
     pub fn begin(name: &'static str) -> Option<Self> {
         let meter = Meter::get().filter(|_| !INSIDE.replace(true))?;
         let entered = Moment::now(meter.clock);
         Some(Self {
             meter,
-            mpi: &meter.mpi,
+            mpi: meter.mpi,
             name,
             entered,
             events: Vec::new(),
@@ -58,6 +58,23 @@ impl Visit {
             due: 0,
             takes: false,
         })
+    }
+
+    /// Runs `body` as one of the program's calls, or `unmetered` within another call and where no meter runs.
+    pub fn run(name: &'static str, unmetered: impl FnOnce() -> c_int, body: impl FnOnce(&mut Self) -> c_int) -> c_int {
+        Self::begin(name).map_or_else(unmetered, |mut call| {
+            let code = body(&mut call);
+            call.end();
+            code
+        })
+    }
+
+    /// Ties what a nonblocking call has started to its request, and passes the call's code on.
+    pub fn keep(&self, pending: Pending, request: Handles, code: c_int) -> c_int {
+        if code == 0 {
+            (self.meter.state().requests).add(self.mpi.handle(request, 0), pending);
+        }
+        code
     }
 
     pub fn communicator(&self, comm: Handle) -> Option<Arc<Communicator>> {
@@ -77,10 +94,10 @@ impl Visit {
             requests, emulator, ..
         } = &mut *self.meter.state();
         let number = requests.next_number();
-        match (transfer.way, address) {
+        match (transfer.direction, address) {
             // MPICH leaves the status of such a receive as it was.
-            (Way::In, _) if transfer.peer == self.mpi.constants.proc_null => Pending::default(),
-            (Way::In, _) => {
+            (Direction::Receive, _) if transfer.peer == self.mpi.constants.proc_null => Pending::default(),
+            (Direction::Receive, _) => {
                 if let Some((emulator, address)) = emulator.as_mut().zip(address) {
                     emulator.post(address, number);
                 }
@@ -96,7 +113,7 @@ impl Visit {
                     ..Pending::default()
                 }
             }
-            (Way::Out { bytes, synchronous }, Some((peer, channel))) => {
+            (Direction::Send { bytes, synchronous }, Some((peer, channel))) => {
                 let (message, request) = (
                     Message {
                         peer,
@@ -114,7 +131,7 @@ impl Visit {
                     .as_mut()
                     .map_or(Ok(0), |e| e.send(self.entered.wall, message, synchronous));
                 let due = due.unwrap_or_else(|cause| {
-                    crate::fail(format!("cannot emulate a message to rank {peer}: {cause}"))
+                    netfold_abi::exit(format!("cannot emulate a message to rank {peer}: {cause}"))
                 });
                 Pending {
                     due,
@@ -123,21 +140,21 @@ impl Visit {
                     ..Pending::default()
                 }
             }
-            (Way::Out { .. }, None) => Pending::default(),
+            (Direction::Send { .. }, None) => Pending::default(),
         }
     }
 
     /// Likewise for a collective.
-    pub fn gather(
+    pub fn start_collective(
         &mut self,
         comm: Handle,
         blocking: bool,
-        arguments: impl FnOnce(&Communicator) -> Gathering,
+        arguments: impl FnOnce(&Communicator) -> CollectiveSize,
     ) -> Pending {
         let Some(communicator) = self.communicator(comm) else {
             return Pending::default();
         };
-        let Gathering {
+        let CollectiveSize {
             collective,
             root,
             bytes,
@@ -172,7 +189,7 @@ impl Visit {
             receive: None,
             latest: part.map(|part| {
                 (
-                    self.mpi.start_latest(flow, root, comm, part.start),
+                    LastEntry::start(self.mpi, flow, root, comm, part.start),
                     part.time,
                 )
             }),
@@ -221,7 +238,7 @@ impl Visit {
         let State {
             requests, emulator, ..
         } = &mut *self.meter.state();
-        (emulator.as_mut().zip(requests.first(request))).is_none_or(|(emulator, pending)| {
+        (emulator.as_mut().zip(requests.pending.first(request))).is_none_or(|(emulator, pending)| {
             pending.is_timed(self.mpi, emulator, request) && pending.due <= now() + within
         })
     }

@@ -1,20 +1,6 @@
-//! The MPI library in this process, whichever of the two it is. No MPI header is involved.
-
-mod buffer;
-mod library;
+//! The CPU's floating-point mode, for the folds that a host does itself.
 
 use std::arch::asm;
-
-pub use buffer::{Buffer, Counts, Requests};
-pub use library::{Key, Mpi, Progress};
-pub use netfold_abi::{Handle, Kind};
-
-/// Ends the job from a thread that may not call MPI: launchers end all ranks when one fails.
-pub fn exit(cause: impl std::fmt::Display) -> ! {
-    crate::warn(cause);
-    // SAFETY: it takes no pointer. Exit handlers are skipped, as other threads are running.
-    unsafe { libc::_exit(125) }
-}
 
 /// Runs `job` with IEEE 754's own rounding and with subnormals. A program may have set another
 /// rounding, and `-ffast-math` flushes subnormals to zero.

@@ -1,0 +1,139 @@
+//! A library's state for each of the program's communicators.
+//!
+//! The state is an MPI attribute, so it is dropped with the communicator, and a handle that MPI
+//! reuses starts afresh. There are two exceptions, because the program's delete callbacks may make
+//! MPI calls and neither MPI survives a change to attributes that it is deleting. The state of a
+//! communicator that is being freed moves out first, and that of a predefined one never moves in.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use crate::{Handle, Mpi, call};
+
+type Address = *mut c_void;
+/// A communicator, and a map's attribute key.
+type Entry = (Handle, c_int);
+
+/// How many attributes have been deleted, plus one.
+static DELETED: AtomicU64 = AtomicU64::new(1);
+
+thread_local! {
+    /// Recent lookups, each with the value of [`DELETED`] at the time. Asking MPI would take longer than
+    /// all else that a call which falls back pays.
+    static RECENT: [Cell<((Entry, u64), Address)>; 13] = const { [const { Cell::new((((0, 0), 0), null_mut())) }; _] };
+    /// The states of the communicators that this thread is freeing.
+    static FREEING: RefCell<Vec<(Entry, Address)>> = const { RefCell::new(Vec::new()) };
+}
+
+pub struct CommMap<T> {
+    key: OnceLock<c_int>,
+    /// For `MPI_COMM_WORLD` and `MPI_COMM_SELF`.
+    predefined: [Mutex<Option<T>>; 2],
+}
+
+impl<T: Send> Default for CommMap<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T: Send> CommMap<T> {
+    pub const fn new() -> Self {
+        Self {
+            key: OnceLock::new(),
+            predefined: [const { Mutex::new(None) }; 2],
+        }
+    }
+
+    /// Runs `job` on a communicator's state, which starts as `None`. Returns `None` if the
+    /// communicator is invalid.
+    ///
+    /// # Safety
+    ///
+    /// No other job is running on this communicator's state.
+    pub unsafe fn with<R>(
+        &self,
+        mpi: &Mpi,
+        comm: Handle,
+        job: impl FnOnce(&mut Option<T>) -> R,
+    ) -> Option<R> {
+        if let Some(index) = mpi.predefined(comm) {
+            let state = self.predefined[index].lock();
+            return Some(job(&mut state.unwrap_or_else(PoisonError::into_inner)));
+        }
+        // SAFETY: the address is that of a live `Option<T>`, and the caller vouches that it is not in use.
+        Some(job(unsafe { &mut *self.find(mpi, comm)?.cast() }))
+    }
+
+    /// Runs `free`, which frees the communicator, and then drops the communicator's state.
+    pub fn free<R>(&self, mpi: &Mpi, comm: Handle, free: impl FnOnce() -> R) -> R {
+        let Some(attribute) = mpi.predefined(comm).map_or_else(|| self.find(mpi, comm), |_| None) else {
+            return free();
+        };
+        // SAFETY: the address is that of a live `Option<T>`. MPI allows no other call on a communicator now.
+        let mut state = unsafe { (*attribute.cast::<Option<T>>()).take() };
+        let moved = (self.entry(mpi, comm), (&raw mut state).cast());
+        let is_listed = FREEING.try_with(|list| list.borrow_mut().push(moved)).is_ok();
+        let result = free();
+        if is_listed {
+            FREEING.with_borrow_mut(Vec::pop);
+        }
+        result
+    }
+
+    fn entry(&self, mpi: &Mpi, comm: Handle) -> Entry {
+        let create = || {
+            let mut key = 0;
+            let outcome = call!(mpi.Comm_create_keyval(copy_nothing, drop_state::<T>, &mut key, null_mut()));
+            mpi.or_abort(outcome);
+            key
+        };
+        (mpi.masked(comm), *self.key.get_or_init(create))
+    }
+
+    /// The address of the communicator's `Option<T>`.
+    fn find(&self, mpi: &Mpi, comm: Handle) -> Option<Address> {
+        let entry @ (_, key) = (!mpi.is_null(comm)).then(|| self.entry(mpi, comm))?;
+        // A program may finalize from an exit handler, when this thread-local is gone.
+        let moved = FREEING.try_with(|list| list.borrow().iter().copied().rfind(|moved| moved.0 == entry));
+        if let Ok(Some((_, state))) = moved {
+            return Some(state);
+        }
+        let lookup = (entry, DELETED.load(Ordering::Relaxed));
+        RECENT.with(|recent| {
+            let cached = &recent[entry.0 % recent.len()];
+            if cached.get().0 != lookup {
+                let (mut state, mut found) = (null_mut(), 0);
+                call!(mpi.Comm_get_attr(comm, key, &mut state, &mut found)).ok()?;
+                if found == 0 {
+                    state = Box::into_raw(Box::new(None::<T>)).cast();
+                    mpi.or_abort(call!(mpi.Comm_set_attr(comm, key, state)));
+                }
+                cached.set((lookup, state));
+            }
+            Some(cached.get().1)
+        })
+    }
+}
+
+unsafe extern "C" fn copy_nothing(
+    _: Handle,
+    _: c_int,
+    _: Address,
+    _: Address,
+    _: Address,
+    copied: &mut c_int,
+) -> c_int {
+    *copied = 0;
+    0
+}
+
+unsafe extern "C" fn drop_state<T>(_: Handle, _: c_int, state: Address, _: Address) -> c_int {
+    DELETED.fetch_add(1, Ordering::Relaxed);
+    // SAFETY: `find` stored a box, and MPI deletes an attribute once.
+    drop(unsafe { Box::from_raw(state.cast::<Option<T>>()) });
+    0
+}

@@ -1,0 +1,135 @@
+//! What a preloaded library is told of each call that it intercepts.
+//!
+//! Every hook gets the function's name without `MPI_`, and `next`, which hands the call on to the
+//! next wrapper or to the MPI library. A hook returns MPI's error code.
+
+use std::ffi::c_int;
+
+use netfold_wire::control::Fold;
+use netfold_wire::tally::Call;
+
+use crate::{Buffer, Counts, Handle, Handles, OutInt};
+
+pub type Name = &'static str;
+pub type Next<'a> = &'a dyn Fn() -> c_int;
+/// Hands the call on with this address in place of the program's `MPI_Status` argument.
+pub type NextWithStatus<'a> = &'a dyn Fn(usize) -> c_int;
+
+/// The hooks that both the plugin and the meter need.
+pub trait Interceptor {
+    fn init(next: Next) -> c_int;
+    fn finalize(next: Next) -> c_int;
+    /// `created` is where MPI writes the new communicator.
+    fn create_comm(name: Name, origin: CommOrigin, created: Handles, next: Next) -> c_int;
+    fn free_comm(name: Name, comm: Handles, next: Next) -> c_int;
+    fn collective(name: Name, args: CollectiveArgs, next: Next) -> c_int;
+    /// Every form of Wait and Test.
+    fn complete(name: Name, args: CompletionArgs, next: NextWithStatus) -> c_int;
+    /// `MPI_Request_get_status` and its forms for arrays, which complete nothing.
+    fn get_status(name: Name, requests: Handles, flag: OutInt, next: Next) -> c_int;
+}
+
+/// The hooks for point-to-point messages, which only a library that needs them exports.
+pub trait MessageInterceptor {
+    /// A blocking receive, with the send of an `MPI_Sendrecv`. `MPI_Mprobe` takes a message, so it counts as a receive.
+    fn receive(name: Name, send: Option<Transfer>, receive: Transfer, status: usize, next: NextWithStatus) -> c_int;
+    fn send(name: Name, send: Transfer, next: Next) -> c_int;
+    /// A nonblocking send or receive.
+    fn start(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
+    /// Creates a persistent request.
+    fn prepare(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
+    fn start_persistent(name: Name, requests: Handles, next: Next) -> c_int;
+    fn free_request(name: Name, request: Handles, next: Next) -> c_int;
+    fn probe(name: Name, wanted: Transfer, status: usize, next: NextWithStatus) -> c_int;
+    /// `MPI_Iprobe`, or `MPI_Improbe` if it `takes` the message.
+    fn poll_probe(name: Name, wanted: Transfer, takes: bool, flag: OutInt, status: usize, next: NextWithStatus) -> c_int;
+}
+
+/// Which ranks call a function that creates a communicator.
+#[derive(Clone, Copy)]
+pub enum CommOrigin {
+    /// All ranks of this communicator.
+    Parent(Handle),
+    /// Only some ranks of the old communicator, or both sides of an intercommunicator.
+    Group,
+    /// All ranks of this communicator, in `MPI_Comm_idup`. The new one cannot be used yet.
+    Nonblocking(Handle),
+}
+
+#[derive(Clone, Copy)]
+pub struct CollectiveArgs {
+    pub call: Call,
+    pub comm: Handle,
+    /// Where a nonblocking call returns its request.
+    pub request: Option<Handles>,
+    pub data: CollectiveData,
+}
+
+impl CollectiveArgs {
+    /// Whether the plugin can offload this function at all.
+    pub fn is_offloadable(&self) -> bool {
+        use Call::*;
+        match self.request {
+            Some(_) => matches!(self.call, Ibarrier | Ibcast | Ireduce | Iallreduce),
+            None => !matches!(self.call, Gatherv | Scatterv | Alltoallv | Alltoallw),
+        }
+    }
+}
+
+/// A collective's buffers, the one to send first. A root of `None` means that all ranks receive. A
+/// buffer that goes with [`Counts`] has a count of 0.
+#[derive(Clone, Copy)]
+pub enum CollectiveData {
+    Barrier,
+    Bcast(Buffer, c_int),
+    /// With the op and the root.
+    Reduce(Buffer, Buffer, Handle, Option<c_int>),
+    /// With the op.
+    Scan(Buffer, Buffer, Handle, Fold),
+    /// With the op, and the counts unless all blocks are equal.
+    ReduceScatter(Buffer, Buffer, Handle, Option<Counts>),
+    Gather(Buffer, Buffer, Option<c_int>),
+    /// With the counts, the displacements and the root.
+    Gatherv(Buffer, Buffer, Counts, Counts, Option<c_int>),
+    Scatter(Buffer, Buffer, c_int),
+    Scatterv(Buffer, Buffer, Counts, c_int),
+    Alltoall(Buffer, Buffer),
+    /// The receive buffer, its counts and, in an Alltoallw, its datatypes.
+    Alltoallv(Buffer, Counts, Option<Handles>),
+}
+
+/// The arguments of a Wait or a Test.
+#[derive(Clone, Copy)]
+pub struct CompletionArgs {
+    pub requests: Handles,
+    pub form: CompletionForm,
+    pub is_wait: bool,
+    /// That of a Test, but for `MPI_Testsome`.
+    pub flag: Option<OutInt>,
+    pub statuses: usize,
+}
+
+/// Where a Wait or a Test says which requests it has completed.
+#[derive(Clone, Copy)]
+pub enum CompletionForm {
+    All,
+    /// With the index.
+    Any(OutInt),
+    /// With the count and the indices.
+    Several(OutInt, OutInt),
+}
+
+/// The arguments of a send or a receive.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub comm: Handle,
+    pub peer: c_int,
+    pub tag: c_int,
+    pub direction: Direction,
+}
+
+#[derive(Clone, Copy)]
+pub enum Direction {
+    Receive,
+    Send { bytes: u64, synchronous: bool },
+}

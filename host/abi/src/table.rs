@@ -1,0 +1,147 @@
+//! The table of the MPI functions that netfold intercepts. To intercept another, add its row.
+//!
+//! An argument fills one register or one word of the stack whatever its type, so one that no hook
+//! reads is a `usize`. `Count` is `int`, and 64 bits in MPI 4's `X_c` form of a function `X`.
+
+/// Exports MPI's functions from a library that implements [`Interceptor`](crate::Interceptor).
+///
+/// After the library's type, `status_arrays` adds MPI 4.1's `MPI_Request_get_status_all` and its like, and
+/// `messages` adds the functions of a [`MessageInterceptor`](crate::MessageInterceptor).
+#[macro_export]
+macro_rules! export_mpi {
+    (@both_counts $section:ident $library:ty) => {
+        const _: () = { type Count = c_int; $crate::export_mpi!(@$section $library, ""); };
+        const _: () = { type Count = i64; $crate::export_mpi!(@$section $library, "_c"); };
+    };
+
+    (@core $library:ty) => {
+        $crate::export!("Init", (argc: usize, argv: usize), |next| <$library>::init(next));
+        $crate::export!("Init_thread", (argc: usize, argv: usize, level: c_int, provided: usize), |next| <$library>::init(next));
+        $crate::export!("Finalize", (), |next| <$library>::finalize(next));
+        $crate::export_rows! { constructors, $library;
+            "Cart_create" (a b c d) => Parent;
+            "Cart_sub" (a) => Parent;
+            "Comm_create" (a) => Parent;
+            "Comm_create_group" (a b) => (|_| Group);
+            "Comm_dup" () => Parent;
+            "Comm_dup_with_info" (a) => Parent;
+            "Comm_split" (a b) => Parent;
+            "Comm_split_type" (a b c) => Parent;
+            "Dist_graph_create" (a b c d e f g) => Parent;
+            "Dist_graph_create_adjacent" (a b c d e f g h) => Parent;
+            "Graph_create" (a b c d) => Parent;
+            "Intercomm_merge" (a) => (|_| Group);
+        }
+        $crate::export_rows! { hooks, $library, "";
+            "Comm_free" (comm: usize) => free_comm(Handles::new(comm, 1));
+            "Comm_disconnect" (comm: usize) => free_comm(Handles::new(comm, 1));
+            "Request_get_status" (request: Handle, flag: usize, status: usize) => get_status(Handles::new(&raw const request as usize, 1), OutInt::new(flag));
+        }
+        // After the arrow: whether the function waits, its requests, its form and its flag.
+        $crate::export_rows! { completions, $library;
+            "Wait" (request: usize, status: usize) with status => true, Handles::new(request, 1), All, None;
+            "Waitall" (count: c_int, array: usize, status: usize) with status => true, Handles::new(array, count), All, None;
+            "Waitany" (count: c_int, array: usize, index: usize, status: usize) with status => true, Handles::new(array, count), Any(OutInt::new(index)), None;
+            "Waitsome" (count: c_int, array: usize, done: usize, indices: usize, status: usize) with status => true, Handles::new(array, count), Several(OutInt::new(done), OutInt::new(indices)), None;
+            "Test" (request: usize, flag: usize, status: usize) with status => false, Handles::new(request, 1), All, Some(flag);
+            "Testall" (count: c_int, array: usize, flag: usize, status: usize) with status => false, Handles::new(array, count), All, Some(flag);
+            "Testany" (count: c_int, array: usize, index: usize, flag: usize, status: usize) with status => false, Handles::new(array, count), Any(OutInt::new(index)), Some(flag);
+            "Testsome" (count: c_int, array: usize, done: usize, indices: usize, status: usize) with status => false, Handles::new(array, count), Several(OutInt::new(done), OutInt::new(indices)), None;
+        }
+        $crate::export_rows! { collectives, $library, "";
+            Barrier "Barrier" Ibarrier "Ibarrier" () => Barrier;
+        }
+        $crate::export_mpi!(@both_counts collectives $library);
+    };
+
+    // `send`, `sends` and `stype` are a send buffer, its count and its datatype; `recv`, `recvs` and `rtype` likewise.
+    (@collectives $library:ty, $suffix:literal) => {
+        $crate::export_rows! { collectives, $library, $suffix;
+            Bcast "Bcast" Ibcast "Ibcast" (data: usize, count: Count, datatype: Handle, root: c_int)
+                => Bcast(Buffer::new(data, count, datatype), root);
+            Reduce "Reduce" Ireduce "Ireduce" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle, root: c_int)
+                => Reduce(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, Some(root));
+            Allreduce "Allreduce" Iallreduce "Iallreduce" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+                => Reduce(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, None);
+            Scan "Scan" Iscan "Iscan" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+                => Scan(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, Inclusive);
+            Exscan "Exscan" Iexscan "Iexscan" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+                => Scan(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, Exclusive);
+            ReduceScatterBlock "Reduce_scatter_block" IreduceScatterBlock "Ireduce_scatter_block" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+                => ReduceScatter(Buffer::new(send, 0, datatype), Buffer::new(recv, count, datatype), op, None);
+            ReduceScatter "Reduce_scatter" IreduceScatter "Ireduce_scatter" (send: usize, recv: usize, counts: *const Count, datatype: Handle, op: Handle)
+                => ReduceScatter(Buffer::new(send, 0, datatype), Buffer::new(recv, 0, datatype), op, Some(Counts::new(counts)));
+            Gather "Gather" Igather "Igather" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
+                => Gather(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype), Some(root));
+            Allgather "Allgather" Iallgather "Iallgather" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle)
+                => Gather(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype), None);
+            Gatherv "Gatherv" Igatherv "Igatherv" (send: usize, sends: Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle, root: c_int)
+                => Gatherv(Buffer::new(send, sends, stype), Buffer::new(recv, 0, rtype), Counts::new(counts), Counts::new(displs), Some(root));
+            Allgatherv "Allgatherv" Iallgatherv "Iallgatherv" (send: usize, sends: Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle)
+                => Gatherv(Buffer::new(send, sends, stype), Buffer::new(recv, 0, rtype), Counts::new(counts), Counts::new(displs), None);
+            Scatter "Scatter" Iscatter "Iscatter" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
+                => Scatter(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype), root);
+            Scatterv "Scatterv" Iscatterv "Iscatterv" (send: usize, counts: *const Count, displs: usize, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
+                => Scatterv(Buffer::new(send, 0, stype), Buffer::new(recv, recvs, rtype), Counts::new(counts), root);
+            Alltoall "Alltoall" Ialltoall "Ialltoall" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle)
+                => Alltoall(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype));
+            Alltoallv "Alltoallv" Ialltoallv "Ialltoallv" (send: usize, scounts: usize, sdispls: usize, stype: Handle, recv: usize, counts: *const Count, displs: usize, rtype: Handle)
+                => Alltoallv(Buffer::new(recv, 0, rtype), Counts::new(counts), None);
+            Alltoallw "Alltoallw" Ialltoallw "Ialltoallw" (send: usize, scounts: usize, sdispls: usize, stypes: usize, recv: usize, counts: *const Count, displs: usize, rtypes: usize)
+                => Alltoallv(Buffer::new(recv, 0, 0), Counts::new(counts), Some(Handles::new(rtypes, c_int::MAX)));
+        }
+    };
+
+    (@status_arrays $library:ty) => {
+        $crate::export_rows! { hooks, $library, "";
+            "Request_get_status_all" (count: c_int, array: usize, flag: usize, statuses: usize) => get_status(Handles::new(array, count), OutInt::new(flag));
+            "Request_get_status_any" (count: c_int, array: usize, index: usize, flag: usize, status: usize) => get_status(Handles::new(array, count), OutInt::new(flag));
+            "Request_get_status_some" (count: c_int, array: usize, done: usize, indices: usize, statuses: usize) => get_status(Handles::new(array, count), OutInt::new(done));
+        }
+    };
+
+    (@messages $library:ty) => {
+        $crate::export_rows! { hooks, $library, "";
+            "Comm_idup" (comm: Handle, created: usize, request: usize) => create_comm(Nonblocking(comm), Handles::new(created, 1));
+            "Request_free" (request: usize) => free_request(Handles::new(request, 1));
+            "Start" (request: usize) => start_persistent(Handles::new(request, 1));
+            "Startall" (count: c_int, array: usize) => start_persistent(Handles::new(array, count));
+            "Probe" (peer: c_int, tag: c_int, comm: Handle, status: usize) with status => probe(incoming(peer, tag, comm));
+            "Mprobe" (peer: c_int, tag: c_int, comm: Handle, message: usize, status: usize) with status => receive(None, incoming(peer, tag, comm));
+            "Iprobe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, status: usize) with status => poll_probe(incoming(peer, tag, comm), false, OutInt::new(flag));
+            "Improbe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, message: usize, status: usize) with status => poll_probe(incoming(peer, tag, comm), true, OutInt::new(flag));
+        }
+        $crate::export_mpi!(@both_counts transfers $library);
+    };
+
+    (@transfers $library:ty, $suffix:literal) => {
+        // After the arrow: whether the send is synchronous.
+        $crate::export_rows! { sends, $library, $suffix;
+            "Send" "Isend" "Send_init" => false;
+            "Bsend" "Ibsend" "Bsend_init" => false;
+            "Rsend" "Irsend" "Rsend_init" => false;
+            "Ssend" "Issend" "Ssend_init" => true;
+        }
+        $crate::export_rows! { hooks, $library, $suffix;
+            "Recv" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, status: usize) with status
+                => receive(None, incoming(peer, tag, comm));
+            "Irecv" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
+                => start(incoming(peer, tag, comm), Handles::new(request, 1));
+            "Recv_init" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
+                => prepare(incoming(peer, tag, comm), Handles::new(request, 1));
+            "Sendrecv" (send: usize, sends: Count, stype: Handle, to: c_int, stag: c_int, recv: usize, recvs: Count, rtype: Handle, from: c_int, rtag: c_int, comm: Handle, status: usize) with status
+                => receive(Some(outgoing(Buffer::new(send, sends, stype), to, stag, comm, false)), incoming(from, rtag, comm));
+            "Sendrecv_replace" (data: usize, count: Count, datatype: Handle, to: c_int, stag: c_int, from: c_int, rtag: c_int, comm: Handle, status: usize) with status
+                => receive(Some(outgoing(Buffer::new(data, count, datatype), to, stag, comm, false)), incoming(from, rtag, comm));
+        }
+    };
+
+    ($library:ty $(, $section:ident)*) => {
+        #[allow(unsafe_code, non_snake_case)]
+        const _: () = {
+            use $crate::export::*;
+            $crate::export_mpi!(@core $library);
+            $($crate::export_mpi!(@$section $library);)*
+        };
+    };
+}
