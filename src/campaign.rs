@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 use netfold_lab::campaign::{Totals, play};
-
-use crate::failure::{print, say};
+use netfold_launch::failure::{print, say};
 
 const VERSION: u32 = 1;
 const BETWEEN_NOTICES: u64 = 100;

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use clap::Args;
-use netfold_network::timed::{Conditions, DRIVER_COST, Picos, picos};
+use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, picos};
 use netfold_study::units::{bit_rate, frequency, short_time, size};
 use netfold_wire::frame::MAX_FRAME;
 

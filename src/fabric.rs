@@ -4,10 +4,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use netfold_controller::algorithm::{self, Algorithm};
-use netfold_controller::{Planner, Schedule, Topology};
-
-use crate::failure::mistake;
+use netfold_launch::failure::mistake;
+use netfold_planning::algorithm::{self, Algorithm};
+use netfold_planning::{Planner, Schedule, Topology};
 
 pub const TOPOLOGIES: &str =
     "star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or a TOML file";

@@ -6,9 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory;
+use netfold_launch::failure::{mistake, print};
 use netfold_wire::{Collective, Element};
-
-use crate::failure::{mistake, print};
 
 /// Each is listed under the command that follows `netfold` in it.
 const EXAMPLES: &str = "\

@@ -7,9 +7,7 @@ mod campaign;
 #[cfg(feature = "sim")]
 mod conditions;
 mod fabric;
-mod failure;
 mod help;
-mod launch;
 #[cfg(feature = "sim")]
 mod mpiexec;
 mod options;
@@ -18,18 +16,16 @@ mod plan;
 mod progress;
 #[cfg(feature = "sim")]
 mod recording;
-mod report;
 #[cfg(feature = "sim")]
 mod run;
 mod study;
 mod testbed;
-#[cfg(feature = "sim")]
-mod transport;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser};
+use netfold_launch::failure;
 
 /// MPI collectives in NetFPGA cards, or in their RTL under Verilator.
 #[derive(Parser)]
@@ -93,7 +89,7 @@ enum Command {
     /// Run a command on one of the machines of `netfold sim`
     #[cfg(feature = "sim")]
     #[command(hide = true)]
-    Enter(testbed::enter::Options),
+    Enter(testbed::sim::EnterOptions),
     /// Become one rank of a job that netfold started
     #[command(hide = true)]
     Rank { job: std::path::PathBuf },
@@ -134,13 +130,13 @@ fn main() -> ExitCode {
         #[cfg(feature = "sim")]
         Command::Sim(options) => testbed::sim::run(&options),
         #[cfg(feature = "sim")]
-        Command::Enter(options) => testbed::enter::run(&options),
+        Command::Enter(options) => testbed::sim::enter(&options),
         Command::Dissector => failure::print(netfold_wire::dissector::lua()),
         Command::Completions { shell } => help::completions(shell),
         Command::Manpages { folder } => help::manpages(&folder),
-        Command::Rank { job } => launch::become_rank(&job),
+        Command::Rank { job } => netfold_launch::become_rank(&job),
         #[cfg(feature = "sim")]
-        Command::Probe => transport::probe(),
+        Command::Probe => netfold_launch::transport::probe(),
     };
     outcome.unwrap_or_else(|error| failure::report(&error))
 }
@@ -154,12 +150,6 @@ fn forget_empty_variables() {
             unsafe { std::env::remove_var(name) };
         }
     }
-}
-
-fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
-    tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()
 }
 
 /// Takes `mpirun`'s `-np` for `-n`, where it cannot be an argument of the user's program.

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::error::ContextKind;
 use clap::{Args, FromArgMatches};
+use netfold_launch::RANK_FLAGS;
+use netfold_launch::failure::mistake;
 
-use crate::failure::mistake;
-use crate::launch::RANK_FLAGS;
 use crate::run;
 
 const OPTIONS: &str = "NETFOLD_MPIEXEC_OPTIONS";

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
-use netfold_network::timed::{Picos, micros};
+use netfold_planning::conditions::{Picos, micros};
 
 pub struct Progress {
     label: String,

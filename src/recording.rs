@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use netfold_controller::Topology;
+use netfold_launch::failure::mistake;
 use netfold_network::{Output, Recorder};
+use netfold_planning::Topology;
 use netfold_study::report::OutputFile;
 
-use crate::failure::mistake;
 use crate::options::file_of;
 
 #[derive(clap::Args)]

@@ -6,9 +6,9 @@
 
 use std::sync::LazyLock;
 
-use netfold_controller::schedule::Sender;
-use netfold_controller::topology::Switch;
-use netfold_controller::{Planner, Room, Schedule, Topology, algorithm};
+use netfold_planning::schedule::Sender;
+use netfold_planning::topology::Switch;
+use netfold_planning::{Planner, Room, Schedule, Topology, algorithm};
 use netfold_wire::control::{Fold, Width};
 use netfold_wire::tables::{RULES, SLOTS};
 use serde_json::Value;

@@ -2,7 +2,7 @@
 //!
 //! What loads prints as a file that loads to the same, and its plans pass the checker.
 
-use netfold_controller::{Planner, Topology};
+use netfold_planning::{Planner, Topology};
 use netfold_wire::control::Fold;
 
 /// A few bytes can name thousands of nodes. Past this many, a topology is only built.
@@ -35,7 +35,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         let (host, card) = (&mut description.hosts[0].details, &mut description.cards[0]);
         host.interface = Some("eth0".into());
         host.mac = Some([2, 0, 0, 0, 0, 1]);
-        host.send_gap = Some(netfold_controller::topology::DMA_GAP);
+        host.send_gap = Some(netfold_planning::topology::DMA_GAP);
         card.ip = Some([10, 0, 0, 250].into());
         card.agent = Some(topology.cards()[0].agent());
         seeds.push(description.to_string());

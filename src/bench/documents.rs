@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use netfold_lab::{Bench, Row, Series};
-use netfold_network::timed::micros;
+use netfold_planning::conditions::micros;
 use serde::Serialize;
 use serde_json::{Value, json};
 

@@ -9,12 +9,13 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use netfold_lab::BenchError;
+use netfold_launch::failure::{Unread, mistake, print, print_line, say};
 use netfold_network::timed;
+use netfold_study::report::OutputFile;
+
+use self::table::Table;
 
 pub use self::options::{Options, ops};
-use self::table::Table;
-use crate::failure::{Unread, mistake, print, print_line, say};
-use netfold_study::report::OutputFile;
 
 pub fn bench(options: &Options) -> Result<ExitCode> {
     let experiments = sweep::experiments(options)?;

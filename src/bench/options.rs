@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use netfold_driver::Tuning;
 use netfold_lab::{Collective, Workload};
-use netfold_network::timed::picos;
+use netfold_planning::conditions::picos;
 use netfold_study::units::{self, choose, plain, short_time, size};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Element, Op};

@@ -7,17 +7,17 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use netfold_controller::{Topology, algorithm};
 use netfold_lab::{Bench, BenchError, Row};
+use netfold_launch::failure::mistake;
 use netfold_network::Recorder;
-use netfold_network::timed::{Picos, micros, picos};
+use netfold_planning::conditions::{Picos, micros, picos};
+use netfold_planning::{Topology, algorithm};
 use netfold_study::units::short_time;
 use netfold_wire::control::Fold;
 use serde::Serialize;
 
 use super::Options;
 use crate::fabric::{self, Choice, TOPOLOGIES};
-use crate::failure::mistake;
 use crate::progress::Progress;
 
 const MAX_ROWS: usize = 10_000;

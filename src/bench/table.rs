@@ -1,7 +1,7 @@
 //! Rows for people. A setting that all share is in the heading, and any other has a column.
 
 use netfold_lab::{Breakdown, Hidden, Row};
-use netfold_network::timed::micros;
+use netfold_planning::conditions::micros;
 
 use super::sweep::{Experiment, Setting};
 

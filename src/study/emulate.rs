@@ -4,16 +4,16 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use netfold_launch::Ending;
+use netfold_launch::failure::say;
+use netfold_launch::report::counted;
+use netfold_runner::metered::{self, Metered};
 use netfold_study::Report;
 use netfold_study::report::Table;
 use netfold_trace::Links;
 use serde_json::json;
 
-use super::metered::{self, Metered};
 use super::{Network, describe, finish};
-use crate::failure::say;
-use crate::launch::Ending;
-use crate::report::counted;
 
 #[derive(clap::Args)]
 pub struct Options {

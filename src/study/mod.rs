@@ -4,7 +4,6 @@ pub mod census;
 #[cfg(feature = "sim")]
 pub mod costs;
 pub mod emulate;
-mod metered;
 #[cfg(feature = "sim")]
 pub mod predict;
 pub mod profile;
@@ -16,11 +15,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use netfold_launch::failure::{print, say};
 use netfold_study::report::{Files, figure};
 use netfold_study::{Program, Report, units};
 use netfold_trace::Links;
-
-use crate::failure::{print, say};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]
@@ -101,6 +99,6 @@ fn describe(links: Links) -> String {
 
 /// A replay keeps every rank's file open.
 fn open(path: &Path, ranks: Option<u32>) -> Result<Program> {
-    crate::launch::allow_many_files()?;
+    netfold_launch::allow_many_files()?;
     Ok(Program::open(path, ranks)?)
 }

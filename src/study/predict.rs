@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use netfold_lab::networks::{Cards, Hosts, Offloaded, conditions_like};
 use netfold_lab::{Bench, Collective, Workload};
+use netfold_launch::failure::mistake;
 use netfold_study::prediction::predict;
 use netfold_study::report::figure;
 use netfold_study::{Measured, Network, Report, units};
@@ -16,7 +17,6 @@ use netfold_trace::Links;
 use super::{Results, describe};
 use crate::conditions::Overrides;
 use crate::fabric::{self, Fabric};
-use crate::failure::mistake;
 use crate::options::SeededFaults;
 use crate::progress::Progress;
 

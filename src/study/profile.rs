@@ -7,13 +7,12 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use netfold_launch::failure::{FAILED, mistake, say};
+use netfold_launch::preload;
+use netfold_runner::metered::{self, Metered};
 use netfold_study::census::census;
 use netfold_trace::meter::{self, Orders};
 use netfold_trace::rank_file;
-
-use super::metered::{self, Metered};
-use crate::failure::{FAILED, mistake, say};
-use crate::launch::preload;
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -4,10 +4,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use netfold_launch::failure::{print, say};
 use netfold_study::Report;
 use netfold_study::report::{OutputFile, page};
-
-use crate::failure::{print, say};
 
 #[derive(clap::Args)]
 pub struct Options {

@@ -6,15 +6,15 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use netfold_launch::Ending;
+use netfold_launch::failure::say;
+use netfold_runner::metered::{self, Metered};
 use netfold_study::replay::{Outcome, replay};
 use netfold_study::sensitivity::Sweep;
 use netfold_study::{Report, units};
 use netfold_trace::Links;
 
-use super::metered::{self, Metered};
 use super::{Results, describe};
-use crate::failure::say;
-use crate::launch::Ending;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -107,7 +107,7 @@ fn title(program: &Path, ranks: usize) -> String {
     format!(
         "The sensitivity of {}, on {}",
         program.display(),
-        crate::report::counted(ranks, "rank")
+        netfold_launch::report::counted(ranks, "rank")
     )
 }
 

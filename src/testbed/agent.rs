@@ -5,15 +5,14 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use netfold_channel::Address;
 use netfold_controller::agent::{Agent, Board, Caller, Device, Family};
 use netfold_driver::{Call, CallError, Data, Member, Patience, Port, Share, Timing, Transport};
+use netfold_launch::failure::{mistake, say};
 use netfold_wire::agent::{Description, HostDescription};
 use netfold_wire::control::Seat;
-use netfold_wire::{Element, Op};
+use netfold_wire::{Address, Element, Op};
 
 use super::{SecretFile, agent_address, serve};
-use crate::failure::{mistake, say};
 
 /// A test needs no speed, and so suits any driver.
 const TEST_GAP: Duration = Duration::from_micros(500);

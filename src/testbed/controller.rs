@@ -4,14 +4,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use netfold_channel::Address;
 use netfold_controller::agent::RemoteCard;
-use netfold_controller::{Controller, Topology, openflow};
+use netfold_controller::{Controller, openflow};
+use netfold_launch::failure::{mistake, say};
+use netfold_launch::{OPENFLOW, TOPOLOGY};
+use netfold_planning::Topology;
 use netfold_study::units::short_time;
+use netfold_wire::Address;
 
-use super::{OPENFLOW, SecretFile, TOPOLOGY, controller_address, serve};
+use super::{SecretFile, controller_address, serve};
 use crate::fabric::Planning;
-use crate::failure::{mistake, say};
 
 /// Open vSwitch tries again every 8 s at the least.
 const CONNECTING: Duration = Duration::from_secs(30);

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use netfold_channel::Address;
-use netfold_controller::Topology;
 use netfold_controller::doctor::{Doctor, Finding};
+use netfold_launch::TOPOLOGY;
+use netfold_launch::failure::{mistake, print};
+use netfold_launch::report::counted;
+use netfold_planning::Topology;
+use netfold_wire::Address;
 
-use super::{SecretFile, TOPOLOGY, agent_address};
-use crate::failure::{mistake, print};
-use crate::report::counted;
+use super::{SecretFile, agent_address};
 
 #[derive(clap::Args)]
 pub struct Options {

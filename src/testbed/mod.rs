@@ -3,8 +3,6 @@
 pub mod agent;
 pub mod controller;
 pub mod doctor;
-#[cfg(feature = "sim")]
-pub mod enter;
 pub mod exec;
 #[cfg(feature = "sim")]
 pub mod sim;
@@ -16,17 +14,13 @@ use std::process::ExitCode;
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
-use netfold_channel::{Address, Secret};
+use netfold_channel::Secret;
 use netfold_controller::Service;
 use netfold_controller::service::Listener;
 use netfold_driver::{Control, variable};
-use netfold_wire::{agent as agent_wire, control};
+use netfold_launch::failure::{mistake, say};
+use netfold_wire::{Address, agent as agent_wire, control};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-
-use crate::failure::{mistake, say};
-
-const OPENFLOW: &str = "NETFOLD_OPENFLOW_LISTEN";
-const TOPOLOGY: &str = "NETFOLD_TOPOLOGY";
 
 #[derive(clap::Args)]
 struct SecretFile {
@@ -78,7 +72,7 @@ fn serve<S: Service>(
     // Each rank has a connection.
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    crate::runtime()?.block_on(async {
+    netfold_launch::runtime()?.block_on(async {
         let listener = match Listener::bind(address, secret).await {
             Err(error) if error.kind() == ErrorKind::InvalidInput => {
                 return Err(mistake(format!("--listen {address}: {error}")));

@@ -3,13 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use netfold_launch::failure::print;
+use netfold_launch::report::counted;
 use netfold_wire::control::{CardStatus, Status};
 use netfold_wire::registers::Counter;
 use netfold_wire::tables::{RULES, SLOTS};
 
 use super::Connection;
-use crate::failure::print;
-use crate::report::counted;
 
 const VERSION: u32 = 1;
 

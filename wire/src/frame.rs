@@ -164,6 +164,29 @@ pub const fn frame_len(payload: usize) -> usize {
     HEADER_AT + HEADER_LEN + payload.next_multiple_of(BEAT) + TRAILER_LEN
 }
 
+/// The payload of the frames of a call, which all members must choose alike.
+///
+/// Each card holds a frame until all of it has come, so small frames fill a long path sooner. Each
+/// also costs a header and some of the host's time. The sum is least near a square root.
+pub fn payload_for(bytes: usize, hops: u16, window: u16) -> usize {
+    /// What one more frame costs, in bytes of link time.
+    const FRAME_COST: usize = 200;
+    /// Smaller frames would leave a host faster than it can make them.
+    const LEAST: usize = 256;
+    /// What a second receive call costs, likewise.
+    const CALL_COST: usize = 2400;
+    let hops = usize::from(hops.max(1));
+    let best = (bytes * FRAME_COST / hops).isqrt();
+    let most_frames = (bytes / best.max(LEAST)).clamp(1, window.into());
+    // Past one window, only full frames keep the link busy.
+    let payload = bytes
+        .div_ceil(most_frames)
+        .next_multiple_of(BEAT)
+        .clamp(BEAT, MAX_PAYLOAD);
+    let better_whole = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
+    if better_whole { MAX_PAYLOAD } else { payload }
+}
+
 impl<'a> Frame<'a> {
     /// Reads an Ethernet frame. No field of netfold's is believed before the CRC is.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, FrameError> {

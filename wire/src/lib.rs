@@ -21,6 +21,7 @@ macro_rules! named_enum {
     };
 }
 
+mod address;
 pub mod agent;
 mod collective;
 pub mod control;
@@ -34,5 +35,6 @@ pub mod tables;
 pub mod tally;
 pub mod verilog;
 
+pub use address::Address;
 pub use collective::Collective;
 pub use frame::{Element, Frame, FrameError, Header, Label, Op, Station};

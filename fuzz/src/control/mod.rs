@@ -19,7 +19,8 @@ use std::fmt::Debug;
 
 use netfold_controller::agent::{Agent, Board, Family};
 use netfold_controller::openflow::Model;
-use netfold_controller::{Client, Controller, Service, Topology};
+use netfold_controller::{Client, Controller, Service};
+use netfold_planning::Topology;
 use netfold_wire::control::{Fold, Reply, Request, Status, Width};
 use netfold_wire::handshake::{self, Handshake};
 use netfold_wire::tables::{RULES, SLOTS};

@@ -36,7 +36,11 @@ impl Buffer {
 
     pub fn with_datatype(self, datatype: Handle) -> Self {
         // Nothing is known of how much memory there is for items of another datatype.
-        Self { address: 0, datatype, ..self }
+        Self {
+            address: 0,
+            datatype,
+            ..self
+        }
     }
 
     /// This buffer as the first of `blocks` that lie one after another.

@@ -70,13 +70,18 @@ impl<T: Send> CommMap<T> {
 
     /// Runs `free`, which frees the communicator, and then drops the communicator's state.
     pub fn free<R>(&self, mpi: &Mpi, comm: Handle, free: impl FnOnce() -> R) -> R {
-        let Some(attribute) = mpi.predefined(comm).map_or_else(|| self.find(mpi, comm), |_| None) else {
+        let Some(attribute) = mpi
+            .predefined(comm)
+            .map_or_else(|| self.find(mpi, comm), |_| None)
+        else {
             return free();
         };
         // SAFETY: the address is that of a live `Option<T>`. MPI allows no other call on a communicator now.
         let mut state = unsafe { (*attribute.cast::<Option<T>>()).take() };
         let moved = (self.entry(mpi, comm), (&raw mut state).cast());
-        let is_listed = FREEING.try_with(|list| list.borrow_mut().push(moved)).is_ok();
+        let is_listed = FREEING
+            .try_with(|list| list.borrow_mut().push(moved))
+            .is_ok();
         let result = free();
         if is_listed {
             FREEING.with_borrow_mut(Vec::pop);
@@ -87,7 +92,8 @@ impl<T: Send> CommMap<T> {
     fn entry(&self, mpi: &Mpi, comm: Handle) -> Entry {
         let create = || {
             let mut key = 0;
-            let outcome = call!(mpi.Comm_create_keyval(copy_nothing, drop_state::<T>, &mut key, null_mut()));
+            let outcome =
+                call!(mpi.Comm_create_keyval(copy_nothing, drop_state::<T>, &mut key, null_mut()));
             mpi.or_abort(outcome);
             key
         };
@@ -98,7 +104,12 @@ impl<T: Send> CommMap<T> {
     fn find(&self, mpi: &Mpi, comm: Handle) -> Option<Address> {
         let entry @ (_, key) = (!mpi.is_null(comm)).then(|| self.entry(mpi, comm))?;
         // A program may finalize from an exit handler, when this thread-local is gone.
-        let moved = FREEING.try_with(|list| list.borrow().iter().copied().rfind(|moved| moved.0 == entry));
+        let moved = FREEING.try_with(|list| {
+            list.borrow()
+                .iter()
+                .copied()
+                .rfind(|moved| moved.0 == entry)
+        });
         if let Ok(Some((_, state))) = moved {
             return Some(state);
         }

@@ -12,10 +12,10 @@ pub use netfold_wire::tally::Call;
 pub use crate::CollectiveData::*;
 pub use crate::CommOrigin::*;
 pub use crate::CompletionForm::*;
+pub use crate::Handle;
+use crate::Mpi;
 pub use crate::arguments::*;
 pub use crate::interceptor::*;
-use crate::Mpi;
-pub use crate::Handle;
 
 thread_local! {
     /// The `MPI_` function that this thread is handing on.
@@ -41,13 +41,27 @@ pub fn has_come_back(name: Name) -> bool {
     back
 }
 
-pub fn outgoing(buffer: Buffer, peer: c_int, tag: c_int, comm: Handle, synchronous: bool) -> Transfer {
+pub fn outgoing(
+    buffer: Buffer,
+    peer: c_int,
+    tag: c_int,
+    comm: Handle,
+    synchronous: bool,
+) -> Transfer {
     let bytes = Mpi::get().map_or(0, |mpi| mpi.bytes(&buffer));
-    Transfer { direction: Direction::Send { bytes, synchronous }, ..incoming(peer, tag, comm) }
+    Transfer {
+        direction: Direction::Send { bytes, synchronous },
+        ..incoming(peer, tag, comm)
+    }
 }
 
 pub fn incoming(peer: c_int, tag: c_int, comm: Handle) -> Transfer {
-    Transfer { comm, peer, tag, direction: Direction::Receive }
+    Transfer {
+        comm,
+        peer,
+        tag,
+        direction: Direction::Receive,
+    }
 }
 
 /// Exports one function under both names. `$status` is the argument that `$next` lets the body replace.
@@ -108,9 +122,9 @@ macro_rules! export_rows {
             $name (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle)
                 => send(outgoing(Buffer::new(data, count, datatype), peer, tag, comm, $synchronous));
             $iname (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
-                => start(outgoing(Buffer::new(data, count, datatype), peer, tag, comm, $synchronous), Handles::new(request, 1));
+                => start_nonblocking(outgoing(Buffer::new(data, count, datatype), peer, tag, comm, $synchronous), Handles::new(request, 1));
             $init (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
-                => prepare(outgoing(Buffer::new(data, count, datatype), peer, tag, comm, $synchronous), Handles::new(request, 1));
+                => create_persistent(outgoing(Buffer::new(data, count, datatype), peer, tag, comm, $synchronous), Handles::new(request, 1));
         }
     )+};
     (hooks, $library:ty, $suffix:literal; $($name:literal $arguments:tt $(with $status:ident)? => $hook:ident($($value:expr),*);)+) => {$(

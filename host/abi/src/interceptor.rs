@@ -32,17 +32,30 @@ pub trait Interceptor {
 /// The hooks for point-to-point messages, which only a library that needs them exports.
 pub trait MessageInterceptor {
     /// A blocking receive, with the send of an `MPI_Sendrecv`. `MPI_Mprobe` takes a message, so it counts as a receive.
-    fn receive(name: Name, send: Option<Transfer>, receive: Transfer, status: usize, next: NextWithStatus) -> c_int;
+    fn receive(
+        name: Name,
+        send: Option<Transfer>,
+        receive: Transfer,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int;
     fn send(name: Name, send: Transfer, next: Next) -> c_int;
     /// A nonblocking send or receive.
-    fn start(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
+    fn start_nonblocking(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
     /// Creates a persistent request.
-    fn prepare(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
+    fn create_persistent(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
     fn start_persistent(name: Name, requests: Handles, next: Next) -> c_int;
     fn free_request(name: Name, request: Handles, next: Next) -> c_int;
     fn probe(name: Name, wanted: Transfer, status: usize, next: NextWithStatus) -> c_int;
     /// `MPI_Iprobe`, or `MPI_Improbe` if it `takes` the message.
-    fn poll_probe(name: Name, wanted: Transfer, takes: bool, flag: OutInt, status: usize, next: NextWithStatus) -> c_int;
+    fn poll_probe(
+        name: Name,
+        wanted: Transfer,
+        takes: bool,
+        flag: OutInt,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int;
 }
 
 /// Which ranks call a function that creates a communicator.

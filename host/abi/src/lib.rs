@@ -6,6 +6,8 @@
 //! program's communicators and requests.
 
 #![allow(unsafe_code)]
+// The arguments of `call!` are part of the unsafe call that it stands for.
+#![allow(clippy::macro_metavars_in_unsafe)]
 
 mod arguments;
 mod comm_map;

@@ -126,9 +126,9 @@ macro_rules! export_mpi {
             "Recv" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, status: usize) with status
                 => receive(None, incoming(peer, tag, comm));
             "Irecv" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
-                => start(incoming(peer, tag, comm), Handles::new(request, 1));
+                => start_nonblocking(incoming(peer, tag, comm), Handles::new(request, 1));
             "Recv_init" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
-                => prepare(incoming(peer, tag, comm), Handles::new(request, 1));
+                => create_persistent(incoming(peer, tag, comm), Handles::new(request, 1));
             "Sendrecv" (send: usize, sends: Count, stype: Handle, to: c_int, stag: c_int, recv: usize, recvs: Count, rtype: Handle, from: c_int, rtag: c_int, comm: Handle, status: usize) with status
                 => receive(Some(outgoing(Buffer::new(send, sends, stype), to, stag, comm, false)), incoming(from, rtag, comm));
             "Sendrecv_replace" (data: usize, count: Count, datatype: Handle, to: c_int, stag: c_int, from: c_int, rtag: c_int, comm: Handle, status: usize) with status

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use netfold_channel::{Address, Channel, Secret};
-use netfold_wire::Label;
+use netfold_channel::{Channel, Secret};
 use netfold_wire::control::{Finding, Fold, HostInfo, Reply, Request, Seat, Status, Width};
+use netfold_wire::{Address, Label};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 

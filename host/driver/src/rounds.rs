@@ -8,7 +8,7 @@
 use std::ops::Range;
 
 use netfold_wire::control::{Fold, Seat, Width};
-use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
+use netfold_wire::frame::{MAX_PAYLOAD, payload_for};
 
 use crate::Share;
 
@@ -93,7 +93,7 @@ impl Rounds {
         let suited = if length > 2 {
             MAX_PAYLOAD
         } else {
-            payload(bytes, seat)
+            payload_for(bytes, seat.hops, seat.window)
         };
         let payload = tuning.payload.unwrap_or(suited);
         let end = start + bytes.div_ceil(payload).max(1) as u64;
@@ -118,27 +118,6 @@ impl Rounds {
         let start = (round - self.own.start) as usize * self.payload;
         start..self.bytes.min(start + self.payload)
     }
-}
-
-/// Each card holds a frame until all of it has come, so small frames fill a long path sooner. Each
-/// also costs a header and some of the host's time. The sum is least near a square root.
-fn payload(bytes: usize, seat: &Seat) -> usize {
-    /// What one more frame costs, in bytes of link time.
-    const FRAME_COST: usize = 200;
-    /// Smaller frames would leave a host faster than it can make them.
-    const LEAST: usize = 256;
-    /// What a second receive call costs, likewise.
-    const CALL_COST: usize = 2400;
-    let hops = usize::from(seat.hops.max(1));
-    let best = (bytes * FRAME_COST / hops).isqrt();
-    let most_frames = (bytes / best.max(LEAST)).clamp(1, seat.window.into());
-    // Past one window, only full frames keep the link busy.
-    let payload = bytes
-        .div_ceil(most_frames)
-        .next_multiple_of(BEAT)
-        .clamp(BEAT, MAX_PAYLOAD);
-    let better_whole = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
-    if better_whole { MAX_PAYLOAD } else { payload }
 }
 
 #[cfg(test)]

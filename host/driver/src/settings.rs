@@ -7,8 +7,8 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use netfold_channel::Address;
-use netfold_wire::control;
+use netfold_wire::{Address, control};
+use variable::*;
 
 use crate::{Timing, Transport};
 
@@ -44,8 +44,6 @@ pub mod variable {
     /// If set, MPICH's waiting ranks yield their core.
     pub const YIELD: &str = "NETFOLD_YIELD";
 }
-
-use variable::*;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{variable}: {cause}")]

@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
 use netfold_abi::{
-    CollectiveArgs, CommOrigin, CompletionArgs, CompletionForm, Handles, Interceptor, Mpi, Name, Next,
-    NextWithStatus, OutInt,
+    CollectiveArgs, CommOrigin, CompletionArgs, CompletionForm, Handles, Interceptor, Mpi, Name,
+    Next, NextWithStatus, OutInt,
 };
 use netfold_wire::tally::Reason;
 
@@ -27,7 +27,9 @@ impl Interceptor for Plugin {
                 tally::ONE_THREAD.store(!mpi.is_multithreaded(), Ordering::Relaxed);
                 Communicator::made(mpi, mpi.world());
             }
-            Some(None) => crate::warn("this MPI is neither Open MPI nor MPICH, so nothing is offloaded"),
+            Some(None) => {
+                crate::warn("this MPI is neither Open MPI nor MPICH, so nothing is offloaded")
+            }
             None => {}
         }
         code
@@ -49,7 +51,9 @@ impl Interceptor for Plugin {
     }
 
     fn free_comm(_: Name, comm: Handles, next: Next) -> c_int {
-        Mpi::get().map_or_else(next, |mpi| COMMUNICATORS.free(mpi, mpi.handle(comm, 0), next))
+        Mpi::get().map_or_else(next, |mpi| {
+            COMMUNICATORS.free(mpi, mpi.handle(comm, 0), next)
+        })
     }
 
     fn collective(_: Name, args: CollectiveArgs, next: Next) -> c_int {

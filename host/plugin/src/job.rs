@@ -7,7 +7,6 @@ use netfold_abi::{Buffer, Mpi};
 use netfold_driver::{Call, Data, Share};
 use netfold_wire::tally::Reason;
 
-
 pub type Input = Cow<'static, [u8]>;
 /// Puts a result into the program's buffer, or fails with MPI's code.
 type Unpack = Box<dyn FnOnce(&Mpi, &[u8]) -> Result<(), c_int> + Send>;

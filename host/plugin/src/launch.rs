@@ -5,7 +5,6 @@ use std::env;
 use netfold_abi::Mpi;
 use netfold_driver::{Transport, variable};
 
-
 pub fn on_testbed() -> bool {
     env::var_os(variable::TOTAL).is_some()
 }

@@ -46,7 +46,8 @@ impl OwnRequests {
 
     fn find(requests: Handles) -> Option<Self> {
         let (mpi, mut pending) = (Mpi::get()?, pending());
-        let active = (mpi.handles(requests)).filter(|&request| request != mpi.constants.request_null);
+        let active =
+            (mpi.handles(requests)).filter(|&request| request != mpi.constants.request_null);
         let task = |request| Some((request, Arc::clone(pending.first(request)?)));
         let tasks = Vec::from_iter(active.clone().filter_map(task));
         let mixed = active.count() > tasks.len();
@@ -90,7 +91,8 @@ impl OwnRequests {
         let (mut progress, began) = (Progress::new(self.mpi), Instant::now());
         while !self.complete() {
             // SAFETY: the statuses are the Wait's own.
-            let test = |wait: &CompletionArgs| unsafe { self.mpi.test_instead(wait, wait.statuses) };
+            let test =
+                |wait: &CompletionArgs| unsafe { self.mpi.test_instead(wait, wait.statuses) };
             if let Some((code, true)) = wait.map(test) {
                 return Some(code);
             }

@@ -15,7 +15,8 @@ fn counts() -> &'static [AtomicU64] {
     static TALLY: OnceLock<Option<&[AtomicU64]>> = OnceLock::new();
     let open = || {
         // A process that gets the id of an earlier one adds to its counts.
-        let path = Path::new(&std::env::var_os(variable::TALLY)?).join(std::process::id().to_string());
+        let path =
+            Path::new(&std::env::var_os(variable::TALLY)?).join(std::process::id().to_string());
         netfold_abi::map_shared(&path, COUNTS)
             .map_err(|cause| crate::warn(format!("this rank's calls go uncounted: {cause}")))
             .ok()

@@ -4,6 +4,7 @@
 //! [`timed::Simulation`] models hosts and links too, on virtual time. [`Faults`] says how the links
 //! of either misbehave, and a [`Recorder`] writes down what happens in either.
 
+mod deprecated;
 mod faults;
 pub mod live;
 mod record;

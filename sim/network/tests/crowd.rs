@@ -4,12 +4,13 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
-use netfold_channel::Address;
 use netfold_controller::openflow::Model;
 use netfold_controller::service::Listener;
-use netfold_controller::{Client, Controller, Service, Topology};
+use netfold_controller::{Client, Controller, Service};
 use netfold_driver::Control;
 use netfold_network::SharedCard;
+use netfold_planning::Topology;
+use netfold_wire::Address;
 use netfold_wire::control::{Fold, Reply, Request, Width};
 
 const FLOODERS: usize = 24;

@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use netfold_controller::openflow::Model;
-use netfold_controller::topology::Port;
-use netfold_controller::{Client, Controller, Service, Topology, card};
+use netfold_controller::{Client, Controller, Service, card};
 use netfold_driver::{Call, Data, Engine, Share, Tuning};
 use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};
+use netfold_planning::Topology;
+use netfold_planning::topology::Port;
 use netfold_wire::control::Width::{self, Narrow, Spare, Wide};
 use netfold_wire::control::{Fold, NARROW, Reply, Request, WIDE};
 use netfold_wire::registers::Counter;

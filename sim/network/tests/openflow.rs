@@ -5,10 +5,11 @@ use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use netfold_controller::openflow::{Listener, Model, Remote};
-use netfold_controller::topology::Port;
-use netfold_controller::{Client, Controller, Service, Topology};
+use netfold_controller::{Client, Controller, Service};
 use netfold_network::SharedCard;
 use netfold_network::live::OpenVSwitch;
+use netfold_planning::Topology;
+use netfold_planning::topology::Port;
 use netfold_wire::control::{Fold, Reply, Request, Width};
 use netfold_wire::{Element, Frame, Header, Label, Op};
 use rand::{Rng, SeedableRng};

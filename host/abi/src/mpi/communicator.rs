@@ -18,9 +18,18 @@ impl Mpi {
         let (from, to) = (ranks.as_ptr(), translated.as_mut_ptr());
         self.or_abort(call!(self.Comm_group(comm, &mut group)));
         self.or_abort(call!(self.Comm_group(self.world(), &mut world)));
-        self.or_abort(call!(self.Group_translate_ranks(group, size as c_int, from, world, to)));
+        self.or_abort(call!(self.Group_translate_ranks(
+            group,
+            size as c_int,
+            from,
+            world,
+            to
+        )));
         self.or_abort(call!(self.Group_free(&mut group)).and(call!(self.Group_free(&mut world))));
-        translated.into_iter().map(|rank| rank.try_into().ok()).collect()
+        translated
+            .into_iter()
+            .map(|rank| rank.try_into().ok())
+            .collect()
     }
 
     pub fn is_null(&self, comm: Handle) -> bool {

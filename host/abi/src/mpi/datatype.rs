@@ -60,12 +60,17 @@ impl Mpi {
 
     /// As [`Self::size`], with 0 for arguments that MPI will refuse.
     pub fn bytes(&self, buffer: &Buffer) -> u64 {
-        (buffer.count > 0).then(|| self.size(buffer)).flatten().unwrap_or(0) as u64
+        (buffer.count > 0)
+            .then(|| self.size(buffer))
+            .flatten()
+            .unwrap_or(0) as u64
     }
 
     /// Whether the datatype is one of the named ones that the cards can fold.
     pub fn is_foldable(&self, buffer: &Buffer) -> bool {
-        self.constants.kinds.contains_key(&self.masked(buffer.datatype))
+        self.constants
+            .kinds
+            .contains_key(&self.masked(buffer.datatype))
     }
 
     /// From one item to the next. The datatype is valid.

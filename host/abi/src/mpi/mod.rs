@@ -158,9 +158,7 @@ impl Mpi {
 
     pub fn or_abort(&self, outcome: Result<(), c_int>) {
         if let Err(code) = outcome {
-            self.abort(format!(
-                "MPI failed a call of netfold's with code {code}"
-            ));
+            self.abort(format!("MPI failed a call of netfold's with code {code}"));
         }
     }
 }

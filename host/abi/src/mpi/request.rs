@@ -41,7 +41,8 @@ impl Mpi {
     }
 
     fn address(&self, array: Handles, index: usize) -> Option<usize> {
-        (array.indices().contains(&index)).then(|| array.address + index * self.constants.handle_size())
+        (array.indices().contains(&index))
+            .then(|| array.address + index * self.constants.handle_size())
     }
 
     pub fn handles(&self, array: Handles) -> impl Iterator<Item = Handle> + Clone {
@@ -58,9 +59,12 @@ impl Mpi {
         let (Handles { address, count }, mut flag) = (wait.requests, 0);
         let outcome = match wait.form {
             CompletionForm::All => Ok(()),
-            CompletionForm::Any(index) => call!(self.Testany(count, address, index.0, &mut flag, statuses)),
+            CompletionForm::Any(index) => {
+                call!(self.Testany(count, address, index.0, &mut flag, statuses))
+            }
             CompletionForm::Several(done, indices) => {
-                call!(self.Testsome(count, address, done.0, indices.0, statuses)).map(|()| flag = done.get())
+                call!(self.Testsome(count, address, done.0, indices.0, statuses))
+                    .map(|()| flag = done.get())
             }
         };
         outcome.map_or_else(|code| (code, true), |()| (0, flag != 0))

@@ -81,7 +81,12 @@ impl Invocation {
 #[inline]
 pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
     use CollectiveData::*;
-    let call = Invocation { mpi, call: args.call, comm: args.comm, request: args.request };
+    let call = Invocation {
+        mpi,
+        call: args.call,
+        comm: args.comm,
+        request: args.request,
+    };
     match args.data {
         _ if !args.is_offloadable() => Err(Reason::UnsupportedCollective),
         Barrier => call.on(|comm| call.offload(comm, Share::barrier(), |_| Ok(Default::default()))),
@@ -89,9 +94,13 @@ pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
         Scatter(send, receive, root) => spread::scatter(call, send, receive, root),
         Reduce(send, receive, op, root) => reduce::reduce(call, send, receive, op, root),
         Scan(send, receive, op, prefix) => reduce::scan(call, send, receive, op, prefix),
-        ReduceScatter(send, receive, op, counts) => reduce::reduce_scatter(call, send, receive, op, counts),
+        ReduceScatter(send, receive, op, counts) => {
+            reduce::reduce_scatter(call, send, receive, op, counts)
+        }
         Gather(send, receive, root) => gather::gather(call, send, receive, root),
-        Gatherv(send, receive, counts, places, None) => gather::allgatherv(call, send, receive, counts, places),
+        Gatherv(send, receive, counts, places, None) => {
+            gather::allgatherv(call, send, receive, counts, places)
+        }
         Alltoall(send, receive) => gather::alltoall(call, send, receive),
         Gatherv(..) | Scatterv(..) | Alltoallv(..) => Err(Reason::UnsupportedCollective),
     }

@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use netfold_controller::topology::Port;
 use netfold_driver::socket::{Batch, FrameSocket};
+use netfold_planning::topology::Port;
 use netfold_wire::frame::MAX_FRAME;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
 use nix::sys::time::TimeSpec;

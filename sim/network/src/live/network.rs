@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
-use netfold_controller::Topology;
-use netfold_controller::topology::{Peer, Port};
+use netfold_planning::Topology;
+use netfold_planning::conditions::{Picos, picos};
+use netfold_planning::topology::{Peer, Port};
 use netfold_wire::frame::MIN_FRAME;
 use netfold_wire::registers::{self as reg, Registers};
 
 use super::{HOLD_OFF, LONGEST_DELAY};
-use crate::timed::{Picos, picos};
 use crate::{FaultCounts, Faults, Recorder, Saboteur, SharedCard};
 
 /// The most cycles that one card runs before the others, and the sockets, get their turn.

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use netfold_channel::Address;
-use netfold_controller::Topology;
-use netfold_controller::topology::Port;
+use netfold_planning::Topology;
+use netfold_planning::topology::Port;
+use netfold_wire::Address;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 

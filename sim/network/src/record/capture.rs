@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
+use netfold_planning::conditions::Picos;
 use pcap_file::DataLink;
 use pcap_file::pcapng::PcapNgWriter;
 use pcap_file::pcapng::blocks::enhanced_packet::EnhancedPacketBlock;
@@ -11,7 +12,6 @@ use pcap_file::pcapng::blocks::interface_description::{
 };
 
 use super::Output;
-use crate::timed::Picos;
 
 const SURE: &str = "an output keeps its errors, and each interface is described before its frames";
 

@@ -7,13 +7,14 @@ use std::io::{self, BufWriter, Write};
 use std::sync::{Arc, Mutex};
 
 use netfold_bridge::Card;
-use netfold_controller::topology::Peer;
-use netfold_controller::{Controller, Topology};
+use netfold_controller::Controller;
+use netfold_planning::Topology;
+use netfold_planning::conditions::Picos;
+use netfold_planning::topology::Peer;
 
 use self::capture::Capture;
 use self::timeline::Timeline;
 use crate::SharedCard;
-use crate::timed::Picos;
 
 /// Each simulation after the first starts at a multiple of this.
 const GAP: Picos = 100_000_000;

@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 
 use netfold_bridge::Stored;
+use netfold_planning::conditions::{Picos, micros};
 use netfold_wire::{Frame, Header, Label};
 use serde_json::{Value, json};
 
 use super::Output;
-use crate::timed::{Picos, micros};
 
 const HOSTS: usize = 1;
 const LINKS: usize = 2;

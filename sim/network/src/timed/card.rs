@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
+use netfold_planning::conditions::{Conditions, Picos, picos};
 use netfold_wire::frame::{BEAT, HEADER_AT, MAX_PAYLOAD, field, frame_len};
 use netfold_wire::registers::{self as reg, PORTS, Registers};
 
 use super::link::{Journey, Link, Packet};
-use super::{Conditions, Picos, picos};
 use crate::SharedCard;
 
 const HOLD_OFF: Duration = Duration::from_micros(10);

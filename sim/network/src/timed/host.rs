@@ -1,9 +1,9 @@
 //! A host of one core, which runs a program's calls through the real driver's loop.
 
 use netfold_driver::{Call, Driver, Engine, FrameIo, Mismatch, Step};
+use netfold_planning::conditions::{Conditions, Picos, picos};
 
 use super::host_io::TimedIo;
-use super::{Conditions, Picos, picos};
 
 /// What the ranks do.
 pub trait Program {

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use netfold_driver::socket::BATCH;
 use netfold_driver::{FrameIo, Mismatch};
+use netfold_planning::conditions::{Conditions, Picos};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Frame, Station};
 
 use super::link::{Journey, Link, Packet};
-use super::{Conditions, Picos};
 
 pub struct TimedIo {
     conditions: Conditions,

@@ -1,6 +1,6 @@
 //! One direction of a cable, and the record of where a frame's time has gone.
 
-use super::{Conditions, Picos};
+use netfold_planning::conditions::{Conditions, Picos};
 
 /// Time spent on the chain of causes that led to an event. The rest of its time is the hosts'.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

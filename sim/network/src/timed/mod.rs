@@ -1,7 +1,6 @@
 //! Hosts, links and the RTL in one process, on virtual time. The same seed gives the same run.
 
 mod card;
-mod conditions;
 mod host;
 mod host_io;
 mod link;
@@ -12,15 +11,19 @@ use std::io;
 use std::time::Duration;
 
 use netfold_controller::openflow::Model;
-use netfold_controller::{Client, Controller, Planner, Service, Topology};
+use netfold_controller::{Client, Controller, Service};
 use netfold_driver::{Engine, Mismatch, Timing, Tuning};
+use netfold_planning::conditions::DRIVER_COST;
+use netfold_planning::estimate::floor;
+use netfold_planning::{Planner, Topology};
 use netfold_wire::control::{Fold, Reply, Request, Width};
 
-pub use self::conditions::{Conditions, DRIVER_COST, Picos, micros, picos, serialize_micros};
+use crate::{Faults, Recorder, Saboteur};
+
 pub use self::host::{Overlap, Program};
 pub use self::link::Journey;
 pub use self::network::{Network, Weather};
-use crate::{Faults, Recorder, Saboteur};
+pub use crate::deprecated::timed::{Conditions, Picos, micros, picos, serialize_micros};
 
 /// The longest that a reordered frame is held: four full frames at 10 Gb/s.
 pub const LONGEST_DELAY: Duration = Duration::from_micros(5);
@@ -111,7 +114,8 @@ impl<'a> Simulation<'a> {
         let models = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
         let mut controller = Controller::new(topology.clone(), cards.clone(), models.clone())?;
         controller.planner = setup.planner.clone();
-        controller.round_trip = conditions.round_trip(topology.nodes_across(setup.members));
+        let barrier = floor(&conditions, topology.nodes_across(setup.members), 0);
+        controller.round_trip = Duration::from_nanos(barrier / 1000);
         controller.seed(faults.seed);
         recorder.name_cells(&mut controller);
         let mut ask = |request| controller.handle_request(Client(0), request);

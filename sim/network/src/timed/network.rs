@@ -5,10 +5,11 @@ use std::collections::BinaryHeap;
 use std::io;
 use std::time::Duration;
 
-use netfold_controller::Topology;
 use netfold_controller::openflow::Model;
-use netfold_controller::topology::{Peer, Port};
 use netfold_driver::{Engine, Mismatch};
+use netfold_planning::Topology;
+use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, picos};
+use netfold_planning::topology::{Peer, Port};
 use netfold_wire::registers::{Counter, Registers};
 
 use super::card::TimedCard;
@@ -16,7 +17,7 @@ use super::host::Host;
 use super::host_io::TimedIo;
 use super::link::Packet;
 use super::switch::TimedSwitch;
-use super::{Conditions, DRIVER_COST, Outcome, Picos, Program, picos};
+use super::{Outcome, Program};
 use crate::{Recorder, Saboteur, SharedCard};
 
 /// What links do to frames.

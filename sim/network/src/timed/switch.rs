@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use netfold_controller::openflow::Model;
+use netfold_planning::conditions::{Conditions, Picos};
 
 use super::link::{Link, Packet};
-use super::{Conditions, Picos};
 
 pub struct TimedSwitch {
     model: Model,

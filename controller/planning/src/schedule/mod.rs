@@ -1,0 +1,248 @@
+//! What is decided for a group: its cells, and where each sender's frames go.
+
+mod check;
+mod file;
+mod loss;
+mod reach;
+mod route;
+
+use std::collections::BTreeMap;
+
+pub use self::file::VERSION;
+pub use self::reach::{Reach, Stop};
+use crate::Topology;
+use crate::topology::Port;
+
+/// Why a schedule cannot be used. It names the cell or the rule.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Flaw {
+    message: String,
+    /// The one to mend, by which a file's line is found.
+    entry: Option<Entry>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Entry {
+    Sender(Sender),
+    /// By its index.
+    Forward(usize),
+}
+
+impl Flaw {
+    fn new(message: String) -> Self {
+        Self {
+            message,
+            entry: None,
+        }
+    }
+
+    fn at(self, entry: Entry) -> Self {
+        Self {
+            entry: Some(entry),
+            ..self
+        }
+    }
+
+    pub fn unreachable(topology: &Topology, from: usize, to: usize) -> Self {
+        Self::new(format!(
+            "no working links join {} to {}",
+            topology.name(from),
+            topology.name(to)
+        ))
+    }
+}
+
+/// A member or a cell, by its index in the schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Sender {
+    Member(usize),
+    Cell(usize),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Member {
+    pub host: usize,
+    /// The cell whose frames are this member's results.
+    pub result: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Input {
+    pub sender: Sender,
+    /// Other senders of the same bits. The first frame to come is the one that is used.
+    pub or: Vec<Sender>,
+    /// False to wait for the input but leave its payload out.
+    pub fold: bool,
+    /// A cell of the same card, which emits again when `sender`'s frame is marked.
+    pub answer: Option<Sender>,
+}
+
+impl From<Sender> for Input {
+    fn from(sender: Sender) -> Self {
+        Self {
+            sender,
+            or: Vec::new(),
+            fold: true,
+            answer: None,
+        }
+    }
+}
+
+impl Input {
+    pub fn senders(&self) -> impl Iterator<Item = Sender> {
+        std::iter::once(self.sender).chain(self.or.iter().copied())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cell {
+    pub card: usize,
+    /// In the order in which they are folded.
+    pub inputs: Vec<Input>,
+}
+
+impl Cell {
+    pub fn senders(&self) -> impl Iterator<Item = Sender> {
+        self.inputs.iter().flat_map(Input::senders)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Forward {
+    /// A card or a switch.
+    pub node: usize,
+    pub sender: Sender,
+    pub ports: Vec<u16>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Schedule {
+    pub members: Vec<Member>,
+    pub cells: Vec<Cell>,
+    pub forwards: Vec<Forward>,
+    /// What a file called its senders.
+    pub names: BTreeMap<Sender, String>,
+}
+
+impl Schedule {
+    pub fn name(&self, sender: Sender) -> String {
+        self.names
+            .get(&sender)
+            .cloned()
+            .unwrap_or_else(|| match sender {
+                Sender::Member(index) => format!("member{index}"),
+                Sender::Cell(index) => format!("cell{index}"),
+            })
+    }
+
+    /// The members, and then the cells.
+    pub fn senders(&self) -> impl Iterator<Item = Sender> + use<> {
+        let cells = (0..self.cells.len()).map(Sender::Cell);
+        (0..self.members.len()).map(Sender::Member).chain(cells)
+    }
+
+    /// A sender's place among [`Self::senders`].
+    pub fn index(&self, sender: Sender) -> usize {
+        match sender {
+            Sender::Member(index) => index,
+            Sender::Cell(index) => self.members.len() + index,
+        }
+    }
+
+    /// The ports that frames leave by, once for each sender.
+    pub fn ports(&self) -> impl Iterator<Item = Port> {
+        self.forwards.iter().flat_map(
+            |&Forward {
+                 node, ref ports, ..
+             }| { ports.iter().map(move |&number| Port { node, number }) },
+        )
+    }
+
+    /// The first card that has a sender's frames.
+    pub fn origin(&self, topology: &Topology, sender: Sender) -> usize {
+        match sender {
+            Sender::Member(index) => topology.hosts()[self.members[index].host].port.node,
+            Sender::Cell(index) => self.cells[index].card,
+        }
+    }
+
+    /// The same schedule with its members numbered as `hosts` has them, if those are its hosts.
+    pub fn for_hosts(&self, hosts: &[usize]) -> Option<Self> {
+        let places = BTreeMap::from_iter(hosts.iter().zip(0..));
+        let place = |member: &Member| places.get(&member.host).copied();
+        let places: Vec<usize> = self.members.iter().map(place).collect::<Option<_>>()?;
+        if places.len() != hosts.len() {
+            return None;
+        }
+        let moved = |sender| match sender {
+            Sender::Member(index) => Sender::Member(places[index]),
+            cell => cell,
+        };
+        let names = self.names.iter();
+        let mut new = Self {
+            names: names
+                .map(|(&sender, name)| (moved(sender), name.clone()))
+                .collect(),
+            ..self.clone()
+        };
+        for (member, &place) in self.members.iter().zip(&places) {
+            new.members[place] = *member;
+        }
+        let inputs = new.cells.iter_mut().flat_map(|cell| &mut cell.inputs);
+        let senders = inputs.flat_map(|input| input.or.iter_mut().chain([&mut input.sender]));
+        for sender in senders.chain(new.forwards.iter_mut().map(|forward| &mut forward.sender)) {
+            *sender = moved(*sender);
+        }
+        Some(new)
+    }
+
+    /// The cells, each after those that feed it.
+    fn order(&self) -> Result<Vec<usize>, Flaw> {
+        let mut fed = vec![Vec::new(); self.cells.len()];
+        let mut lacking = vec![0; self.cells.len()];
+        for (index, cell) in self.cells.iter().enumerate() {
+            for source in cell.senders().filter_map(Sender::cell) {
+                fed[source].push(index);
+                lacking[index] += 1;
+            }
+        }
+        let (mut order, mut done) = (
+            Vec::from_iter((0..fed.len()).filter(|&cell| lacking[cell] == 0)),
+            0,
+        );
+        while let Some(&cell) = order.get(done) {
+            for &next in &fed[cell] {
+                lacking[next] -= 1;
+                order.extend((lacking[next] == 0).then_some(next));
+            }
+            done += 1;
+        }
+        // Going upstream from a cell that is left leads into a loop.
+        let upstream = |&cell: &usize| {
+            self.cells[cell]
+                .senders()
+                .filter_map(Sender::cell)
+                .find(|&c| lacking[c] > 0)
+        };
+        let left = lacking.iter().position(|&count| count > 0);
+        match std::iter::successors(left, upstream).nth(fed.len()) {
+            Some(cell) => Err(self.cell_flaw(cell, "waits for itself, through its inputs")),
+            None => Ok(order),
+        }
+    }
+
+    fn cell_flaw(&self, cell: usize, what: impl std::fmt::Display) -> Flaw {
+        let cell = Sender::Cell(cell);
+        Flaw::new(format!("cell `{}` {what}", self.name(cell))).at(Entry::Sender(cell))
+    }
+}
+
+impl Sender {
+    pub fn cell(self) -> Option<usize> {
+        match self {
+            Self::Member(_) => None,
+            Self::Cell(index) => Some(index),
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! Hosts, cards, switches and the cables between them, each known by its index. Cards and switches
+//! are both **nodes**, and the cards come first.
+
+mod details;
+mod file;
+mod named;
+mod paths;
+
+use std::fmt;
+use std::net::Ipv4Addr;
+use std::path::Path;
+
+use netfold_wire::registers::DMA_PORT;
+use netfold_wire::{Address, Station};
+
+pub use self::details::{CardEntry, DMA_GAP, Description, HostDetails, HostEntry, same_host};
+pub use self::paths::Paths;
+
+pub const MAX_HOSTS: usize = 16_384;
+pub const MAX_CARDS: usize = 16_384;
+pub const MAX_SWITCHES: usize = 4096;
+/// A group that names more would not fit one OpenFlow message.
+pub const MAX_SWITCH_CABLES: usize = 2000;
+
+/// What is wrong with a topology, where, and how to mend it.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct TopologyError(String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Port {
+    pub node: usize,
+    /// From 0 on a card, and from 1 on a switch.
+    pub number: u16,
+}
+
+/// What is at the far end of a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Peer {
+    Host(usize),
+    Port(Port),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    pub name: String,
+    /// A card's.
+    pub port: Port,
+    pub details: HostDetails,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Card {
+    pub name: String,
+    pub agent: Option<Address>,
+    pub ip: Option<Ipv4Addr>,
+}
+
+impl Card {
+    /// Where its agent listens.
+    pub fn agent(&self) -> Address {
+        self.agent
+            .clone()
+            .unwrap_or(Address::loopback(netfold_wire::agent::PORT))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Switch {
+    pub name: String,
+    /// The id by which it makes itself known in OpenFlow.
+    pub datapath: u64,
+}
+
+/// A connected fabric with at least one host, each on one port of a card.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Topology {
+    hosts: Vec<Host>,
+    cards: Vec<Card>,
+    switches: Vec<Switch>,
+    /// For each node, by port.
+    cables: Vec<Vec<(u16, Peer)>>,
+}
+
+impl Topology {
+    /// Takes a name such as `tree:8`, or the path of a TOML file.
+    pub fn load(name_or_path: &str) -> Result<Self, TopologyError> {
+        let path = Path::new(name_or_path);
+        if path.exists() || path.extension().is_some() || name_or_path.contains('/') {
+            file::read(path)
+        } else {
+            Self::from_name(name_or_path)
+        }
+    }
+
+    pub fn from_name(name: &str) -> Result<Self, TopologyError> {
+        named::build(name)
+    }
+
+    pub fn from_toml(text: &str) -> Result<Self, TopologyError> {
+        file::parse(text)
+    }
+
+    pub fn hosts(&self) -> &[Host] {
+        &self.hosts
+    }
+
+    pub fn cards(&self) -> &[Card] {
+        &self.cards
+    }
+
+    pub fn switches(&self) -> &[Switch] {
+        &self.switches
+    }
+
+    pub fn nodes(&self) -> usize {
+        self.cables.len()
+    }
+
+    pub fn is_card(&self, node: usize) -> bool {
+        node < self.cards.len()
+    }
+
+    pub fn name(&self, node: usize) -> &str {
+        (self.cards.get(node)).map_or_else(
+            || &self.switches[node - self.cards.len()].name,
+            |card| &card.name,
+        )
+    }
+
+    /// A node's cabled ports, in order.
+    pub fn cables(&self, node: usize) -> &[(u16, Peer)] {
+        &self.cables[node]
+    }
+
+    pub fn peer(&self, Port { node, number }: Port) -> Option<Peer> {
+        let place = self.cables[node].binary_search_by_key(&number, |cable| cable.0);
+        Some(self.cables[node][place.ok()?].1)
+    }
+
+    /// A node's ports that lead to other nodes, with the far port of each.
+    pub fn neighbours(&self, node: usize) -> impl Iterator<Item = (u16, Port)> {
+        self.cables[node]
+            .iter()
+            .filter_map(|&(number, peer)| match peer {
+                Peer::Port(far) => Some((number, far)),
+                Peer::Host(_) => None,
+            })
+    }
+
+    pub fn host_station(&self, host: usize) -> Station {
+        let made_up = station(0, host);
+        Station {
+            mac: self.hosts[host].details.mac.unwrap_or(made_up.mac),
+            ..made_up
+        }
+    }
+
+    pub fn card_station(&self, card: usize) -> Station {
+        let made_up = station(1, card);
+        Station {
+            ip: self.cards[card].ip.unwrap_or(made_up.ip),
+            ..made_up
+        }
+    }
+
+    pub fn end(&self, peer: Peer) -> End {
+        match peer {
+            Peer::Host(host) => End::Host(self.hosts[host].name.clone()),
+            Peer::Port(Port { node, number }) if self.is_card(node) => {
+                End::Port(self.name(node).into(), number as u8)
+            }
+            Peer::Port(Port { node, number }) => End::Switch(self.name(node).into(), number),
+        }
+    }
+
+    /// Names the cable on a port, the same from either end.
+    pub fn link(&self, port: Port) -> String {
+        let ends = [Peer::Port(port)].into_iter().chain(self.peer(port));
+        let mut ends = Vec::from_iter(ends.map(|end| self.end(end)));
+        ends.sort();
+        Vec::from_iter(ends.iter().map(End::to_string)).join(" - ")
+    }
+
+    /// Each cable once, with a host first.
+    pub fn pairs(&self) -> impl Iterator<Item = (Peer, Port)> {
+        let ends = self.cables.iter().enumerate().flat_map(|(node, cables)| {
+            cables
+                .iter()
+                .map(move |&(number, peer)| (Port { node, number }, peer))
+        });
+        ends.filter_map(|(port, peer)| match peer {
+            Peer::Host(_) => Some((peer, port)),
+            Peer::Port(far) => (far > port).then_some((Peer::Port(port), far)),
+        })
+    }
+
+    /// [`Self::pairs`] by name.
+    pub fn links(&self) -> impl Iterator<Item = (End, End)> {
+        self.pairs()
+            .map(|(a, b)| (self.end(a), self.end(Peer::Port(b))))
+    }
+
+    /// The topology as its file has it.
+    pub fn description(&self) -> Description {
+        let host = |Host { name, details, .. }| HostEntry { name, details };
+        let card = |Card { name, agent, ip }| CardEntry { name, agent, ip };
+        Description {
+            hosts: self.hosts.iter().cloned().map(host).collect(),
+            cards: self.cards.iter().cloned().map(card).collect(),
+            switches: self.switches.clone(),
+            links: self
+                .links()
+                .map(|(a, b)| [a.to_string(), b.to_string()])
+                .collect(),
+        }
+    }
+
+    /// The host of each of `ranks` ranks: one each, or in blocks where hosts are fewer.
+    pub fn place(&self, ranks: usize) -> Vec<usize> {
+        let used = ranks.min(self.hosts.len());
+        (0..ranks).map(|rank| rank * used / ranks).collect()
+    }
+
+    /// No switch has been added yet.
+    fn add_card(&mut self, name: String) -> usize {
+        self.cards.push(Card {
+            name,
+            agent: None,
+            ip: None,
+        });
+        self.cables.push(Vec::new());
+        self.nodes() - 1
+    }
+
+    fn add_switch(&mut self, name: String, datapath: u64) -> usize {
+        self.switches.push(Switch { name, datapath });
+        self.cables.push(Vec::new());
+        self.nodes() - 1
+    }
+
+    fn add_host(&mut self, name: String, port: Port) {
+        self.plug(port, Peer::Host(self.hosts.len()));
+        self.hosts.push(Host {
+            name,
+            port,
+            details: HostDetails::default(),
+        });
+    }
+
+    fn connect(&mut self, a: Port, b: Port) {
+        self.plug(a, Peer::Port(b));
+        self.plug(b, Peer::Port(a));
+    }
+
+    fn plug(&mut self, Port { node, number }: Port, peer: Peer) {
+        let place = self.cables[node].partition_point(|cable| cable.0 < number);
+        self.cables[node].insert(place, (number, peer));
+    }
+}
+
+/// One end of a cable.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum End {
+    Host(String),
+    /// A card's.
+    Port(String, u8),
+    Switch(String, u16),
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Host(name) => name.fmt(f),
+            Self::Port(card, DMA_PORT) => write!(f, "{card}:dma"),
+            Self::Port(card, port) => write!(f, "{card}:{port}"),
+            Self::Switch(switch, port) => write!(f, "{switch}:{port}"),
+        }
+    }
+}
+
+/// Locally administered MAC addresses, and IPv4 addresses in 10.78.0.0/15.
+pub fn station(kind: u8, index: usize) -> Station {
+    let [high, low] = (index as u16 + 1).to_be_bytes();
+    Station {
+        mac: [0x02, 0x4e, 0x46, kind, high, low],
+        ip: Ipv4Addr::new(10, 78 + kind, high, low),
+    }
+}

@@ -1,0 +1,138 @@
+//! Named topologies and topology files.
+
+use netfold_planning::Topology;
+
+const STAR: &str = include_str!("../../../examples/star.toml");
+
+#[test]
+fn a_tree_has_the_least_diameter() {
+    let most_hosts = [4, 6, 12, 18, 36, 54, 108, 162, 324, 486, 972, 1458];
+    for hosts in (1..=170).chain([972, 973, 1024]) {
+        let topology = Topology::load(&format!("tree:{hosts}")).unwrap();
+        assert_eq!(topology.hosts().len(), hosts);
+        let least = 1 + most_hosts.iter().position(|&most| hosts <= most).unwrap();
+        assert_eq!(topology.nodes_across(hosts), least, "tree:{hosts}");
+    }
+}
+
+#[test]
+fn ranks_fill_hosts_in_blocks() {
+    let star = Topology::load("star:3").unwrap();
+    assert_eq!(star.place(2), [0, 1]);
+    assert_eq!(star.place(7), [0, 0, 0, 1, 1, 2, 2]);
+}
+
+#[test]
+fn a_file_may_be_saved_as_editors_do() {
+    let clean = Topology::from_toml(STAR).unwrap();
+    for text in [
+        format!("\u{feff}{STAR}"),
+        STAR.replace('\n', "\r\n"),
+        STAR.replace("sume:0", " sume : 0 "),
+    ] {
+        assert_eq!(Topology::from_toml(&text).unwrap(), clean);
+    }
+}
+
+#[test]
+fn a_mistake_names_its_place_and_its_mend() {
+    for (from, to, words) in [
+        ("version = 1", "", "put `version = 1`"),
+        ("version = 1", "version = 2", "reads version 1"),
+        ("[[card]]", "[[cards]]", "line 10"),
+        ("sume:1", "sume:4", "line 17: `sume:4` is not a port"),
+        ("sume:1", "sume:0", "line 17: `sume:0` is cabled twice"),
+        ("sume:1", "SUME:1", "\"SUME\": write `sume`"),
+        ("sume:1", "smue:1", "line 17: nothing is named \"smue\""),
+        (
+            "\"left\", \"sume:0\"",
+            "\"left\"",
+            "line 14: give a link exactly two",
+        ),
+        ("\"sume:0\"", "\"right\"", "line 14: two hosts are linked"),
+        (
+            "\"left\", ",
+            "\"sume:2\", ",
+            "line 14: a card is linked to itself",
+        ),
+        (
+            "\"left\", ",
+            "\"sume:dma\", ",
+            "line 14: only a host can be on a dma",
+        ),
+        (
+            "name = \"right\"",
+            "name = \"left\"",
+            "line 8: `left` is named twice",
+        ),
+        (
+            "name = \"right\"",
+            "name = \"a b\"",
+            "line 8: \"a b\" is not a name",
+        ),
+        (
+            "[[card]]",
+            "[[host]]\nname = \"x\"\n[[card]]",
+            "line 11: host `x` has no link",
+        ),
+        (
+            "[[link]]",
+            "[[card]]\nname = \"x\"\n[[link]]",
+            "line 14: no path joins card `x`",
+        ),
+    ] {
+        let error = Topology::from_toml(&STAR.replacen(from, to, 1)).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn named_topologies_have_their_shapes_and_are_files_too() {
+    for (name, hosts, switches, cables, across) in [
+        ("ring:1", 1, 0, 0, 1),
+        ("ring:2", 2, 0, 1, 2),
+        ("ring:7", 7, 0, 7, 4),
+        ("Torus:4X3", 12, 0, 24, 4),
+        ("torus:2x2", 4, 0, 4, 3),
+        ("hypercube:4", 16, 0, 32, 5),
+        ("openflow:9", 9, 1, 9, 3),
+        ("fattree:6", 54, 45, 162, 7),
+    ] {
+        let topology = Topology::load(name).unwrap();
+        let sizes = [
+            topology.hosts().len(),
+            topology.switches().len(),
+            topology.pairs().count() - hosts,
+        ];
+        assert_eq!(
+            (sizes, topology.nodes_across(hosts)),
+            ([hosts, switches, cables], across),
+            "{name}"
+        );
+        assert_eq!(
+            Topology::from_toml(&topology.description().to_string()).unwrap(),
+            topology
+        );
+    }
+}
+
+#[test]
+fn a_mistake_about_a_switch_names_its_mend() {
+    let text = Topology::load("fattree:2")
+        .unwrap()
+        .description()
+        .to_string();
+    for (from, to, words) in [
+        ("s0:1", "s0:0", "write its OpenFlow number"),
+        ("c0:dma", "s0:9", "a host is linked to a switch"),
+        (
+            "0000000000000002",
+            "0x1",
+            "switch `s1` has another's datapath",
+        ),
+        ("0000000000000002", "two", "hexadecimal digits"),
+    ] {
+        let error = Topology::from_toml(&text.replacen(from, to, 1)).unwrap_err();
+        assert!(error.to_string().contains(words), "{error}");
+    }
+}

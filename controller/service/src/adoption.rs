@@ -1,0 +1,106 @@
+//! Reads a group's schedule back from its rules, for a controller that has restarted.
+
+use std::collections::{BTreeMap, HashMap};
+
+use netfold_planning::schedule::{Cell, Forward, Input, Member, Schedule, Sender};
+use netfold_planning::topology::{Peer, Port};
+use netfold_planning::{Placement, Topology};
+use netfold_wire::Label;
+use netfold_wire::tables::{self, Rule, Use};
+
+/// From one group's rules, by card. The members are in no particular order, and the forwards are the
+/// cards' alone. `None` if the group was half written or half removed.
+pub fn rebuild(
+    topology: &Topology,
+    rules: &BTreeMap<usize, Vec<Rule>>,
+) -> Option<(Schedule, Placement)> {
+    let all = || (rules.iter()).flat_map(|(&card, rules)| rules.iter().map(move |r| (card, r)));
+    let host = |node, number: u16| match topology.peer(Port { node, number }) {
+        Some(Peer::Host(host)) => Some(host),
+        _ => None,
+    };
+
+    let cells: BTreeMap<Label, (usize, tables::Cell)> = all()
+        .filter_map(|(card, rule)| {
+            rule.store
+                .map(|store| (store.cell.emits, (card, store.cell)))
+        })
+        .collect();
+    let members: Vec<(Label, usize)> = all()
+        .filter_map(|(card, rule)| Some((rule.sender, host(card, rule.from_host?.into())?)))
+        .collect();
+    let senders: HashMap<Label, Sender> = (members.iter().zip(0..))
+        .map(|(member, index)| (member.0, Sender::Member(index)))
+        .chain((cells.keys().zip(0..)).map(|(&label, index)| (label, Sender::Cell(index))))
+        .collect();
+    if senders.len() != members.len() + cells.len() {
+        return None;
+    }
+
+    let (mut forwards, mut results) = (Vec::new(), HashMap::new());
+    let mut inputs = Vec::from_iter(cells.values().map(|(_, c)| vec![None; c.inputs.into()]));
+    for (node, rule) in all() {
+        let sender = *senders.get(&rule.sender)?;
+        let ports = Vec::from_iter((0..8).filter(|port| rule.ports >> port & 1 == 1));
+        results.extend(
+            ports
+                .iter()
+                .filter_map(|&port| host(node, port).zip(sender.cell())),
+        );
+        forwards.extend((!ports.is_empty()).then_some(Forward {
+            node,
+            sender,
+            ports,
+        }));
+        if let Some(store) = rule.store.filter(|store| store.role != Use::Ask) {
+            let inputs = &mut inputs[senders[&store.cell.emits].cell()?];
+            match inputs.get_mut(usize::from(store.position))? {
+                Some(Input { or, .. }) => or.push(sender),
+                first => {
+                    *first = Some(Input {
+                        fold: store.role == Use::Fold,
+                        ..sender.into()
+                    })
+                }
+            }
+        }
+    }
+
+    let member = |&(_, host): &(Label, usize)| {
+        let result = *results.get(&host)?;
+        Some(Member { host, result })
+    };
+    let cell = |(&(card, _), inputs): (&(usize, _), Vec<Option<Input>>)| {
+        let inputs = inputs.into_iter().collect::<Option<_>>()?;
+        Some(Cell { card, inputs })
+    };
+    let schedule = Schedule {
+        members: members.iter().map(member).collect::<Option<_>>()?,
+        cells: cells
+            .values()
+            .zip(inputs)
+            .map(cell)
+            .collect::<Option<_>>()?,
+        forwards,
+        names: BTreeMap::new(),
+    };
+    let slots = cells.values().next()?.1.slots;
+    let is_regular = |(_, cell): &(usize, tables::Cell)| {
+        cell.slots == slots && slots.is_power_of_two() && cell.base.is_multiple_of(slots)
+    };
+    let placement = Placement {
+        window: slots / 2,
+        labels: senders
+            .iter()
+            .map(|(&label, &sender)| (sender, label))
+            .collect(),
+        rules: rules.clone(),
+        bases: cells
+            .values()
+            .map(|(card, cell)| (*card, cell.base))
+            .collect(),
+        ports: schedule.ports().collect(),
+    };
+    (!members.is_empty() && slots > 1 && cells.values().all(is_regular))
+        .then_some((schedule, placement))
+}

@@ -1,0 +1,90 @@
+//! Sets the cabling that was found beside the topology's.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use netfold_planning::Topology;
+use netfold_planning::topology::{End, HostDetails};
+use netfold_wire::agent::HostDescription;
+
+use super::{Doctor, Finding};
+
+/// Whether the topology says of a host what its agent does.
+pub fn details(expected: &HostDetails, found: &HostDescription) -> io::Result<()> {
+    let (key, value) = if expected
+        .interface
+        .as_ref()
+        .is_some_and(|name| *name != found.interface)
+    {
+        ("interface", found.interface.clone())
+    } else if expected.mac.is_some_and(|mac| mac != found.mac) {
+        ("mac", macaddr::MacAddr6::from(found.mac).to_string())
+    } else {
+        return Ok(());
+    };
+    Err(io::Error::other(format!(
+        "the topology has the wrong {key}: its agent has {value}"
+    )))
+}
+
+impl Doctor {
+    /// With no topology, only a host is known to need a cable.
+    pub(super) fn unheard(&self) -> Vec<Finding> {
+        let hosts = self
+            .hosts
+            .keys()
+            .filter(|&name| !self.heard.contains_key(&End::Host(name.clone())));
+        let fault = |name| {
+            format!(
+                "dead link: no probe from {name} reaches a card: check its cable and --interface"
+            )
+        };
+        hosts.map(fault).map(Finding::Fault).collect()
+    }
+
+    pub(super) fn compare(&self, topology: &Topology) -> Vec<Finding> {
+        let both_ways = |(a, b): (End, End)| [(a.clone(), b.clone()), (b, a)];
+        let expected = BTreeMap::from_iter(topology.links().flat_map(both_ways));
+        let found = BTreeMap::from_iter(self.links().into_iter().flat_map(both_ways));
+        let reached = |end: &End| match end {
+            End::Host(name) => self.hosts.contains_key(name),
+            End::Port(card, _) => self.cards.contains_key(card),
+            End::Switch(..) => false,
+        };
+
+        let mut faults = Vec::new();
+        for (a, b) in topology.links() {
+            let strays = [(&a, &b), (&b, &a)].map(|(near, far)| {
+                found
+                    .get(near)
+                    .filter(|&end| end != far)
+                    .map(|end| (near, far, end))
+            });
+            if let Some((near, far, end)) = strays.into_iter().flatten().next() {
+                faults.push(format!(
+                    "swapped cable: {near} should lead to {far}, but leads to {end}"
+                ));
+            } else if !found.contains_key(&a) && reached(&a) && reached(&b) {
+                faults.push(format!("dead link: no probe crosses between {a} and {b}"));
+            }
+        }
+        for (a, b) in self.links() {
+            if !expected.contains_key(&a) && !expected.contains_key(&b) {
+                faults.push(format!(
+                    "extra cable: the topology has no link between {a} and {b}"
+                ));
+            }
+        }
+        let switches = topology.switches().iter().map(|switch| {
+            Finding::Unknown(format!(
+                "switch {}: probes do not cross a switch, so its links are not checked",
+                switch.name
+            ))
+        });
+        faults
+            .into_iter()
+            .map(Finding::Fault)
+            .chain(switches)
+            .collect()
+    }
+}

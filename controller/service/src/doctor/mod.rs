@@ -1,0 +1,196 @@
+//! Finds what is cabled to what by probe frames, and passes a test collective over each link.
+//!
+//! It takes the cards for itself and empties their rules, so no controller may be running.
+
+mod compare;
+mod probe;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+
+use netfold_channel::Secret;
+use netfold_planning::Topology;
+use netfold_planning::topology::{
+    CardEntry, DMA_GAP, Description, End, HostDetails, HostEntry, same_host, station,
+};
+use netfold_wire::agent::HostDescription;
+use netfold_wire::registers::DMA_PORT;
+use netfold_wire::{Address, Station};
+
+use crate::agent::{Remote, RemoteCard};
+use crate::card;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Good(String),
+    /// Something that could not be checked.
+    Unknown(String),
+    Fault(String),
+}
+
+/// Holds the agents that answered.
+#[derive(Default)]
+pub struct Doctor {
+    secret: Option<Secret>,
+    cards: BTreeMap<String, RemoteCard>,
+    hosts: BTreeMap<String, (Remote, Station)>,
+    found: Description,
+    /// Where each end's probes were heard.
+    heard: BTreeMap<End, End>,
+    pub findings: Vec<Finding>,
+}
+
+impl Doctor {
+    pub fn new(secret: Option<Secret>) -> Self {
+        Self {
+            secret,
+            ..Self::default()
+        }
+    }
+
+    /// Reaches the agents that a topology names.
+    pub fn visit_all(&mut self, topology: &Topology) {
+        for (index, card) in topology.cards().iter().enumerate() {
+            let outcome = self.add_card(&card.name, card.agent(), topology.card_station(index));
+            self.note(&format!("card {}", card.name), outcome);
+        }
+        for host in topology.hosts() {
+            let Some(address) = &host.details.agent else {
+                let message = format!(
+                    "host {}: it has no agent, so its link is not checked",
+                    host.name
+                );
+                self.findings.push(Finding::Unknown(message));
+                continue;
+            };
+            let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|mut remote| {
+                let Some(found) = remote
+                    .description
+                    .host
+                    .as_mut()
+                    .filter(|found| same_host(&found.name, &host.name))
+                else {
+                    return Err(io::Error::other(format!(
+                        "the agent at {address} needs --host {}",
+                        host.name
+                    )));
+                };
+                found.name.clone_from(&host.name);
+                let agreed = compare::details(&host.details, found);
+                self.add_host(remote, address).and(agreed)
+            });
+            self.note(&format!("host {}", host.name), outcome);
+        }
+    }
+
+    /// Reaches one agent, and whatever it says that it has.
+    pub fn visit(&mut self, address: &Address) {
+        let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|remote| {
+            let card = remote.description.card.clone();
+            self.add_host(remote, address)?;
+            card.map_or(Ok(()), |card| {
+                self.add_card(&card, address.clone(), station(1, self.cards.len()))
+            })
+        });
+        self.note(&format!("agent {address}"), outcome);
+    }
+
+    /// Probes, compares with `expected`, and tests each link that was found.
+    pub fn examine(&mut self, expected: Option<&Topology>) -> io::Result<()> {
+        self.heard = self.probe()?;
+        self.findings
+            .extend(expected.map_or_else(|| self.unheard(), |topology| self.compare(topology)));
+        for (a, b) in self.links() {
+            let finding = match self.test(&a, &b)? {
+                Some(Ok(())) => Finding::Good(format!("{a} - {b}: a test collective crossed it")),
+                Some(Err(cause)) => {
+                    Finding::Fault(format!("{a} - {b}: a test collective failed: {cause}"))
+                }
+                None => Finding::Unknown(format!(
+                    "{a} - {b}: probes cross it, but no host's agent can reach it for a test"
+                )),
+            };
+            self.findings.push(finding);
+        }
+        Ok(())
+    }
+
+    /// What was found, as a topology file has it.
+    pub fn description(&self) -> Description {
+        let mut found = self.found.clone();
+        found.links.extend(
+            self.links()
+                .into_iter()
+                .map(|(a, b)| [a.to_string(), b.to_string()]),
+        );
+        for host in &mut found.hosts {
+            if let Some(End::Port(_, DMA_PORT)) = self.heard.get(&End::Host(host.name.clone())) {
+                host.details.send_gap = Some(DMA_GAP);
+            }
+        }
+        found
+    }
+
+    fn links(&self) -> BTreeSet<(End, End)> {
+        self.heard
+            .iter()
+            .map(|(a, b)| (a.min(b).clone(), a.max(b).clone()))
+            .collect()
+    }
+
+    fn add_card(&mut self, name: &str, address: Address, station: Station) -> io::Result<()> {
+        if self.cards.contains_key(name) {
+            return Err(io::Error::other(format!(
+                "another agent has --card {name} too"
+            )));
+        }
+        let mut registers = RemoteCard::claim(name, address.clone(), self.secret.clone())?;
+        card::identify(&mut registers, station)?;
+        self.cards.insert(name.into(), registers);
+        self.found.cards.push(CardEntry {
+            name: name.into(),
+            agent: Some(address),
+            ip: None,
+        });
+        Ok(())
+    }
+
+    fn add_host(&mut self, remote: Remote, address: &Address) -> io::Result<()> {
+        let Some(HostDescription {
+            name,
+            interface,
+            mac,
+        }) = remote.description.host.clone()
+        else {
+            return Ok(());
+        };
+        if self.hosts.contains_key(&name) {
+            return Err(io::Error::other(format!(
+                "another agent has --host {name} too"
+            )));
+        }
+        let details = HostDetails {
+            interface: Some(interface),
+            mac: Some(mac),
+            agent: Some(address.clone()),
+            send_gap: None,
+        };
+        self.found.hosts.push(HostEntry {
+            name: name.clone(),
+            details,
+        });
+        let station = Station {
+            mac,
+            ..station(0, self.hosts.len())
+        };
+        self.hosts.insert(name, (remote, station));
+        Ok(())
+    }
+
+    fn note(&mut self, what: &str, outcome: io::Result<()>) {
+        self.findings.push(match outcome {
+            Ok(()) => Finding::Good(format!("{what}: ready")),
+            Err(cause) => Finding::Fault(format!("{what}: {cause}")),
+        });
+    }
+}

@@ -1,0 +1,190 @@
+//! The frames that the doctor sends. A probe ends in a slot, which remembers the port it came by.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::time::Duration;
+
+use netfold_planning::topology::End;
+use netfold_wire::control::{NARROW, Seat};
+use netfold_wire::frame::MAX_PAYLOAD;
+use netfold_wire::registers::{Counter, DMA_PORT, Registers};
+use netfold_wire::tables::{Cell, Rule, Store, Use};
+use netfold_wire::{Label, Station};
+
+use super::Doctor;
+use crate::card;
+
+const OUT: Label = Label(0x7f_fffe);
+const BACK: Label = Label(0x7f_ffff);
+/// Several frames go each time, so that one loss is not a dead link.
+const PROBES: usize = 3;
+const PROBE_TIME: Duration = Duration::from_millis(50);
+const TEST_ROUNDS: u32 = 16;
+const TEST_TIME: Duration = Duration::from_secs(3);
+
+fn forward(group: u64, sender: Label, port: u8) -> Rule {
+    Rule {
+        group,
+        sender,
+        ports: 1 << port,
+        ..Rule::default()
+    }
+}
+
+/// With two inputs the cell never completes.
+fn store(group: u64, inputs: u8) -> Rule {
+    let cell = Cell {
+        base: 0,
+        slots: 2 * NARROW,
+        inputs,
+        emits: BACK,
+    };
+    let store = Some(Store {
+        cell,
+        position: 0,
+        role: Use::Fold,
+    });
+    Rule {
+        group,
+        sender: OUT,
+        store,
+        ..Rule::default()
+    }
+}
+
+fn seat(group: u64, station: Station) -> Seat {
+    Seat {
+        group,
+        station,
+        sender: OUT,
+        result: BACK,
+        window: NARROW,
+        hops: 1,
+        first_round: 0,
+    }
+}
+
+impl Doctor {
+    pub(super) fn probe(&mut self) -> io::Result<BTreeMap<End, End>> {
+        let hosts = self.hosts.keys().cloned().map(End::Host);
+        let ports = self
+            .cards
+            .keys()
+            .flat_map(|card| (0..DMA_PORT).map(|port| End::Port(card.clone(), port)));
+        let mut heard = BTreeMap::new();
+        for from in Vec::from_iter(hosts.chain(ports)) {
+            // A key of its own, so that a late probe is not taken for the next.
+            let group = rand::random();
+            for (name, registers) in &mut self.cards {
+                let rule = match &from {
+                    End::Port(card, port) if card == name => forward(group, OUT, *port),
+                    _ => store(group, 2),
+                };
+                card::install(registers, &[rule])?;
+            }
+            self.send_probes(&from, group)?;
+            for (name, registers) in &mut self.cards {
+                card::remove(registers, &[store(group, 2)])?;
+                let slot = card::slot(registers, 0)?;
+                if slot.present != 0 && !matches!(&from, End::Port(card, _) if card == name) {
+                    heard.insert(from.clone(), End::Port(name.clone(), slot.port));
+                }
+            }
+        }
+        Ok(heard)
+    }
+
+    fn send_probes(&mut self, from: &End, group: u64) -> io::Result<()> {
+        match from {
+            End::Host(name) => {
+                let (remote, station) = self.hosts.get_mut(name).expect("it is one of the hosts");
+                // No result comes, so the host keeps sending until it gives up.
+                if let Err(error) = remote.call(seat(group, *station), 0, 2 * PROBE_TIME) {
+                    self.note(&format!("host {name}"), Err(error));
+                }
+            }
+            End::Port(name, _) => {
+                let registers = self.cards.get_mut(name).expect("it is one of the cards");
+                (0..PROBES).try_for_each(|_| card::emit(registers, group, OUT))?;
+                std::thread::sleep(PROBE_TIME);
+            }
+            End::Switch(..) => {}
+        }
+        Ok(())
+    }
+
+    /// Has a host make an Allreduce whose cell is just beyond the link. `None` if no host can.
+    pub(super) fn test(&mut self, a: &End, b: &End) -> io::Result<Option<io::Result<()>>> {
+        let Some((host, path)) = self.path(a, b).or_else(|| self.path(b, a)) else {
+            return Ok(None);
+        };
+        let group = rand::random();
+        let rules = |&(_, entry, exit): &Hop| {
+            [
+                exit.map_or(store(group, 1), |port| forward(group, OUT, port)),
+                forward(group, BACK, entry),
+            ]
+        };
+        let last = &path[path.len() - 1].0;
+        for hop in &path {
+            card::install(self.card(&hop.0), &rules(hop))?;
+        }
+        let before = self.card(last).read(Counter::Folds.address())?;
+        let (remote, station) = self.hosts.get_mut(&host).expect("it is one of the hosts");
+        let answered = remote.call(
+            seat(group, *station),
+            TEST_ROUNDS * MAX_PAYLOAD as u32,
+            TEST_TIME,
+        );
+        let folds = self
+            .card(last)
+            .read(Counter::Folds.address())?
+            .wrapping_sub(before);
+        let mut outcome =
+            answered.and_then(|yes| yes.then_some(()).ok_or(io::Error::other("no result came")));
+        if outcome.is_ok() && folds != TEST_ROUNDS {
+            outcome = Err(io::Error::other(format!(
+                "card {last} counted {folds} folds of {TEST_ROUNDS}"
+            )));
+        }
+        for hop in &path {
+            card::remove(self.card(&hop.0), &rules(hop))?;
+        }
+        Ok(Some(outcome))
+    }
+
+    fn card(&mut self, name: &str) -> &mut impl Registers {
+        self.cards.get_mut(name).expect("it is one of the cards")
+    }
+
+    /// The nearest host whose frames can leave by `near` and arrive at `far`, and the cards between.
+    fn path(&self, near: &End, far: &End) -> Option<(String, Vec<Hop>)> {
+        let End::Port(card, entry) = far else {
+            return None;
+        };
+        let mut seen = vec![card];
+        let mut queue = VecDeque::from([(near, vec![(card.clone(), *entry, None)])]);
+        while let Some((end, onward)) = queue.pop_front() {
+            match end {
+                End::Host(host) => return Some((host.clone(), onward)),
+                End::Switch(..) => {}
+                End::Port(card, _) if seen.contains(&card) => {}
+                End::Port(card, exit) => {
+                    seen.push(card);
+                    for (from, to) in &self.heard {
+                        if let End::Port(name, entry) = to
+                            && name == card
+                        {
+                            let hop = (card.clone(), *entry, Some(*exit));
+                            queue.push_back((from, [&[hop], &onward[..]].concat()));
+                        }
+                    }
+                }
+            }
+        }
+        None
+    }
+}
+
+/// A card, the port that frames come in by, and the one that they go on by.
+type Hop = (String, u8, Option<u8>);

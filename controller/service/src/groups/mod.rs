@@ -1,0 +1,412 @@
+//! The groups that exist, and who holds each.
+
+mod recovery;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io;
+use std::time::Duration;
+
+use netfold_planning::schedule::{Schedule, Sender};
+use netfold_planning::topology::{MAX_HOSTS, Peer, same_host};
+use netfold_planning::{Placement, Plan, Planner, Topology, Wish};
+use netfold_wire::Label;
+use netfold_wire::control::{Fold, GroupStatus, HostInfo, Reply, Request, Seat, Status, Width};
+use netfold_wire::registers::Registers;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+
+use self::recovery::{GRACE, Waiter};
+use crate::fabric::{Fabric, Installed};
+use crate::openflow::Switch;
+use crate::{Client, Service};
+
+/// So close to the wrap that every group of any age crosses it, and none relies on its being far.
+const FIRST_ROUND: u32 = u32::MAX - 40;
+
+struct Group {
+    installed: Installed,
+    /// [`Plan::by`] and [`Plan::hops`]. `None` in a group that an earlier controller set up.
+    plan: Option<(&'static str, u16)>,
+    /// By the label of each.
+    members: HashMap<Label, usize>,
+    holders: HashMap<Client, Holder>,
+    /// Ticks for which holders may still come back.
+    grace: u32,
+    /// The members of which none has.
+    absent: HashSet<usize>,
+    /// The last call that any holder has claimed.
+    claimed: u64,
+    /// By member.
+    waiters: BTreeMap<usize, Waiter>,
+    /// Each cause that has been told, with the member that told it, for as long as that waits.
+    told: HashMap<String, usize>,
+    /// Why it could not be taken round the links that are down.
+    stuck: Option<String>,
+}
+
+#[derive(Default)]
+struct Holder {
+    members: Vec<usize>,
+    /// The last call that it has said that it finished.
+    done: Option<u64>,
+}
+
+impl Holder {
+    fn sit(&mut self, member: usize) {
+        if !self.members.contains(&member) {
+            self.members.push(member);
+        }
+    }
+}
+
+impl Group {
+    fn new(installed: Installed, plan: Option<(&'static str, u16)>) -> Self {
+        let label = |member| (installed.placement.labels[&Sender::Member(member)], member);
+        Self {
+            members: (0..installed.schedule.members.len()).map(label).collect(),
+            absent: (0..installed.schedule.members.len())
+                .filter(|_| plan.is_none())
+                .collect(),
+            installed,
+            plan,
+            holders: HashMap::new(),
+            grace: if plan.is_none() { GRACE } else { 0 },
+            claimed: 0,
+            waiters: BTreeMap::new(),
+            told: HashMap::new(),
+            stuck: None,
+        }
+    }
+
+    /// Claims may have been lost with an earlier controller, so its groups never do.
+    fn rests(&self) -> bool {
+        self.plan.is_some()
+            && self
+                .holders
+                .values()
+                .all(|holder| holder.done == Some(self.claimed))
+    }
+}
+
+/// Answers requests by programming cards and switches. It owns no socket and no clock.
+pub struct Controller<R> {
+    fabric: Fabric<R>,
+    groups: BTreeMap<u64, Group>,
+    ticks: u64,
+    notices: Vec<String>,
+    keys: StdRng,
+    pub planner: Planner,
+    /// The time of a Barrier on the fabric, by which it [sizes windows](netfold_planning::estimate::Estimate::window).
+    pub round_trip: Duration,
+    /// How many groups it has set up, by [`Plan::by`].
+    pub planned: BTreeMap<&'static str, u64>,
+    /// Whether the cards are, for its status.
+    pub simulated: bool,
+    /// Whether to probe each link in turn, and not only those that a stall points to.
+    pub patrol: bool,
+    /// How many times it has taken a running group round a dead link.
+    pub moved: u64,
+    /// Is told the label and the name of each cell that is set up.
+    pub on_cell: Box<dyn FnMut(Label, String) + Send>,
+}
+
+impl<R: Registers> Controller<R> {
+    /// Takes over the topology's cards and switches, in its order, and the groups that they hold.
+    pub fn new(
+        topology: Topology,
+        cards: Vec<R>,
+        switches: Vec<impl Switch + 'static>,
+    ) -> io::Result<Self> {
+        let switches = switches.into_iter().map(|switch| Box::new(switch) as _);
+        let (fabric, adopted) = Fabric::new(topology, cards, switches.collect())?;
+        let notice = format!("groups adopted from the cards: {}", adopted.len());
+        Ok(Self {
+            fabric,
+            notices: Vec::from_iter((!adopted.is_empty()).then_some(notice)),
+            groups: (adopted
+                .into_iter()
+                .map(|(key, group)| (key, Group::new(group, None))))
+            .collect(),
+            ticks: 0,
+            patrol: false,
+            moved: 0,
+            on_cell: Box::new(|_, _| {}),
+            keys: StdRng::from_os_rng(),
+            planner: Planner::default(),
+            round_trip: Duration::ZERO,
+            planned: BTreeMap::new(),
+            simulated: true,
+        })
+    }
+
+    /// Makes the groups' keys repeatable, for a simulation.
+    pub fn seed(&mut self, seed: u64) {
+        self.keys = StdRng::seed_from_u64(seed);
+    }
+
+    /// Takes a name in any case, and with or without its domain, where only one host fits.
+    fn host(&self, name: &str) -> io::Result<Reply> {
+        let hosts = self.fabric.topology.hosts();
+        let mut alike = (0..hosts.len()).filter(|&host| same_host(&hosts[host].name, name));
+        let exact = hosts.iter().position(|host| host.name == name);
+        let Some(host) = exact.or_else(|| alike.next().filter(|_| alike.next().is_none())) else {
+            return refuse(format!(
+                "the topology has no host named {name:?}: add it, or give --host"
+            ));
+        };
+        let details = &hosts[host].details;
+        Ok(Reply::Host(HostInfo {
+            number: host as u32,
+            interface: details.interface.clone(),
+            send_gap_ns: details.send_gap.map_or(0, |gap| gap.as_nanos() as u64),
+        }))
+    }
+
+    fn status(&mut self) -> Status {
+        let hosts = self.fabric.topology.hosts();
+        let mut groups = Vec::from_iter(self.groups.values().map(|group| {
+            GroupStatus {
+                hosts: (group.installed.schedule.members.iter())
+                    .map(|member| hosts[member.host].name.clone())
+                    .collect(),
+                window: group.installed.placement.window,
+                algorithm: group.plan.map_or("adopted", |plan| plan.0).into(),
+            }
+        }));
+        groups.sort();
+        let Fabric { topology, room, .. } = &self.fabric;
+        let down = topology.pairs().filter(|&(_, port)| !room.is_up(port));
+        Status {
+            down: Vec::from_iter(
+                down.map(|(a, b)| [a, Peer::Port(b)].map(|end| topology.end(end).to_string())),
+            ),
+            simulated: self.simulated,
+            cards: self.fabric.status(),
+            groups,
+        }
+    }
+
+    /// A lack of room, or of working links, is an error of kind `StorageFull`.
+    fn open(
+        &mut self,
+        client: Client,
+        hosts: &[u32],
+        fold: Fold,
+        width: Width,
+        call: u64,
+    ) -> io::Result<Reply> {
+        let hosts: Vec<usize> = hosts.iter().map(|&host| host as usize).collect();
+        if !(1..=MAX_HOSTS).contains(&hosts.len()) {
+            return refuse(format!("a group has 1 to {MAX_HOSTS} members"));
+        }
+        if let Some(host) = hosts
+            .iter()
+            .find(|&&h| h >= self.fabric.topology.hosts().len())
+        {
+            return refuse(format!("the topology has no host {host}"));
+        }
+        self.survey();
+        let plan = self
+            .planner
+            .plan(self.wish(&hosts, fold))
+            .map_err(no_room)?;
+        self.make_room(&plan.schedule, width, call)?;
+        let key = self.keys.random();
+        let (plan, placement) = self.place(plan, key, width).or_else(|error| {
+            let plan = self
+                .planner
+                .plan_thriftily(self.wish(&hosts, fold))
+                .ok_or(error)?;
+            self.place(plan, key, width)
+        })?;
+        let installed = self.fabric.install(plan.schedule, placement)?;
+        log::info!(
+            "a group of {} members is set up: {}, with a window of {}",
+            hosts.len(),
+            plan.by,
+            installed.placement.window
+        );
+        for (&sender, &label) in installed.placement.labels.range(Sender::Cell(0)..) {
+            (self.on_cell)(label, installed.schedule.name(sender));
+        }
+        *self.planned.entry(plan.by).or_default() += 1;
+        let group = Group {
+            holders: HashMap::from([(client, Holder::default())]),
+            claimed: call,
+            ..Group::new(installed, Some((plan.by, plan.hops)))
+        };
+        self.groups.insert(key, group);
+        Ok(Reply::Opened { group: key })
+    }
+
+    fn wish<'a>(&'a self, hosts: &'a [usize], fold: Fold) -> Wish<'a> {
+        let Fabric { topology, room, .. } = &self.fabric;
+        Wish {
+            topology,
+            room,
+            hosts,
+            fold,
+        }
+    }
+
+    fn place(&mut self, plan: Plan, key: u64, width: Width) -> io::Result<(Plan, Placement)> {
+        let placement = self
+            .fabric
+            .room
+            .take_up_to(
+                &plan.schedule,
+                key,
+                width,
+                plan.estimate().window(self.round_trip),
+            )
+            .map_err(|lack| {
+                no_room(format!(
+                    "card {} has too few free {}",
+                    self.fabric.topology.name(lack.card),
+                    lack.lacking
+                ))
+            })?;
+        Ok((plan, placement))
+    }
+
+    /// Ends resting groups that are in the way and have made no more calls, the least used first.
+    fn make_room(&mut self, schedule: &Schedule, width: Width, call: u64) -> io::Result<()> {
+        let yields = |group: &Group| call > 0 && group.claimed <= call && group.rests();
+        while self.groups.values().any(yields)
+            && let Some(obstacle) = self.fabric.room.obstacle(schedule, width)
+            && let Some((&key, _)) = (self.groups.iter())
+                .filter(|(_, g)| {
+                    yields(g) && g.installed.placement.rules.contains_key(&obstacle.card)
+                })
+                .min_by_key(|(key, group)| (group.claimed, **key))
+        {
+            self.end(key)?;
+        }
+        Ok(())
+    }
+
+    fn claim(&mut self, key: u64, call: u64) -> Reply {
+        let group = self.groups.get_mut(&key);
+        let held = group.map(|g| g.claimed = call.max(g.claimed)).is_some();
+        Reply::Claimed { held }
+    }
+
+    fn rest(&mut self, client: Client, key: u64, call: u64) -> io::Result<Reply> {
+        let group = self.groups.get_mut(&key);
+        let Some(Holder { done, .. }) = group.and_then(|group| group.holders.get_mut(&client))
+        else {
+            return refuse("this connection holds no such group".into());
+        };
+        *done = Some(call).max(*done);
+        Ok(Reply::Rested)
+    }
+
+    fn join(&mut self, client: Client, key: u64, index: usize) -> io::Result<Reply> {
+        let Some(group) = self.groups.get_mut(&key) else {
+            return refuse("there is no such group".into());
+        };
+        let Some((_, hops)) = group.plan else {
+            return refuse("it has restarted since the group was set up".into());
+        };
+        let Some(member) = group.installed.schedule.members.get(index) else {
+            return refuse(format!("the group has no member {index}"));
+        };
+        let holder = group.holders.entry(client).or_default();
+        holder.done = None;
+        holder.sit(index);
+        let placement = &group.installed.placement;
+        Ok(Reply::Joined(Seat {
+            group: key,
+            station: self.fabric.topology.host_station(member.host),
+            sender: placement.labels[&Sender::Member(index)],
+            result: placement.labels[&Sender::Cell(member.result)],
+            window: placement.window,
+            hops,
+            first_round: FIRST_ROUND,
+        }))
+    }
+
+    fn release(&mut self, client: Client, key: u64) -> io::Result<()> {
+        let group = self.groups.get_mut(&key);
+        if group.and_then(|g| g.holders.remove(&client)).is_none() {
+            return refuse("this connection holds no such group".into());
+        }
+        if self.groups[&key].holders.is_empty() && self.groups[&key].grace == 0 {
+            self.end(key)?;
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, key: u64) -> io::Result<()> {
+        let Some(group) = self.groups.remove(&key) else {
+            return Ok(());
+        };
+        log::info!("a group of {} members is released", group.members.len());
+        self.fabric.uninstall(&group.installed)
+    }
+}
+
+impl<R: Registers + Send + 'static> Service for Controller<R> {
+    type Request = Request;
+    type Reply = Reply;
+
+    fn handle_request(&mut self, client: Client, request: Request) -> Reply {
+        let reply = match request {
+            Request::Host { name } => self.host(&name),
+            Request::Status => Ok(Reply::Status(self.status())),
+            Request::Open {
+                hosts,
+                fold,
+                width,
+                call,
+            } => self.open(client, &hosts, fold, width, call),
+            Request::Rest { group, call } => self.rest(client, group, call),
+            Request::Claim { group, call } => Ok(self.claim(group, call)),
+            Request::Hold { group, sender } => self.hold(client, group, sender),
+            Request::Stalled {
+                group,
+                sender,
+                round,
+                telling,
+            } => self.stalled(group, sender, round, telling),
+            Request::Join { group, member } => self.join(client, group, member as usize),
+            Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
+        };
+        let reply =
+            reply.inspect_err(|error| log::warn!("client {} is refused: {error}", client.0));
+        reply.unwrap_or_else(|error| match (error.kind(), error.to_string()) {
+            (io::ErrorKind::StorageFull, message) => Reply::NoRoom { message },
+            (_, message) => Self::refusal(message),
+        })
+    }
+
+    fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
+        let held = self
+            .groups
+            .iter()
+            .filter(|(_, g)| g.holders.contains_key(&client));
+        let keys: Vec<u64> = held.map(|(&key, _)| key).collect();
+        let outcomes: Vec<_> = keys.iter().map(|&key| self.release(client, key)).collect();
+        outcomes.into_iter().collect()
+    }
+
+    fn handle_tick(&mut self) -> Vec<String> {
+        self.tick()
+    }
+
+    fn serves(&self, client: Client) -> bool {
+        (self.groups.values()).any(|group| group.holders.contains_key(&client))
+    }
+
+    fn refusal(message: String) -> Reply {
+        Reply::Refused { message }
+    }
+}
+
+fn refuse<T>(message: String) -> io::Result<T> {
+    Err(io::Error::new(io::ErrorKind::InvalidInput, message))
+}
+
+fn no_room(cause: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::StorageFull, cause.to_string())
+}

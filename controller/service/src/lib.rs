@@ -1,0 +1,23 @@
+//! Turns requests for groups into rules on cards and switches, for those who run a fabric.
+//!
+//! [`Controller`] sets groups up as [`netfold_planning`] plans them. [`card`] and [`openflow`] write the
+//! rules, the former through an [`agent`] on a testbed. [`service`] puts the controller or an agent
+//! behind a socket, and [`doctor`] checks a testbed's cables.
+
+mod adoption;
+pub mod agent;
+pub mod card;
+mod cards;
+mod deprecated;
+pub mod doctor;
+mod fabric;
+mod groups;
+mod links;
+pub mod openflow;
+pub mod service;
+mod stall;
+mod switching;
+
+pub use deprecated::*;
+pub use groups::Controller;
+pub use service::{Client, Service};

@@ -1,0 +1,113 @@
+//! OpenFlow switches, which multicast between cards and fold nothing.
+//!
+//! The controller gives [`Flow`]s to a [`Switch`]: a real one that has connected to a [`Listener`],
+//! or a [`Model`].
+
+mod connection;
+mod listener;
+pub mod message;
+mod model;
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+
+use netfold_planning::topology::{Peer, Port};
+use netfold_planning::{Placement, Schedule, Topology};
+use netfold_wire::Label;
+
+pub use self::listener::{Counters, Listener, Remote};
+pub use self::model::Model;
+
+pub const PORT: u16 = 6653;
+
+/// The top bits of the cookie of each of netfold's flows, and of the number of each of its groups.
+const COOKIE: u64 = 0x4e46 << 48;
+const COOKIE_MASK: u64 = 0xffff << 48;
+const GROUP: u32 = 0x4e00_0000;
+const GROUP_MASK: u32 = !0 << Label::BITS;
+
+pub trait Switch: Send {
+    /// Adds all or none. A full table is an error of kind `StorageFull`.
+    fn add(&mut self, flows: &[Flow]) -> io::Result<()>;
+    fn remove(&mut self, flows: &[Flow]);
+    /// The change holds even if the switch cannot be told yet. The first also removes every flow
+    /// that an earlier controller left and that is not in `new`.
+    fn replace(&mut self, old: &[Flow], new: &[Flow]) -> io::Result<()>;
+    fn is_up(&self, port: u16) -> bool;
+}
+
+/// The frames that a flow takes. Of two that match, the earlier kind wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Match {
+    /// A sender's, from one port.
+    Sender(u16, Label),
+    /// Any other of netfold's.
+    Stray,
+    Mac([u8; 6]),
+    /// Any other from one port.
+    Port(u16),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Flow {
+    pub takes: Match,
+    /// No frame leaves by the port that it came in by.
+    pub ports: Vec<u16>,
+}
+
+impl Flow {
+    /// It differs if the flow does, so a dump of cookies tells what is out of date.
+    fn cookie(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        COOKIE | hasher.finish() & !COOKIE_MASK
+    }
+
+    /// The group that replicates for it. All that flood share one, as no sender has label 0.
+    fn group(&self) -> Option<u32> {
+        let number = if let Match::Sender(_, label) = self.takes {
+            label.0
+        } else {
+            0
+        };
+        (self.ports.len() > 1).then_some(GROUP | number)
+    }
+}
+
+/// A group's flows, by switch.
+pub(crate) fn flows(
+    topology: &Topology,
+    schedule: &Schedule,
+    placement: &Placement,
+) -> BTreeMap<usize, Vec<Flow>> {
+    let mut entries = HashMap::new();
+    for forward in &schedule.forwards {
+        for &number in &forward.ports {
+            if let Some(Peer::Port(far)) = topology.peer(Port {
+                node: forward.node,
+                number,
+            }) {
+                entries.insert((forward.sender, far.node), far.number);
+            }
+        }
+    }
+    let mut flows: BTreeMap<usize, Vec<Flow>> = BTreeMap::new();
+    for forward in schedule
+        .forwards
+        .iter()
+        .filter(|forward| !topology.is_card(forward.node))
+    {
+        flows
+            .entry(forward.node - topology.cards().len())
+            .or_default()
+            .push(Flow {
+                takes: Match::Sender(
+                    entries[&(forward.sender, forward.node)],
+                    placement.labels[&forward.sender],
+                ),
+                ports: forward.ports.clone(),
+            });
+    }
+    flows
+}

@@ -1,0 +1,264 @@
+//! Serves the controller, or an agent, on TCP or a Unix socket.
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io;
+use std::os::unix::fs::FileTypeExt;
+use std::os::unix::net;
+use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{SinkExt, StreamExt};
+use netfold_channel::Secret;
+use netfold_wire::Address;
+use netfold_wire::handshake::{Handshake, MAX_MESSAGE, VERSION};
+use nix::sys::resource::{Resource, getrlimit};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use socket2::{SockRef, TcpKeepalive};
+use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::task::{AbortHandle, JoinError, JoinSet, yield_now};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
+use tokio_util::codec::{Framed, LengthDelimitedCodec};
+use tokio_util::either::Either;
+
+/// For the handshake, in which a client has proved nothing yet.
+const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
+const HANDSHAKE_BYTES: usize = 512;
+/// A machine that has died is noticed, and what it held released, within about two of these.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+/// Enough to name every host of the largest topology.
+const MAX_REQUEST: usize = 256 << 10;
+pub const TICK: Duration = Duration::from_millis(250);
+
+/// Clients that hold nothing share one turn, so that any number of them delay a job as one would.
+type Turn = tokio::sync::Mutex<()>;
+type Stream = Either<TcpStream, UnixStream>;
+type Messages = Framed<Stream, LengthDelimitedCodec>;
+
+/// One connection to a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Client(pub u64);
+
+/// Answers one request at a time.
+pub trait Service: Send + 'static {
+    type Request: DeserializeOwned;
+    type Reply: Serialize + Send + Sync;
+
+    fn handle_request(&mut self, client: Client, request: Self::Request) -> Self::Reply;
+    /// Releases all that the client holds.
+    fn handle_disconnect(&mut self, client: Client) -> io::Result<()>;
+    /// Called every [`TICK`]. Returns what an admin should hear of.
+    fn handle_tick(&mut self) -> Vec<String> {
+        Vec::new()
+    }
+    /// Whether the client holds anything. Those that do come first, and are never turned out.
+    fn serves(&self, client: Client) -> bool;
+    fn refusal(message: String) -> Self::Reply;
+}
+
+pub struct Listener {
+    socket: Either<TcpListener, UnixListener>,
+    secret: Option<Secret>,
+    /// Past this many, a new client turns out the oldest that holds nothing.
+    pub most_clients: usize,
+}
+
+/// Takes the place of a socket that a stopped service has left behind.
+pub(crate) fn bind_unix(path: &Path) -> io::Result<net::UnixListener> {
+    let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
+    if path
+        .metadata()
+        .is_ok_and(|found| found.file_type().is_socket())
+        && net::UnixStream::connect(path).is_err_and(refused)
+    {
+        std::fs::remove_file(path)?;
+    }
+    net::UnixListener::bind(path)
+}
+
+impl Listener {
+    /// Beyond loopback, it is an error of kind `InvalidInput` to have no secret.
+    pub async fn bind(address: &Address, secret: Option<Secret>) -> io::Result<Self> {
+        let socket = match address {
+            Address::Unix(path) => {
+                let socket = bind_unix(path)?;
+                socket.set_nonblocking(true)?;
+                Either::Right(UnixListener::from_std(socket)?)
+            }
+            Address::Tcp(name) => {
+                let addresses = Vec::from_iter(tokio::net::lookup_host(name).await?);
+                if secret.is_none() && !addresses.iter().all(|a| a.ip().is_loopback()) {
+                    let message = "listening beyond loopback needs a secret: give --secret-file";
+                    return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+                }
+                Either::Left(TcpListener::bind(&addresses[..]).await?)
+            }
+        };
+        // The rest are for the service's own connections.
+        let (files, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        let most_clients = (files / 4 * 3) as usize;
+        Ok(Self {
+            socket,
+            secret,
+            most_clients,
+        })
+    }
+
+    /// Where it listens, with the port that it got if it asked for port 0.
+    pub fn address(&self) -> io::Result<Address> {
+        Ok(match &self.socket {
+            Either::Left(tcp) => Address::Tcp(tcp.local_addr()?.to_string()),
+            Either::Right(unix) => Address::Unix(
+                unix.local_addr()?
+                    .as_pathname()
+                    .unwrap_or("".as_ref())
+                    .into(),
+            ),
+        })
+    }
+
+    async fn accept(&self) -> io::Result<Stream> {
+        match &self.socket {
+            Either::Right(unix) => Ok(Either::Right(unix.accept().await?.0)),
+            Either::Left(tcp) => {
+                let stream = tcp.accept().await?.0;
+                stream.set_nodelay(true)?;
+                let keepalive = TcpKeepalive::new()
+                    .with_time(KEEPALIVE)
+                    .with_interval(KEEPALIVE / 9);
+                SockRef::from(&stream).set_tcp_keepalive(&keepalive)?;
+                Ok(Either::Left(stream))
+            }
+        }
+    }
+
+    /// Runs unless the service panics. `warn` gets what no client is there to hear.
+    pub async fn serve<S: Service>(
+        self,
+        service: Arc<Mutex<S>>,
+        warn: impl Fn(String),
+    ) -> io::Result<Infallible> {
+        let (mut tasks, mut clients) = (JoinSet::new(), BTreeMap::<Client, AbortHandle>::new());
+        let (mut client, turn, mut ticks) = (Client(0), Arc::new(Turn::default()), interval(TICK));
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        loop {
+            tokio::select! {
+                accepted = self.accept() => {
+                    let stream = match accepted {
+                        Ok(stream) => stream,
+                        Err(error) => {
+                            warn(error.to_string());
+                            // Out of descriptors, accepting would fail again at once.
+                            sleep(Duration::from_millis(100)).await;
+                            continue;
+                        }
+                    };
+                    if clients.len() >= self.most_clients {
+                        let idle = clients.keys().copied().find(|&c| !lock(&service).serves(c));
+                        idle.and_then(|idle| clients.remove(&idle)).inspect(AbortHandle::abort);
+                    }
+                    let (service, turn) = (Arc::clone(&service), Arc::clone(&turn));
+                    let secret = self.secret.clone();
+                    client.0 += 1;
+                    log::debug!("client {} has connected", client.0);
+                    clients.insert(client, tasks.spawn(async move {
+                        // A broken connection is a client that has gone, like any other.
+                        let ending = converse(stream, secret, client, &service, &turn).await;
+                        log::debug!("client {} has gone: {ending:?}", client.0);
+                        (client, lock(&service).handle_disconnect(client))
+                    }));
+                    yield_now().await;
+                }
+                Some(ended) = tasks.join_next() => {
+                    if !ended.as_ref().is_err_and(JoinError::is_cancelled) {
+                        let (client, outcome) = ended?;
+                        clients.remove(&client);
+                        outcome.unwrap_or_else(|error| warn(error.to_string()));
+                    }
+                }
+                _ = ticks.tick() => lock(&service).handle_tick().into_iter().for_each(&warn),
+            }
+        }
+    }
+}
+
+async fn converse<S: Service>(
+    stream: Stream,
+    secret: Option<Secret>,
+    client: Client,
+    service: &Mutex<S>,
+    turn: &Turn,
+) -> io::Result<()> {
+    let mut messages = LengthDelimitedCodec::builder()
+        .max_frame_length(HANDSHAKE_BYTES)
+        .new_framed(stream);
+    if let Err(error) = timeout(HANDSHAKE_TIME, greet(&mut messages, secret)).await? {
+        let message = error.to_string();
+        log::warn!("client {} is turned away: {message}", client.0);
+        return send(&mut messages, &Handshake::Refused { message }).await;
+    }
+    messages.codec_mut().set_max_frame_length(MAX_REQUEST);
+    while let Some(message) = messages.next().await {
+        let is_served = lock(service).serves(client);
+        let guard = match is_served {
+            true => None,
+            false => Some(turn.lock().await),
+        };
+        let reply = match serde_json::from_slice(&message?) {
+            Ok(request) => lock(service).handle_request(client, request),
+            Err(error) => S::refusal(format!("not a request to this service: {error:.200}")),
+        };
+        messages.codec_mut().set_max_frame_length(MAX_MESSAGE);
+        let reply = Bytes::from(serde_json::to_vec(&reply)?);
+        // Every other client that is ready gets a request in before this one's next.
+        yield_now().await;
+        drop(guard);
+        messages.send(reply).await?;
+        messages.codec_mut().set_max_frame_length(MAX_REQUEST);
+    }
+    Ok(())
+}
+
+async fn greet(messages: &mut Messages, secret: Option<Secret>) -> io::Result<()> {
+    match receive(messages).await? {
+        Handshake::Hello { version: VERSION } => {}
+        Handshake::Hello { version } => {
+            return Err(io::Error::other(format!(
+                "it speaks version {VERSION}, not {version}"
+            )));
+        }
+        _ => return Err(io::Error::other("say hello first")),
+    }
+    if let Some(secret) = secret {
+        let challenge = rand::random();
+        send(messages, &Handshake::Challenge { challenge }).await?;
+        let reply = receive(messages).await?;
+        if !matches!(reply, Handshake::Proof { proof } if secret.accepts(&challenge, &proof)) {
+            return Err(io::Error::other("the secret is wrong"));
+        }
+    }
+    send(messages, &Handshake::Accepted).await
+}
+
+async fn receive(messages: &mut Messages) -> io::Result<Handshake> {
+    let message = messages
+        .next()
+        .await
+        .ok_or(io::ErrorKind::UnexpectedEof)??;
+    serde_json::from_slice(&message)
+        .map_err(|_| io::Error::other("that is not netfold's handshake"))
+}
+
+async fn send(messages: &mut Messages, message: &impl Serialize) -> io::Result<()> {
+    messages
+        .send(Bytes::from(serde_json::to_vec(message)?))
+        .await
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("a panic ends the service")
+}

@@ -1,0 +1,49 @@
+//! Builds the plugin and the meter, so that the command can embed them: `cargo install` copies only executables.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    for source in [
+        "controller/channel/src",
+        "host/abi",
+        "study/meter",
+        "host/plugin",
+        "study/trace/src",
+        "host/driver/src",
+        "wire/src",
+        "Cargo.lock",
+    ] {
+        println!("cargo::rerun-if-changed=../{source}");
+    }
+    let var = |name| env::var(name).expect("cargo sets it for build scripts");
+    let (folder, target) = (PathBuf::from(var("OUT_DIR")).join("plugin"), var("TARGET"));
+    let libraries = folder.join(&target).join("plugin");
+    println!("cargo::rustc-env=NETFOLD_LIBRARIES={}", libraries.display());
+    // Clippy has a folder of its own, and runs nothing.
+    if cfg!(clippy) {
+        fs::create_dir_all(&libraries).expect("OUT_DIR is writable");
+        for name in ["libnetfold_plugin.so", "libnetfold_meter.so"] {
+            fs::write(libraries.join(name), "").expect("OUT_DIR is writable");
+        }
+        return;
+    }
+    let status = Command::new(var("CARGO"))
+        .args([
+            "build",
+            "--package",
+            "netfold-plugin",
+            "--package",
+            "netfold-meter",
+            "--profile",
+            "plugin",
+        ])
+        .args(["--target", &target, "--target-dir"])
+        .arg(&folder)
+        // A build folder of the user's choice is locked by the cargo that runs this script.
+        .env("CARGO_BUILD_BUILD_DIR", &folder)
+        .status()
+        .expect("cargo can be run");
+    assert!(status.success(), "the libraries did not build");
+}

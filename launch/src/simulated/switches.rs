@@ -1,0 +1,54 @@
+//! A run's switches: Open vSwitch's bridges, under the controller and cabled to the simulated cards.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use netfold_controller::openflow::{Listener, Remote};
+use netfold_network::live::{Edge, OpenVSwitch};
+use netfold_planning::Topology;
+
+use crate::failure::say;
+use crate::report::Report;
+
+const CONNECTING: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Switches {
+    pub remotes: Vec<Remote>,
+    daemons: Option<OpenVSwitch>,
+}
+
+impl Switches {
+    pub async fn start(topology: &Topology, folder: &Path, edge: &mut Edge) -> Result<Self> {
+        if topology.switches().is_empty() {
+            return Ok(Self::default());
+        }
+        let listener = Listener::bind(&OpenVSwitch::controller(folder), topology, say)?;
+        let daemons = OpenVSwitch::start(topology, folder)?;
+        daemons.attach(topology, edge).await?;
+        Ok(Self {
+            remotes: listener.wait(CONNECTING)?,
+            daemons: Some(daemons),
+        })
+    }
+
+    pub async fn ended(&mut self) {
+        match &mut self.daemons {
+            Some(daemons) => daemons.bridges_ended().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Takes netfold's flows off them, and then reads their counters.
+    pub fn report(&self, topology: &Topology, report: &mut Report) -> Result<()> {
+        for (switch, remote) in topology.switches().iter().zip(&self.remotes) {
+            let counters = remote.clear().and_then(|()| remote.counters());
+            report.add_switch(
+                &switch.name,
+                counters.with_context(|| format!("switch {}", switch.name))?,
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! `netfold plan`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use netfold_launch::failure::{mistake, print};
+use netfold_launch::report::counted;
+use netfold_planning::drawing::{Drawing, to_svg};
+use netfold_planning::schedule::{Input, Sender};
+use netfold_planning::topology::{Peer, Port};
+use netfold_planning::{Plan, Room, Schedule, Topology};
+use netfold_wire::control::{Fold, Width};
+
+use crate::fabric::{self, Fabric};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("form"))]
+pub struct Options {
+    /// Have a member on only the first N hosts
+    #[arg(short = 'n', long, value_name = "N")]
+    ranks: Option<usize>,
+    #[command(flatten)]
+    fabric: Fabric,
+    /// Print the schedule as JSON
+    #[arg(long, group = "form")]
+    json: bool,
+    /// Print the topology with its routes for Graphviz
+    #[arg(long, group = "form")]
+    dot: bool,
+    /// Print that as a picture
+    #[arg(long, group = "form")]
+    svg: bool,
+}
+
+pub fn plan(options: &Options) -> Result<ExitCode> {
+    let (topology, planner) = options.fabric.load(options.ranks)?;
+    let members = fabric::members(&topology, &planner, options.ranks)?;
+    let mut plan = planner.plan_alone(&topology, members, Fold::All)?;
+    let widest = plan.estimate().window(Duration::ZERO);
+    let window = (Room::new(&topology).take_up_to(&plan.schedule, 0, Width::Wide, widest))
+        .map_err(|lack| {
+            let card = topology.name(lack.card);
+            mistake(format!(
+                "{} does not fit: card {card} has too few {}",
+                plan.by, lack.lacking
+            ))
+        })?;
+    // A file's own order of members.
+    if let Some(schedule) = planner.schedule {
+        plan.schedule = (*schedule).clone();
+    }
+    print(match options {
+        Options { json: true, .. } => plan.schedule.to_json(&topology),
+        Options { dot: true, .. } => Drawing::new(&topology, &plan.schedule).dot(),
+        Options { svg: true, .. } => {
+            to_svg(&Drawing::new(&topology, &plan.schedule)).map_err(mistake)?
+        }
+        _ => describe(&topology, &plan, window.window),
+    })
+}
+
+/// A member goes by its host's name.
+fn name(topology: &Topology, schedule: &Schedule, sender: Sender) -> String {
+    match sender {
+        Sender::Member(member) => topology.hosts()[schedule.members[member].host].name.clone(),
+        Sender::Cell(_) => schedule.name(sender),
+    }
+}
+
+fn describe(topology: &Topology, Plan { by, schedule, hops }: &Plan, window: u16) -> String {
+    let name = |sender| name(topology, schedule, sender);
+    let kind = |node| {
+        if topology.is_card(node) {
+            "card"
+        } else {
+            "switch"
+        }
+    };
+    let mut lines = Vec::from_iter(
+        (0..topology.nodes()).map(|node| vec![format!("{} {}", kind(node), topology.name(node))]),
+    );
+    for (index, cell) in schedule.cells.iter().enumerate() {
+        let input = |input: &Input| {
+            let senders = Vec::from_iter(input.senders().map(name)).join(" or ");
+            if input.fold {
+                senders
+            } else {
+                format!("({senders})")
+            }
+        };
+        let inputs = Vec::from_iter(cell.inputs.iter().map(input)).join(", ");
+        lines[cell.card].push(format!("  {} folds {inputs}", name(Sender::Cell(index))));
+    }
+    for forward in &schedule.forwards {
+        let ports = forward.ports.iter().filter_map(|&number| {
+            let port = Port {
+                node: forward.node,
+                number,
+            };
+            let peer = match topology.peer(port)? {
+                Peer::Host(host) => &topology.hosts()[host].name,
+                Peer::Port(far) => topology.name(far.node),
+            };
+            let end = topology.end(Peer::Port(port)).to_string();
+            Some(format!("{peer} (port {})", end.rsplit(':').next()?))
+        });
+        lines[forward.node].push(format!(
+            "  {} goes to {}",
+            name(forward.sender),
+            Vec::from_iter(ports).join(", ")
+        ));
+    }
+    lines.retain(|lines| lines.len() > 1);
+    let [cells, hops] = [(schedule.cells.len(), "cell"), ((*hops).into(), "hop")]
+        .map(|(count, noun)| counted(count, noun));
+    format!(
+        "{by}: {cells}, {hops}, a window of up to {window}\n{}",
+        lines.concat().join("\n")
+    )
+}

@@ -1,0 +1,116 @@
+//! `netfold run`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use netfold_driver::Transport;
+use netfold_launch::failure::{FAILED, mistake, say};
+use netfold_launch::simulated::SimulatedRun;
+use netfold_launch::{Ending, Launcher, MAX_RANKS, ranks, transport};
+use netfold_study::report::OutputFile;
+
+use crate::fabric::{self, Fabric};
+use crate::options::{Offload, SeededFaults, Stalls};
+use crate::recording::Recording;
+
+/// Each takes 4 MB.
+const MAX_CARDS: usize = 1024;
+const MAX_SWITCHES: usize = 128;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How many ranks to start [default: one for each host, or for each member of a schedule]
+    #[arg(short = 'n', long, visible_alias = "np", value_parser = ranks)]
+    ranks: Option<usize>,
+    #[command(flatten)]
+    fabric: Fabric,
+    #[command(flatten)]
+    mpirun: netfold_launch::Options,
+    /// How frames reach the cards [default: raw where namespaces are allowed, else unix]
+    #[arg(long, value_name = "raw|udp|unix")]
+    transport: Option<Transport>,
+    /// Write the counts of calls, and the cards' counters, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Exit with 125 if no call was offloaded
+    #[arg(long)]
+    require_offload: bool,
+    /// Print no summary
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    stalls: Stalls,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    offload: Offload,
+    #[command(flatten)]
+    faults: SeededFaults,
+    #[command(flatten)]
+    recording: Recording,
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let (topology, planner) = options.fabric.load(options.ranks)?;
+    let hosts = options.ranks.map(|ranks| ranks.min(topology.hosts().len()));
+    let ranks = options
+        .ranks
+        .unwrap_or(0)
+        .max(fabric::members(&topology, &planner, hosts)?);
+    if ranks > MAX_RANKS
+        || topology.cards().len() > MAX_CARDS
+        || topology.switches().len() > MAX_SWITCHES
+    {
+        return Err(mistake(format!(
+            "a live run takes at most {MAX_RANKS} ranks, {MAX_CARDS} cards and {MAX_SWITCHES} switches: \
+             give a smaller topology, or fewer ranks with -n"
+        )));
+    }
+    let launcher = Launcher::choose(&options.mpirun, &options.command)?;
+    let report_file = options
+        .report
+        .as_deref()
+        .map(|path| OutputFile::open("--report", path))
+        .transpose()?;
+    let recording = options.recording.open(&topology)?;
+    let transport = transport::enter(options.transport)?;
+    let recorder = recording.start()?;
+
+    let run = SimulatedRun {
+        topology,
+        planner,
+        ranks,
+        transport,
+        faults: (&options.faults).into(),
+        policy: (&options.offload).into(),
+        stall_after: options.stalls.stall_after,
+        give_up_after: options.stalls.give_up_after,
+        timeout: options.mpirun.timeout(),
+    };
+    let outcome = run.run(&launcher, &recorder);
+    // The record of a run that failed is the one most wanted.
+    let recorded = recorder.finish();
+    let (ending, report) = outcome?;
+
+    if !options.quiet {
+        say(report.summary(&format!(
+            "{} on {}",
+            netfold_launch::report::counted(ranks, "rank"),
+            options.fabric.name(options.ranks)
+        )));
+    }
+    if let Some(file) = report_file {
+        file.write(&report.to_json())?;
+    }
+    recorded?;
+    Ok(ExitCode::from(match ending {
+        Ending::Exited(0) if options.require_offload && report.offloaded() == 0 => {
+            say("--require-offload: no call was offloaded");
+            FAILED
+        }
+        other => other.status(),
+    }))
+}

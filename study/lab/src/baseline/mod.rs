@@ -1,0 +1,156 @@
+//! What MPI libraries do without cards: their algorithms, message by message, on one plain switch.
+
+mod algorithm;
+mod composition;
+mod exchanges;
+mod search;
+mod switch;
+mod trees;
+
+use netfold_planning::conditions::{Conditions, Picos};
+use netfold_wire::control::Fold;
+
+pub(crate) use self::search::Candidate;
+use self::search::{Budget, Search};
+use crate::{Collective, Workload};
+
+pub use self::algorithm::{Algorithm, Part, Shape, Step};
+pub use self::composition::{Composition, Phase};
+
+/// The algorithms, all set the same workload.
+pub struct Race<'a> {
+    pub conditions: &'a Conditions,
+    pub workload: &'a Workload,
+    pub ranks: usize,
+    pub bytes: usize,
+    pub seed: u64,
+}
+
+impl Race<'_> {
+    /// The least time for all calls, and how each of the workload's collectives is then done.
+    pub fn best(&self, mut tick: impl FnMut()) -> (Picos, Vec<Composition>) {
+        let Workload {
+            collectives,
+            skew,
+            late,
+            ..
+        } = self.workload;
+        let is_one_call = self.workload.calls() == 1 && skew + late == 0;
+        let mut search = Search::new(self.conditions, self.ranks, &mut tick);
+        let (mut firsts, mut composed) = (Vec::new(), Vec::new());
+        for &collective in collectives {
+            let bytes = collective.message(self.bytes, self.ranks);
+            let plain = search.fastest_plain(collective, bytes);
+            // In a loop or with skew, one that loses a lone call may still win.
+            let limit = plain.finish.last * if is_one_call { 1 } else { 2 };
+            let ways = search.compositions(collective, bytes, limit);
+            let first = ways
+                .iter()
+                .chain([&plain])
+                .min_by_key(|way| way.finish.last);
+            let first = first.expect("there is a plain algorithm").clone();
+            if is_one_call {
+                return (first.finish.last, vec![first.composition]);
+            }
+            firsts.push(first.composition);
+            composed.push(ways);
+        }
+        let candidates =
+            Vec::from_iter(collectives.iter().zip(composed).map(|(&collective, ways)| {
+                let bytes = collective.message(self.bytes, self.ranks);
+                let ways = ways.into_iter().map(|way| Candidate {
+                    composition: way.composition,
+                    bound: 0,
+                    is_shipped: true,
+                });
+                Vec::from_iter(ways.chain(search.candidates(collective, bytes, Picos::MAX)))
+            }));
+        self.descend(firsts, &candidates, tick)
+    }
+
+    /// Chooses for each collective in turn with the others fixed: twice over, where there are several.
+    pub(crate) fn descend(
+        &self,
+        mut best: Vec<Composition>,
+        candidates: &[Vec<Candidate>],
+        mut tick: impl FnMut(),
+    ) -> (Picos, Vec<Composition>) {
+        let mut least =
+            (self.time_composed(&best, Picos::MAX, &mut tick)).expect("there is no limit");
+        let passes = best.len().min(2) * best.len();
+        for (index, candidates) in candidates.iter().enumerate().cycle().take(passes) {
+            let mut budget = Budget::default();
+            for candidate @ Candidate {
+                composition, bound, ..
+            } in candidates
+            {
+                if *composition == best[index]
+                    || bound.saturating_mul(self.workload.repeats as u64) >= least
+                    || !budget.allows(candidate)
+                {
+                    continue;
+                }
+                let mut tried = best.clone();
+                tried[index] = composition.clone();
+                let tick = || {
+                    budget.spent += usize::from(!candidate.is_shipped);
+                    tick();
+                };
+                if let Some(time) = self.time_composed(&tried, least, tick) {
+                    (least, best) = (time, tried);
+                }
+            }
+        }
+        (least, best)
+    }
+
+    pub(crate) fn plain(&self, collective: Collective, algorithm: Algorithm) -> Composition {
+        Composition::plain(
+            collective,
+            algorithm,
+            collective.message(self.bytes, self.ranks),
+        )
+    }
+
+    /// The time for all calls, with an algorithm for each collective, if it is under `limit`.
+    pub fn time(
+        &self,
+        algorithms: &[Algorithm],
+        limit: Picos,
+        tick: impl FnMut(),
+    ) -> Option<Picos> {
+        let pairs = self
+            .workload
+            .collectives
+            .iter()
+            .zip(algorithms.iter().cycle());
+        let ways = pairs.map(|(&collective, &algorithm)| self.plain(collective, algorithm));
+        self.time_composed(&Vec::from_iter(ways), limit, tick)
+    }
+
+    /// Likewise, with a composition for each.
+    pub fn time_composed(
+        &self,
+        ways: &[Composition],
+        limit: Picos,
+        tick: impl FnMut(),
+    ) -> Option<Picos> {
+        // In a scan the ranks' own order counts.
+        let root = if self.workload.fold() == Fold::All {
+            self.workload.root
+        } else {
+            0
+        };
+        let script = |rank: usize| {
+            let work = self.workload.work(self.seed, rank, self.ranks);
+            work.enumerate().flat_map(move |(call, work)| {
+                let from_root = (rank + self.ranks - root) % self.ranks;
+                let steps = ways[call % ways.len()].steps(self.ranks, from_root);
+                std::iter::once(Step::Work(work)).chain(steps)
+            })
+        };
+        // Algorithms count ranks from the root.
+        let scripts = (0..self.ranks).map(|rank| script((rank + root) % self.ranks));
+        switch::run(self.conditions, scripts.collect(), limit, tick).map(|finish| finish.last)
+    }
+}

@@ -1,0 +1,211 @@
+//! Times the ranks' steps on one lossless, store-and-forward switch.
+//!
+//! Hosts get every benefit of the doubt. A send never waits for its receiver, arithmetic is free, a
+//! receiver takes a message of any length in one call while it arrives, and messages that are there
+//! by then come in that same call.
+
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, VecDeque};
+use std::iter::Peekable;
+
+use netfold_planning::conditions::{Conditions, Picos};
+use netfold_planning::estimate::{PAYLOAD, floor, frames, on_wire};
+use rustc_hash::FxHashMap;
+
+use super::Step;
+
+struct Rank<S: Iterator> {
+    steps: Peekable<S>,
+    clock: Picos,
+    /// What had arrived by this time came in its latest receive call.
+    received_until: Option<Picos>,
+    uplink_free: Picos,
+    downlink_free: Picos,
+    /// Its latest message has yet to reach the switch, and later ones cannot overtake that.
+    sending: bool,
+    /// When messages arrive, by sender.
+    inbox: FxHashMap<usize, VecDeque<Picos>>,
+}
+
+/// A message on its way to the switch, ordered by when its first frame can go on.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Message {
+    first: Picos,
+    last: Picos,
+    from: usize,
+    to: usize,
+    bytes: usize,
+}
+
+/// When ranks take their last steps.
+#[derive(Clone, Copy)]
+pub struct Finish {
+    pub first: Picos,
+    pub root: Picos,
+    pub last: Picos,
+    pub last_rank: usize,
+}
+
+/// What one rank's steps ask of its core and its link, whatever the other ranks do.
+#[derive(Clone, Copy, Default)]
+pub struct Load {
+    core: Picos,
+    uplink: Picos,
+    downlink: Picos,
+    /// How often a receive follows a send.
+    turns: u64,
+}
+
+impl Load {
+    /// `None` if the bound reaches `limit`.
+    pub fn of(
+        conditions: &Conditions,
+        steps: impl Iterator<Item = Step>,
+        limit: Picos,
+    ) -> Option<Self> {
+        let (mut load, mut has_sent) = (Self::default(), false);
+        for step in steps {
+            match step {
+                Step::Work(time) => load.core += time,
+                Step::Send(_, span) => {
+                    load.core += conditions.cost(frames(span.len()));
+                    load.uplink += on_wire(conditions, span.len());
+                    has_sent = true;
+                }
+                Step::Take(_, span) | Step::Fold(_, span) => {
+                    load.core += conditions.frame_cost * frames(span.len()) as u64;
+                    load.downlink += on_wire(conditions, span.len());
+                    load.turns += u64::from(std::mem::take(&mut has_sent));
+                }
+            }
+            if load.bound() >= limit {
+                return None;
+            }
+        }
+        Some(load)
+    }
+
+    /// The least time of the steps, if every message that they take is there already.
+    pub fn own_work(&self) -> Picos {
+        self.core.max(self.uplink)
+    }
+
+    /// The least time of the call.
+    pub fn bound(&self) -> Picos {
+        self.own_work().max(self.downlink)
+    }
+
+    /// A rough time, by which to order candidates.
+    pub fn estimate(&self, conditions: &Conditions) -> Picos {
+        self.bound() + self.turns * floor(conditions, 1, 0)
+    }
+}
+
+/// `None` unless the last rank ends before `limit`.
+pub fn run<S: Iterator<Item = Step>>(
+    conditions: &Conditions,
+    scripts: Vec<S>,
+    limit: Picos,
+    mut tick: impl FnMut(),
+) -> Option<Finish> {
+    let mut ranks = Vec::from_iter(scripts.into_iter().map(|steps| Rank {
+        steps: steps.peekable(),
+        clock: 0,
+        received_until: None,
+        uplink_free: 0,
+        downlink_free: 0,
+        sending: false,
+        inbox: FxHashMap::default(),
+    }));
+    let starts = ranks
+        .iter_mut()
+        .enumerate()
+        .filter_map(|(index, rank)| rank.go_on(conditions, index));
+    let mut messages = BinaryHeap::from_iter(starts.map(Reverse));
+    while let Some(Reverse(Message {
+        first,
+        last,
+        from,
+        to,
+        bytes,
+    })) = messages.pop()
+    {
+        if first >= limit {
+            return None;
+        }
+        tick();
+        let receiver = &mut ranks[to];
+        let last_frame = on_wire(conditions, bytes - (frames(bytes) - 1) * PAYLOAD);
+        let streamed = first.max(receiver.downlink_free) + on_wire(conditions, bytes);
+        receiver.downlink_free = streamed.max(last + last_frame);
+        let arrival = receiver.downlink_free + conditions.cable + conditions.host_to_wire;
+        receiver.inbox.entry(from).or_default().push_back(arrival);
+        ranks[from].sending = false;
+        messages.extend(
+            [from, to]
+                .map(|index| ranks[index].go_on(conditions, index))
+                .into_iter()
+                .flatten()
+                .map(Reverse),
+        );
+    }
+    assert!(
+        ranks.iter_mut().all(|rank| rank.steps.peek().is_none()),
+        "an algorithm deadlocked"
+    );
+    let clocks = ranks.iter().map(|rank| rank.clock);
+    let (last, last_rank) = clocks.clone().zip(0..).max()?;
+    (last < limit).then_some(Finish {
+        first: clocks.min()?,
+        root: ranks[0].clock,
+        last,
+        last_rank,
+    })
+}
+
+impl<S: Iterator<Item = Step>> Rank<S> {
+    /// Takes steps until one sends a message or must wait for one.
+    fn go_on(&mut self, conditions: &Conditions, me: usize) -> Option<Message> {
+        while !self.sending {
+            match self.steps.peek()?.clone() {
+                Step::Work(time) => self.clock += time,
+                Step::Take(from, span) | Step::Fold(from, span) => {
+                    let arrival = self.inbox.get_mut(&from)?.pop_front()?;
+                    self.receive(conditions, arrival, frames(span.len()));
+                }
+                Step::Send(to, span) => {
+                    self.steps.next();
+                    return Some(self.send(conditions, me, to, span.len()));
+                }
+            }
+            self.steps.next();
+        }
+        None
+    }
+
+    fn receive(&mut self, conditions: &Conditions, arrival: Picos, frames: usize) {
+        if self.received_until.is_some_and(|until| arrival <= until) {
+            self.clock += conditions.frame_cost * frames as u64;
+        } else {
+            self.received_until = Some(self.clock.max(arrival));
+            self.clock = (self.clock + conditions.cost(frames)).max(arrival + conditions.cost(1));
+        }
+    }
+
+    fn send(&mut self, conditions: &Conditions, from: usize, to: usize, bytes: usize) -> Message {
+        let ready = |frame| self.clock + conditions.cost(frame) + conditions.host_to_wire;
+        let (count, start) = (frames(bytes), ready(1).max(self.uplink_free));
+        let last_frame = on_wire(conditions, bytes - (count - 1) * PAYLOAD);
+        self.uplink_free = (start + on_wire(conditions, bytes)).max(ready(count) + last_frame);
+        self.clock += conditions.cost(count);
+        self.sending = true;
+        let crossing = conditions.cable + conditions.switch;
+        Message {
+            first: start + on_wire(conditions, bytes.min(PAYLOAD)) + crossing,
+            last: self.uplink_free + crossing,
+            from,
+            to,
+            bytes,
+        }
+    }
+}

@@ -1,0 +1,325 @@
+//! One experiment: the offload, the baseline and the floor.
+
+use std::sync::Arc;
+
+use netfold_driver::Tuning;
+use netfold_network::timed::{self, Outcome, Overlap, Setup, Simulation};
+use netfold_network::{Faults, Recorder};
+use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, micros, serialize_micros};
+use netfold_planning::estimate::floor;
+use netfold_planning::{Planner, Topology};
+use netfold_wire::{Element, Op};
+use serde::Serialize;
+
+use crate::ranks::Ranks;
+use crate::{Collective, Workload, baseline};
+
+/// Every rank's buffer is in memory at once.
+const MAX_BYTES: usize = 4 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BenchError {
+    /// The experiment cannot be run as it is described.
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Simulation(#[from] timed::Error),
+}
+
+#[derive(Clone, Debug)]
+pub struct Bench {
+    pub topology: Arc<Topology>,
+    /// They are on its first hosts, one on each.
+    pub ranks: usize,
+    pub planner: Planner,
+    pub workload: Workload,
+    pub conditions: Conditions,
+    /// They strike the offload alone. Their seed draws the skew too.
+    pub faults: Faults,
+    pub tuning: Tuning,
+}
+
+/// Times are for one call, and count from a late rank's entry.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Row {
+    pub collective: String,
+    pub ranks: usize,
+    pub bytes: usize,
+    pub window: u16,
+    #[serde(rename = "offload_us", serialize_with = "serialize_micros")]
+    pub offload: Picos,
+    #[serde(rename = "host_us", serialize_with = "serialize_micros")]
+    pub host: Picos,
+    pub host_algorithm: String,
+    #[serde(rename = "floor_us", serialize_with = "serialize_micros")]
+    pub floor: Picos,
+    /// Every result of every rank equalled the CPU's.
+    pub verified: bool,
+    #[serde(rename = "breakdown_us")]
+    pub breakdown: Breakdown,
+    /// Of all calls, from the cards' registers.
+    pub folds: u64,
+    /// Of all calls: frames that hosts sent again, and that a stalled port dropped.
+    pub resent: u64,
+    pub overflowed: u64,
+    /// For nonblocking calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hidden: Option<Hidden>,
+}
+
+/// The share of a call's time that does not show, when the rank computes for that long before it
+/// waits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Hidden {
+    /// Where the plugin's thread has a core of its own.
+    pub spare_core: f64,
+    pub one_core: f64,
+}
+
+/// The offload's time in microseconds, along the chain of causes that ends at the last rank.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Breakdown {
+    /// Calls, the way between host and wire, time-outs, and the work of a skew.
+    pub host: f64,
+    pub wire: f64,
+    pub mac: f64,
+    pub card: f64,
+}
+
+impl Row {
+    pub fn over_floor(&self) -> f64 {
+        self.offload as f64 / self.floor as f64
+    }
+
+    /// Above 1 where the offload is faster than the baseline.
+    pub fn speed_up(&self) -> f64 {
+        self.host as f64 / self.offload as f64
+    }
+}
+
+impl Bench {
+    /// Under the reference conditions, with no faults.
+    pub fn new(topology: Topology, workload: Workload) -> Self {
+        Self {
+            ranks: topology.hosts().len(),
+            topology: topology.into(),
+            planner: Planner::default(),
+            workload,
+            conditions: Conditions::default(),
+            faults: Faults::default(),
+            tuning: Tuning::default(),
+        }
+    }
+
+    /// Whether [`Self::measure`] would accept this size.
+    pub fn check(&self, bytes: usize) -> Result<(), BenchError> {
+        let Workload {
+            collectives,
+            root,
+            op,
+            element,
+            ..
+        } = &self.workload;
+        let (ranks, folds) = (self.ranks, collectives.iter().any(|c| c.folds()));
+        let (size, pairs) = match op {
+            Op::Minloc | Op::Maxloc => (2 * element.size(), " pairs"),
+            _ => (element.size(), ""),
+        };
+        let copies = collectives
+            .iter()
+            .map(|c| c.vector(1, ranks) * ranks)
+            .max()
+            .unwrap_or(0);
+        let on_bits = matches!(
+            op,
+            Op::Land | Op::Lor | Op::Lxor | Op::Band | Op::Bor | Op::Bxor
+        );
+        let mistake = if self.workload.calls() == 0 {
+            "there is no call to time".into()
+        } else if ranks == 1 {
+            "one rank has no one to talk to: give a topology of 2 hosts or more".into()
+        } else if collectives.iter().any(|c| c.fold() != self.workload.fold()) {
+            "a scan has a group of its own: time it alone".into()
+        } else if *root >= ranks {
+            format!(
+                "there is no rank {root} to be the root: give 0 to {}",
+                ranks - 1
+            )
+        } else if bytes == 0 && collectives.iter().any(|&c| c != Collective::Barrier) {
+            "a call of 0 bytes returns at once: give a size of 1 or more".into()
+        } else if folds && on_bits && matches!(element, Element::F32 | Element::F64) {
+            format!(
+                "{} does not apply to floats: give an integer --datatype",
+                op.name()
+            )
+        } else if !bytes.is_multiple_of(size) && folds {
+            format!(
+                "{bytes} bytes is no whole number of {}{pairs}: give a multiple of {size}",
+                element.name()
+            )
+        } else if bytes.saturating_mul(copies) > MAX_BYTES {
+            format!(
+                "the ranks' buffers may take 4 GiB in all: give at most {} bytes",
+                MAX_BYTES / copies
+            )
+        } else {
+            return Ok(());
+        };
+        Err(BenchError::Invalid(mistake))
+    }
+
+    /// Runs the offload alone, and says whether every result was right. `progress` is called
+    /// often, with the simulated time once the run has begun.
+    pub fn offload(
+        &self,
+        bytes: usize,
+        progress: impl FnMut(Option<Picos>),
+    ) -> Result<(Outcome, bool), BenchError> {
+        self.overlapped(
+            bytes,
+            DRIVER_COST,
+            Overlap::default(),
+            &Recorder::default(),
+            progress,
+        )
+    }
+
+    pub(crate) fn overlapped(
+        &self,
+        bytes: usize,
+        driver_cost: Picos,
+        overlap: Overlap,
+        recorder: &Recorder,
+        mut progress: impl FnMut(Option<Picos>),
+    ) -> Result<(Outcome, bool), BenchError> {
+        self.check(bytes)?;
+        let Self {
+            topology,
+            workload,
+            conditions,
+            faults,
+            tuning,
+            ..
+        } = self;
+        let mut program = Ranks::new(workload, self.ranks, bytes, faults.seed);
+        program.overlap = workload.nonblocking.then_some(overlap);
+        let setup = Setup {
+            topology,
+            members: self.ranks,
+            planner: &self.planner,
+            fold: workload.fold(),
+            conditions: *conditions,
+            faults: *faults,
+            tuning: *tuning,
+        };
+        let mut outcome =
+            Simulation::with_driver_cost(setup, driver_cost, recorder, || progress(None))?
+                .run(&mut program, |now| progress(Some(now)))?;
+        outcome.time -= workload.late * workload.calls() as u64;
+        Ok((outcome, program.verified()))
+    }
+
+    /// Runs the offload, and then the baseline.
+    pub fn measure(
+        &self,
+        bytes: usize,
+        progress: impl FnMut(Option<Picos>),
+    ) -> Result<Row, BenchError> {
+        self.record(bytes, &Recorder::default(), progress)
+    }
+
+    /// Likewise, with the run that gives [`Row::offload`] recorded.
+    pub fn record(
+        &self,
+        bytes: usize,
+        recorder: &Recorder,
+        progress: impl FnMut(Option<Picos>),
+    ) -> Result<Row, BenchError> {
+        self.record_with_driver_cost(bytes, DRIVER_COST, recorder, progress)
+    }
+
+    /// Likewise, with another cost than [`DRIVER_COST`].
+    pub fn record_with_driver_cost(
+        &self,
+        bytes: usize,
+        driver_cost: Picos,
+        recorder: &Recorder,
+        mut progress: impl FnMut(Option<Picos>),
+    ) -> Result<Row, BenchError> {
+        let (outcome, mut verified) = self.overlapped(
+            bytes,
+            driver_cost,
+            Overlap::default(),
+            recorder,
+            &mut progress,
+        )?;
+        let Self {
+            topology,
+            workload,
+            conditions,
+            faults,
+            ..
+        } = self;
+        let (ranks, calls) = (self.ranks, workload.calls() as u64);
+        let mut hide = |spare_core| {
+            let compute = outcome.time / calls;
+            let (both, right) = self.overlapped(
+                bytes,
+                driver_cost,
+                Overlap {
+                    compute,
+                    spare_core,
+                },
+                &Recorder::default(),
+                &mut progress,
+            )?;
+            verified &= right;
+            let share = (2.0 - both.time as f64 / outcome.time as f64).clamp(0.0, 1.0);
+            Ok::<_, BenchError>((share * 1000.0).round() / 1000.0)
+        };
+        let hidden = match workload.nonblocking {
+            true => Some(Hidden {
+                spare_core: hide(true)?,
+                one_core: hide(false)?,
+            }),
+            false => None,
+        };
+        let prefix = if workload.nonblocking { "i" } else { "" };
+        let race = baseline::Race {
+            conditions,
+            workload,
+            ranks,
+            bytes,
+            seed: faults.seed,
+        };
+        let (host, algorithms) = race.best(|| progress(None));
+
+        let (cards, collectives) = (topology.nodes_across(ranks), &workload.collectives);
+        let floors = collectives
+            .iter()
+            .map(|c| floor(conditions, cards, c.message(bytes, ranks)));
+        let timed::Journey { wire, mac, card } = outcome.journey;
+        Ok(Row {
+            collective: Vec::from_iter(collectives.iter().map(|c| format!("{prefix}{}", c.name())))
+                .join("+"),
+            ranks,
+            bytes,
+            offload: outcome.time / calls,
+            host: host / calls - workload.late,
+            window: outcome.window,
+            host_algorithm: Vec::from_iter(algorithms.iter().map(ToString::to_string)).join(" + "),
+            floor: floors.sum::<Picos>() / collectives.len() as u64,
+            verified,
+            breakdown: Breakdown {
+                host: micros(outcome.time.saturating_sub(wire + mac + card) / calls),
+                wire: micros(wire / calls),
+                mac: micros(mac / calls),
+                card: micros(card / calls),
+            },
+            folds: outcome.folds,
+            resent: outcome.resent,
+            overflowed: outcome.overflowed,
+            hidden,
+        })
+    }
+}

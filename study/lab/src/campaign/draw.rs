@@ -1,0 +1,114 @@
+//! Random topologies and workloads.
+
+use netfold_planning::Topology;
+use netfold_wire::control::Fold;
+use netfold_wire::{Element, Op};
+use rand::Rng;
+use rand::seq::{IndexedRandom, SliceRandom};
+
+use super::US;
+use crate::{Collective, Workload};
+
+pub fn one_of<T: Copy>(rng: &mut impl Rng, choices: &[T]) -> T {
+    choices[rng.random_range(0..choices.len())]
+}
+
+/// A random spanning tree of cards and switches, some more cables, and hosts on free ports.
+pub fn random_topology(rng: &mut impl Rng) -> Topology {
+    let (cards, switches) = (rng.random_range(1..8), rng.random_range(0..3));
+    let ports = |name: &str, numbers: std::ops::Range<usize>| {
+        Vec::from_iter(numbers.map(|n| format!("{name}:{n}")))
+    };
+    let mut nodes = Vec::from_iter((0..cards).map(|n| ports(&format!("c{n}"), 0..4)));
+    nodes.extend((0..switches).map(|n| ports(&format!("s{n}"), 1..7)));
+    nodes.shuffle(rng);
+    let (mut links, count) = (Vec::new(), nodes.len());
+    let mut pairs = Vec::from_iter((1..count).map(|node| (node, None)));
+    pairs.extend((0..rng.random_range(0..5)).map(|_| (rng.random_range(0..count), Some(count))));
+    for (node, below) in pairs {
+        let open = Vec::from_iter(
+            (0..below.unwrap_or(node)).filter(|&other| other != node && !nodes[other].is_empty()),
+        );
+        if let Some(&other) = open.choose(rng).filter(|_| !nodes[node].is_empty()) {
+            links.extend(
+                nodes[node]
+                    .pop()
+                    .zip(nodes[other].pop())
+                    .map(<[_; 2]>::from),
+            );
+        }
+    }
+    let mut free = Vec::from_iter(
+        nodes
+            .concat()
+            .into_iter()
+            .filter(|port| port.starts_with('c')),
+    );
+    free.extend((0..cards).map(|n| format!("c{n}:dma")));
+    free.shuffle(rng);
+    let hosts = rng.random_range(1..=free.len().min(9));
+    links.extend(
+        free.into_iter()
+            .take(hosts)
+            .enumerate()
+            .map(|(n, port)| [format!("h{n}"), port]),
+    );
+
+    let mut text = "version = 1\n".to_owned();
+    for (table, count) in [("host", hosts), ("card", cards), ("switch", switches)] {
+        text.extend((0..count).map(|n| format!("[[{table}]]\nname = \"{}{n}\"\n", &table[..1])));
+    }
+    text.extend(
+        links
+            .iter()
+            .map(|ends| format!("[[link]]\nends = {ends:?}\n")),
+    );
+    Topology::from_toml(&text).expect("it is connected, and uses each port once")
+}
+
+/// Some calls with one op, element and size, which is returned too.
+pub fn workload(rng: &mut impl Rng, ranks: usize, fold: Fold) -> (Workload, usize) {
+    let kinds = Vec::from_iter(Collective::ALL.iter().copied().filter(|c| c.fold() == fold));
+    let mut collectives = Vec::new();
+    for _ in 0..rng.random_range(1..8) {
+        // Runs of Bcasts join ahead.
+        let kind = one_of(rng, &kinds);
+        let longest = if kind == Collective::Bcast { 24 } else { 2 };
+        collectives.extend(vec![kind; rng.random_range(1..=longest)]);
+    }
+    let (op, mut element) = (one_of(rng, &Op::ALL[1..]), one_of(rng, Element::ALL));
+    let is_for_floats = matches!(
+        op,
+        Op::Sum | Op::Prod | Op::Min | Op::Max | Op::Minloc | Op::Maxloc
+    );
+    while !is_for_floats && matches!(element, Element::F32 | Element::F64) {
+        element = one_of(rng, Element::ALL);
+    }
+    // One time in twenty, more than a wide window.
+    let most: usize = if rng.random_ratio(1, 20) {
+        60_000
+    } else {
+        one_of(rng, &[16, 16, 300, 1500, 6000])
+    };
+    collectives.truncate(if most > 6000 { 3 } else { usize::MAX });
+    let spread = collectives
+        .iter()
+        .map(|c| c.vector(1, ranks))
+        .max()
+        .unwrap_or(1)
+        .max(1);
+    let workload = Workload {
+        collectives,
+        repeats: 1,
+        skew: one_of(rng, &[0, 0, 5, 200]) * US,
+        late: one_of(rng, &[0, 0, 0, 0, 300, 5000]) * US,
+        root: rng.random_range(0..ranks),
+        op,
+        element,
+        nonblocking: false,
+    };
+    (
+        workload,
+        rng.random_range(1..=most).div_ceil(16 * spread) * 16,
+    )
+}

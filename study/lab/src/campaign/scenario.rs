@@ -1,0 +1,350 @@
+//! One scenario, from its first job until the cards are empty again.
+
+use std::error::Error;
+use std::ops::Range;
+
+use netfold_controller::openflow::Model;
+use netfold_controller::{Client, Controller, Service, card};
+use netfold_driver::{Engine, Timing, Tuning};
+use netfold_network::SharedCard;
+use netfold_network::timed::{Network, PATIENCE};
+use netfold_planning::conditions::{Conditions, Picos, micros, picos};
+use netfold_planning::topology::{Peer, Port};
+use netfold_planning::{Planner, Topology, algorithm};
+use netfold_wire::control::{Fold, Reply, Request, Seat, Width};
+use netfold_wire::tables::SLOTS;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::draw::{self, one_of};
+use super::storm::Storm;
+use super::{Totals, US};
+use crate::jobs::Jobs;
+use crate::ranks::Ranks;
+
+const JOBS: usize = 8;
+const AT_ONCE: usize = 3;
+/// How often something may happen.
+const STEP: Picos = 100 * US;
+/// The controller ticks far more often than on a testbed, where calls are as far between.
+const TICK: Picos = 20 * STEP;
+const NAMED: [&str; 6] = [
+    "star:4",
+    "tree:9",
+    "ring:5",
+    "torus:3x2",
+    "hypercube:3",
+    "openflow:6",
+];
+
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+struct Job {
+    number: usize,
+    /// Each is a client of the controller, too.
+    ranks: Range<usize>,
+    doom: Option<Picos>,
+}
+
+struct Scenario<'a> {
+    topology: &'a Topology,
+    rng: ChaCha8Rng,
+    log: fn(String),
+    now: Picos,
+    cards: Vec<SharedCard>,
+    switches: Vec<Model>,
+    controller: Controller<SharedCard>,
+    network: Network<'a, Storm>,
+    programs: Jobs,
+    running: Vec<Job>,
+    totals: Totals,
+}
+
+pub fn play(seed: u64, log: fn(String)) -> Outcome<Totals> {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let topology = match rng.random() {
+        true => draw::random_topology(&mut rng),
+        false => Topology::load(one_of(&mut rng, &NAMED))?,
+    };
+    log(format!("the topology:\n{}", topology.description()));
+    let cards = Vec::from_iter(topology.cards().iter().map(|_| SharedCard::default()));
+    let switches = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
+    let mut controller = Controller::new(topology.clone(), cards.clone(), switches.clone())?;
+    controller.seed(rng.random());
+    let storm = Storm::new(&mut rng);
+    let scenario = Scenario {
+        network: Network::new(&topology, Conditions::default(), storm, &cards, &switches)?,
+        topology: &topology,
+        rng,
+        log,
+        now: 0,
+        cards,
+        switches,
+        controller,
+        programs: Jobs::default(),
+        running: Vec::new(),
+        totals: Totals::default(),
+    };
+    scenario.run()
+}
+
+impl Scenario<'_> {
+    fn run(mut self) -> Outcome<Totals> {
+        let mut moment = || {
+            self.rng
+                .random_ratio(1, 2)
+                .then(|| self.rng.random_range(1..300) * STEP)
+        };
+        let (cut_at, restart_at) = (moment(), moment());
+        while self.programs.count() < JOBS || !self.running.is_empty() {
+            if self.programs.count() < JOBS
+                && self.running.len() < AT_ONCE
+                && self.rng.random_ratio(1, 4)
+            {
+                self.start_job()?;
+            }
+            if cut_at == Some(self.now) {
+                self.cut();
+            }
+            if restart_at == Some(self.now) {
+                self.restart()?;
+            }
+            if self.now.is_multiple_of(TICK) {
+                self.tick()?;
+            }
+            self.now += STEP;
+            while self.network.step(self.now, &mut self.programs)?.is_some() {}
+            if let Some([job, member, phase]) = self.programs.wrong {
+                return Err(format!(
+                    "a wrong answer for member {member} of job {job}, in phase {phase}"
+                )
+                .into());
+            }
+            self.reap()?;
+        }
+        self.check_room()?;
+        let (collectives, folds) = (
+            self.programs.finished() as u64,
+            self.network.outcome()?.folds,
+        );
+        if folds < collectives {
+            return Err(
+                format!("the cards counted {folds} folds in {collectives} collectives").into(),
+            );
+        }
+        Ok(Totals {
+            scenarios: 1,
+            collectives,
+            jobs: JOBS as u64,
+            moved_groups: self.totals.moved_groups + self.controller.moved,
+            harmed_frames: self.network.weather.harmed,
+            folds,
+            ..self.totals
+        })
+    }
+
+    fn say(&self, event: impl std::fmt::Display) {
+        (self.log)(format!("{:.0} µs: {event}", micros(self.now)));
+    }
+
+    fn ask(&mut self, client: usize, request: Request) -> Reply {
+        self.controller
+            .handle_request(Client(client as u64), request)
+    }
+
+    fn start_job(&mut self) -> Outcome {
+        let (rng, number) = (&mut self.rng, self.programs.count());
+        let mut hosts = Vec::from_iter(0..self.topology.hosts().len() as u32);
+        hosts.shuffle(rng);
+        hosts.truncate(rng.random_range(1..=2 * hosts.len()));
+        self.controller.planner = Planner {
+            algorithm: algorithm::ALL
+                .choose(rng)
+                .copied()
+                .filter(|_| rng.random_ratio(5, 6)),
+            multicast: rng.random_ratio(3, 4),
+            schedule: None,
+        };
+        let fold = match rng.random_ratio(1, 6) {
+            true => one_of(rng, &[Fold::Inclusive, Fold::Exclusive]),
+            false => Fold::All,
+        };
+        let width = one_of(
+            rng,
+            &[Width::Narrow, Width::Narrow, Width::Spare, Width::Wide],
+        );
+        let phases = Vec::from_iter(
+            (0..rng.random_range(2..6)).map(|_| draw::workload(rng, hosts.len(), fold)),
+        );
+        let doom = rng
+            .random_ratio(1, 5)
+            .then(|| self.now + rng.random_range(1..40) * STEP);
+
+        let (first, call) = (self.network.started(), 1);
+        let open = Request::Open {
+            hosts: hosts.clone(),
+            fold,
+            width,
+            call,
+        };
+        let group = match self.ask(first, open) {
+            Reply::Opened { group } => group,
+            Reply::NoRoom { message } if self.now > self.network.active_at() + picos(PATIENCE) => {
+                return Err(format!("no job can start: {message}").into());
+            }
+            Reply::NoRoom { .. } => return Ok(()),
+            other => return Err(format!("job {number} got no group: {other:?}").into()),
+        };
+        self.say(format!(
+            "job {number} on {hosts:?}, {width:?}, {:?}: {phases:?}",
+            self.controller.planner
+        ));
+        for (member, &host) in (0..).zip(&hosts) {
+            let Reply::Joined(seat) =
+                self.ask(first + member as usize, Request::Join { group, member })
+            else {
+                return Err(format!("member {member} of job {number} got no seat").into());
+            };
+            let engine = Engine::new(seat, Timing::default(), Tuning::default());
+            self.network.start(self.now, host as usize, engine);
+        }
+        let phases = phases
+            .iter()
+            .map(|(calls, bytes)| Ranks::new(calls, hosts.len(), *bytes, self.rng.random()));
+        self.programs.add(phases.collect(), hosts.len());
+        let ranks = first..first + hosts.len();
+        self.running.push(Job {
+            number,
+            ranks,
+            doom,
+        });
+        self.network.wake_cards(self.now);
+        Ok(())
+    }
+
+    /// Ends the jobs whose time has come, and finds one that hangs.
+    fn reap(&mut self) -> Outcome {
+        for job in std::mem::take(&mut self.running) {
+            let Job {
+                number,
+                ranks,
+                doom,
+            } = &job;
+            let is_running = ranks.clone().any(|rank| self.network.is_running(rank));
+            if is_running && *doom != Some(self.now) {
+                let active_at = ranks.clone().map(|rank| self.network.rank(rank).1).max();
+                if active_at.is_some_and(|at| self.now > at + picos(PATIENCE)) {
+                    return Err(format!("job {number} hangs").into());
+                }
+                self.running.push(job);
+                continue;
+            }
+            self.say(format!(
+                "job {number} {}",
+                if is_running { "is killed" } else { "ends" }
+            ));
+            self.totals.killed_jobs += u64::from(is_running);
+            for rank in ranks.clone() {
+                self.network.end(rank);
+                self.controller.handle_disconnect(Client(rank as u64))?;
+            }
+            self.network.wake_cards(self.now);
+        }
+        Ok(())
+    }
+
+    fn seats(&self) -> Vec<(usize, Seat)> {
+        let ranks = self.running.iter().flat_map(|job| job.ranks.clone());
+        ranks
+            .map(|rank| (rank, *self.network.rank(rank).0.seat()))
+            .collect()
+    }
+
+    fn tick(&mut self) -> Outcome {
+        for (rank, Seat { group, sender, .. }) in self.seats() {
+            let (engine, active_at) = self.network.rank(rank);
+            let waits = !engine.is_done() && self.now > active_at + TICK;
+            if let Some(round) = engine.oldest_round().filter(|_| waits) {
+                match self.ask(
+                    rank,
+                    Request::Stalled {
+                        group,
+                        sender,
+                        round,
+                        telling: true,
+                    },
+                ) {
+                    Reply::Found {
+                        findings,
+                        news: true,
+                    } => self.say(format!("rank {rank} hears {findings:?}")),
+                    Reply::Found { .. } => {}
+                    other => return Err(format!("rank {rank} asks why it waits: {other:?}").into()),
+                }
+            }
+        }
+        self.controller
+            .handle_tick()
+            .iter()
+            .for_each(|notice| self.say(notice));
+        self.network.wake_cards(self.now);
+        Ok(())
+    }
+
+    /// Cuts a cable between two cards, of those that there is a way round.
+    fn cut(&mut self) {
+        let topology = self.topology;
+        let is_spare = |&(near, far): &(Peer, Port)| {
+            let paths = topology.paths_by(0, |port| {
+                (Peer::Port(port) != near && port != far).then_some(0)
+            });
+            matches!(near, Peer::Port(port) if topology.is_card(port.node))
+                && topology.is_card(far.node)
+                && paths.order.len() == topology.nodes()
+        };
+        if let Some(&(near, far)) =
+            Vec::from_iter(topology.pairs().filter(is_spare)).choose(&mut self.rng)
+        {
+            self.say(format!("{} is cut", topology.link(far)));
+            // Some cables fail one way only.
+            self.network.weather.cut =
+                [near, Peer::Port(far)][self.rng.random_range(0..2)..].into();
+            self.totals.cut_links += 1;
+        }
+    }
+
+    fn restart(&mut self) -> Outcome {
+        self.say("the controller restarts");
+        self.totals.moved_groups += self.controller.moved;
+        self.totals.restarts += 1;
+        self.controller = Controller::new(
+            self.topology.clone(),
+            self.cards.clone(),
+            self.switches.clone(),
+        )?;
+        self.controller.seed(self.rng.random());
+        for (rank, Seat { group, sender, .. }) in self.seats() {
+            if self.ask(rank, Request::Hold { group, sender }) != Reply::Held {
+                return Err(format!("the group of rank {rank} was not adopted").into());
+            }
+        }
+        self.network.wake_cards(self.now);
+        Ok(())
+    }
+
+    fn check_room(&mut self) -> Outcome {
+        // An adopted group outlasts its last holder for a while.
+        (0..100).for_each(|_| drop(self.controller.handle_tick()));
+        let Reply::Status(status) = self.ask(0, Request::Status) else {
+            return Err("the controller has no status".into());
+        };
+        for (status, registers) in status.cards.iter().zip(&mut self.cards) {
+            let is_probe = |rule: &netfold_wire::tables::Rule| rule.group == 0;
+            if status.free_slots < SLOTS || !card::rules(registers)?.iter().all(is_probe) {
+                return Err(format!("card {} has not got its room back", status.name).into());
+            }
+        }
+        Ok(())
+    }
+}

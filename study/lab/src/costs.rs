@@ -1,0 +1,127 @@
+//! What an Allreduce costs on virtual time, as one setting at a time leaves its default.
+
+use netfold_controller::{Client, Controller, Service};
+use netfold_driver::{Engine, Timing, Tuning};
+use netfold_network::timed::{Error, LONGEST_DELAY, Network, PATIENCE};
+use netfold_network::{Faults, Saboteur, SharedCard};
+use netfold_planning::Topology;
+use netfold_planning::conditions::{Conditions, micros, picos};
+use netfold_wire::control::{Fold, Reply, Request, WIDE, Width};
+
+use crate::jobs::Jobs;
+use crate::ranks::Ranks;
+use crate::{Collective, Workload};
+
+/// Each group has a host in every quarter of it, so all groups share its middle.
+pub const TOPOLOGY: &str = "tree:32";
+pub const MEMBERS: usize = 4;
+/// The sizes whose calls give the latency and the bandwidth.
+pub const SMALL: usize = 8;
+pub const LARGE: usize = 256 << 10;
+
+#[derive(Clone, Copy)]
+pub struct Setting {
+    /// A power of two, up to the widest.
+    pub window: u16,
+    pub payload: Option<usize>,
+    /// Up to 8.
+    pub groups: usize,
+}
+
+impl Default for Setting {
+    fn default() -> Self {
+        Self {
+            window: WIDE,
+            payload: None,
+            groups: 1,
+        }
+    }
+}
+
+/// A call's time in µs, and the share of that in which a host's core sends or receives.
+#[derive(Clone, Copy, Debug)]
+pub struct Use {
+    pub time: f64,
+    pub cpu: f64,
+}
+
+impl Setting {
+    /// All groups make one call at once, and the last to end counts.
+    pub fn simulate(self, bytes: usize) -> Result<Use, Error> {
+        let topology = Topology::from_name(TOPOLOGY).expect("it is a topology's name");
+        let cards = Vec::from_iter(topology.cards().iter().map(|_| SharedCard::default()));
+        let mut controller = Controller::new(
+            topology.clone(),
+            cards.clone(),
+            Vec::<netfold_controller::openflow::Model>::new(),
+        )?;
+        controller.seed(0);
+        let mut ask = |request| controller.handle_request(Client(0), request);
+        let (stride, mut seats) = (topology.hosts().len() / MEMBERS, Vec::new());
+        for first in 0..self.groups {
+            let hosts = Vec::from_iter((0..MEMBERS).map(|member| (first + member * stride) as u32));
+            let group = match ask(Request::Open {
+                hosts: hosts.clone(),
+                fold: Fold::All,
+                width: Width::Wide,
+                call: 1,
+            }) {
+                Reply::Opened { group } => group,
+                other => return Err(Error::Refused(format!("{other:?}"))),
+            };
+            for (member, host) in (0..).zip(hosts) {
+                match ask(Request::Join { group, member }) {
+                    Reply::Joined(seat) => seats.push((host as usize, seat)),
+                    other => return Err(Error::Refused(format!("{other:?}"))),
+                }
+            }
+        }
+
+        let (weather, mut jobs) = (
+            Saboteur::new(Faults::default(), LONGEST_DELAY),
+            Jobs::default(),
+        );
+        let mut network = Network::new(&topology, Conditions::default(), weather, &cards, &[])?;
+        for _ in 0..self.groups {
+            jobs.add(
+                vec![Ranks::new(
+                    &Workload::once(Collective::Allreduce),
+                    MEMBERS,
+                    bytes,
+                    0,
+                )],
+                MEMBERS,
+            );
+        }
+        for (host, mut seat) in seats {
+            seat.window = seat.window.min(self.window);
+            network.start(
+                0,
+                host,
+                Engine::new(
+                    seat,
+                    Timing::default(),
+                    Tuning {
+                        payload: self.payload,
+                        ..Tuning::default()
+                    },
+                ),
+            );
+        }
+        while network.running() > 0 {
+            network
+                .step(network.active_at() + picos(PATIENCE), &mut jobs)?
+                .ok_or(Error::Stalled)?;
+        }
+        assert!(
+            jobs.wrong.is_none(),
+            "a result was wrong: please report this"
+        );
+        let (time, ranks) = (network.outcome()?.time, network.started());
+        let busy: u64 = (0..ranks).map(|rank| network.busy(rank)).sum();
+        Ok(Use {
+            time: micros(time),
+            cpu: busy as f64 / (time * ranks as u64) as f64,
+        })
+    }
+}

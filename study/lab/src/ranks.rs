@@ -1,0 +1,140 @@
+//! Gives each simulated rank its data, and checks each result against the CPU's.
+
+use std::collections::HashMap;
+
+use netfold_driver::{Call, Data, Share};
+use netfold_network::timed::{Overlap, Program};
+use netfold_planning::conditions::Picos;
+use netfold_wire::control::Fold;
+
+use crate::Workload;
+use crate::numbers::Numbers;
+
+struct Rank {
+    work: Box<dyn Iterator<Item = Picos>>,
+    call: usize,
+    /// The whole vector.
+    buffer: Vec<u8>,
+}
+
+pub struct Ranks {
+    workload: Workload,
+    bytes: usize,
+    pub overlap: Option<Overlap>,
+    ranks: Vec<Rank>,
+    /// The result of each call under way, and how many ranks have yet to finish it.
+    expected: HashMap<usize, (Vec<u8>, usize)>,
+    right: usize,
+}
+
+impl Ranks {
+    pub fn new(workload: &Workload, ranks: usize, bytes: usize, seed: u64) -> Self {
+        let rank = |rank| Rank {
+            work: Box::new(workload.work(seed, rank, ranks)),
+            call: 0,
+            buffer: Vec::new(),
+        };
+        Self {
+            workload: workload.clone(),
+            bytes,
+            overlap: workload.nonblocking.then(Overlap::default),
+            ranks: (0..ranks).map(rank).collect(),
+            expected: HashMap::new(),
+            right: 0,
+        }
+    }
+
+    /// Whether every rank has finished every call, with the right result.
+    pub fn verified(&self) -> bool {
+        self.right == self.ranks.len() * self.workload.calls()
+    }
+
+    /// The calls that every rank has finished.
+    pub fn finished(&self) -> usize {
+        self.ranks.iter().map(|rank| rank.call).min().unwrap_or(0)
+    }
+
+    /// Whether a rank has returned from a call with a wrong result.
+    pub fn has_erred(&self) -> bool {
+        self.right < self.ranks.iter().map(|rank| rank.call).sum()
+    }
+
+    fn share(&self, call: usize, rank: usize) -> Share {
+        self.workload
+            .share(call, self.bytes, rank, self.ranks.len())
+    }
+
+    /// The vector that `ranks` make of a call, with zeros where none of them gives.
+    fn vector(&self, call: usize, ranks: std::ops::Range<usize>) -> Vec<u8> {
+        let Share {
+            op, element, bytes, ..
+        } = self.share(call, 0);
+        let (numbers, mut vector) = (Numbers { op, element, call }, vec![0; bytes]);
+        if self.workload.collective(call).folds() {
+            numbers.fold(ranks, &mut vector);
+        } else {
+            ranks.for_each(|rank| numbers.noise(rank, &mut vector[self.share(call, rank).gives]));
+        }
+        vector
+    }
+}
+
+impl Program for Ranks {
+    fn prepare(&mut self, rank: usize) -> Option<Picos> {
+        let work = self.ranks[rank].work.next()?;
+        self.ranks[rank].buffer = self.vector(self.ranks[rank].call, rank..rank + 1);
+        Some(work)
+    }
+
+    fn call(&mut self, rank: usize) -> Call<'_> {
+        let share = self.share(self.ranks[rank].call, rank);
+        Call::new(share, Data::InPlace(&mut self.ranks[rank].buffer))
+    }
+
+    fn finish(&mut self, rank: usize) {
+        let (call, all) = (self.ranks[rank].call, self.ranks.len());
+        let givers = match self.workload.fold() {
+            Fold::All => all,
+            Fold::Inclusive => rank + 1,
+            Fold::Exclusive => rank,
+        };
+        let (known, sharers) = (
+            self.expected.remove(&call),
+            if self.workload.fold() == Fold::All {
+                all
+            } else {
+                1
+            },
+        );
+        let (expected, waiting) = known.unwrap_or_else(|| (self.vector(call, 0..givers), sharers));
+        let takes = self.share(call, rank).takes;
+        self.right += usize::from(self.ranks[rank].buffer[takes.clone()] == expected[takes]);
+        self.ranks[rank].call += 1;
+        if waiting > 1 {
+            self.expected.insert(call, (expected, waiting - 1));
+        }
+    }
+
+    fn overlap(&self) -> Option<Overlap> {
+        self.overlap
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Collective;
+
+    #[test]
+    fn a_call_that_moved_nothing_is_not_verified() {
+        for &collective in &Collective::ALL[1..] {
+            let workload = Workload::once(collective);
+            let mut ranks = Ranks::new(&workload, 2, 8, 0);
+            for rank in 0..2 {
+                ranks.prepare(rank);
+                ranks.finish(rank);
+            }
+            assert!(!ranks.verified());
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! The calls that the ranks make, the same for the offload and for the baseline.
+
+use netfold_driver::Share;
+use netfold_planning::conditions::Picos;
+use netfold_wire::control::Fold;
+use netfold_wire::{Collective, Element, Op};
+use rand::{Rng, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Workload {
+    /// Called in turn. Not empty.
+    pub collectives: Vec<Collective>,
+    /// How many times each is called.
+    pub repeats: usize,
+    /// The mean of the exponentially distributed work before each call on each rank.
+    pub skew: Picos,
+    /// The last rank works this much longer before each call.
+    pub late: Picos,
+    pub root: usize,
+    pub op: Op,
+    pub element: Element,
+    pub nonblocking: bool,
+}
+
+impl Workload {
+    /// One call, with rank 0 as its root or a sum of doubles.
+    pub fn once(collective: Collective) -> Self {
+        Self {
+            collectives: vec![collective],
+            repeats: 1,
+            skew: 0,
+            late: 0,
+            root: 0,
+            op: Op::Sum,
+            element: Element::F64,
+            nonblocking: false,
+        }
+    }
+
+    pub fn calls(&self) -> usize {
+        self.repeats * self.collectives.len()
+    }
+
+    pub fn fold(&self) -> Fold {
+        self.collective(0).fold()
+    }
+
+    pub(crate) fn collective(&self, call: usize) -> Collective {
+        self.collectives[call % self.collectives.len()]
+    }
+
+    pub(crate) fn share(&self, call: usize, bytes: usize, rank: usize, ranks: usize) -> Share {
+        use Collective::*;
+        let (collective, is_root) = (self.collective(call), rank == self.root);
+        let bytes = collective.vector(bytes, ranks);
+        let (all, own) = (0..bytes, bytes / ranks * rank..bytes / ranks * (rank + 1));
+        let fold = |takes| Share::fold(self.op, self.element, bytes, takes);
+        match collective {
+            Barrier => Share::barrier(),
+            Bcast => Share::spread(self.root, bytes, (!is_root).then_some(all)),
+            Scatter => Share::spread(self.root, bytes, (!is_root).then_some(own)),
+            Reduce if !is_root => fold(0..0),
+            Reduce | Allreduce => fold(all),
+            ReduceScatter => fold(own),
+            Scan | Exscan => {
+                Share::prefix(self.op, self.element, bytes, collective.fold(), rank == 0)
+            }
+            Gather => Share::gather(bytes, own, is_root),
+            Allgather | Alltoall => Share::gather(bytes, own, true),
+        }
+    }
+
+    /// A rank's work before each of its calls.
+    pub(crate) fn work(
+        &self,
+        seed: u64,
+        rank: usize,
+        ranks: usize,
+    ) -> impl Iterator<Item = Picos> + use<> {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        // Stream 0 draws the faults.
+        rng.set_stream(1 + rank as u64);
+        let (mean, late) = (
+            self.skew as f64,
+            if rank + 1 == ranks { self.late } else { 0 },
+        );
+        (0..self.calls())
+            .map(move |_| late + (mean * rng.sample::<f64, _>(rand_distr::Exp1)) as Picos)
+    }
+}

@@ -1,0 +1,100 @@
+//! The size of each collective, from those of its arguments that count on this rank.
+
+use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Counts, Handles, Mpi};
+use netfold_wire::Collective::*;
+use netfold_wire::control::Fold;
+
+use crate::call::CollectiveSize;
+use crate::communicators::Communicator;
+
+pub const BARRIER: CollectiveSize = CollectiveSize {
+    collective: Barrier,
+    root: 0,
+    bytes: 0,
+    offloadable: false,
+};
+
+pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> CollectiveSize {
+    use CollectiveData as Data;
+    let bytes = |buffer| mpi.bytes(&buffer);
+    let mean = |buffer, counts, datatypes, shared| {
+        mean_block(mpi, comm, buffer, counts, datatypes, shared)
+    };
+    let (collective, root, bytes) = match args.data {
+        Data::Barrier => (Barrier, 0, 0),
+        Data::Bcast(buffer, root) => (Bcast, root, bytes(buffer)),
+        Data::Reduce(send, _, _, Some(root)) => (Reduce, root, bytes(send)),
+        Data::Reduce(send, ..) => (Allreduce, 0, bytes(send)),
+        Data::Scan(send, _, _, Fold::Exclusive) => (Exscan, 0, bytes(send)),
+        Data::Scan(send, ..) => (Scan, 0, bytes(send)),
+        Data::ReduceScatter(_, receive, _, None) => (ReduceScatter, 0, bytes(receive)),
+        Data::ReduceScatter(_, receive, _, Some(counts)) => {
+            (ReduceScatter, 0, mean(receive, counts, None, true))
+        }
+        Data::Gather(send, _, Some(root)) | Data::Gatherv(send, .., Some(root))
+            if root != comm.rank =>
+        {
+            (Gather, root, bytes(send))
+        }
+        Data::Gather(_, receive, Some(root)) => (Gather, root, bytes(receive)),
+        Data::Gather(_, receive, None) => (Allgather, 0, bytes(receive)),
+        Data::Gatherv(_, receive, counts, _, Some(root)) => {
+            (Gather, root, mean(receive, counts, None, false))
+        }
+        Data::Gatherv(_, receive, counts, _, None) => {
+            (Allgather, 0, mean(receive, counts, None, true))
+        }
+        Data::Scatter(_, receive, root) | Data::Scatterv(_, receive, _, root)
+            if root != comm.rank =>
+        {
+            (Scatter, root, bytes(receive))
+        }
+        Data::Scatter(send, _, root) => (Scatter, root, bytes(send)),
+        Data::Scatterv(send, _, counts, root) => (Scatter, root, mean(send, counts, None, false)),
+        Data::Alltoall(_, receive) => (Alltoall, 0, bytes(receive)),
+        Data::Alltoallv(receive, counts, datatypes) => {
+            (Alltoall, 0, mean(receive, counts, datatypes, false))
+        }
+    };
+    let folds = match args.data {
+        Data::Reduce(send, _, op, _)
+        | Data::Scan(send, _, op, _)
+        | Data::ReduceScatter(send, _, op, _) => mpi.op(op).is_some() && mpi.is_foldable(&send),
+        _ => true,
+    };
+    CollectiveSize {
+        collective,
+        root,
+        bytes,
+        offloadable: folds && args.is_offloadable(),
+    }
+}
+
+/// The mean bytes of the blocks that cross the busiest link. If the counts are `shared` by all ranks,
+/// any rank's link may be the busiest.
+fn mean_block(
+    mpi: &Mpi,
+    comm: &Communicator,
+    buffer: Buffer,
+    counts: Counts,
+    datatypes: Option<Handles>,
+    shared: bool,
+) -> u64 {
+    let ranks = comm.members.len();
+    let blocks = counts
+        .of(ranks)
+        .into_iter()
+        .flatten()
+        .enumerate()
+        .map(|(rank, count)| {
+            let buffer = datatypes.map_or(buffer, |array| {
+                buffer.with_datatype(mpi.handle(array, rank))
+            });
+            mpi.bytes(&buffer.with_count(count))
+        });
+    let staying = match shared {
+        true => blocks.clone().min(),
+        false => blocks.clone().nth(comm.rank as usize),
+    };
+    (blocks.sum::<u64>() - staying.unwrap_or(0)).div_ceil(ranks.max(2) as u64 - 1)
+}

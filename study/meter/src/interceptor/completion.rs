@@ -1,0 +1,134 @@
+//! Every form of Wait and Test. MPI does not get to see a request that the emulated network holds.
+
+use std::ffi::c_int;
+
+use netfold_abi::CompletionForm::{All, Any, Several};
+use netfold_abi::{CompletionArgs, Handle, NextWithStatus, OutInt, Status};
+use netfold_trace::Nanos;
+
+use crate::call::InterceptedCall;
+
+/// `MPI_UNDEFINED`, in both ABIs.
+const UNDEFINED: c_int = -32766;
+/// A Test completes a request this early and then waits, so that its own work hides within the latency.
+const HEAD_START: Nanos = 1000;
+
+pub struct Completion<'a> {
+    call: &'a mut InterceptedCall,
+    /// With `_spare` as the statuses, if the program wants none.
+    args: CompletionArgs,
+    /// The handles before the call.
+    requests: Vec<Handle>,
+    _spare: Vec<Status>,
+}
+
+impl<'a> Completion<'a> {
+    pub fn new(call: &'a mut InterceptedCall, mut args: CompletionArgs) -> Self {
+        let requests = Vec::from_iter(call.mpi.handles(args.requests));
+        let mut spare = vec![Status::default(); requests.len().max(1)];
+        args.statuses = call.mpi.statuses(args.statuses, &mut spare);
+        Self {
+            call,
+            args,
+            requests,
+            _spare: spare,
+        }
+    }
+
+    pub fn run(mut self, next: NextWithStatus) -> c_int {
+        let (mpi, args) = (self.call.mpi, self.args);
+        if !args.is_wait {
+            let (code, is_done) = self.test(args.flag, next);
+            self.call.is_fruitless = !is_done;
+            return code;
+        }
+        if matches!(args.form, All) || !self.call.meter.emulates {
+            let code = next(args.statuses);
+            self.finish(code);
+            return code;
+        }
+        let mut flag = 0;
+        // SAFETY: `flag` outlives the loop.
+        let flag = unsafe { OutInt::new(&raw mut flag as usize) };
+        let poll = |statuses| {
+            // SAFETY: the statuses are the Wait's, or as many spare ones.
+            let (code, is_done) = unsafe { mpi.test_instead(&args, statuses) };
+            flag.set(is_done.into());
+            code
+        };
+        loop {
+            if let (code, true) = self.test(Some(flag), &poll) {
+                return code;
+            }
+        }
+    }
+
+    /// Finishes the requests that a call with this code has completed.
+    fn finish(&mut self, code: c_int) {
+        let (mpi, args, all) = (self.call.mpi, self.args, 0..self.requests.len());
+        let is_freed =
+            |&index: &usize| mpi.handle(args.requests, index) == mpi.constants.request_null;
+        let done: Vec<usize> = match args.form {
+            // After an error only the handles can be trusted.
+            _ if code != 0 => all.filter(is_freed).collect(),
+            All => all.collect(),
+            Any(index) => {
+                Vec::from_iter(Some(index.get() as usize).filter(|index| all.contains(index)))
+            }
+            Several(count, indices) => {
+                Vec::from_iter((0..count.get()).map(|i| indices.at(i as usize) as usize))
+            }
+        };
+        for (place, &index) in done.iter().enumerate() {
+            let pending = (self.call.meter.state().requests.pending).take(self.requests[index]);
+            if let Some(pending) = pending {
+                self.call.finish(pending, || {
+                    // SAFETY: a call that succeeds fills a status for each request that it completes.
+                    (code == 0).then(|| unsafe { mpi.envelope(args.statuses, place) })?
+                });
+            }
+        }
+    }
+
+    /// Runs a Test, and returns its code and whether it did all that a Wait would have.
+    fn test(&mut self, flag: Option<OutInt>, test: NextWithStatus) -> (c_int, bool) {
+        let (mpi, args) = (self.call.mpi, self.args);
+        let is_held = |&index: &usize| {
+            self.call.meter.emulates && !self.call.is_due(self.requests[index], HEAD_START)
+        };
+        let (held, mut code) = (Vec::from_iter((0..self.requests.len()).filter(is_held)), 0);
+        if held.is_empty() || !matches!(args.form, All) {
+            for &index in &held {
+                mpi.set_handle(args.requests, index, mpi.constants.request_null);
+            }
+            code = test(args.statuses);
+            for &index in &held {
+                mpi.set_handle(args.requests, index, self.requests[index]);
+            }
+        }
+        let has_completed = code != 0
+            || match args.form {
+                All => held.is_empty() && flag.is_none_or(|flag| flag.get() != 0),
+                Any(index) => index.get() != UNDEFINED,
+                Several(count, _) => count.get() > 0,
+            };
+        if has_completed {
+            self.finish(code);
+            return (code, true);
+        }
+        if !held.is_empty() {
+            // MPI may have said that no request is active.
+            flag.inspect(|flag| flag.set(0));
+            if let Several(count, _) = args.form {
+                count.set(0);
+            }
+            self.call.meter.idle();
+            return (code, false);
+        }
+        let none_is_active = match args.form {
+            Several(count, _) => count.get() == UNDEFINED,
+            _ => flag.is_some_and(|flag| flag.get() != 0),
+        };
+        (code, none_is_active)
+    }
+}

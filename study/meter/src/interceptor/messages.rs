@@ -1,0 +1,169 @@
+//! Sends, receives and probes.
+
+use std::ffi::c_int;
+
+use netfold_abi::{
+    Envelope, Handles, MessageInterceptor, Mpi, Name, Next, NextWithStatus, OutInt, Status,
+    Transfer,
+};
+use netfold_trace::Event;
+
+use crate::call::InterceptedCall;
+use crate::clock::now;
+use crate::meter::Meter;
+use crate::requests::Receive;
+
+/// Hands a call on with a place for its status. Returns its code and, if it found a message, that
+/// message's envelope. A call with no `flag` finds one whenever it succeeds.
+fn with_status(
+    mpi: &Mpi,
+    status: usize,
+    flag: Option<OutInt>,
+    next: NextWithStatus,
+) -> (c_int, Option<Envelope>) {
+    let mut spare = [Status::default()];
+    let status = mpi.statuses(status, &mut spare);
+    let code = next(status);
+    let found = code == 0 && flag.is_none_or(|flag| flag.get() != 0);
+    // SAFETY: a call that finds a message fills its status.
+    (code, found.then(|| unsafe { mpi.status(status, 0) }.0))
+}
+
+impl MessageInterceptor for Meter {
+    fn receive(
+        name: Name,
+        send: Option<Transfer>,
+        receive: Transfer,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int {
+        InterceptedCall::run(
+            name,
+            || next(status),
+            |call| {
+                let started =
+                    [send, Some(receive)].map(|transfer| Some(call.start(transfer?, true)));
+                let (code, envelope) = with_status(call.mpi, status, None, next);
+                for pending in started.into_iter().flatten() {
+                    call.finish(pending, || envelope);
+                }
+                code
+            },
+        )
+    }
+
+    fn send(name: Name, send: Transfer, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            let (pending, code) = (call.start(send, true), next());
+            call.finish(pending, || None);
+            code
+        })
+    }
+
+    fn start_nonblocking(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            let pending = call.start(transfer, false);
+            call.keep(pending, request, next())
+        })
+    }
+
+    fn create_persistent(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            let code = next();
+            if code == 0 {
+                let persistent = &mut call.meter.state().requests.persistent;
+                persistent.insert(call.mpi.handle(request, 0), transfer);
+            }
+            code
+        })
+    }
+
+    fn start_persistent(name: Name, array: Handles, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            let (mpi, mut started) = (call.mpi, Vec::new());
+            for (index, request) in mpi.handles(array).enumerate() {
+                let transfer = call.meter.state().requests.persistent.remove(&request);
+                started.extend(
+                    transfer.map(|transfer| (index, transfer, call.start(transfer, false))),
+                );
+            }
+            let code = next();
+            // Open MPI may have replaced a request with another.
+            for (index, transfer, pending) in started {
+                let (request, requests) =
+                    (mpi.handle(array, index), &mut call.meter.state().requests);
+                requests.persistent.insert(request, transfer);
+                requests.add(request, pending);
+            }
+            code
+        })
+    }
+
+    fn free_request(name: Name, request: Handles, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            let (request, mut state) = (call.mpi.handle(request, 0), call.meter.state());
+            state.requests.persistent.remove(&request);
+            if let Some(mut pending) = state.requests.pending.take(request) {
+                call.events.extend(pending.traced.map(Event::Forget));
+                if let Some(Receive {
+                    address: Some(address),
+                    number,
+                    ..
+                }) = pending.receive
+                {
+                    state.requests.overtaken(address, number);
+                }
+                if let Some(emulator) = &mut state.emulator {
+                    pending.time_receive(emulator, None);
+                }
+            }
+            drop(state);
+            next()
+        })
+    }
+
+    fn probe(name: Name, wanted: Transfer, status: usize, next: NextWithStatus) -> c_int {
+        InterceptedCall::run(
+            name,
+            || next(status),
+            |call| {
+                let (code, envelope) = with_status(call.mpi, status, None, next);
+                call.delay(call.arrival(wanted.comm, envelope), true);
+                code
+            },
+        )
+    }
+
+    /// MPI is not asked while the message that it would find is still on the emulated network.
+    fn poll_probe(
+        name: Name,
+        wanted: Transfer,
+        takes: bool,
+        flag: OutInt,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int {
+        InterceptedCall::run(
+            name,
+            || next(status),
+            |call| {
+                let has_arrived = |envelope| call.arrival(wanted.comm, envelope) <= now();
+                let is_there = !call.meter.emulates
+                    || (call.mpi.probe(wanted.peer, wanted.tag, wanted.comm))
+                        .is_some_and(has_arrived);
+                let (code, envelope) = if is_there || flag.is_null() {
+                    with_status(call.mpi, status, Some(flag), next)
+                } else {
+                    flag.set(0);
+                    (0, None)
+                };
+                call.is_fruitless = envelope.is_none();
+                if takes && envelope.is_some() {
+                    let pending = call.start(wanted, true);
+                    call.finish(pending, || envelope);
+                }
+                code
+            },
+        )
+    }
+}

@@ -1,0 +1,124 @@
+//! What the meter does in each MPI function that it intercepts.
+
+mod collectives;
+mod completion;
+mod messages;
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use netfold_abi::{
+    CollectiveArgs, CommOrigin, CompletionArgs, Handles, Interceptor, Mpi, Name, Next,
+    NextWithStatus, OutInt,
+};
+use netfold_trace::Event;
+
+use self::completion::Completion;
+use crate::call::InterceptedCall;
+use crate::communicators::KNOWN;
+use crate::meter::Meter;
+
+netfold_abi::export_mpi!(Meter, messages);
+
+impl Interceptor for Meter {
+    /// Another wrapper may call `PMPI_Init_thread` from its `MPI_Init`, and has yet to do its own set-up then.
+    fn init(next: Next) -> c_int {
+        static ENTERED: AtomicBool = AtomicBool::new(false);
+        let is_outer = !ENTERED.swap(true, Ordering::Relaxed);
+        let code = next();
+        if code == 0 && is_outer {
+            Meter::start();
+        }
+        code
+    }
+
+    fn finalize(next: Next) -> c_int {
+        if let Some(mut call) = InterceptedCall::begin("Finalize") {
+            let meter = call.meter;
+            call.events.push(Event::End);
+            call.end();
+            meter.end();
+            Mpi::end();
+        }
+        next()
+    }
+
+    /// A blocking call that all ranks of the parent make counts as a Barrier on the parent.
+    fn create_comm(name: Name, origin: CommOrigin, created: Handles, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            let pending = match origin {
+                CommOrigin::Parent(parent) => {
+                    call.start_collective(parent, true, |_| collectives::BARRIER)
+                }
+                _ => Default::default(),
+            };
+            let code = next();
+            call.finish(pending, || None);
+            if code == 0 {
+                let (mpi, known) = (call.mpi, &mut call.meter.state().communicators);
+                let birth = match origin {
+                    CommOrigin::Parent(parent) | CommOrigin::Nonblocking(parent) => {
+                        known.get(mpi, parent)
+                    }
+                    CommOrigin::Group => None,
+                };
+                let (comm, birth) = (
+                    mpi.handle(created, 0),
+                    birth.map(|parent| parent.next_child()),
+                );
+                match origin {
+                    CommOrigin::Nonblocking(parent) => known.add_unused(mpi, comm, parent, birth),
+                    _ => drop(known.get_or_add(mpi, comm, birth)),
+                }
+            }
+            code
+        })
+    }
+
+    fn free_comm(name: Name, comm: Handles, next: Next) -> c_int {
+        let Some(meter) = Meter::get() else {
+            return next();
+        };
+        // This holds within another call too, as in an attribute's callback, since MPI will reuse the handle.
+        let comm = meter.mpi.handle(comm, 0);
+        meter.state().communicators.forget_unused(comm);
+        KNOWN.free(meter.mpi, comm, || {
+            InterceptedCall::run(name, next, |_| next())
+        })
+    }
+
+    fn collective(name: Name, args: CollectiveArgs, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            let mpi = call.mpi;
+            let size = |comm: &_| collectives::size(mpi, comm, &args);
+            let pending = call.start_collective(args.comm, args.request.is_none(), size);
+            let code = next();
+            match args.request {
+                Some(request) => return call.keep(pending, request, code),
+                None => call.finish(pending, || None),
+            }
+            code
+        })
+    }
+
+    fn complete(name: Name, args: CompletionArgs, next: NextWithStatus) -> c_int {
+        InterceptedCall::run(
+            name,
+            || next(args.statuses),
+            |call| Completion::new(call, args).run(next),
+        )
+    }
+
+    /// This call completes nothing, so in a trace it is one more poll.
+    fn get_status(name: Name, request: Handles, flag: OutInt, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            call.is_fruitless = true;
+            if flag.is_null() || call.is_due(call.mpi.handle(request, 0), 0) {
+                return next();
+            }
+            flag.set(0);
+            call.meter.idle();
+            0
+        })
+    }
+}

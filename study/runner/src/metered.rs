@@ -1,0 +1,134 @@
+//! Runs a program on this machine with the meter preloaded.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use netfold_launch::{Ending, Job, Launcher, Supervisor, preload};
+use netfold_trace::Links;
+use netfold_trace::meter::{self, Orders, Summary};
+use tokio::runtime::Runtime;
+
+pub const UNSEEN: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
+
+#[derive(clap::Args)]
+#[group(id = "launch")]
+pub struct Options {
+    /// How many ranks to start [default: 2]
+    #[arg(short = 'n', long, visible_alias = "np", value_parser = netfold_launch::ranks)]
+    pub ranks: Option<usize>,
+    #[command(flatten)]
+    mpirun: netfold_launch::Options,
+}
+
+pub struct Metered {
+    pub ranks: usize,
+    /// There are more ranks than cores.
+    pub crowded: bool,
+    /// The program has no standard input or output.
+    pub quiet: bool,
+    launcher: Launcher,
+    timeout: Option<Duration>,
+    supervisor: Supervisor,
+    runtime: Runtime,
+}
+
+pub struct Run {
+    pub ending: Ending,
+    /// Of the ranks that reached `MPI_Finalize`.
+    pub summaries: Vec<Summary>,
+}
+
+impl Run {
+    /// Of all ranks. `None` if none reached `MPI_Finalize`.
+    pub fn summary(&self) -> Option<Summary> {
+        self.summaries.iter().copied().reduce(|a, b| Summary {
+            elapsed: a.elapsed.max(b.elapsed),
+            waits: a.waits + b.waits,
+            overruns: a.overruns + b.overruns,
+            unmetered: a.unmetered + b.unmetered,
+        })
+    }
+
+    pub fn overruns(&self, crowded: bool) -> Option<String> {
+        let all = self.summary().filter(|all| 10 * all.overruns > all.waits)?;
+        let cause = if crowded {
+            "there are more ranks than cores"
+        } else {
+            "this machine is too slow or too busy"
+        };
+        Some(format!(
+            "{}% of the waits for data took longer than was asked, as {cause}",
+            100 * all.overruns / all.waits
+        ))
+    }
+
+    pub fn unmetered(&self) -> Option<String> {
+        let calls = self
+            .summary()
+            .map(|all| all.unmetered)
+            .filter(|&calls| calls > 0)?;
+        Some(format!(
+            "{calls} calls on intercommunicators, or with ranks of another job, were left as they are"
+        ))
+    }
+}
+
+impl Metered {
+    pub fn new(options: &Options, words: &[OsString]) -> Result<Self> {
+        let ranks = options.ranks.unwrap_or(2);
+        let (launcher, runtime) = (
+            Launcher::choose(&options.mpirun, words)?,
+            netfold_launch::runtime()?,
+        );
+        Ok(Self {
+            ranks,
+            crowded: ranks > std::thread::available_parallelism()?.get(),
+            quiet: false,
+            launcher,
+            timeout: options.mpirun.timeout(),
+            supervisor: runtime.block_on(async { Supervisor::new() })?,
+            runtime,
+        })
+    }
+
+    pub fn run(&mut self, links: Option<Links>, seed: u64, trace: Option<&Path>) -> Result<Run> {
+        let (job, crowded) = (Job::new()?, self.crowded);
+        let mut variables = vec![
+            (
+                meter::ORDERS,
+                serde_json::to_string(&Orders {
+                    links,
+                    seed,
+                    crowded,
+                })?
+                .into(),
+            ),
+            (meter::FOLDER, job.folder().into()),
+        ];
+        variables.extend(trace.map(|folder| (meter::TRACE, folder.into())));
+        job.describe(
+            &self.launcher.program,
+            preload::METER,
+            std::iter::repeat_n(variables, self.ranks),
+        )?;
+        let mut mpirun = self.launcher.command(self.ranks, &job, crowded)?;
+        if self.quiet {
+            mpirun.stdin(Stdio::null()).stdout(Stdio::null());
+        }
+        let ending = self
+            .runtime
+            .block_on(self.supervisor.run(mpirun, self.timeout));
+        self.supervisor.end_all();
+        let summary = |rank| {
+            serde_json::from_slice(&fs::read(meter::summary_file(job.folder(), rank)).ok()?).ok()
+        };
+        Ok(Run {
+            ending: ending.context("cannot run mpirun")?,
+            summaries: (0..self.ranks as u32).filter_map(summary).collect(),
+        })
+    }
+}
