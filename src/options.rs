@@ -1,7 +1,7 @@
 //! Options that several subcommands take.
 
 use clap::Args;
-use netfold_driver::{Policy, variable};
+use netfold_driver::{OffloadPolicy, variable};
 
 #[cfg(feature = "sim")]
 use netfold_study::units::probability;
@@ -72,7 +72,7 @@ pub struct Offload {
     max_size: Option<usize>,
 }
 
-impl From<&Offload> for Policy {
+impl From<&Offload> for OffloadPolicy {
     fn from(offload: &Offload) -> Self {
         Self {
             off: offload.off,

@@ -9,8 +9,8 @@ use netfold_launch::report::counted;
 use netfold_planning::drawing::{Drawing, to_svg};
 use netfold_planning::schedule::{Input, Sender};
 use netfold_planning::topology::{Peer, Port};
-use netfold_planning::{Plan, Room, Schedule, Topology};
-use netfold_wire::control::{Fold, Width};
+use netfold_planning::{Allocator, Plan, Schedule, Topology};
+use netfold_wire::control::{FoldScope, WindowWidth};
 
 use crate::fabric::{self, Fabric};
 
@@ -36,16 +36,17 @@ pub struct Options {
 pub fn plan(options: &Options) -> Result<ExitCode> {
     let (topology, planner) = options.fabric.load(options.ranks)?;
     let members = fabric::members(&topology, &planner, options.ranks)?;
-    let mut plan = planner.plan_alone(&topology, members, Fold::All)?;
+    let mut plan = planner.plan_alone(&topology, members, FoldScope::All)?;
     let widest = plan.estimate().window(Duration::ZERO);
-    let window = (Room::new(&topology).take_up_to(&plan.schedule, 0, Width::Wide, widest))
-        .map_err(|lack| {
-            let card = topology.name(lack.card);
-            mistake(format!(
-                "{} does not fit: card {card} has too few {}",
-                plan.by, lack.lacking
-            ))
-        })?;
+    let window =
+        (Allocator::new(&topology).allocate_up_to(&plan.schedule, 0, WindowWidth::Wide, widest))
+            .map_err(|lack| {
+                let card = topology.name(lack.card);
+                mistake(format!(
+                    "{} does not fit: card {card} has too few {}",
+                    plan.by, lack.lacking
+                ))
+            })?;
     // A file's own order of members.
     if let Some(schedule) = planner.schedule {
         plan.schedule = (*schedule).clone();

@@ -51,7 +51,7 @@ impl Recording {
                 .transpose()
         });
         let files = [pcap?, timeline?, waveform?];
-        OutputFile::are_apart(files.iter().flatten())?;
+        OutputFile::check_distinct(files.iter().flatten())?;
         Ok(Opened { files, card })
     }
 

@@ -8,7 +8,7 @@ use netfold_bridge::Card;
 use netfold_controller::card;
 use netfold_wire::frame::{HEADER_AT, MAX_FRAME, MIN_FRAME, UDP_PORT};
 use netfold_wire::registers::{self as reg, Counter, PORTS, Registers};
-use netfold_wire::tables::{Cell, Rule, Store, Use};
+use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 use netfold_wire::{Frame, Header, Label, Op};
 
 use crate::frame::{HEADER, IP_LENGTH_AT, MEND_CRC, MEND_LENGTH, STATION, UDP_LENGTH_AT, mend};
@@ -44,7 +44,7 @@ impl Group {
             store: (position < 2).then_some(Store {
                 cell,
                 position,
-                role: Use::Fold,
+                role: InputRole::Fold,
             }),
             ..Rule::default()
         })

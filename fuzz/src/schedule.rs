@@ -8,8 +8,8 @@ use std::sync::LazyLock;
 
 use netfold_planning::schedule::Sender;
 use netfold_planning::topology::Switch;
-use netfold_planning::{Planner, Room, Schedule, Topology, algorithm};
-use netfold_wire::control::{Fold, Width};
+use netfold_planning::{Allocator, Planner, Schedule, Topology, algorithm};
+use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tables::{RULES, SLOTS};
 use serde_json::Value;
 
@@ -32,7 +32,9 @@ static FILES: LazyLock<Vec<Value>> = LazyLock::new(|| {
             algorithm: Some(algorithm),
             ..Planner::default()
         };
-        let plan = planner.plan_alone(&TOPOLOGY, hosts, Fold::All).unwrap();
+        let plan = planner
+            .plan_alone(&TOPOLOGY, hosts, FoldScope::All)
+            .unwrap();
         let mut file: Value = plan.schedule.to_json(&TOPOLOGY).parse().unwrap();
         files.push(file.clone());
         file["forwards"].take();
@@ -63,9 +65,9 @@ pub fn run(input: &[u8]) {
         assert_eq!(folded, Vec::from_iter(0..schedule.members.len()));
     }
     assert!(schedule.hops(&schedule.reach(topology).unwrap()).unwrap() > 0);
-    let mut room = Room::new(topology);
-    let placement = room.take(&schedule, 1, Width::Wide).unwrap();
-    room.give_back(&placement);
+    let mut room = Allocator::new(topology);
+    let placement = room.allocate(&schedule, 1, WindowWidth::Wide).unwrap();
+    room.release(&placement);
     assert!((0..4).all(|card| room.free(card) == (SLOTS, RULES)));
 }
 

@@ -3,7 +3,7 @@
 //! What loads prints as a file that loads to the same, and its plans pass the checker.
 
 use netfold_planning::{Planner, Topology};
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 
 /// A few bytes can name thousands of nodes. Past this many, a topology is only built.
 const MOST_NODES: usize = 32;
@@ -20,7 +20,7 @@ pub fn run(input: &[u8]) {
     assert_eq!(Topology::from_toml(&printed).as_ref(), Ok(&topology));
     let hosts = topology.hosts().len();
     assert!((1..=topology.nodes()).contains(&topology.nodes_across(hosts)));
-    for fold in [Fold::All, Fold::Inclusive, Fold::Exclusive] {
+    for fold in [FoldScope::All, FoldScope::Inclusive, FoldScope::Exclusive] {
         let plan = Planner::default().plan_alone(&topology, hosts, fold);
         plan.unwrap().schedule.check(&topology, fold).unwrap();
     }

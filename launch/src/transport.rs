@@ -4,7 +4,7 @@ use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, bail};
 use netfold_driver::Transport;
-use netfold_network::live::{Edge, namespace};
+use netfold_network::live::{HostPorts, namespace};
 
 use crate::failure::say;
 
@@ -36,7 +36,7 @@ pub fn probe() -> Result<ExitCode> {
     namespace::enter().context("cannot enter a network namespace")?;
     crate::runtime()?.block_on(async {
         namespace::cable(1).await?;
-        Edge::raw(&[Default::default()]).map(drop)
+        HostPorts::raw(&[Default::default()]).map(drop)
     })?;
     Ok(ExitCode::SUCCESS)
 }

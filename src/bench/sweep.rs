@@ -13,7 +13,7 @@ use netfold_network::Recorder;
 use netfold_planning::conditions::{Picos, micros, picos};
 use netfold_planning::{Topology, algorithm};
 use netfold_study::units::short_time;
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use serde::Serialize;
 
 use super::Options;
@@ -107,7 +107,7 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
         seed,
     } = &options.sweep;
     let mut algorithms = Vec::from_iter(algorithm.iter().flat_map(|list| &list.0).copied());
-    if options.workload().fold() != Fold::All
+    if options.workload().fold() != FoldScope::All
         && (!schedule.is_empty() || algorithms.iter().any(|choice| choice.0.is_some()))
     {
         return Err(mistake(

@@ -1,6 +1,6 @@
 //! Rows for people. A setting that all share is in the heading, and any other has a column.
 
-use netfold_lab::{Breakdown, Hidden, Row};
+use netfold_lab::{Breakdown, OverlapRatio, Row};
 use netfold_planning::conditions::micros;
 
 use super::sweep::{Experiment, Setting};
@@ -112,7 +112,7 @@ impl Table {
             card,
         } = row.breakdown;
         let [offload, floor, baseline] = [row.offload, row.floor, row.host].map(micros);
-        let hidden = row.hidden.map(|Hidden { spare_core, one_core }| {
+        let hidden = row.hidden.map(|OverlapRatio { spare_core, one_core }| {
             let [spare, one] = [spare_core, one_core].map(|share| 100.0 * share);
             format!("\n{:9} computing hides {spare:.1}% with a spare core, and {one:.1}% on one core", "")
         });

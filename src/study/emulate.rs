@@ -10,7 +10,7 @@ use netfold_launch::report::counted;
 use netfold_runner::metered::{self, Metered};
 use netfold_study::Report;
 use netfold_study::report::Table;
-use netfold_trace::Links;
+use netfold_trace::LinkParams;
 use serde_json::json;
 
 use super::{Network, describe, finish};
@@ -32,7 +32,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let links = options.network.links().unwrap_or(Links {
+    let links = options.network.links().unwrap_or(LinkParams {
         latency: 0,
         bandwidth: None,
         traffic: 0.0,

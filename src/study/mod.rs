@@ -18,7 +18,7 @@ use anyhow::Result;
 use netfold_launch::failure::{print, say};
 use netfold_study::report::{Files, figure};
 use netfold_study::{Program, Report, units};
-use netfold_trace::Links;
+use netfold_trace::LinkParams;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Results")]
@@ -64,8 +64,8 @@ pub struct Network {
 
 impl Network {
     /// `None` if nothing was given.
-    fn links(&self) -> Option<Links> {
-        (self.latency.is_some() || self.bandwidth.is_some()).then(|| Links {
+    fn links(&self) -> Option<LinkParams> {
+        (self.latency.is_some() || self.bandwidth.is_some()).then(|| LinkParams {
             latency: self.latency.unwrap_or_default().as_nanos() as u64,
             bandwidth: self.bandwidth,
             traffic: self.traffic.unwrap_or(0.0),
@@ -78,7 +78,7 @@ fn traffic(text: &str) -> Result<f64, &'static str> {
         .ok_or("give a share from 0 to 0.99, or up to 99%")
 }
 
-fn describe(links: Links) -> String {
+fn describe(links: LinkParams) -> String {
     let rate = links
         .bandwidth
         .map_or("no limit on bandwidth".into(), |rate| {

@@ -6,13 +6,13 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use netfold_lab::networks::{Cards, Hosts, Offloaded, conditions_like};
+use netfold_lab::networks::{BaselineNetwork, OffloadNetwork, OffloadTimes, conditions_like};
 use netfold_lab::{Bench, Collective, Workload};
 use netfold_launch::failure::mistake;
 use netfold_study::prediction::predict;
 use netfold_study::report::figure;
 use netfold_study::{Measured, Network, Report, units};
-use netfold_trace::Links;
+use netfold_trace::LinkParams;
 
 use super::{Results, describe};
 use crate::conditions::Overrides;
@@ -73,7 +73,7 @@ fn study(options: &Options) -> Result<Report> {
     );
 
     // The cards need a rate, and the hosts must have the same.
-    let given = options.network.links().map(|links| Links {
+    let given = options.network.links().map(|links| LinkParams {
         bandwidth: links.bandwidth.or(Some(reference.link_rate)),
         ..links
     });
@@ -94,7 +94,7 @@ fn study(options: &Options) -> Result<Report> {
             format!("as `netfold emulate` has them at {}", describe(links)),
         ),
         (None, None) => {
-            let hosts = || Box::new(Hosts::new(reference, &tick));
+            let hosts = || Box::new(BaselineNetwork::new(reference, &tick));
             (
                 [hosts(), hosts()],
                 None,
@@ -104,7 +104,7 @@ fn study(options: &Options) -> Result<Report> {
     };
     let (cards, offload_source) = match &options.measured_offload {
         Some(path) => (
-            Cards::Measured(Box::new(Measured::read(path)?)),
+            OffloadTimes::Measured(Box::new(Measured::read(path)?)),
             format!("drawn from {}", path.display()),
         ),
         None => {
@@ -124,13 +124,13 @@ fn study(options: &Options) -> Result<Report> {
                 ..Bench::new(topology, Workload::once(Collective::Barrier))
             };
             (
-                Cards::Simulated(bench.into(), &tick),
+                OffloadTimes::Simulated(bench.into(), &tick),
                 format!("simulated on {name}"),
             )
         }
     };
     let [mut plain, beside] = networks;
-    let mut offloaded = Offloaded::new(beside, cards, options.set_up.as_nanos() as u64);
+    let mut offloaded = OffloadNetwork::new(beside, cards, options.set_up.as_nanos() as u64);
     offloaded.driver_cost = options.conditions.driver_cost();
     offloaded.shared = given.filter(|links| links.traffic > 0.0);
     let mut report = predict(

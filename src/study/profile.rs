@@ -11,7 +11,7 @@ use netfold_launch::failure::{FAILED, mistake, say};
 use netfold_launch::preload;
 use netfold_runner::metered::{self, Metered};
 use netfold_study::census::census;
-use netfold_trace::meter::{self, Orders};
+use netfold_trace::meter::{self, MeterConfig};
 use netfold_trace::rank_file;
 
 #[derive(clap::Args)]
@@ -96,7 +96,10 @@ fn become_rank(words: &[OsString], folder: &Path) -> Result<ExitCode> {
     let library = preload::install(preload::METER, || Ok(folder.clone()))?;
     let mut command = preload::preloaded(&library, words);
     command
-        .env(meter::ORDERS, serde_json::to_string(&Orders::default())?)
+        .env(
+            meter::ORDERS,
+            serde_json::to_string(&MeterConfig::default())?,
+        )
         .env(meter::TRACE, &folder);
     Err(command.exec()).with_context(|| format!("cannot run {}", words[0].display()))
 }

@@ -12,7 +12,7 @@ use netfold_runner::metered::{self, Metered};
 use netfold_study::replay::{Outcome, replay};
 use netfold_study::sensitivity::Sweep;
 use netfold_study::{Report, units};
-use netfold_trace::Links;
+use netfold_trace::LinkParams;
 
 use super::{Results, describe};
 
@@ -59,7 +59,7 @@ impl Options {
     fn sweep(&self) -> Sweep {
         let (latency, rate) = (self.base_latency.as_nanos() as u64, self.base_bandwidth);
         let mut sweep = Sweep {
-            base: Links {
+            base: LinkParams {
                 latency,
                 bandwidth: Some(rate),
                 traffic: 0.0,

@@ -5,11 +5,13 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use netfold_controller::agent::{Agent, Board, Caller, Device, Family};
-use netfold_driver::{Call, CallError, Data, Member, Patience, Port, Share, Timing, Transport};
+use netfold_controller::agent::{Agent, Board, Device, Family, TestCall};
+use netfold_driver::{
+    Call, CallData, CallError, CallSpec, Member, Port, RetryTiming, Transport, WaitPolicy,
+};
 use netfold_launch::failure::{mistake, say};
 use netfold_wire::agent::{Description, HostDescription};
-use netfold_wire::control::Seat;
+use netfold_wire::control::MemberConfig;
 use netfold_wire::{Address, Element, Op};
 
 use super::{SecretFile, agent_address, serve};
@@ -87,7 +89,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
                 say(format!("card {card} cannot be used yet: {cause}"));
             }
         }
-        let mut caller: Option<Caller> = None;
+        let mut caller: Option<TestCall> = None;
         if let Some(name) = options.host {
             let interface = options.interface;
             if Transport::best() == Transport::Udp {
@@ -117,21 +119,24 @@ fn mac(interface: &str) -> Result<[u8; 6]> {
 }
 
 /// The sum of one member's input is that input.
-fn call(interface: &str, seat: Seat, bytes: usize, patience: Duration) -> io::Result<bool> {
+fn call(interface: &str, seat: MemberConfig, bytes: usize, patience: Duration) -> io::Result<bool> {
     if !seat.window.is_power_of_two() {
         return Err(io::Error::other("a window is a power of two"));
     }
     let input = Vec::from_iter(std::iter::repeat_with(rand::random::<u8>).take(bytes));
     let mut output = vec![0; bytes];
     let port = Port::open(Transport::best(), interface.as_ref(), TEST_GAP, &seat)?;
-    let (mut member, began) = (Member::new(seat, port, Timing::default()), Instant::now());
-    let share = Share::fold(Op::Sum, Element::U32, bytes, 0..bytes);
-    let mut patience = Patience {
+    let (mut member, began) = (
+        Member::new(seat, port, RetryTiming::default()),
+        Instant::now(),
+    );
+    let share = CallSpec::fold(Op::Sum, Element::U32, bytes, 0..bytes);
+    let mut patience = WaitPolicy {
         spin: Duration::ZERO,
         idle: &mut |_| began.elapsed() < patience,
     };
     match member.run(
-        &mut Call::new(share, Data::Exchange(&input, &mut output)),
+        &mut Call::new(share, CallData::Exchange(&input, &mut output)),
         &mut patience,
     ) {
         Err(CallError::GaveUp) => Ok(false),

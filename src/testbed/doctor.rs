@@ -43,9 +43,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     let mut doctor = Doctor::new(options.secret.read()?);
     match (&topology, &options.agent[..]) {
-        (Some(topology), _) => doctor.visit_all(topology),
-        (None, []) => doctor.visit(&Address::loopback(netfold_wire::agent::PORT)),
-        (None, agents) => agents.iter().for_each(|agent| doctor.visit(agent)),
+        (Some(topology), _) => doctor.connect_all(topology),
+        (None, []) => doctor.connect(&Address::loopback(netfold_wire::agent::PORT)),
+        (None, agents) => agents.iter().for_each(|agent| doctor.connect(agent)),
     }
     let examined = doctor.examine(topology.as_ref());
 

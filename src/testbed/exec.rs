@@ -9,7 +9,7 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use anyhow::Result;
-use netfold_driver::{Policy, Settings, Timing, Transport, variable};
+use netfold_driver::{OffloadPolicy, RetryTiming, Settings, Transport, variable};
 use netfold_launch::failure::mistake;
 use netfold_launch::preload;
 use netfold_launch::reporting_rank::run_and_report;
@@ -91,7 +91,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 fn settings(options: &Options) -> Result<Settings> {
     // Read here only so that a bad file stops the job, rather than leave it without offload.
-    if !Policy::from(&options.offload).off {
+    if !OffloadPolicy::from(&options.offload).off {
         options.connection.secret.read()?;
     }
     if options.retry_min.is_zero() || options.retry_min > options.retry_max {
@@ -114,10 +114,10 @@ fn settings(options: &Options) -> Result<Settings> {
         transport: options.transport.unwrap_or(Transport::Udp),
         interface: options.interface.clone(),
         send_gap: options.send_gap,
-        timing: Timing {
+        timing: RetryTiming {
             least: options.retry_min,
             most: options.retry_max,
-            ..Timing::default()
+            ..RetryTiming::default()
         },
         spin: options.spin,
         stall_after: options.stalls.stall_after,

@@ -17,7 +17,7 @@ use anyhow::{Context, Result};
 use netfold_channel::Secret;
 use netfold_controller::Service;
 use netfold_controller::service::Listener;
-use netfold_driver::{Control, variable};
+use netfold_driver::{ControlClient, variable};
 use netfold_launch::failure::{mistake, say};
 use netfold_wire::{Address, agent as agent_wire, control};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -51,7 +51,7 @@ struct Connection {
 
 impl Connection {
     fn status(&self) -> Result<control::Status> {
-        Ok(Control::connect(&self.controller, self.secret.read()?.as_ref())?.status()?)
+        Ok(ControlClient::connect(&self.controller, self.secret.read()?.as_ref())?.status()?)
     }
 }
 

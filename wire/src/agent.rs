@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::Seat;
+use crate::control::MemberConfig;
 
 pub const PORT: u16 = 20039;
 
@@ -22,7 +22,7 @@ pub enum Request {
     /// Has the agent's host make an Allreduce as the only member of a group, and check the result.
     /// The reply's value is 0 if none came in time.
     Call {
-        seat: Seat,
+        seat: MemberConfig,
         bytes: u32,
         patience_ms: u32,
     },

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::Fold;
+use crate::control::FoldScope;
 use crate::tally::Call;
 
 /// Traces hold its number, so new ones go last.
@@ -57,22 +57,22 @@ impl Collective {
     }
 
     pub fn folds(self) -> bool {
-        self.fold() != Fold::All
+        self.fold() != FoldScope::All
             || matches!(self, Self::Reduce | Self::Allreduce | Self::ReduceScatter)
     }
 
     /// The kind of group that it takes.
-    pub fn fold(self) -> Fold {
+    pub fn fold(self) -> FoldScope {
         match self {
-            Self::Scan => Fold::Inclusive,
-            Self::Exscan => Fold::Exclusive,
-            _ => Fold::All,
+            Self::Scan => FoldScope::Inclusive,
+            Self::Exscan => FoldScope::Exclusive,
+            _ => FoldScope::All,
         }
     }
 
     /// Whether its size is that of one rank's block.
     pub fn has_blocks(self) -> bool {
-        self.fold() == Fold::All && !self.may_be_nonblocking()
+        self.fold() == FoldScope::All && !self.may_be_nonblocking()
     }
 
     pub fn may_be_nonblocking(self) -> bool {

@@ -4,21 +4,22 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use crate::deprecated::in_control::*;
 use crate::{Label, Station};
 
 pub const PORT: u16 = 20038;
 
 /// The window that keeps a link full, unless the round trip is long.
-pub const WIDE: u16 = 32;
+pub const WIDE_WINDOW: u16 = 32;
 /// The largest window for a long round trip. A cell then takes half of its card's slots.
 pub const MAX_WINDOW: u16 = 128;
 /// The window of a group whose calls are small, and the least that the controller grants.
-pub const NARROW: u16 = 4;
+pub const NARROW_WINDOW: u16 = 4;
 
 /// The window that a group asks for. Where that does not fit, it gets the widest that does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Width {
+pub enum WindowWidth {
     #[default]
     Narrow,
     /// Wide, if that leaves half of each card's slots to others.
@@ -29,7 +30,7 @@ pub enum Width {
 /// Whose inputs a member's results hold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Fold {
+pub enum FoldScope {
     #[default]
     All,
     /// Those of the members before it, and its own.
@@ -51,8 +52,8 @@ pub enum Request {
     Open {
         hosts: Vec<u32>,
         #[serde(default)]
-        fold: Fold,
-        width: Width,
+        fold: FoldScope,
+        width: WindowWidth,
         /// The number of the communicator's call that needs it, from 1. It may take the room of
         /// resting groups whose communicators have made no more.
         #[serde(default)]
@@ -99,7 +100,7 @@ pub enum Reply {
     Opened {
         group: u64,
     },
-    Joined(Seat),
+    Joined(MemberConfig),
     Held,
     Rested,
     /// If its room was taken, every holder hears so for the same call.
@@ -107,7 +108,7 @@ pub enum Reply {
         held: bool,
     },
     Found {
-        findings: Vec<Finding>,
+        findings: Vec<StallCause>,
         /// No member of the group has printed one of them yet.
         news: bool,
     },
@@ -122,11 +123,11 @@ pub enum Reply {
 }
 
 /// The search for the causes of a stall ends at about this many.
-pub const MOST_FINDINGS: usize = 16;
+pub const MAX_STALL_CAUSES: usize = 16;
 
 /// One cause of a stall.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Finding {
+pub struct StallCause {
     /// The host that it is about, if it is about one.
     pub host: Option<u32>,
     pub message: String,
@@ -136,7 +137,7 @@ pub struct Finding {
 
 /// All that one member needs to take part in a group.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Seat {
+pub struct MemberConfig {
     pub group: u64,
     pub station: Station,
     /// What the member's frames say they come from.

@@ -27,6 +27,7 @@ mod collective;
 pub mod control;
 #[allow(unsafe_code)]
 mod crc;
+mod deprecated;
 pub mod dissector;
 pub mod frame;
 pub mod handshake;

@@ -1,6 +1,7 @@
 //! The entries of a card's rule table and slot table, as its data registers hold them.
 
 use crate::Label;
+pub use crate::deprecated::in_tables::*;
 use crate::registers::DATA_WORDS;
 
 /// Rules for netfold frames. As many again follow them, for other frames.
@@ -60,12 +61,12 @@ pub struct Cell {
 pub struct Store {
     pub cell: Cell,
     pub position: u8,
-    pub role: Use,
+    pub role: InputRole,
 }
 
 /// What a frame is to a cell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Use {
+pub enum InputRole {
     Fold,
     /// An input whose payload is left out.
     #[default]
@@ -110,13 +111,13 @@ impl Rule {
             1,
             self.ports.into(),
             self.store.is_some().into(),
-            (role == Use::Fold).into(),
+            (role == InputRole::Fold).into(),
             position.into(),
             (1 << cell.inputs) - 1,
             cell.base.into(),
             cell.slots.saturating_sub(1).into(),
             cell.emits.0.into(),
-            (role == Use::Ask).into(),
+            (role == InputRole::Ask).into(),
             self.next.is_some().into(),
             self.next.unwrap_or(0).into(),
             self.from_host.map_or(0, |port| port + 1).into(),
@@ -149,9 +150,9 @@ impl Rule {
             emits: Label(emits as u32),
         };
         let role = match (ask, fold) {
-            (1, _) => Use::Ask,
-            (_, 1) => Use::Fold,
-            _ => Use::Await,
+            (1, _) => InputRole::Ask,
+            (_, 1) => InputRole::Fold,
+            _ => InputRole::Await,
         };
         let position = position as u8;
         (valid == 1).then_some(Self {

@@ -3,21 +3,22 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
-use netfold_planning::{Planner, Room, Topology, Wish, algorithm};
-use netfold_wire::control::{Fold, Width};
+use netfold_planning::{Allocator, PlanRequest, Planner, Topology, algorithm};
+use netfold_wire::control::{FoldScope, WindowWidth};
 
 /// The median of three, in milliseconds, and whether the group fits.
 fn time(topology: &Topology, members: usize, planner: &Planner) -> (f64, bool) {
     let hosts = &Vec::from_iter(0..members);
     let mut runs = [(); 3].map(|()| {
-        let (mut room, began) = (Room::new(topology), Instant::now());
-        let plan = planner.plan(Wish {
+        let (mut room, began) = (Allocator::new(topology), Instant::now());
+        let plan = planner.plan(PlanRequest {
             topology,
             room: &room,
             hosts,
-            fold: Fold::All,
+            fold: FoldScope::All,
         });
-        let fits = plan.is_ok_and(|plan| room.take(&plan.schedule, 0, Width::Wide).is_ok());
+        let fits =
+            plan.is_ok_and(|plan| room.allocate(&plan.schedule, 0, WindowWidth::Wide).is_ok());
         (began.elapsed(), fits)
     });
     runs.sort();

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use netfold_wire::control::{MAX_WINDOW, WIDE};
+use netfold_wire::control::{MAX_WINDOW, WIDE_WINDOW};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD, frame_len, payload_for};
 
 use crate::conditions::{Conditions, DRIVER_COST, Picos};
@@ -65,7 +65,7 @@ impl Estimate {
 
     /// The time of an Allreduce, in the frames that the driver chooses.
     pub fn call(&self, bytes: usize) -> Picos {
-        self.call_with_payload(bytes, payload_for(bytes, self.hops, WIDE))
+        self.call_with_payload(bytes, payload_for(bytes, self.hops, WIDE_WINDOW))
     }
 
     pub fn call_with_payload(&self, bytes: usize, payload: usize) -> Picos {
@@ -94,6 +94,6 @@ impl Estimate {
         let rounds = full.div_ceil(frame * self.busiest_link);
         rounds
             .next_power_of_two()
-            .clamp(WIDE.into(), MAX_WINDOW.into()) as u16
+            .clamp(WIDE_WINDOW.into(), MAX_WINDOW.into()) as u16
     }
 }

@@ -1,14 +1,14 @@
 //! Plans groups, for those who write algorithms or study topologies. It opens no socket and needs no runtime.
 //!
 //! [`Topology`] says what is cabled to what. The [`Planner`] has an [`algorithm`] make a [`Schedule`], and
-//! [`Room`] allocates its slots and labels. [`estimate`] says in closed form how long a call then takes.
+//! [`Allocator`] allocates its slots and labels. [`estimate`] says in closed form how long a call then takes.
 //!
 //! An algorithm of your own is planned and checked like this:
 //!
 //! ```
-//! use netfold_planning::algorithm::{Algorithm, Draft};
+//! use netfold_planning::algorithm::{Algorithm, ScheduleBuilder};
 //! use netfold_planning::{Planner, Topology};
-//! use netfold_wire::control::Fold;
+//! use netfold_wire::control::FoldScope;
 //!
 //! struct Flat;
 //!
@@ -17,23 +17,24 @@
 //!         "flat"
 //!     }
 //!
-//!     fn draft(&self, draft: &mut Draft) {
-//!         let sites = draft.sites();
+//!     fn draft(&self, draft: &mut ScheduleBuilder) {
+//!         let sites = draft.member_cards();
 //!         let root = draft.cell(sites[0].card, sites.iter().flat_map(|site| site.members.clone()));
-//!         draft.spread(root);
+//!         draft.broadcast(root);
 //!     }
 //! }
 //!
 //! let topology = Topology::load("openflow:8")?;
 //! let planner = Planner { algorithm: Some(&Flat), ..Planner::default() };
-//! let plan = planner.plan_alone(&topology, 8, Fold::All)?;
-//! plan.schedule.check(&topology, Fold::All)?;
+//! let plan = planner.plan_alone(&topology, 8, FoldScope::All)?;
+//! plan.schedule.check(&topology, FoldScope::All)?;
 //! assert_eq!(plan.schedule.cells.len(), 3);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
 pub mod algorithm;
 pub mod conditions;
+mod deprecated;
 pub mod drawing;
 pub mod estimate;
 mod planner;
@@ -42,7 +43,7 @@ pub mod schedule;
 mod text;
 pub mod topology;
 
-pub use planner::{Plan, Planner, Wish};
-pub use room::{NoRoom, Placement, Room};
+pub use planner::{Plan, PlanRequest, Planner};
+pub use room::{Allocator, NoRoom, Placement};
 pub use schedule::Schedule;
 pub use topology::Topology;

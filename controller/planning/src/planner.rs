@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use netfold_wire::tables::SLOTS;
 
-use crate::algorithm::{Algorithm, Binomial, Doubling, Draft, Tree, prefix};
+use crate::algorithm::{Algorithm, Binomial, Doubling, ScheduleBuilder, Tree, prefix};
 use crate::estimate::Estimate;
-use crate::schedule::Flaw;
-use crate::{Room, Schedule, Topology};
+use crate::schedule::ScheduleError;
+use crate::{Allocator, Schedule, Topology};
 
 /// What may beat a tree. In larger groups, or on busy cards, they need too much room to.
 const RIVALS: [&dyn Algorithm; 2] = [&Binomial, &Doubling];
@@ -73,15 +73,15 @@ impl Plan {
 
 /// A group that is wanted: a member on each of `hosts`, which must not be empty.
 #[derive(Clone, Copy)]
-pub struct Wish<'a> {
+pub struct PlanRequest<'a> {
     pub topology: &'a Topology,
-    pub room: &'a Room,
+    pub room: &'a Allocator,
     pub hosts: &'a [usize],
-    pub fold: Fold,
+    pub fold: FoldScope,
 }
 
-impl Wish<'_> {
-    fn finish(self, by: &'static str, schedule: Schedule) -> Result<Plan, Flaw> {
+impl PlanRequest<'_> {
+    fn finish(self, by: &'static str, schedule: Schedule) -> Result<Plan, ScheduleError> {
         let hops = schedule
             .hops(&schedule.reach(self.topology)?)?
             .try_into()
@@ -92,20 +92,25 @@ impl Wish<'_> {
 
 impl Planner {
     /// For a member on each of the first `hosts` hosts of a fabric that is otherwise empty.
-    pub fn plan_alone(&self, topology: &Topology, hosts: usize, fold: Fold) -> Result<Plan, Flaw> {
-        self.plan(Wish {
+    pub fn plan_alone(
+        &self,
+        topology: &Topology,
+        hosts: usize,
+        fold: FoldScope,
+    ) -> Result<Plan, ScheduleError> {
+        self.plan(PlanRequest {
             topology,
-            room: &Room::new(topology),
+            room: &Allocator::new(topology),
             hosts: &Vec::from_iter(0..hosts),
             fold,
         })
     }
 
     /// It may not fit the room that is left.
-    pub fn plan(&self, wish: Wish) -> Result<Plan, Flaw> {
-        if wish.fold != Fold::All {
+    pub fn plan(&self, wish: PlanRequest) -> Result<Plan, ScheduleError> {
+        if wish.fold != FoldScope::All {
             return self.draft(wish, "prefix", false, |draft| {
-                prefix::draft(draft, wish.fold == Fold::Inclusive)
+                prefix::draft(draft, wish.fold == FoldScope::Inclusive)
             });
         }
         if let Some(schedule) = self
@@ -135,8 +140,8 @@ impl Planner {
     }
 
     /// A second try for a group that did not fit: a tree that keeps off the full cards.
-    pub fn plan_thriftily(&self, wish: Wish) -> Option<Plan> {
-        let allowed = wish.fold == Fold::All
+    pub fn plan_around_full_cards(&self, wish: PlanRequest) -> Option<Plan> {
+        let allowed = wish.fold == FoldScope::All
             && self
                 .algorithm
                 .is_none_or(|chosen| chosen.name() == Tree.name());
@@ -147,12 +152,12 @@ impl Planner {
 
     fn draft(
         &self,
-        wish: Wish,
+        wish: PlanRequest,
         by: &'static str,
         thrifty: bool,
-        add: impl FnOnce(&mut Draft),
-    ) -> Result<Plan, Flaw> {
-        let mut draft = Draft::new(wish.topology, wish.room, wish.hosts)?;
+        add: impl FnOnce(&mut ScheduleBuilder),
+    ) -> Result<Plan, ScheduleError> {
+        let mut draft = ScheduleBuilder::new(wish.topology, wish.room, wish.hosts)?;
         (draft.multicast, draft.thrifty) = (self.multicast, thrifty);
         add(&mut draft);
         draft.schedule.route(wish.topology, wish.room)?;

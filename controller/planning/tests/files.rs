@@ -3,7 +3,7 @@
 use std::fs;
 
 use netfold_planning::{Planner, Schedule, Topology};
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use tempfile::NamedTempFile;
 
 const STAR: &str = "version = 1
@@ -127,7 +127,7 @@ fn a_mistake_gets_its_line_and_its_mend() {
 fn what_the_planner_prints_loads_again() {
     let (topology, _) = load(STAR, PAIR).unwrap();
     let printed = Planner::default()
-        .plan_alone(&topology, 2, Fold::All)
+        .plan_alone(&topology, 2, FoldScope::All)
         .unwrap()
         .schedule
         .to_json(&topology);

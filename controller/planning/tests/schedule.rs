@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use netfold_planning::algorithm::{Doubling, Tree};
-use netfold_planning::{Planner, Room, Schedule, Topology, Wish};
-use netfold_wire::control::{Fold, Width};
+use netfold_planning::{Allocator, PlanRequest, Planner, Schedule, Topology};
+use netfold_wire::control::{FoldScope, WindowWidth};
 use serde_json::{Value, json};
 
 /// A doubling on a square. Cells 0 to 3 take the members in, 4 to 7 are the first step, and 8 to 11
@@ -16,7 +16,7 @@ fn doubling() -> (Topology, Value) {
         ..Planner::default()
     };
     let text = planner
-        .plan_alone(&topology, 4, Fold::All)
+        .plan_alone(&topology, 4, FoldScope::All)
         .unwrap()
         .schedule
         .to_json(&topology);
@@ -182,7 +182,7 @@ fn a_schedule_serves_its_hosts_in_any_order() {
     let schedule = Schedule::from_json(&json.to_string(), &topology).unwrap();
     let shuffled = schedule.for_hosts(&[2, 0, 3, 1]).unwrap();
     assert_eq!(shuffled.members[0], schedule.members[2]);
-    shuffled.check(&topology, Fold::All).unwrap();
+    shuffled.check(&topology, FoldScope::All).unwrap();
     assert!(
         [&[0, 1, 2][..], &[0, 1, 2, 2], &[0, 1, 2, 3, 3]]
             .iter()
@@ -194,7 +194,7 @@ fn a_schedule_serves_its_hosts_in_any_order() {
 fn trees(name: &str, thrifty: bool) -> (Topology, Vec<Schedule>) {
     let topology = Topology::load(name).unwrap();
     let (mut room, hosts) = (
-        Room::new(&topology),
+        Allocator::new(&topology),
         Vec::from_iter(0..topology.hosts().len()),
     );
     let planner = Planner {
@@ -202,20 +202,20 @@ fn trees(name: &str, thrifty: bool) -> (Topology, Vec<Schedule>) {
         ..Planner::default()
     };
     let place = || {
-        let wish = Wish {
+        let wish = PlanRequest {
             topology: &topology,
             room: &room,
             hosts: &hosts,
-            fold: Fold::All,
+            fold: FoldScope::All,
         };
         let plan = if thrifty {
-            planner.plan_thriftily(wish)
+            planner.plan_around_full_cards(wish)
         } else {
             planner.plan(wish).ok()
         };
         let schedule = plan.unwrap().schedule;
-        schedule.check(&topology, Fold::All).unwrap();
-        room.take(&schedule, 0, Width::Narrow)
+        schedule.check(&topology, FoldScope::All).unwrap();
+        room.allocate(&schedule, 0, WindowWidth::Narrow)
             .ok()
             .map(|_| schedule)
     };

@@ -6,7 +6,7 @@ use netfold_planning::schedule::{Cell, Forward, Input, Member, Schedule, Sender}
 use netfold_planning::topology::{Peer, Port};
 use netfold_planning::{Placement, Topology};
 use netfold_wire::Label;
-use netfold_wire::tables::{self, Rule, Use};
+use netfold_wire::tables::{self, InputRole, Rule};
 
 /// From one group's rules, by card. The members are in no particular order, and the forwards are the
 /// cards' alone. `None` if the group was half written or half removed.
@@ -52,13 +52,13 @@ pub fn rebuild(
             sender,
             ports,
         }));
-        if let Some(store) = rule.store.filter(|store| store.role != Use::Ask) {
+        if let Some(store) = rule.store.filter(|store| store.role != InputRole::Ask) {
             let inputs = &mut inputs[senders[&store.cell.emits].cell()?];
             match inputs.get_mut(usize::from(store.position))? {
                 Some(Input { or, .. }) => or.push(sender),
                 first => {
                     *first = Some(Input {
-                        fold: store.role == Use::Fold,
+                        fold: store.role == InputRole::Fold,
                         ..sender.into()
                     })
                 }

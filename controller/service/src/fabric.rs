@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use netfold_planning::topology::{Peer, Port};
-use netfold_planning::{Placement, Room, Schedule, Topology};
+use netfold_planning::{Allocator, Placement, Schedule, Topology};
 use netfold_wire::control::CardStatus;
 use netfold_wire::registers::Registers;
 use netfold_wire::tables::Rule;
@@ -17,7 +17,7 @@ use crate::{adoption, card};
 
 pub struct Fabric<R> {
     pub topology: Topology,
-    pub room: Room,
+    pub room: Allocator,
     pub cards: Cards<R>,
     pub links: Links,
     switches: Vec<Box<dyn Switch>>,
@@ -40,7 +40,7 @@ impl<R: Registers> Fabric<R> {
         switches: Vec<Box<dyn Switch>>,
     ) -> io::Result<(Self, BTreeMap<u64, Installed>)> {
         assert_eq!(switches.len(), topology.switches().len());
-        let room = Room::new(&topology);
+        let room = Allocator::new(&topology);
         let plans = switching::plan(&topology, &room).into_iter();
         let mut fabric = Self {
             switching: plans.map(|plan| (plan, false)).collect(),
@@ -108,7 +108,7 @@ impl<R: Registers> Fabric<R> {
             let routed = schedule.route(&self.topology, &self.room).ok();
             let moved = routed.and_then(|()| self.room.reroute(&schedule, key, &placement).ok());
             let Some(moved) = moved else {
-                self.room.give_back(&placement);
+                self.room.release(&placement);
                 return None;
             };
             self.change_rules(&placement, &moved).ok();
@@ -218,7 +218,7 @@ impl<R: Registers> Fabric<R> {
         flows: &BTreeMap<usize, Vec<Flow>>,
     ) -> io::Result<()> {
         (flows.iter()).for_each(|(&switch, flows)| self.switches[switch].remove(flows));
-        self.room.give_back(placement);
+        self.room.release(placement);
         self.cards.replace(rules, &BTreeMap::new())
     }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use netfold_planning::topology::{Peer, Port};
-use netfold_planning::{Placement, Room, Topology};
+use netfold_planning::{Allocator, Placement, Topology};
 use netfold_wire::registers::{self as reg, Registers};
 use netfold_wire::tables::Rule;
 
@@ -82,7 +82,7 @@ impl Links {
         dead.flat_map(|(&port, suspect)| [port, suspect.far])
     }
 
-    pub fn probe<R: Registers>(&mut self, room: &mut Room, cards: &mut Cards<R>) {
+    pub fn probe<R: Registers>(&mut self, room: &mut Allocator, cards: &mut Cards<R>) {
         self.suspects.retain(|&port, suspect| {
             let Port { node, number } = suspect.far;
             let heard = cards
@@ -91,7 +91,7 @@ impl Links {
             if heard.is_some() && suspect.heard.is_some() && heard != suspect.heard {
                 if let Some(placement) = &suspect.rules {
                     cards.replace(&placement.rules, &BTreeMap::new()).ok();
-                    room.give_back(placement);
+                    room.release(placement);
                 }
                 return false;
             }
@@ -111,7 +111,7 @@ impl Suspect {
     fn send<R: Registers>(
         &mut self,
         port: Port,
-        room: &mut Room,
+        room: &mut Allocator,
         cards: &mut Cards<R>,
     ) -> io::Result<bool> {
         let rule = |ports| Rule {
@@ -124,7 +124,7 @@ impl Suspect {
             (self.far.node, rule(0)),
         ];
         if self.rules.is_none() {
-            self.rules = room.take_sender(&ends);
+            self.rules = room.allocate_sender(&ends);
         }
         let Some(placement) = &self.rules else {
             return Ok(false);

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use netfold_planning::schedule::{Reach, Sender, Stop};
+use netfold_planning::schedule::{RouteNode, RouteTree, Sender};
 use netfold_planning::topology::{Peer, Port};
-use netfold_planning::{Room, Topology};
-use netfold_wire::control::{Finding, MOST_FINDINGS};
+use netfold_planning::{Allocator, Topology};
+use netfold_wire::control::{MAX_STALL_CAUSES, StallCause};
 use netfold_wire::registers::Registers;
 use netfold_wire::tables::Slot;
 
@@ -26,7 +26,7 @@ pub enum Doing {
 /// One look at one group. Each slot is read once, however many members wait.
 pub struct Inquiry<'a, R> {
     pub topology: &'a Topology,
-    pub room: &'a Room,
+    pub room: &'a Allocator,
     pub cards: &'a mut Cards<R>,
     pub group: &'a Installed,
     /// By member.
@@ -38,14 +38,14 @@ pub struct Inquiry<'a, R> {
 
 #[derive(Default)]
 pub struct Seen {
-    slots: HashMap<(usize, u32), Result<Slot, Finding>>,
-    reach: Option<Vec<Reach>>,
+    slots: HashMap<(usize, u32), Result<Slot, StallCause>>,
+    reach: Option<Vec<RouteTree>>,
 }
 
 /// What keeps one member waiting, and the ports by which frames leave but do not arrive.
 #[derive(Default)]
 pub struct Causes {
-    pub findings: Vec<Finding>,
+    pub findings: Vec<StallCause>,
     pub suspects: BTreeSet<Port>,
 }
 
@@ -54,9 +54,9 @@ impl<R: Registers> Inquiry<'_, R> {
     pub fn explain(&mut self, asker: usize, round: u32) -> Causes {
         let (schedule, mut causes) = (&self.group.schedule, Causes::default());
         let (member, mut visited) = (schedule.members[asker], HashSet::new());
-        let mut wanted = vec![(member.result, Stop::Host(member.host))];
+        let mut wanted = vec![(member.result, RouteNode::Host(member.host))];
         while let Some((cell, by)) = wanted.pop()
-            && causes.findings.len() < MOST_FINDINGS
+            && causes.findings.len() < MAX_STALL_CAUSES
         {
             let slot = match self.slot(cell, round) {
                 Ok(slot) => slot,
@@ -71,7 +71,7 @@ impl<R: Registers> Inquiry<'_, R> {
             if missing.is_empty() {
                 self.lost(Sender::Cell(cell), by, round, &mut causes);
             }
-            let here = Stop::Node(schedule.cells[cell].card);
+            let here = RouteNode::Node(schedule.cells[cell].card);
             for sender in missing.into_iter().map(|(_, input)| input.sender) {
                 let member = match sender {
                     Sender::Member(member) => member,
@@ -101,7 +101,7 @@ impl<R: Registers> Inquiry<'_, R> {
         causes
     }
 
-    fn slot(&mut self, cell: usize, round: u32) -> Result<Slot, Finding> {
+    fn slot(&mut self, cell: usize, round: u32) -> Result<Slot, StallCause> {
         let (placement, doing) = (&self.group.placement, self.doing);
         let (index, slot) = placement.slot(cell, round);
         let read = || {
@@ -126,7 +126,7 @@ impl<R: Registers> Inquiry<'_, R> {
                     (format!("no slot can be read from {error}"), all_wait)
                 }
             };
-            Err(Finding {
+            Err(StallCause {
                 host: None,
                 message,
                 fault,
@@ -140,19 +140,19 @@ impl<R: Registers> Inquiry<'_, R> {
     }
 
     /// A sender's frame exists, but has not reached `stop`.
-    fn lost(&mut self, sender: Sender, stop: Stop, round: u32, causes: &mut Causes) {
+    fn lost(&mut self, sender: Sender, stop: RouteNode, round: u32, causes: &mut Causes) {
         let (topology, schedule) = (self.topology, &self.group.schedule);
         let reach =
             (self.seen.reach).get_or_insert_with(|| schedule.reach(topology).unwrap_or_default());
         let way = reach
             .get(schedule.index(sender))
-            .map(|reach| reach.way_to(stop));
+            .map(|reach| reach.path_to(stop));
         let way = way.unwrap_or_default();
         causes.suspects.extend(&way);
 
         let from = topology.name(schedule.origin(topology, sender));
         let link = |host: usize| topology.end(Peer::Port(topology.hosts()[host].port));
-        let general = |message, fault| Finding {
+        let general = |message, fault| StallCause {
             host: None,
             message,
             fault,
@@ -168,14 +168,14 @@ impl<R: Registers> Inquiry<'_, R> {
                     .map(|why| format!(", and the group cannot go round: {why}"));
                 general(self.outage(port) + &stuck.unwrap_or_default(), true)
             }
-            (None, _, Stop::Host(host)) => {
+            (None, _, RouteNode::Host(host)) => {
                 let what = format!(
                     "gets no result, though card {from} has it (its link is to {})",
                     link(host)
                 );
                 self.about(host, &what, true)
             }
-            (None, Sender::Member(member), Stop::Node(to)) => {
+            (None, Sender::Member(member), RouteNode::Node(to)) => {
                 let (host, to) = (schedule.members[member].host, topology.name(to));
                 let what = format!(
                     "is sending, but its frames do not reach card {to} (its link is to {})",
@@ -183,7 +183,7 @@ impl<R: Registers> Inquiry<'_, R> {
                 );
                 self.about(host, &what, true)
             }
-            (None, Sender::Cell(_), Stop::Node(to)) => general(
+            (None, Sender::Cell(_), RouteNode::Node(to)) => general(
                 format!(
                     "frames of card {from} do not reach card {}",
                     topology.name(to)
@@ -236,8 +236,8 @@ impl<R: Registers> Inquiry<'_, R> {
         }
     }
 
-    fn about(&self, host: usize, what: &str, fault: bool) -> Finding {
-        Finding {
+    fn about(&self, host: usize, what: &str, fault: bool) -> StallCause {
+        StallCause {
             host: Some(host as u32),
             message: format!("host {} {what}", self.topology.hosts()[host].name),
             fault,

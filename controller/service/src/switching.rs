@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 
 use netfold_planning::topology::Port;
-use netfold_planning::{Room, Topology};
+use netfold_planning::{Allocator, Topology};
 use netfold_wire::registers::Registers;
 use netfold_wire::tables::Route;
 
@@ -23,7 +23,7 @@ pub struct Switching {
 
 /// For each node but the first, its port and the far port of the link towards that one. A link that
 /// is down is taken only where there is no other: it may be just the controller that has lost touch.
-fn spanning_tree(topology: &Topology, room: &Room) -> Vec<Option<(u16, Port)>> {
+fn spanning_tree(topology: &Topology, room: &Allocator) -> Vec<Option<(u16, Port)>> {
     let mut toward = vec![None; topology.nodes()];
     let (mut up, mut down, mut node) = (VecDeque::new(), VecDeque::new(), 0);
     loop {
@@ -41,7 +41,7 @@ fn spanning_tree(topology: &Topology, room: &Room) -> Vec<Option<(u16, Port)>> {
 }
 
 /// One entry for each node.
-pub fn plan(topology: &Topology, room: &Room) -> Vec<Switching> {
+pub fn plan(topology: &Topology, room: &Allocator) -> Vec<Switching> {
     let toward = spanning_tree(topology, room);
     let mut nodes = vec![Switching::default(); toward.len()];
     for (node, link) in toward.iter().enumerate() {

@@ -21,7 +21,7 @@ use netfold_controller::agent::{Agent, Board, Family};
 use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service};
 use netfold_planning::Topology;
-use netfold_wire::control::{Fold, Reply, Request, Status, Width};
+use netfold_wire::control::{FoldScope, Reply, Request, Status, WindowWidth};
 use netfold_wire::handshake::{self, Handshake};
 use netfold_wire::tables::{RULES, SLOTS};
 use netfold_wire::{Label, agent};
@@ -233,7 +233,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
             },
         )
     };
-    let running = |fold| open(&[0, 1, 2, 3], fold, Width::Wide) + &join(0) + &join(2);
+    let running = |fold| open(&[0, 1, 2, 3], fold, WindowWidth::Wide) + &join(0) + &join(2);
     let stall = [&stalled(0), &stalled(1), "t1\n"].concat().repeat(2);
     let scripts = [
         [
@@ -252,15 +252,15 @@ pub fn seeds() -> Vec<Vec<u8>> {
         ]
         .concat(),
         [
-            open(&[0, 3], Fold::All, Width::Spare),
+            open(&[0, 3], FoldScope::All, WindowWidth::Spare),
             message(0, Request::Claim { group, call }),
             message(0, Request::Rest { group, call }),
-            open(&[0, 3], Fold::All, Width::Wide).repeat(9),
+            open(&[0, 3], FoldScope::All, WindowWidth::Wide).repeat(9),
             message(0, Request::Release { group: 1 }),
         ]
         .concat(),
         [
-            &running(Fold::All),
+            &running(FoldScope::All),
             "c10\n",
             &stall,
             "t9\nr\n",
@@ -268,14 +268,19 @@ pub fn seeds() -> Vec<Vec<u8>> {
             &stall,
         ]
         .concat(),
-        [&running(Fold::Inclusive), "p\nc21\nt9\nt9\nd0\nr\n", &hold].concat(),
-        // In a star, this gives two members one label.
-        running(Fold::All) + "r\0\0@\n",
-        // Over a switch, this reroutes a group through the place of a stray rule.
-        running(Fold::Exclusive) + "r`00Y11\n",
-        [&running(Fold::Exclusive), "r01y\n", &hold, &stall].concat(),
         [
-            &running(Fold::All),
+            &running(FoldScope::Inclusive),
+            "p\nc21\nt9\nt9\nd0\nr\n",
+            &hold,
+        ]
+        .concat(),
+        // In a star, this gives two members one label.
+        running(FoldScope::All) + "r\0\0@\n",
+        // Over a switch, this reroutes a group through the place of a stray rule.
+        running(FoldScope::Exclusive) + "r`00Y11\n",
+        [&running(FoldScope::Exclusive), "r01y\n", &hold, &stall].concat(),
+        [
+            &running(FoldScope::All),
             "r00Y11Z\n",
             &hold,
             &stall,

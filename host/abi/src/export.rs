@@ -6,7 +6,7 @@
 use std::cell::Cell;
 pub use std::ffi::c_int;
 
-pub use netfold_wire::control::Fold::{Exclusive, Inclusive};
+pub use netfold_wire::control::FoldScope::{Exclusive, Inclusive};
 pub use netfold_wire::tally::Call;
 
 pub use crate::CollectiveData::*;

@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use netfold_wire::tally::Call;
 
 use crate::{Buffer, Counts, Handle, Handles, OutInt};
@@ -98,7 +98,7 @@ pub enum CollectiveData {
     /// With the op and the root.
     Reduce(Buffer, Buffer, Handle, Option<c_int>),
     /// With the op.
-    Scan(Buffer, Buffer, Handle, Fold),
+    Scan(Buffer, Buffer, Handle, FoldScope),
     /// With the op, and the counts unless all blocks are equal.
     ReduceScatter(Buffer, Buffer, Handle, Option<Counts>),
     Gather(Buffer, Buffer, Option<c_int>),

@@ -4,15 +4,15 @@
 
 use std::ops::Range;
 
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use netfold_wire::{Element, Op};
 
 /// All of a [`Call`] but its data. Parties differ only in `gives` and `takes`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct CallSpec {
     pub op: Op,
     pub element: Element,
-    pub fold: Fold,
+    pub fold: FoldScope,
     /// The party that alone gives, in a Bcast or a Scatter.
     pub root: Option<usize>,
     pub bytes: usize,
@@ -20,13 +20,13 @@ pub struct Share {
     pub takes: Range<usize>,
 }
 
-impl Share {
+impl CallSpec {
     pub fn barrier() -> Self {
         Self::fold(Op::Copy, Element::U32, 0, 0..0)
     }
 
     /// `root` gives the whole vector, and takes nothing. Its `takes` is `None`.
-    pub fn spread(root: usize, bytes: usize, takes: Option<Range<usize>>) -> Self {
+    pub fn broadcast(root: usize, bytes: usize, takes: Option<Range<usize>>) -> Self {
         Self {
             root: Some(root),
             bytes,
@@ -41,7 +41,7 @@ impl Share {
         Self {
             op,
             element,
-            fold: Fold::All,
+            fold: FoldScope::All,
             root: None,
             bytes,
             gives: 0..bytes,
@@ -50,8 +50,8 @@ impl Share {
     }
 
     /// A Scan or an Exscan, in which nothing comes before the first party.
-    pub fn prefix(op: Op, element: Element, bytes: usize, fold: Fold, is_first: bool) -> Self {
-        let takes = 0..if is_first && fold == Fold::Exclusive {
+    pub fn prefix(op: Op, element: Element, bytes: usize, fold: FoldScope, is_first: bool) -> Self {
+        let takes = 0..if is_first && fold == FoldScope::Exclusive {
             0
         } else {
             bytes
@@ -64,7 +64,7 @@ impl Share {
 
     /// Whether its results have a payload.
     pub(crate) fn gets_payload(&self) -> bool {
-        self.fold == Fold::All || !self.takes.is_empty()
+        self.fold == FoldScope::All || !self.takes.is_empty()
     }
 
     /// The blocks that the parties give tile the vector. Those that share a round are padded with
@@ -84,7 +84,7 @@ impl Share {
 }
 
 /// The bytes that are given, those that are taken, or both.
-pub enum Data<'a> {
+pub enum CallData<'a> {
     Send(&'a [u8]),
     Receive(&'a mut [u8]),
     Exchange(&'a [u8], &'a mut [u8]),
@@ -93,18 +93,18 @@ pub enum Data<'a> {
 }
 
 pub struct Call<'a> {
-    pub(crate) share: Share,
-    data: Data<'a>,
+    pub(crate) share: CallSpec,
+    data: CallData<'a>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(share: Share, data: Data<'a>) -> Self {
+    pub fn new(share: CallSpec, data: CallData<'a>) -> Self {
         let call = Self { share, data };
         let (given, taken) = match &call.data {
-            Data::Send(input) => (input.len(), 0),
-            Data::Receive(output) => (0, output.len()),
-            Data::Exchange(input, output) => (input.len(), output.len()),
-            Data::InPlace(whole) => {
+            CallData::Send(input) => (input.len(), 0),
+            CallData::Receive(output) => (0, output.len()),
+            CallData::Exchange(input, output) => (input.len(), output.len()),
+            CallData::InPlace(whole) => {
                 assert_eq!(whole.len(), call.share.bytes);
                 return call;
             }
@@ -117,15 +117,15 @@ impl<'a> Call<'a> {
     }
 
     pub fn barrier() -> Self {
-        Self::new(Share::barrier(), Data::Send(&[]))
+        Self::new(CallSpec::barrier(), CallData::Send(&[]))
     }
 
     /// The bytes of `share.gives`.
     pub(crate) fn given(&self) -> &[u8] {
         match &self.data {
-            Data::Send(input) | Data::Exchange(input, _) => input,
-            Data::InPlace(whole) => &whole[self.share.gives.clone()],
-            Data::Receive(_) => &[],
+            CallData::Send(input) | CallData::Exchange(input, _) => input,
+            CallData::InPlace(whole) => &whole[self.share.gives.clone()],
+            CallData::Receive(_) => &[],
         }
     }
 
@@ -147,9 +147,9 @@ impl<'a> Call<'a> {
     /// In place this overwrites a round's input, which is never sent again once it has a result.
     pub(crate) fn deliver(&mut self, span: Range<usize>, result: &[u8]) {
         let taken = match &mut self.data {
-            Data::Receive(output) | Data::Exchange(_, output) => output,
-            Data::InPlace(whole) => &mut whole[self.share.takes.clone()],
-            Data::Send(_) => return,
+            CallData::Receive(output) | CallData::Exchange(_, output) => output,
+            CallData::InPlace(whole) => &mut whole[self.share.takes.clone()],
+            CallData::Send(_) => return,
         };
         if let Some((in_span, in_taken)) = overlap(&span, &self.share.takes) {
             taken[in_taken].copy_from_slice(&result[in_span]);

@@ -5,7 +5,9 @@ use std::io;
 use std::time::Duration;
 
 use netfold_channel::{Channel, Secret};
-use netfold_wire::control::{Finding, Fold, HostInfo, Reply, Request, Seat, Status, Width};
+use netfold_wire::control::{
+    FoldScope, HostInfo, MemberConfig, Reply, Request, StallCause, Status, WindowWidth,
+};
 use netfold_wire::{Address, Label};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -20,7 +22,7 @@ pub enum ControlError {
     Refused(String),
 }
 
-pub struct Control {
+pub struct ControlClient {
     channel: Channel,
     address: Address,
     /// The groups that it has joined, with its sender in each.
@@ -40,7 +42,7 @@ macro_rules! ask {
     };
 }
 
-impl Control {
+impl ControlClient {
     pub fn connect(address: &Address, secret: Option<&Secret>) -> Result<Self, ControlError> {
         let (channel, address) = (Channel::connect(address, secret, PATIENCE), address.clone());
         match channel {
@@ -60,14 +62,14 @@ impl Control {
     pub fn open(
         &mut self,
         hosts: Vec<u32>,
-        fold: Fold,
-        width: Width,
+        fold: FoldScope,
+        width: WindowWidth,
         call: u64,
     ) -> Result<u64, ControlError> {
         ask!(self, Request::Open { hosts, fold, width, call }, Reply::Opened { group } => group)
     }
 
-    pub fn join(&mut self, group: u64, member: u32) -> Result<Seat, ControlError> {
+    pub fn join(&mut self, group: u64, member: u32) -> Result<MemberConfig, ControlError> {
         let seat = ask!(self, Request::Join { group, member }, Reply::Joined(seat) => seat)?;
         self.seats.insert(group, seat.sender);
         Ok(seat)
@@ -90,11 +92,11 @@ impl Control {
     }
 
     /// Whether the group is still there.
-    pub fn claim(&mut self, group: u64, call: u64) -> Result<bool, ControlError> {
+    pub fn pin(&mut self, group: u64, call: u64) -> Result<bool, ControlError> {
         ask!(self, Request::Claim { group, call }, Reply::Claimed { held } => held)
     }
 
-    pub fn rest(&mut self, group: u64, call: u64) -> Result<(), ControlError> {
+    pub fn unpin(&mut self, group: u64, call: u64) -> Result<(), ControlError> {
         ask!(self, Request::Rest { group, call }, Reply::Rested => ())
     }
 
@@ -104,7 +106,7 @@ impl Control {
         group: u64,
         round: u32,
         telling: bool,
-    ) -> Result<(Vec<Finding>, bool), ControlError> {
+    ) -> Result<(Vec<StallCause>, bool), ControlError> {
         let sender = self.seats.get(&group).copied().unwrap_or_default();
         let request = Request::Stalled {
             group,

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use netfold_wire::control::Seat;
+use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Frame, Header};
 
@@ -17,7 +17,7 @@ use crate::rounds::{Rounds, Tuning};
 const OVERTAKES: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Timing {
+pub struct RetryTiming {
     /// Bounds on the first time-out, which is four times the least round trip.
     pub least: Duration,
     pub most: Duration,
@@ -25,7 +25,7 @@ pub struct Timing {
     pub longest: Duration,
 }
 
-impl Default for Timing {
+impl Default for RetryTiming {
     fn default() -> Self {
         Self {
             least: Duration::from_micros(50),
@@ -59,8 +59,8 @@ struct Flight {
 /// [`Self::is_done`].
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Engine {
-    seat: Seat,
-    timing: Timing,
+    seat: MemberConfig,
+    timing: RetryTiming,
     tuning: Tuning,
     rounds: Rounds,
     /// How many results the call still needs.
@@ -84,7 +84,7 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub fn new(seat: Seat, timing: Timing, tuning: Tuning) -> Self {
+    pub fn new(seat: MemberConfig, timing: RetryTiming, tuning: Tuning) -> Self {
         assert!(seat.window.is_power_of_two());
         let whole_beats = |bytes| (BEAT..=MAX_PAYLOAD).contains(&bytes) && bytes % BEAT == 0;
         assert!(tuning.payload.is_none_or(whole_beats));
@@ -107,7 +107,7 @@ impl Engine {
         }
     }
 
-    pub fn seat(&self) -> &Seat {
+    pub fn seat(&self) -> &MemberConfig {
         &self.seat
     }
 
@@ -294,7 +294,7 @@ impl Engine {
     }
 
     fn first_timeout(&self) -> Duration {
-        let Timing { least, most, .. } = self.timing;
+        let RetryTiming { least, most, .. } = self.timing;
         self.least_trip
             .map_or(most, |trip| (4 * trip).min(most).max(least))
     }

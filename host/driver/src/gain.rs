@@ -22,7 +22,7 @@ const LIMITS: [(usize, [usize; 4]); 9] = [
 
 /// Whether to offload a call by default. `bytes` is the length of its whole vector, and a block is
 /// one host's part of that.
-pub fn gains(call: Call, hosts: usize, bytes: usize) -> bool {
+pub fn is_worth_offloading(call: Call, hosts: usize, bytes: usize) -> bool {
     use Call::*;
     let row = LIMITS.iter().rfind(|row| row.0 <= hosts);
     let [gather, block, exchange, scan] = row.map_or([0; 4], |row| row.1);

@@ -2,10 +2,11 @@
 //!
 //! [`Engine`] turns a [`Call`] into rounds and repairs losses; it owns no socket and no clock.
 //! [`Driver`] is the loop round it. [`Member`] runs that on a real socket, with a seat that
-//! [`Control`] got from the controller, and a [`Role`] lets the ranks of a host share one.
+//! [`ControlClient`] got from the controller, and a [`HostRole`] lets the ranks of a host share one.
 
 mod call;
 mod control;
+mod deprecated;
 mod driver;
 mod engine;
 mod fold;
@@ -20,15 +21,16 @@ mod settings;
 pub mod socket;
 mod socket_io;
 
-pub use call::{Call, Data, Share};
-pub use control::{Control, ControlError};
+pub use call::{Call, CallData, CallSpec};
+pub use control::{ControlClient, ControlError};
+pub use deprecated::*;
 pub use driver::{Driver, FrameIo, Step};
-pub use engine::{Engine, Mismatch, Stats, Timing};
+pub use engine::{Engine, Mismatch, RetryTiming, Stats};
 pub use fold::fold;
-pub use gain::gains;
-pub use member::{CallError, Member, Patience, Waiting};
-pub use neighbours::{Layout, Leader, Pipes, Role};
+pub use gain::is_worth_offloading;
+pub use member::{CallError, Member, WaitPolicy, WaitStatus};
+pub use neighbours::{HostRole, Leader, Pipes, RankLayout};
 pub use port::{Port, Transport};
-pub use rounds::{Demand, Tuning};
-pub use settings::{Policy, Settings, SettingsError, variable};
+pub use rounds::{Tuning, WindowDemand};
+pub use settings::{OffloadPolicy, Settings, SettingsError, variable};
 pub use socket_io::SocketIo;

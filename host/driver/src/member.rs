@@ -4,11 +4,11 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use netfold_wire::control::Seat;
+use netfold_wire::control::MemberConfig;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use crate::{Call, Driver, Engine, FrameIo, Mismatch, Port, SocketIo, Step, Timing, Tuning};
+use crate::{Call, Driver, Engine, FrameIo, Mismatch, Port, RetryTiming, SocketIo, Step, Tuning};
 
 /// A waiting member sleeps for as long as it has waited so far, within these bounds.
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
@@ -26,22 +26,22 @@ pub enum CallError {
 
 /// How long nothing has come.
 #[derive(Clone, Copy, Debug)]
-pub struct Waiting {
+pub struct WaitStatus {
     pub time: Duration,
     /// The round whose result is awaited, or `None` if another rank of this host is.
     pub round: Option<u32>,
 }
 
 /// How to wait.
-pub struct Patience<'a> {
+pub struct WaitPolicy<'a> {
     /// How long to poll before sleeping.
     pub spin: Duration,
     /// From then on it is called at least once a millisecond, and says whether to go on.
-    pub idle: &'a mut dyn FnMut(Waiting) -> bool,
+    pub idle: &'a mut dyn FnMut(WaitStatus) -> bool,
 }
 
-impl Patience<'_> {
-    pub(crate) fn go_on(&mut self, waiting: Waiting) -> Result<(), CallError> {
+impl WaitPolicy<'_> {
+    pub(crate) fn go_on(&mut self, waiting: WaitStatus) -> Result<(), CallError> {
         (self.idle)(waiting).then_some(()).ok_or(CallError::GaveUp)
     }
 }
@@ -52,7 +52,7 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(seat: Seat, port: Port, timing: Timing) -> Self {
+    pub fn new(seat: MemberConfig, port: Port, timing: RetryTiming) -> Self {
         Self {
             driver: Driver::new(Engine::new(seat, timing, Tuning::default())),
             io: SocketIo::new(port),
@@ -60,7 +60,7 @@ impl Member {
     }
 
     /// Returns once every round has its result. After an error the member is of no further use.
-    pub fn run(&mut self, call: &mut Call, patience: &mut Patience) -> Result<(), CallError> {
+    pub fn run(&mut self, call: &mut Call, patience: &mut WaitPolicy) -> Result<(), CallError> {
         self.driver.begin(self.io.now(), call)?;
         loop {
             match self.driver.step(call, &mut self.io)? {
@@ -72,7 +72,7 @@ impl Member {
     }
 
     /// Returns at once while the member is still to poll, and else sleeps until a frame comes.
-    fn wait(&self, deadline: Duration, patience: &mut Patience) -> Result<(), CallError> {
+    fn wait(&self, deadline: Duration, patience: &mut WaitPolicy) -> Result<(), CallError> {
         let now = self.io.now();
         let time = now - self.driver.active_at();
         if time < patience.spin {
@@ -83,7 +83,7 @@ impl Member {
         match ppoll(&mut fds, Some(nap.into()), None) {
             Ok(0) | Err(Errno::EINTR) => {
                 let round = self.driver.engine().oldest_round();
-                patience.go_on(Waiting { time, round })
+                patience.go_on(WaitStatus { time, round })
             }
             ready => Ok(ready.map(drop).map_err(io::Error::from)?),
         }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use netfold_wire::control::Seat;
+use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::{self, UDP_PORT};
 use netfold_wire::{Frame, Label, Station};
 use socket2::{Domain, InterfaceIndexOrAddress, Socket, Type};
@@ -66,7 +66,7 @@ impl Port {
         transport: Transport,
         interface: &OsStr,
         send_gap: Duration,
-        seat: &Seat,
+        seat: &MemberConfig,
     ) -> io::Result<Self> {
         let (name, results) = (&*interface.to_string_lossy(), seat.result.mac());
         let sockets = match transport {
@@ -174,7 +174,7 @@ impl AsFd for Port {
     }
 }
 
-fn udp(interface: &str, seat: &Seat) -> io::Result<(FrameSocket, Option<FrameSocket>)> {
+fn udp(interface: &str, seat: &MemberConfig) -> io::Result<(FrameSocket, Option<FrameSocket>)> {
     let index = nix::net::if_::if_nametoindex(interface)?;
     let address = |label: Label| SocketAddrV4::new(label.ip(), UDP_PORT).into();
     let receiver = Socket::new(Domain::IPV4, Type::DGRAM, None)?;

@@ -7,10 +7,10 @@
 
 use std::ops::Range;
 
-use netfold_wire::control::{Fold, Seat, Width};
+use netfold_wire::control::{FoldScope, MemberConfig, WindowWidth};
 use netfold_wire::frame::{MAX_PAYLOAD, payload_for};
 
-use crate::Share;
+use crate::CallSpec;
 
 /// Choices that every member of a group must make alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -49,19 +49,19 @@ impl Run {
 
 /// The widest window that a communicator's calls would have gained by. All ranks get the same.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Demand {
-    pub width: Width,
+pub struct WindowDemand {
+    pub width: WindowWidth,
     run: Run,
 }
 
-impl Demand {
-    pub fn note(&mut self, share: &Share) {
+impl WindowDemand {
+    pub fn note(&mut self, share: &CallSpec) {
         self.run = self.run.with(share.root);
         // A scan has many cells on a card, and gains only when it is small.
-        if share.bytes > MAX_PAYLOAD && share.fold == Fold::All {
-            self.width = Width::Wide;
+        if share.bytes > MAX_PAYLOAD && share.fold == FoldScope::All {
+            self.width = WindowWidth::Wide;
         } else if self.run.length >= LONG_RUN {
-            self.width = self.width.max(Width::Spare);
+            self.width = self.width.max(WindowWidth::Spare);
         }
     }
 }
@@ -80,7 +80,7 @@ pub(crate) struct Rounds {
 }
 
 impl Rounds {
-    pub fn next(&self, share: &Share, seat: &Seat, tuning: Tuning) -> Self {
+    pub fn next(&self, share: &CallSpec, seat: &MemberConfig, tuning: Tuning) -> Self {
         let run = self.run.with(share.root);
         let length = run.length;
         let start = if length > 1 {
@@ -128,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_call_past_four_gibibytes_is_cut_without_wrapping() {
-        let seat = Seat {
+        let seat = MemberConfig {
             group: 0,
             station: Station {
                 mac: [0; 6],
@@ -142,7 +142,7 @@ mod tests {
         };
         let bytes = 3_000_000 * MAX_PAYLOAD + 8;
         assert!(bytes > 1 << 32);
-        let share = Share::fold(Op::Sum, Element::F64, bytes, 0..bytes);
+        let share = CallSpec::fold(Op::Sum, Element::F64, bytes, 0..bytes);
         let rounds = Rounds::default().next(&share, &seat, Tuning::default());
         assert_eq!(rounds.own, 0..3_000_001);
         assert_eq!(rounds.span(3_000_000), bytes - 8..bytes);

@@ -10,7 +10,7 @@ use std::time::Duration;
 use netfold_wire::{Address, control};
 use variable::*;
 
-use crate::{Timing, Transport};
+use crate::{RetryTiming, Transport};
 
 /// The variables' names.
 pub mod variable {
@@ -54,16 +54,16 @@ pub struct SettingsError {
 
 /// Which calls to offload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Policy {
+pub struct OffloadPolicy {
     pub off: bool,
-    /// Even where [`crate::gains`] says that the MPI library is faster.
+    /// Even where [`crate::is_worth_offloading`] says that the MPI library is faster.
     pub always: bool,
     /// In bytes. A Barrier has no size, and is not bound by them.
     pub min_size: u64,
     pub max_size: u64,
 }
 
-impl Policy {
+impl OffloadPolicy {
     pub const ANYTHING: Self = Self {
         off: false,
         always: true,
@@ -93,14 +93,14 @@ pub struct Settings {
     pub interface: Option<OsString>,
     /// `None` takes the topology's.
     pub send_gap: Option<Duration>,
-    pub timing: Timing,
+    pub timing: RetryTiming,
     /// How long a waiting member polls before it sleeps.
     pub spin: Duration,
     /// How long a rank waits before it says why.
     pub stall_after: Duration,
     /// How long a link, a card or another rank must be dead before a rank ends the job.
     pub give_up_after: Duration,
-    pub policy: Policy,
+    pub policy: OffloadPolicy,
 }
 
 impl Settings {
@@ -115,15 +115,15 @@ impl Settings {
             send_gap: given(SEND_GAP)
                 .map(|_| required(SEND_GAP, time))
                 .transpose()?,
-            timing: Timing {
+            timing: RetryTiming {
                 least: required(RETRY_MIN, time)?,
                 most: required(RETRY_MAX, time)?,
-                ..Timing::default()
+                ..RetryTiming::default()
             },
             spin: required(SPIN, time)?,
             stall_after: required(STALL_AFTER, time)?,
             give_up_after: required(GIVE_UP_AFTER, time)?,
-            policy: Policy {
+            policy: OffloadPolicy {
                 always: required(ALWAYS, str::parse)?,
                 off: required(OFF, str::parse)?,
                 min_size: required(MIN_SIZE, str::parse)?,

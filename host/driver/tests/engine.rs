@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use netfold_driver::{Call, Data, Engine, Mismatch, Share, Timing, Tuning};
-use netfold_wire::control::Seat;
+use netfold_driver::{Call, CallData, CallSpec, Engine, Mismatch, RetryTiming, Tuning};
+use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
-const SEAT: Seat = Seat {
+const SEAT: MemberConfig = MemberConfig {
     group: 7,
     station: Station {
         mac: [2; 6],
@@ -45,11 +45,11 @@ impl Host {
     /// In a long Reduce, with its first window sent at time 0.
     fn new() -> Self {
         let call = Call::new(
-            Share::fold(Op::Sum, Element::I32, DATA.len(), 0..0),
-            Data::Send(&DATA),
+            CallSpec::fold(Op::Sum, Element::I32, DATA.len(), 0..0),
+            CallData::Send(&DATA),
         );
         let mut host = Self(
-            Engine::new(SEAT, Timing::default(), Tuning::default()),
+            Engine::new(SEAT, RetryTiming::default(), Tuning::default()),
             call,
         );
         host.0.begin(us(0), &mut host.1).unwrap();

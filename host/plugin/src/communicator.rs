@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use netfold_abi::{CommMap, Handle, Mpi};
-use netfold_driver::{Layout, Policy, Share, gains};
-use netfold_wire::control::{Fold, Width};
+use netfold_driver::{CallSpec, OffloadPolicy, RankLayout, is_worth_offloading};
+use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tally::{Call, Reason};
 
 use crate::group::{self, Group};
@@ -38,10 +38,10 @@ enum Standing {
 }
 
 struct Agreed {
-    policy: Policy,
-    layout: Arc<Layout>,
-    /// By [`Fold`], the one whose group a call takes.
-    folds: [Option<Fold>; 3],
+    policy: OffloadPolicy,
+    layout: Arc<RankLayout>,
+    /// By [`FoldScope`], the one whose group a call takes.
+    folds: [Option<FoldScope>; 3],
     tenancies: [Tenancy; 3],
 }
 
@@ -78,10 +78,10 @@ impl Communicator {
             if matches!(this.standing, Standing::Unagreed)
                 && let Some(credit) = this.agree(mpi, wish)
             {
-                this.agreed()?.tenancies[Fold::All as usize] = Tenancy::with_credit(credit);
-                this.set_up(mpi, Fold::All, Width::Spare);
-                let group = this.agreed()?.tenancies[Fold::All as usize].group();
-                group.inspect(|(group, call)| group.rest(*call));
+                this.agreed()?.tenancies[FoldScope::All as usize] = Tenancy::with_credit(credit);
+                this.set_up(mpi, FoldScope::All, WindowWidth::Spare);
+                let group = this.agreed()?.tenancies[FoldScope::All as usize].group();
+                group.inspect(|(group, call)| group.unpin(*call));
             }
             Ok(())
         });
@@ -113,7 +113,7 @@ impl Communicator {
         &mut self,
         mpi: &Mpi,
         call: Call,
-        share: &Share,
+        share: &CallSpec,
         blocking: bool,
     ) -> Result<(&mut Group, u64), Reason> {
         if !blocking {
@@ -146,7 +146,7 @@ impl Communicator {
     /// Shares the ranks' settings and hosts. If any has the `wish` for a group now, returns the
     /// most credit that one wishes for it.
     fn agree(&mut self, mpi: &Mpi, wish: Option<u64>) -> Option<u64> {
-        let mine = session::settings().map_or(Policy::ANYTHING, |settings| settings.policy);
+        let mine = session::settings().map_or(OffloadPolicy::ANYTHING, |settings| settings.policy);
         let host = (!mine.off)
             .then(Session::get)
             .flatten()
@@ -163,14 +163,14 @@ impl Communicator {
 
         let policies = all
             .iter()
-            .map(|&[.., off, always, min_size, max_size]| Policy {
+            .map(|&[.., off, always, min_size, max_size]| OffloadPolicy {
                 off: off != 0,
                 always: always != 0,
                 min_size,
                 max_size,
             });
-        let policy = policies.fold(Policy::ANYTHING, Policy::and);
-        let layout = Layout::new(all.iter().map(|words| words[0] as u32));
+        let policy = policies.fold(OffloadPolicy::ANYTHING, OffloadPolicy::and);
+        let layout = RankLayout::new(all.iter().map(|words| words[0] as u32));
         self.standing = if policy.off {
             Standing::Barred(Reason::SwitchedOff)
         } else if layout.hosts.contains(&u32::MAX) {
@@ -179,18 +179,18 @@ impl Communicator {
             Standing::Barred(Reason::SingleHost)
         } else {
             let [scan, exscan] =
-                [Fold::Inclusive, Fold::Exclusive].map(|call| layout.prefix_group(call));
+                [FoldScope::Inclusive, FoldScope::Exclusive].map(|call| layout.prefix_group(call));
             Standing::Agreed(Box::new(Agreed {
                 policy,
                 layout: layout.into(),
-                folds: [Some(Fold::All), scan, exscan],
+                folds: [Some(FoldScope::All), scan, exscan],
                 tenancies: Default::default(),
             }))
         };
         all.iter().filter_map(|words| words[1].checked_sub(1)).max()
     }
 
-    fn set_up(&mut self, mpi: &Mpi, fold: Fold, width: Width) {
+    fn set_up(&mut self, mpi: &Mpi, fold: FoldScope, width: WindowWidth) {
         let Standing::Agreed(agreed) = &mut self.standing else {
             return;
         };
@@ -208,7 +208,11 @@ impl Agreed {
             0 => Ok(()),
             size if size < self.policy.min_size => Err(Reason::BelowMinSize),
             size if size > self.policy.max_size => Err(Reason::AboveMaxSize),
-            _ if self.policy.always || gains(call, self.layout.hosts.len(), bytes) => Ok(()),
+            _ if self.policy.always
+                || is_worth_offloading(call, self.layout.hosts.len(), bytes) =>
+            {
+                Ok(())
+            }
             _ => Err(Reason::NoGain),
         }
     }

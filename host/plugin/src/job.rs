@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ffi::c_int;
 
 use netfold_abi::{Buffer, Mpi};
-use netfold_driver::{Call, Data, Share};
+use netfold_driver::{Call, CallData, CallSpec};
 use netfold_wire::tally::Reason;
 
 pub type Input = Cow<'static, [u8]>;
@@ -75,7 +75,7 @@ pub fn write(mpi: &Mpi, bytes: &[u8], buffer: Buffer) -> Result<(), c_int> {
 }
 
 pub struct Job {
-    pub share: Share,
+    pub share: CallSpec,
     pub input: Input,
     pub output: Output,
 }
@@ -83,9 +83,9 @@ pub struct Job {
 impl Job {
     pub fn call(&mut self) -> Call<'_> {
         let data = match &mut self.output {
-            Output::Direct(output) => Data::Exchange(&self.input, output),
-            Output::InPlace(whole) => Data::InPlace(whole),
-            Output::Staged(output, _) => Data::Exchange(&self.input, output),
+            Output::Direct(output) => CallData::Exchange(&self.input, output),
+            Output::InPlace(whole) => CallData::InPlace(whole),
+            Output::Staged(output, _) => CallData::Exchange(&self.input, output),
         };
         Call::new(self.share.clone(), data)
     }

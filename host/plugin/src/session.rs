@@ -8,8 +8,8 @@ use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
 use netfold_channel::Secret;
-use netfold_driver::{Control, Member, Port, Settings};
-use netfold_wire::control::Seat;
+use netfold_driver::{ControlClient, Member, Port, Settings};
+use netfold_wire::control::MemberConfig;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::raw_fallback;
@@ -20,7 +20,7 @@ const RECONNECT: Duration = Duration::from_millis(250);
 
 pub struct Session {
     pub settings: &'static Settings,
-    control: Mutex<Control>,
+    control: Mutex<ControlClient>,
     secret: Option<Secret>,
     /// The controller's number for this host.
     pub host: u32,
@@ -55,7 +55,7 @@ impl Session {
                     && !self.control().channel().is_broken()
                 {}
             }
-            while Control::connect(&self.settings.controller, self.secret.as_ref())
+            while ControlClient::connect(&self.settings.controller, self.secret.as_ref())
                 .and_then(|fresh| self.control().resume(fresh))
                 .is_err()
             {
@@ -74,7 +74,10 @@ impl Session {
                 .map(Secret::read)
                 .transpose(),
         )?;
-        let mut control = reported(Control::connect(&settings.controller, secret.as_ref()))?;
+        let mut control = reported(ControlClient::connect(
+            &settings.controller,
+            secret.as_ref(),
+        ))?;
         let host = reported(control.host(&settings.host))?;
         let interface = settings
             .interface
@@ -93,11 +96,11 @@ impl Session {
         })
     }
 
-    pub fn control(&self) -> MutexGuard<'_, Control> {
+    pub fn control(&self) -> MutexGuard<'_, ControlClient> {
         self.control.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn member(&self, seat: Seat) -> io::Result<Member> {
+    pub fn member(&self, seat: MemberConfig) -> io::Result<Member> {
         let open = || {
             let transport = raw_fallback::transport().unwrap_or(self.settings.transport);
             Port::open(transport, &self.interface, self.send_gap, &seat)

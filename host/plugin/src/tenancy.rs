@@ -1,8 +1,8 @@
 //! A communicator's claim to one group: whether it has it, and when it should ask for it anew.
 
 use netfold_abi::Mpi;
-use netfold_driver::{Demand, Share};
-use netfold_wire::control::{NARROW, WIDE, Width};
+use netfold_driver::{CallSpec, WindowDemand};
+use netfold_wire::control::{NARROW_WINDOW, WIDE_WINDOW, WindowWidth};
 use netfold_wire::tally::Reason;
 
 use crate::group::{BUSY, Group};
@@ -14,7 +14,7 @@ const LONGEST_RETRY: u64 = 4096;
 pub struct Tenancy {
     /// The calls that the policy let through, whether or not there was a group for them.
     calls: u64,
-    demand: Demand,
+    demand: WindowDemand,
     nonblocking: bool,
     held: Option<Held>,
     /// Without a group, the call at which to ask for one.
@@ -25,7 +25,7 @@ pub struct Tenancy {
 
 struct Held {
     group: Group,
-    asked: Width,
+    asked: WindowWidth,
     /// It was set up before the communicator's needs were known.
     early: bool,
 }
@@ -40,13 +40,13 @@ impl Tenancy {
     }
 
     /// Counts a call, and returns the width with which to set a group up before it, if one should be.
-    pub fn count(&mut self, share: &Share, blocking: bool) -> Option<Width> {
+    pub fn count(&mut self, share: &CallSpec, blocking: bool) -> Option<WindowWidth> {
         self.calls += 1;
         self.demand.note(share);
         self.nonblocking |= !blocking;
         if self
             .held
-            .take_if(|held| !held.group.claim(self.calls))
+            .take_if(|held| !held.group.pin(self.calls))
             .is_some()
         {
             self.ask_at = self.calls;
@@ -67,8 +67,8 @@ impl Tenancy {
         // good. Nonblocking calls could not widen a narrow group again.
         let review = self.calls >= BUSY && std::mem::take(early);
         match self.demand.width {
-            Width::Narrow => review && group.window > NARROW && !self.nonblocking,
-            width => group.window < WIDE && (width > *asked || review),
+            WindowWidth::Narrow => review && group.window > NARROW_WINDOW && !self.nonblocking,
+            width => group.window < WIDE_WINDOW && (width > *asked || review),
         }
     }
 
@@ -76,7 +76,7 @@ impl Tenancy {
     pub fn renew(
         &mut self,
         mpi: &Mpi,
-        asked: Width,
+        asked: WindowWidth,
         set_up: impl FnOnce(u64) -> Result<Group, Reason>,
     ) -> Result<(), Reason> {
         // The old group goes first, so that its room counts towards the new one.

@@ -6,7 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use netfold_network::live::machines::{self, Plan};
+use netfold_network::live::machines::{self, MachineSpec};
 use netfold_planning::Topology;
 
 use super::{CONTROLLER, plans};
@@ -37,8 +37,9 @@ pub fn write_files(folder: &Path, topology: &Topology) -> Result<()> {
         quoted(&std::env::current_exe()?)?,
         quoted(folder)?
     );
-    let line =
-        |(index, plan): (usize, Plan)| format!("{} {}\n", machines::address(index), plan.name);
+    let line = |(index, plan): (usize, MachineSpec)| {
+        format!("{} {}\n", machines::address(index), plan.name)
+    };
     let hosts = String::from_iter(plans(topology).into_iter().enumerate().map(line))
         + "127.0.0.1 localhost\n";
     let topology = topology.description().to_string();

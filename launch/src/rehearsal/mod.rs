@@ -14,8 +14,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_controller::agent::Family;
-use netfold_network::live::machines::{self, INTERFACE, Machines, Plan};
-use netfold_network::live::{Edge, Network, OpenVSwitch, StandIn};
+use netfold_network::live::machines::{self, INTERFACE, MachineSpec, Machines};
+use netfold_network::live::{HostPorts, Network, OpenVSwitch, StandInBoard};
 use netfold_planning::Topology;
 use netfold_planning::topology::{DMA_GAP, Peer, Port};
 use netfold_study::units::probability;
@@ -118,9 +118,9 @@ async fn serve(
         .hosts()
         .iter()
         .map(|host| SUME_TRANSFER * options.dma.slows(host.port).into());
-    let (mut edge, mut boards) = (Edge::raw(&Vec::from_iter(transfers))?, JoinSet::new());
+    let (mut edge, mut boards) = (HostPorts::raw(&Vec::from_iter(transfers))?, JoinSet::new());
     for ((card, registers), seed) in topology.cards().iter().zip(network.cards()).zip(0..) {
-        let mut board = StandIn::new(registers.clone(), Family::Sume, seed);
+        let mut board = StandInBoard::new(registers.clone(), Family::Sume, seed);
         board.stock = options.stock.contains(&card.name);
         board.flakiness = options.flaky_registers;
         let listener =
@@ -167,8 +167,8 @@ async fn serve(
 }
 
 /// The controller's machine, the hosts, and a machine for each card's agent.
-fn plans(topology: &Topology) -> Vec<Plan> {
-    let plan = |name: &str, host| Plan {
+fn plans(topology: &Topology) -> Vec<MachineSpec> {
+    let plan = |name: &str, host| MachineSpec {
         name: name.into(),
         host,
     };

@@ -10,8 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use netfold_controller::service::Listener;
 use netfold_controller::{Controller, card};
-use netfold_driver::{Policy, Transport};
-use netfold_network::live::{Edge, Network};
+use netfold_driver::{OffloadPolicy, Transport};
+use netfold_network::live::{HostPorts, Network};
 use netfold_network::{Faults, Recorder};
 use netfold_planning::{Planner, Topology};
 
@@ -29,7 +29,7 @@ pub struct SimulatedRun {
     /// From [`crate::transport::enter`].
     pub transport: Transport,
     pub faults: Faults,
-    pub policy: Policy,
+    pub policy: OffloadPolicy,
     /// As in [`netfold_driver::Settings`].
     pub stall_after: Duration,
     pub give_up_after: Duration,
@@ -92,7 +92,7 @@ async fn simulate(
     Ok((ending, report))
 }
 
-fn gather(site: &Site, topology: &Topology, network: &Network, edge: &Edge) -> Result<Report> {
+fn gather(site: &Site, topology: &Topology, network: &Network, edge: &HostPorts) -> Result<Report> {
     let mut tallies = Vec::new();
     for entry in std::fs::read_dir(site.tally())? {
         tallies.push(std::fs::read(entry?.path()).context("cannot read a rank's counts")?);

@@ -7,7 +7,7 @@ use std::{fs, io};
 
 use anyhow::Result;
 use netfold_driver::{Settings, Transport, variable};
-use netfold_network::live::{self, Edge, namespace};
+use netfold_network::live::{self, HostPorts, namespace};
 use netfold_wire::Address;
 
 use super::SimulatedRun;
@@ -55,13 +55,15 @@ impl Site {
     }
 
     /// The network's ends of the sockets that the ranks are told to use.
-    pub async fn edge(&self) -> io::Result<Edge> {
+    pub async fn edge(&self) -> io::Result<HostPorts> {
         match self.transport {
             Transport::Raw | Transport::Udp => {
                 namespace::cable(self.hosts).await?;
-                Edge::raw(&vec![Duration::ZERO; self.hosts])
+                HostPorts::raw(&vec![Duration::ZERO; self.hosts])
             }
-            Transport::Unix => Edge::unix(&Vec::from_iter((0..self.hosts).map(|h| self.port(h)))),
+            Transport::Unix => {
+                HostPorts::unix(&Vec::from_iter((0..self.hosts).map(|h| self.port(h))))
+            }
         }
     }
 

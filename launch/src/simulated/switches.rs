@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_controller::openflow::{Listener, Remote};
-use netfold_network::live::{Edge, OpenVSwitch};
+use netfold_network::live::{HostPorts, OpenVSwitch};
 use netfold_planning::Topology;
 
 use crate::failure::say;
@@ -20,7 +20,7 @@ pub struct Switches {
 }
 
 impl Switches {
-    pub async fn start(topology: &Topology, folder: &Path, edge: &mut Edge) -> Result<Self> {
+    pub async fn start(topology: &Topology, folder: &Path, edge: &mut HostPorts) -> Result<Self> {
         if topology.switches().is_empty() {
             return Ok(Self::default());
         }

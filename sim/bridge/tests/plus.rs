@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use netfold_controller::card;
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::registers::{self as reg, Registers};
-use netfold_wire::tables::{Cell, Rule, Store, Use};
+use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
 const STATION: Station = Station {
@@ -165,7 +165,7 @@ fn folds_both_macs(plus: &mut Plus) -> f64 {
             Some(Store {
                 cell,
                 position,
-                role: Use::Fold,
+                role: InputRole::Fold,
             }),
         )
     };

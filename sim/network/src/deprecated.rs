@@ -1,6 +1,25 @@
 //! Paths of earlier releases, which programs written against them still use.
 
-pub mod timed {
+#[deprecated(note = "renamed to `FaultInjector`")]
+pub type Saboteur = crate::FaultInjector;
+
+pub(crate) mod in_timed {
+    #[deprecated(note = "renamed to `LinkModel`")]
+    pub use crate::timed::LinkModel as Weather;
     #[deprecated(note = "moved to `netfold_planning::conditions`")]
     pub use netfold_planning::conditions::{Conditions, Picos, micros, picos, serialize_micros};
+    #[deprecated(note = "renamed to `LatencyBreakdown`")]
+    pub type Journey = crate::timed::LatencyBreakdown;
+}
+
+pub(crate) mod in_live {
+    #[deprecated(note = "renamed to `HostPorts`")]
+    pub type Edge = crate::live::HostPorts;
+    #[deprecated(note = "renamed to `StandInBoard`")]
+    pub type StandIn = crate::live::StandInBoard;
+}
+
+pub(crate) mod in_machines {
+    #[deprecated(note = "renamed to `MachineSpec`")]
+    pub type Plan = crate::live::machines::MachineSpec;
 }

@@ -24,14 +24,14 @@ pub struct FaultCounts {
 }
 
 /// Draws the faults.
-pub struct Saboteur {
+pub struct FaultInjector {
     faults: Faults,
     longest_delay: Duration,
     rng: ChaCha8Rng,
     counts: FaultCounts,
 }
 
-impl Saboteur {
+impl FaultInjector {
     /// A reordered frame is held for up to `longest_delay`.
     pub fn new(faults: Faults, longest_delay: Duration) -> Self {
         Self {

@@ -11,6 +11,7 @@ mod record;
 mod shared;
 pub mod timed;
 
-pub use faults::{FaultCounts, Faults, Saboteur};
+pub use deprecated::*;
+pub use faults::{FaultCounts, FaultInjector, Faults};
 pub use record::{Output, Recorder};
 pub use shared::SharedCard;

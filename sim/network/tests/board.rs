@@ -3,14 +3,14 @@
 use netfold_controller::agent::{Board, Family};
 use netfold_controller::card;
 use netfold_network::SharedCard;
-use netfold_network::live::StandIn;
+use netfold_network::live::StandInBoard;
 use netfold_wire::Label;
 use netfold_wire::registers::{self as reg, Registers};
-use netfold_wire::tables::{Cell, Rule, Store, Use};
+use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 
-fn board(family: Family, base: u32, flakiness: f64) -> (Board<StandIn>, SharedCard) {
+fn board(family: Family, base: u32, flakiness: f64) -> (Board<StandInBoard>, SharedCard) {
     let card = SharedCard::default();
-    let mut driver = StandIn::new(card.clone(), family, 1);
+    let mut driver = StandInBoard::new(card.clone(), family, 1);
     driver.flakiness = flakiness;
     (Board::new(driver, family, base), card)
 }
@@ -29,7 +29,7 @@ fn every_write_takes_effect_once() {
         let store = Some(Store {
             cell,
             position: 0,
-            role: Use::Fold,
+            role: InputRole::Fold,
         });
         for group in 0..10 {
             card::install(

@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex};
 use netfold_controller::openflow::Model;
 use netfold_controller::service::Listener;
 use netfold_controller::{Client, Controller, Service};
-use netfold_driver::Control;
+use netfold_driver::ControlClient;
 use netfold_network::SharedCard;
 use netfold_planning::Topology;
 use netfold_wire::Address;
-use netfold_wire::control::{Fold, Reply, Request, Width};
+use netfold_wire::control::{FoldScope, Reply, Request, WindowWidth};
 
 const FLOODERS: usize = 24;
 
@@ -73,10 +73,10 @@ fn client(address: &Address, requests: &[u8]) -> TcpStream {
     stream
 }
 
-fn job(address: &Address) -> (Control, u64) {
-    let mut control = Control::connect(address, None).unwrap();
+fn job(address: &Address) -> (ControlClient, u64) {
+    let mut control = ControlClient::connect(address, None).unwrap();
     let group = control
-        .open(vec![0, 1], Fold::All, Width::Narrow, 1)
+        .open(vec![0, 1], FoldScope::All, WindowWidth::Narrow, 1)
         .unwrap();
     (control, group)
 }

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service, card};
-use netfold_driver::{Call, Data, Engine, Share, Tuning};
+use netfold_driver::{Call, CallData, CallSpec, Engine, Tuning};
 use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};
 use netfold_planning::Topology;
 use netfold_planning::topology::Port;
-use netfold_wire::control::Width::{self, Narrow, Spare, Wide};
-use netfold_wire::control::{Fold, NARROW, Reply, Request, WIDE};
+use netfold_wire::control::WindowWidth::{self, Narrow, Spare, Wide};
+use netfold_wire::control::{FoldScope, NARROW_WINDOW, Reply, Request, WIDE_WINDOW};
 use netfold_wire::registers::Counter;
 use netfold_wire::{Element, Frame, Op};
 use rand::seq::IndexedRandom;
@@ -46,10 +46,10 @@ impl Fabric {
     }
 
     /// Member `i` is client `i`.
-    fn open(&mut self, hosts: &[u32], width: Width) -> Option<Group> {
+    fn open(&mut self, hosts: &[u32], width: WindowWidth) -> Option<Group> {
         let request = Request::Open {
             hosts: hosts.into(),
-            fold: Fold::All,
+            fold: FoldScope::All,
             width,
             call: 1,
         };
@@ -96,8 +96,8 @@ impl Fabric {
             Vec::from_iter((0..group.members.len()).map(|member| pattern(1 << member)));
         let mut calls = Vec::from_iter(buffers.iter_mut().map(|b| {
             Call::new(
-                Share::fold(Op::Sum, Element::U64, b.len(), 0..b.len()),
-                Data::InPlace(b),
+                CallSpec::fold(Op::Sum, Element::U64, b.len(), 0..b.len()),
+                CallData::InPlace(b),
             )
         }));
         group
@@ -260,7 +260,7 @@ fn the_loss_of_any_one_frame_of_a_host_is_repaired() {
 
 #[test]
 fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
-    for (width, window, most) in [(Wide, WIDE, 8), (Narrow, NARROW, 64)] {
+    for (width, window, most) in [(Wide, WIDE_WINDOW, 8), (Narrow, NARROW_WINDOW, 64)] {
         let mut fabric = named("tree:8");
         let all = Vec::from_iter(0..8);
         let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&all, width)));
@@ -280,7 +280,7 @@ fn windows_for_a_long_round_trip_take_at_most_half_of_a_card() {
         fabric.controller.round_trip = Duration::from_micros(round_trip);
         let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Wide)));
         let windows = Vec::from_iter(groups.iter().map(|group| group.members[0].1.seat().window));
-        assert_eq!(windows, [larger, &[WIDE; 4]].concat());
+        assert_eq!(windows, [larger, &[WIDE_WINDOW; 4]].concat());
         fabric.allreduce(&mut groups[0], 180 * 300, |frame| frame % 97 == 96);
         assert_eq!(fabric.total(Counter::Folds), 300);
     }
@@ -300,7 +300,7 @@ fn a_group_lasts_until_its_last_holder_has_gone() {
     assert_eq!(fabric.release(&groups[0], 1), Reply::Released);
     // What is left of a card's room makes a narrower window, not a refusal.
     let windows = [Narrow, Wide].map(|w| fabric.open(&[0], w).unwrap().members[0].1.seat().window);
-    assert_eq!(windows, [NARROW, WIDE / 2]);
+    assert_eq!(windows, [NARROW_WINDOW, WIDE_WINDOW / 2]);
 }
 
 #[test]
@@ -331,7 +331,10 @@ fn groups_that_only_want_spare_room_leave_half_of_it() {
     let mut fabric = named("star:2");
     let groups = std::iter::from_fn(|| fabric.open(&[0, 1], Spare));
     let windows = Vec::from_iter(groups.map(|group| group.members[0].1.seat().window));
-    assert_eq!(windows, [&[WIDE; 4][..], &[NARROW; 32]].concat());
+    assert_eq!(
+        windows,
+        [&[WIDE_WINDOW; 4][..], &[NARROW_WINDOW; 32]].concat()
+    );
 }
 
 #[test]
@@ -343,7 +346,7 @@ fn only_a_group_whose_holders_all_rest_gives_way_and_they_all_hear_of_it() {
     let (hosts, width) = (vec![0], Narrow);
     let open = |call| Request::Open {
         hosts: hosts.clone(),
-        fold: Fold::All,
+        fold: FoldScope::All,
         width,
         call,
     };

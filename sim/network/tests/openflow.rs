@@ -10,7 +10,7 @@ use netfold_network::SharedCard;
 use netfold_network::live::OpenVSwitch;
 use netfold_planning::Topology;
 use netfold_planning::topology::Port;
-use netfold_wire::control::{Fold, Reply, Request, Width};
+use netfold_wire::control::{FoldScope, Reply, Request, WindowWidth};
 use netfold_wire::{Element, Frame, Header, Label, Op};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -39,7 +39,7 @@ fn controller(
 }
 
 fn open(controller: &mut Controller<SharedCard>, hosts: &[u32]) -> Reply {
-    let (hosts, fold, width) = (hosts.into(), Fold::All, Width::Narrow);
+    let (hosts, fold, width) = (hosts.into(), FoldScope::All, WindowWidth::Narrow);
     controller.handle_request(
         Client(0),
         Request::Open {

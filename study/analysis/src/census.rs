@@ -89,7 +89,7 @@ pub fn census(program: &Program) -> Result<Report, StudyError> {
         program.path.display(),
         program.ranks
     ));
-    report.warnings.extend(program.cut_short(&cut));
+    report.warnings.extend(program.truncation_warning(&cut));
     report.notes.push(format!(
         "A rank runs for {:.3} s on average: {:.1}% in MPI, and {:.1}% in collectives of a kind that the cards do.",
         (work + in_mpi) / ranks / 1e9,

@@ -4,6 +4,7 @@
 //! [`Report`], which is text, JSON or a page, and takes its statistics from [`stats`].
 
 pub mod census;
+mod deprecated;
 mod measured;
 mod model;
 mod network;
@@ -15,8 +16,9 @@ pub mod sensitivity;
 pub mod stats;
 pub mod units;
 
+pub use deprecated::*;
 pub use measured::Measured;
-pub use network::{Cost, Network, Passage};
+pub use network::{CollectiveCost, MessageCost, Network};
 pub use program::{MAX_RANKS, Program};
 pub use report::Report;
 

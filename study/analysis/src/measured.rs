@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use netfold_trace::{Flow, Links, Meeting, Nanos};
+use netfold_trace::{CollectiveCall, DataFlow, LinkParams, Nanos};
 use serde::Deserialize;
 
 use crate::stats::{Distribution, between};
-use crate::{Cost, Network, Passage, Report, StudyError};
+use crate::{CollectiveCost, MessageCost, Network, Report, StudyError};
 
 const MESSAGES: &str = "latency";
 
@@ -88,11 +88,11 @@ impl Measured {
     }
 
     /// The nearest such network, by the medians of the smallest message and the largest.
-    pub fn links(&self) -> Links {
+    pub fn links(&self) -> LinkParams {
         let largest = self.messages.keys().next_back().copied().unwrap_or(0);
         let latency = time(&self.messages, 0, 0.5);
         let busy = time(&self.messages, largest, 0.5).saturating_sub(latency);
-        Links {
+        LinkParams {
             latency,
             bandwidth: (busy > 0).then(|| (8e9 * largest as f64 / busy as f64).max(1.0) as u64),
             traffic: 0.0,
@@ -101,11 +101,11 @@ impl Measured {
 }
 
 impl Network for Measured {
-    fn message(&mut self, bytes: u64, draw: f64) -> Result<Passage, StudyError> {
+    fn message(&mut self, bytes: u64, draw: f64) -> Result<MessageCost, StudyError> {
         let [whole, median, least] =
             [(bytes, draw), (bytes, 0.5), (0, 0.5)].map(|(b, s)| time(&self.messages, b, s));
         let busy = median.saturating_sub(least).min(whole);
-        Ok(Passage {
+        Ok(MessageCost {
             overhead: 0,
             busy,
             delay: whole - busy,
@@ -113,7 +113,12 @@ impl Network for Measured {
     }
 
     /// Another number of ranks than was measured scales the time as it would on [`Self::links`].
-    fn collective(&mut self, meeting: &Meeting, _: bool, draw: f64) -> Result<Cost, StudyError> {
+    fn collective(
+        &mut self,
+        meeting: &CollectiveCall,
+        _: bool,
+        draw: f64,
+    ) -> Result<CollectiveCost, StudyError> {
         let name = meeting.collective.name();
         let curves = self.collectives.get(name).into_iter().flatten();
         let (&ranks, curve) = curves
@@ -127,13 +132,19 @@ impl Network for Measured {
                 )
             })?;
         let mut links = self.links();
-        let mut modelled =
-            |ranks| Network::collective(&mut links, &Meeting { ranks, ..*meeting }, false, draw);
+        let mut modelled = |ranks| {
+            Network::collective(
+                &mut links,
+                &CollectiveCall { ranks, ..*meeting },
+                false,
+                draw,
+            )
+        };
         let (wanted, known) = (modelled(meeting.ranks)?, modelled(ranks.max(2))?);
         let time = (time(curve, meeting.bytes, draw) as f64 * (wanted.time + 1) as f64
             / (known.time + 1) as f64) as Nanos;
-        Ok(Cost {
-            flow: Flow::of(meeting.collective),
+        Ok(CollectiveCost {
+            flow: DataFlow::of(meeting.collective),
             time,
             overhead: 0,
             busy: wanted.busy.min(time),

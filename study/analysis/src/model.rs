@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use netfold_trace::{Event, Meeting, Message, Nanos};
+use netfold_trace::{CollectiveCall, Event, Message, Nanos};
 use netfold_wire::Collective;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -246,7 +246,7 @@ impl Model {
             }];
             let bytes = amount.round() as u64;
             if let Action::Collective(collective) = step.action {
-                let meeting = Meeting {
+                let meeting = CollectiveCall {
                     collective,
                     communicator: 0,
                     number: collectives,

@@ -79,7 +79,7 @@ impl Program {
     }
 
     /// A warning, if any of these ranks' traces end before `MPI_Finalize`.
-    pub fn cut_short(&self, ranks: &[u32]) -> Option<String> {
+    pub fn truncation_warning(&self, ranks: &[u32]) -> Option<String> {
         let others = if ranks.len() > 1 {
             format!(" and {} more", ranks.len() - 1)
         } else {

@@ -1,6 +1,6 @@
 //! Scores how much a program's run time changes as its network gets worse.
 
-use netfold_trace::{Links, Nanos};
+use netfold_trace::{LinkParams, Nanos};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
@@ -12,7 +12,7 @@ use crate::stats::{Sample, bootstrap};
 
 /// One axis varies at a time, and the others stay as in `base`.
 pub struct Sweep {
-    pub base: Links,
+    pub base: LinkParams,
     pub latencies: Vec<Nanos>,
     pub bandwidths: Vec<u64>,
     pub traffic: Vec<f64>,
@@ -23,8 +23,8 @@ pub struct Sweep {
 struct Axis {
     name: &'static str,
     heading: &'static str,
-    levels: Vec<Links>,
-    value: fn(&Links) -> f64,
+    levels: Vec<LinkParams>,
+    value: fn(&LinkParams) -> f64,
 }
 
 /// The first sample is the undisturbed one. It is 0 where nothing changes, and 1 where the mean
@@ -47,7 +47,7 @@ impl Sweep {
                 levels: self
                     .latencies
                     .iter()
-                    .map(|&latency| Links { latency, ..base })
+                    .map(|&latency| LinkParams { latency, ..base })
                     .collect(),
                 value: |links| links.latency as f64 / 1e3,
             },
@@ -57,7 +57,7 @@ impl Sweep {
                 levels: self
                     .bandwidths
                     .iter()
-                    .map(|&rate| Links {
+                    .map(|&rate| LinkParams {
                         bandwidth: Some(rate),
                         ..base
                     })
@@ -70,7 +70,7 @@ impl Sweep {
                 levels: self
                     .traffic
                     .iter()
-                    .map(|&traffic| Links { traffic, ..base })
+                    .map(|&traffic| LinkParams { traffic, ..base })
                     .collect(),
                 value: |links| 100.0 * links.traffic,
             },
@@ -89,7 +89,7 @@ impl Sweep {
     pub fn run<E>(
         &self,
         title: String,
-        mut time: impl FnMut(Links, u64) -> Result<Nanos, E>,
+        mut time: impl FnMut(LinkParams, u64) -> Result<Nanos, E>,
     ) -> Result<Report, E> {
         let (axes, mut rng) = (self.axes(), ChaCha8Rng::seed_from_u64(self.seed));
         let networks = Vec::from_iter(

@@ -64,13 +64,13 @@ pub struct Row {
     pub overflowed: u64,
     /// For nonblocking calls.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub hidden: Option<Hidden>,
+    pub hidden: Option<OverlapRatio>,
 }
 
 /// The share of a call's time that does not show, when the rank computes for that long before it
 /// waits.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-pub struct Hidden {
+pub struct OverlapRatio {
     /// Where the plugin's thread has a core of its own.
     pub spare_core: f64,
     pub one_core: f64,
@@ -278,14 +278,14 @@ impl Bench {
             Ok::<_, BenchError>((share * 1000.0).round() / 1000.0)
         };
         let hidden = match workload.nonblocking {
-            true => Some(Hidden {
+            true => Some(OverlapRatio {
                 spare_core: hide(true)?,
                 one_core: hide(false)?,
             }),
             false => None,
         };
         let prefix = if workload.nonblocking { "i" } else { "" };
-        let race = baseline::Race {
+        let race = baseline::Baseline {
             conditions,
             workload,
             ranks,
@@ -298,7 +298,7 @@ impl Bench {
         let floors = collectives
             .iter()
             .map(|c| floor(conditions, cards, c.message(bytes, ranks)));
-        let timed::Journey { wire, mac, card } = outcome.journey;
+        let timed::LatencyBreakdown { wire, mac, card } = outcome.journey;
         Ok(Row {
             collective: Vec::from_iter(collectives.iter().map(|c| format!("{prefix}{}", c.name())))
                 .join("+"),

@@ -1,13 +1,14 @@
 //! What an Allreduce costs on virtual time, as one setting at a time leaves its default.
 
 use netfold_controller::{Client, Controller, Service};
-use netfold_driver::{Engine, Timing, Tuning};
+use netfold_driver::{Engine, RetryTiming, Tuning};
 use netfold_network::timed::{Error, LONGEST_DELAY, Network, PATIENCE};
-use netfold_network::{Faults, Saboteur, SharedCard};
+use netfold_network::{FaultInjector, Faults, SharedCard};
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, micros, picos};
-use netfold_wire::control::{Fold, Reply, Request, WIDE, Width};
+use netfold_wire::control::{FoldScope, Reply, Request, WIDE_WINDOW, WindowWidth};
 
+pub use crate::deprecated::in_costs::*;
 use crate::jobs::Jobs;
 use crate::ranks::Ranks;
 use crate::{Collective, Workload};
@@ -31,7 +32,7 @@ pub struct Setting {
 impl Default for Setting {
     fn default() -> Self {
         Self {
-            window: WIDE,
+            window: WIDE_WINDOW,
             payload: None,
             groups: 1,
         }
@@ -40,14 +41,14 @@ impl Default for Setting {
 
 /// A call's time in µs, and the share of that in which a host's core sends or receives.
 #[derive(Clone, Copy, Debug)]
-pub struct Use {
+pub struct CallCost {
     pub time: f64,
     pub cpu: f64,
 }
 
 impl Setting {
     /// All groups make one call at once, and the last to end counts.
-    pub fn simulate(self, bytes: usize) -> Result<Use, Error> {
+    pub fn simulate(self, bytes: usize) -> Result<CallCost, Error> {
         let topology = Topology::from_name(TOPOLOGY).expect("it is a topology's name");
         let cards = Vec::from_iter(topology.cards().iter().map(|_| SharedCard::default()));
         let mut controller = Controller::new(
@@ -62,8 +63,8 @@ impl Setting {
             let hosts = Vec::from_iter((0..MEMBERS).map(|member| (first + member * stride) as u32));
             let group = match ask(Request::Open {
                 hosts: hosts.clone(),
-                fold: Fold::All,
-                width: Width::Wide,
+                fold: FoldScope::All,
+                width: WindowWidth::Wide,
                 call: 1,
             }) {
                 Reply::Opened { group } => group,
@@ -78,7 +79,7 @@ impl Setting {
         }
 
         let (weather, mut jobs) = (
-            Saboteur::new(Faults::default(), LONGEST_DELAY),
+            FaultInjector::new(Faults::default(), LONGEST_DELAY),
             Jobs::default(),
         );
         let mut network = Network::new(&topology, Conditions::default(), weather, &cards, &[])?;
@@ -100,7 +101,7 @@ impl Setting {
                 host,
                 Engine::new(
                     seat,
-                    Timing::default(),
+                    RetryTiming::default(),
                     Tuning {
                         payload: self.payload,
                         ..Tuning::default()
@@ -119,7 +120,7 @@ impl Setting {
         );
         let (time, ranks) = (network.outcome()?.time, network.started());
         let busy: u64 = (0..ranks).map(|rank| network.busy(rank)).sum();
-        Ok(Use {
+        Ok(CallCost {
             time: micros(time),
             cpu: busy as f64 / (time * ranks as u64) as f64,
         })

@@ -17,7 +17,7 @@ mod plot;
 mod ranks;
 mod workload;
 
-pub use bench::{Bench, BenchError, Breakdown, Hidden, Row};
+pub use bench::{Bench, BenchError, Breakdown, OverlapRatio, Row};
 pub use deprecated::*;
 pub use netfold_wire::Collective;
 pub use plot::{Series, plot};

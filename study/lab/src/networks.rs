@@ -3,18 +3,19 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use netfold_driver::gains;
+use netfold_driver::is_worth_offloading;
 use netfold_network::Recorder;
 use netfold_network::timed::{self, Overlap};
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos};
 use netfold_planning::estimate::{PAYLOAD, floor, on_wire};
 use netfold_study::stats::{Sample, between};
-use netfold_study::{Cost, Network, Passage, StudyError};
-use netfold_trace::{Flow, Links, Meeting, Nanos};
+use netfold_study::{CollectiveCost, MessageCost, Network, StudyError};
+use netfold_trace::{CollectiveCall, DataFlow, LinkParams, Nanos};
 use netfold_wire::Collective;
 use netfold_wire::frame::MAX_PAYLOAD;
 
-use crate::baseline::Race;
+use crate::baseline::Baseline;
+pub use crate::deprecated::in_networks::*;
 use crate::{Bench, BenchError, Workload};
 
 /// These sizes are simulated as they are needed. Times are linear between them, and past them.
@@ -41,7 +42,7 @@ fn nanos(time: Picos) -> Nanos {
 }
 
 /// Conditions with these links' bandwidth, in which hosts take what the wire leaves of their latency.
-pub fn conditions_like(links: Links, conditions: Conditions) -> Conditions {
+pub fn conditions_like(links: LinkParams, conditions: Conditions) -> Conditions {
     let link_rate = links.bandwidth.map_or(conditions.link_rate, |rate| {
         (rate as f64 * (1.0 - links.traffic)) as u64
     });
@@ -72,11 +73,11 @@ struct Curves(HashMap<(Collective, u32, u64), Option<Sample>>);
 impl Curves {
     fn time(
         &mut self,
-        meeting: &Meeting,
+        meeting: &CollectiveCall,
         draw: f64,
         mut simulate: impl FnMut(usize) -> Result<Option<Sample>, StudyError>,
     ) -> Result<Option<Nanos>, StudyError> {
-        let Meeting {
+        let CollectiveCall {
             collective,
             ranks,
             bytes,
@@ -111,13 +112,13 @@ impl Curves {
 }
 
 /// Hosts on one plain switch, each collective by its fastest algorithm. `tick` is for showing progress.
-pub struct Hosts<'a> {
+pub struct BaselineNetwork<'a> {
     conditions: Conditions,
     curves: Curves,
     tick: &'a dyn Fn(),
 }
 
-impl<'a> Hosts<'a> {
+impl<'a> BaselineNetwork<'a> {
     pub fn new(conditions: Conditions, tick: &'a dyn Fn()) -> Self {
         Self {
             conditions,
@@ -127,25 +128,30 @@ impl<'a> Hosts<'a> {
     }
 }
 
-impl Network for Hosts<'_> {
-    fn message(&mut self, bytes: u64, _: f64) -> Result<Passage, StudyError> {
+impl Network for BaselineNetwork<'_> {
+    fn message(&mut self, bytes: u64, _: f64) -> Result<MessageCost, StudyError> {
         let (conditions, bytes) = (&self.conditions, bytes.min(LARGEST) as usize);
         let way = 2 * (conditions.host_to_wire + conditions.cable) + conditions.switch;
-        Ok(Passage {
+        Ok(MessageCost {
             overhead: nanos(conditions.cost(1)),
             busy: nanos(on_wire(conditions, bytes)),
             delay: nanos(way + on_wire(conditions, bytes.min(PAYLOAD))),
         })
     }
 
-    fn collective(&mut self, meeting: &Meeting, _: bool, draw: f64) -> Result<Cost, StudyError> {
+    fn collective(
+        &mut self,
+        meeting: &CollectiveCall,
+        _: bool,
+        draw: f64,
+    ) -> Result<CollectiveCost, StudyError> {
         let (workload, ranks, flow) = (
             &Workload::once(meeting.collective),
             meeting.ranks as usize,
-            Flow::of(meeting.collective),
+            DataFlow::of(meeting.collective),
         );
         let time = self.curves.time(meeting, draw, |bytes| {
-            let race = Race {
+            let race = Baseline {
                 conditions: &self.conditions,
                 workload,
                 ranks,
@@ -156,12 +162,12 @@ impl Network for Hosts<'_> {
         })?;
         let sent = meeting.collective.message(meeting.bytes as usize, ranks);
         let (time, own) = (time.unwrap_or(0), self.message(sent as u64, draw)?);
-        let sends = if flow == Flow::FromRoot {
+        let sends = if flow == DataFlow::FromRoot {
             ranks.next_power_of_two().ilog2()
         } else {
             1
         };
-        Ok(Cost {
+        Ok(CollectiveCost {
             flow,
             time,
             overhead: time.min(own.overhead * u64::from(sends)),
@@ -172,27 +178,27 @@ impl Network for Hosts<'_> {
 }
 
 /// What times the offloaded collectives.
-pub enum Cards<'a> {
+pub enum OffloadTimes<'a> {
     /// The RTL, with a communicator on the first hosts. The workload and the ranks are replaced.
     Simulated(Box<Bench>, &'a dyn Fn()),
     Measured(Box<dyn Network>),
 }
 
 /// A network with cards, which do what the plugin would give them by default.
-pub struct Offloaded<'a> {
+pub struct OffloadNetwork<'a> {
     network: Box<dyn Network + 'a>,
-    cards: Cards<'a>,
+    cards: OffloadTimes<'a>,
     /// What each communicator pays at its first collective, for each of its ranks.
     set_up: Nanos,
     /// Links whose other traffic the cards' times leave out.
-    pub shared: Option<Links>,
+    pub shared: Option<LinkParams>,
     /// For simulated cards, in place of [`DRIVER_COST`].
     pub driver_cost: Picos,
     curves: Curves,
 }
 
-impl<'a> Offloaded<'a> {
-    pub fn new(network: Box<dyn Network + 'a>, cards: Cards<'a>, set_up: Nanos) -> Self {
+impl<'a> OffloadNetwork<'a> {
+    pub fn new(network: Box<dyn Network + 'a>, cards: OffloadTimes<'a>, set_up: Nanos) -> Self {
         Self {
             network,
             cards,
@@ -203,17 +209,20 @@ impl<'a> Offloaded<'a> {
         }
     }
 
-    fn time(&mut self, meeting: &Meeting, draw: f64) -> Result<Option<Nanos>, StudyError> {
+    fn time(&mut self, meeting: &CollectiveCall, draw: f64) -> Result<Option<Nanos>, StudyError> {
         let (collective, ranks) = (meeting.collective, meeting.ranks as usize);
         let vector = collective.vector(meeting.bytes as usize, ranks);
         let has_work = (vector > 0 || collective == Collective::Barrier)
             && (vector < 1 << 31 || collective.folds());
-        if !(meeting.offloadable && has_work && gains(collective.call(), ranks, vector)) {
+        if !(meeting.offloadable
+            && has_work
+            && is_worth_offloading(collective.call(), ranks, vector))
+        {
             return Ok(None);
         }
         match &mut self.cards {
-            Cards::Measured(times) => Ok(Some(times.collective(meeting, false, draw)?.time)),
-            Cards::Simulated(bench, tick) => self.curves.time(meeting, draw, |bytes| {
+            OffloadTimes::Measured(times) => Ok(Some(times.collective(meeting, false, draw)?.time)),
+            OffloadTimes::Simulated(bench, tick) => self.curves.time(meeting, draw, |bytes| {
                 let mut bench = Bench {
                     ranks,
                     workload: Workload::once(collective),
@@ -244,26 +253,26 @@ impl<'a> Offloaded<'a> {
     }
 }
 
-impl Network for Offloaded<'_> {
-    fn message(&mut self, bytes: u64, draw: f64) -> Result<Passage, StudyError> {
+impl Network for OffloadNetwork<'_> {
+    fn message(&mut self, bytes: u64, draw: f64) -> Result<MessageCost, StudyError> {
         self.network.message(bytes, draw)
     }
 
     fn collective(
         &mut self,
-        meeting: &Meeting,
+        meeting: &CollectiveCall,
         in_run: bool,
         draw: f64,
-    ) -> Result<Cost, StudyError> {
+    ) -> Result<CollectiveCost, StudyError> {
         // An offloaded call waits behind as many bursts as a small one of the hosts does.
         let bursts = match self.shared {
             Some(links) => {
                 Network::collective(
-                    &mut Links {
+                    &mut LinkParams {
                         latency: 0,
                         ..links
                     },
-                    &Meeting {
+                    &CollectiveCall {
                         bytes: 0,
                         ..*meeting
                     },
@@ -280,8 +289,8 @@ impl Network for Offloaded<'_> {
         {
             None => self.network.collective(meeting, in_run, draw)?,
             // The others have joined ahead, so the root waits for its own result alone.
-            Some(time) if in_run && meeting.bytes <= MAX_PAYLOAD as u64 => Cost {
-                flow: Flow::FromRoot,
+            Some(time) if in_run && meeting.bytes <= MAX_PAYLOAD as u64 => CollectiveCost {
+                flow: DataFlow::FromRoot,
                 time,
                 overhead: time,
                 busy: 0,
@@ -289,8 +298,8 @@ impl Network for Offloaded<'_> {
             },
             Some(time) => {
                 let busy = self.network.message(meeting.bytes, 0.5)?.busy.min(time);
-                Cost {
-                    flow: Flow::AmongAll,
+                CollectiveCost {
+                    flow: DataFlow::AmongAll,
                     time,
                     overhead: 0,
                     busy,
@@ -299,8 +308,8 @@ impl Network for Offloaded<'_> {
             }
         };
         Ok(match meeting.number {
-            0 => Cost {
-                flow: Flow::AmongAll,
+            0 => CollectiveCost {
+                flow: DataFlow::AmongAll,
                 time: cost
                     .time
                     .saturating_add(self.set_up * u64::from(meeting.ranks)),

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use netfold_driver::{Call, Data, Share};
+use netfold_driver::{Call, CallData, CallSpec};
 use netfold_network::timed::{Overlap, Program};
 use netfold_planning::conditions::Picos;
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 
 use crate::Workload;
 use crate::numbers::Numbers;
@@ -59,14 +59,14 @@ impl Ranks {
         self.right < self.ranks.iter().map(|rank| rank.call).sum()
     }
 
-    fn share(&self, call: usize, rank: usize) -> Share {
+    fn share(&self, call: usize, rank: usize) -> CallSpec {
         self.workload
             .share(call, self.bytes, rank, self.ranks.len())
     }
 
     /// The vector that `ranks` make of a call, with zeros where none of them gives.
     fn vector(&self, call: usize, ranks: std::ops::Range<usize>) -> Vec<u8> {
-        let Share {
+        let CallSpec {
             op, element, bytes, ..
         } = self.share(call, 0);
         let (numbers, mut vector) = (Numbers { op, element, call }, vec![0; bytes]);
@@ -88,19 +88,19 @@ impl Program for Ranks {
 
     fn call(&mut self, rank: usize) -> Call<'_> {
         let share = self.share(self.ranks[rank].call, rank);
-        Call::new(share, Data::InPlace(&mut self.ranks[rank].buffer))
+        Call::new(share, CallData::InPlace(&mut self.ranks[rank].buffer))
     }
 
     fn finish(&mut self, rank: usize) {
         let (call, all) = (self.ranks[rank].call, self.ranks.len());
         let givers = match self.workload.fold() {
-            Fold::All => all,
-            Fold::Inclusive => rank + 1,
-            Fold::Exclusive => rank,
+            FoldScope::All => all,
+            FoldScope::Inclusive => rank + 1,
+            FoldScope::Exclusive => rank,
         };
         let (known, sharers) = (
             self.expected.remove(&call),
-            if self.workload.fold() == Fold::All {
+            if self.workload.fold() == FoldScope::All {
                 all
             } else {
                 1

@@ -1,8 +1,8 @@
 //! The calls that the ranks make, the same for the offload and for the baseline.
 
-use netfold_driver::Share;
+use netfold_driver::CallSpec;
 use netfold_planning::conditions::Picos;
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use netfold_wire::{Collective, Element, Op};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -42,7 +42,7 @@ impl Workload {
         self.repeats * self.collectives.len()
     }
 
-    pub fn fold(&self) -> Fold {
+    pub fn fold(&self) -> FoldScope {
         self.collective(0).fold()
     }
 
@@ -50,24 +50,24 @@ impl Workload {
         self.collectives[call % self.collectives.len()]
     }
 
-    pub(crate) fn share(&self, call: usize, bytes: usize, rank: usize, ranks: usize) -> Share {
+    pub(crate) fn share(&self, call: usize, bytes: usize, rank: usize, ranks: usize) -> CallSpec {
         use Collective::*;
         let (collective, is_root) = (self.collective(call), rank == self.root);
         let bytes = collective.vector(bytes, ranks);
         let (all, own) = (0..bytes, bytes / ranks * rank..bytes / ranks * (rank + 1));
-        let fold = |takes| Share::fold(self.op, self.element, bytes, takes);
+        let fold = |takes| CallSpec::fold(self.op, self.element, bytes, takes);
         match collective {
-            Barrier => Share::barrier(),
-            Bcast => Share::spread(self.root, bytes, (!is_root).then_some(all)),
-            Scatter => Share::spread(self.root, bytes, (!is_root).then_some(own)),
+            Barrier => CallSpec::barrier(),
+            Bcast => CallSpec::broadcast(self.root, bytes, (!is_root).then_some(all)),
+            Scatter => CallSpec::broadcast(self.root, bytes, (!is_root).then_some(own)),
             Reduce if !is_root => fold(0..0),
             Reduce | Allreduce => fold(all),
             ReduceScatter => fold(own),
             Scan | Exscan => {
-                Share::prefix(self.op, self.element, bytes, collective.fold(), rank == 0)
+                CallSpec::prefix(self.op, self.element, bytes, collective.fold(), rank == 0)
             }
-            Gather => Share::gather(bytes, own, is_root),
-            Allgather | Alltoall => Share::gather(bytes, own, true),
+            Gather => CallSpec::gather(bytes, own, is_root),
+            Allgather | Alltoall => CallSpec::gather(bytes, own, true),
         }
     }
 

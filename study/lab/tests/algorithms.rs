@@ -7,7 +7,7 @@ use netfold_network::Faults;
 use netfold_planning::algorithm::{self, Adaptive, Algorithm, Doubling};
 use netfold_planning::conditions::Picos;
 use netfold_planning::{Plan, Planner, Schedule, Topology};
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -34,7 +34,7 @@ fn check_all(topology: &Topology, ranks: usize, rng: &mut ChaCha8Rng) {
         while scan.is_none() && collectives.len() < 10 {
             let one = *Collective::ALL
                 .iter()
-                .filter(|c| c.fold() == Fold::All)
+                .filter(|c| c.fold() == FoldScope::All)
                 .collect::<Vec<_>>()
                 .choose(rng)
                 .unwrap();

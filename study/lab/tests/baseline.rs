@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
-use netfold_lab::baseline::{Algorithm, Composition, Part, Phase, Race, Step};
+use netfold_lab::baseline::{Algorithm, Baseline, Composition, Phase, RankPosition, Step};
 use netfold_lab::{Collective, Workload};
 use netfold_planning::conditions::{Conditions, Picos, micros};
 use netfold_planning::estimate::floor;
@@ -119,13 +119,13 @@ fn race<T>(
     collectives: &[Collective],
     ranks: usize,
     bytes: usize,
-    job: impl FnOnce(Race) -> T,
+    job: impl FnOnce(Baseline) -> T,
 ) -> T {
     let workload = &Workload {
         collectives: collectives.into(),
         ..Workload::once(collectives[0])
     };
-    job(Race {
+    job(Baseline {
         conditions: &Conditions::default(),
         workload,
         ranks,
@@ -258,7 +258,7 @@ fn an_alltoall_moves_each_block_as_far_as_it_must_go() {
                 ranks,
                 ranks,
             );
-            let part = Part {
+            let part = RankPosition {
                 ranks,
                 rank: 0,
                 bytes: ranks,

@@ -1,6 +1,6 @@
 //! Collectives of blocks, and nonblocking ones, on virtual time.
 
-use netfold_driver::gains;
+use netfold_driver::is_worth_offloading;
 use netfold_lab::{Bench, Collective, Row, Workload};
 use netfold_planning::Topology;
 use netfold_wire::Element;
@@ -17,8 +17,9 @@ fn assert_gains_at_the_limits(counts: &[usize]) -> usize {
     let mut tried = 0;
     for &collective in Collective::ALL.iter().filter(|c| !c.may_be_nonblocking()) {
         for &hosts in counts {
-            let offloaded =
-                |&block: &usize| gains(collective.call(), hosts, collective.vector(block, hosts));
+            let offloaded = |&block: &usize| {
+                is_worth_offloading(collective.call(), hosts, collective.vector(block, hosts))
+            };
             let Some(largest) = (1..).take_while(offloaded).last() else {
                 continue;
             };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use netfold_abi::{Direction, Envelope, Handle, Handles, Mpi, Transfer};
-use netfold_trace::{Event, Flow, Meeting, Message, Nanos};
+use netfold_trace::{CollectiveCall, DataFlow, Event, Message, Nanos};
 use netfold_wire::Collective;
 
 use crate::clock::now;
@@ -169,7 +169,7 @@ impl InterceptedCall {
         let Some((world_root, _)) = communicator.address(root, 0) else {
             return Pending::default();
         };
-        let meeting = Meeting {
+        let meeting = CollectiveCall {
             collective,
             communicator: communicator.id,
             number: communicator.collectives.fetch_add(1, Ordering::Relaxed),
@@ -179,7 +179,7 @@ impl InterceptedCall {
             offloadable,
         };
         let (flow, is_root, mut state) = (
-            Flow::of(collective),
+            DataFlow::of(collective),
             root == communicator.rank,
             self.meter.state(),
         );

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, fs};
 
 use netfold_abi::{Mpi, Progress, exit, warn};
-use netfold_trace::meter::{self, Orders, Summary};
+use netfold_trace::meter::{self, MeterConfig, Summary};
 use netfold_trace::{Clock, Header, Nanos};
 
 use crate::clock::now;
@@ -71,8 +71,8 @@ impl Meter {
         RUNNING.store(true, Ordering::Relaxed);
     }
 
-    fn new(mpi: &'static Mpi, orders: Orders) -> Self {
-        let Orders {
+    fn new(mpi: &'static Mpi, orders: MeterConfig) -> Self {
+        let MeterConfig {
             links,
             seed,
             crowded,

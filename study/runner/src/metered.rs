@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_launch::{Ending, Job, Launcher, Supervisor, preload};
-use netfold_trace::Links;
-use netfold_trace::meter::{self, Orders, Summary};
+use netfold_trace::LinkParams;
+use netfold_trace::meter::{self, MeterConfig, Summary};
 use tokio::runtime::Runtime;
 
 pub const UNSEEN: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
@@ -95,12 +95,17 @@ impl Metered {
         })
     }
 
-    pub fn run(&mut self, links: Option<Links>, seed: u64, trace: Option<&Path>) -> Result<Run> {
+    pub fn run(
+        &mut self,
+        links: Option<LinkParams>,
+        seed: u64,
+        trace: Option<&Path>,
+    ) -> Result<Run> {
         let (job, crowded) = (Job::new()?, self.crowded);
         let mut variables = vec![
             (
                 meter::ORDERS,
-                serde_json::to_string(&Orders {
+                serde_json::to_string(&MeterConfig {
                     links,
                     seed,
                     crowded,

@@ -27,7 +27,7 @@ pub enum Event {
     /// A receive has completed, whichever call began it.
     Receive(Message),
     Collective {
-        meeting: Meeting,
+        meeting: CollectiveCall,
         request: Option<u32>,
     },
     /// A send or a collective has completed.
@@ -50,7 +50,7 @@ pub struct Message {
 
 /// One rank's view of a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Meeting {
+pub struct CollectiveCall {
     pub collective: Collective,
     /// The same on all its ranks.
     pub communicator: u64,

@@ -1,8 +1,9 @@
 //! What the meter in each rank and the studies outside it agree on.
 //!
-//! A trace is a file of [`Event`]s for each rank. [`Links`] gives the times of messages and
+//! A trace is a file of [`Event`]s for each rank. [`LinkParams`] gives the times of messages and
 //! collectives on a network of some latency and bandwidth, for emulation and for replay alike.
 
+mod deprecated;
 mod event;
 mod file;
 mod links;
@@ -10,9 +11,10 @@ pub mod meter;
 #[allow(unsafe_code)]
 mod writer;
 
-pub use event::{Event, Meeting, Message};
+pub use deprecated::*;
+pub use event::{CollectiveCall, Event, Message};
 pub use file::{Clock, Header, Reader, TraceError, VERSION, rank_file};
-pub use links::{Flow, Inlet, Links, Outlet};
+pub use links::{DataFlow, Downlink, LinkParams, Uplink};
 pub use writer::Writer;
 
 /// Nanoseconds.

@@ -6,13 +6,13 @@ use netfold_wire::Collective;
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use crate::{Meeting, Nanos};
+use crate::{CollectiveCall, Nanos};
 
 /// The mean burst of competing traffic, in bytes.
 const BURST: f64 = 65536.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Links {
+pub struct LinkParams {
     /// One way, for an empty message.
     pub latency: Nanos,
     /// Bits a second. `None` is no limit.
@@ -21,7 +21,7 @@ pub struct Links {
     pub traffic: f64,
 }
 
-impl Links {
+impl LinkParams {
     /// The bytes that may still wait for the link when a send completes.
     pub const BUFFER: u64 = 64 << 10;
 
@@ -46,7 +46,7 @@ impl Links {
     }
 
     /// The time from the start of a collective until its end, and how much of that a rank's link is busy.
-    pub fn collective(&self, meeting: &Meeting, rng: &mut impl Rng) -> (Nanos, Nanos) {
+    pub fn collective(&self, meeting: &CollectiveCall, rng: &mut impl Rng) -> (Nanos, Nanos) {
         let (ranks, bytes) = (u64::from(meeting.ranks), meeting.bytes);
         let steps = u64::from(ranks.next_power_of_two().ilog2());
         let choices = match meeting.collective.has_blocks() {
@@ -74,13 +74,13 @@ impl Links {
 
 /// Who waits for whom in a collective.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
+pub enum DataFlow {
     FromRoot,
     ToRoot,
     AmongAll,
 }
 
-impl Flow {
+impl DataFlow {
     pub fn of(collective: Collective) -> Self {
         match collective {
             Collective::Bcast | Collective::Scatter => Self::FromRoot,
@@ -102,11 +102,11 @@ impl Flow {
 
 /// A rank's link to the switch. Messages leave in the order in which they were sent.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Outlet {
+pub struct Uplink {
     free_at: Nanos,
 }
 
-impl Outlet {
+impl Uplink {
     /// Queues a message, and returns when it starts to leave.
     pub fn send(&mut self, now: Nanos, busy: Nanos) -> Nanos {
         let start = self.free_at.max(now);
@@ -117,12 +117,12 @@ impl Outlet {
 
 /// The switch's link to a rank. Messages may be told of in any order, and share it.
 #[derive(Clone, Debug, Default)]
-pub struct Inlet {
+pub struct Downlink {
     /// The latest times in which it is taken, in order and apart.
     taken: VecDeque<(Nanos, Nanos)>,
 }
 
-impl Inlet {
+impl Downlink {
     const REMEMBERED: usize = 64;
 
     /// Takes the first `busy` of free time from `start` on, and returns when that ends.

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Links, Nanos};
+pub use crate::deprecated::in_meter::*;
+use crate::{LinkParams, Nanos};
 
-/// The variable that holds [`Orders`], as JSON.
+/// The variable that holds [`MeterConfig`], as JSON.
 pub const ORDERS: &str = "NETFOLD_METER";
 /// The variable that names the folder for a trace.
 pub const TRACE: &str = "NETFOLD_METER_TRACE";
@@ -14,9 +15,9 @@ pub const TRACE: &str = "NETFOLD_METER_TRACE";
 pub const FOLDER: &str = "NETFOLD_METER_FOLDER";
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Orders {
+pub struct MeterConfig {
     /// The network to emulate.
-    pub links: Option<Links>,
+    pub links: Option<LinkParams>,
     pub seed: u64,
     /// There are more ranks than cores.
     pub crowded: bool,

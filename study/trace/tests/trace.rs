@@ -3,7 +3,8 @@
 use std::fs;
 
 use netfold_trace::{
-    Clock, Event, Header, Inlet, Links, Meeting, Message, Reader, TraceError, Writer, rank_file,
+    Clock, CollectiveCall, Downlink, Event, Header, LinkParams, Message, Reader, TraceError,
+    Writer, rank_file,
 };
 use netfold_wire::Collective;
 use rand::rngs::SmallRng;
@@ -20,8 +21,8 @@ const VERSION_1: &[u8] = b"netfold trace 1\n\x00\x02\x01\
     \x01\x06\x04\
     \x01\x07";
 
-fn meeting(collective: Collective, ranks: u32, bytes: u64) -> Meeting {
-    Meeting {
+fn meeting(collective: Collective, ranks: u32, bytes: u64) -> CollectiveCall {
+    CollectiveCall {
         collective,
         communicator: 5,
         number: 6,
@@ -141,7 +142,7 @@ fn what_is_no_trace_is_refused_with_the_cause() {
 fn an_inlet_gives_each_message_the_first_free_time() {
     let mut rng = SmallRng::seed_from_u64(1);
     for _ in 0..200 {
-        let (mut inlet, mut taken) = (Inlet::default(), [false; 1000]);
+        let (mut inlet, mut taken) = (Downlink::default(), [false; 1000]);
         for _ in 0..30 {
             let (start, busy) = (rng.random_range(0..400), rng.random_range(1..20));
             let free = Vec::from_iter((start..1000).filter(|&time| !taken[time]).take(busy));
@@ -157,7 +158,7 @@ fn an_inlet_gives_each_message_the_first_free_time() {
 #[test]
 fn collectives_follow_the_documented_formulas() {
     // A byte takes 1 ns.
-    let links = Links {
+    let links = LinkParams {
         latency: 1000,
         bandwidth: Some(8_000_000_000),
         traffic: 0.0,
@@ -180,7 +181,7 @@ fn collectives_follow_the_documented_formulas() {
 #[test]
 fn other_traffic_delays_its_share_of_messages() {
     let (links, mut rng) = (
-        Links {
+        LinkParams {
             latency: 10,
             bandwidth: Some(8_000_000_000),
             traffic: 0.25,

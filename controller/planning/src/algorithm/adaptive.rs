@@ -5,7 +5,7 @@
 //! only hop by hop. So each partial is multicast to the peers of several sites of the block, and a
 //! cell takes whichever copy comes first. Without multicast this is plain doubling.
 
-use super::{Algorithm, Draft, doubling};
+use super::{Algorithm, ScheduleBuilder, doubling};
 
 /// A late rank's input crosses the network once for this many steps. One more would double the
 /// frames that each card receives.
@@ -18,7 +18,7 @@ impl Algorithm for Adaptive {
         "adaptive"
     }
 
-    fn draft(&self, draft: &mut Draft) {
+    fn draft(&self, draft: &mut ScheduleBuilder) {
         let most = if draft.multicast { STEPS_A_HOP - 1 } else { 0 };
         doubling::exchange(draft, |peer, step| {
             let skipped = step.min(most);

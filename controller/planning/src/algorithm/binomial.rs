@@ -1,6 +1,6 @@
 //! A binomial tree over the cards that have members, whatever the cables.
 
-use super::{Algorithm, Draft};
+use super::{Algorithm, ScheduleBuilder};
 
 pub struct Binomial;
 
@@ -9,8 +9,8 @@ impl Algorithm for Binomial {
         "binomial"
     }
 
-    fn draft(&self, draft: &mut Draft) {
-        let sites = draft.sites();
+    fn draft(&self, draft: &mut ScheduleBuilder) {
+        let sites = draft.member_cards();
         let mut inputs = Vec::from_iter(sites.iter().map(|site| site.members.clone()));
         for child in (1..sites.len()).rev() {
             let partial = draft.fold(sites[child].card, std::mem::take(&mut inputs[child]));
@@ -19,6 +19,6 @@ impl Algorithm for Binomial {
             inputs[parent].insert(sites[parent].members.len(), partial);
         }
         let root = draft.cell(sites[0].card, inputs.swap_remove(0));
-        draft.spread(root);
+        draft.broadcast(root);
     }
 }

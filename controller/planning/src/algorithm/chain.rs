@@ -1,6 +1,6 @@
 //! Each card that has members folds them into what the one before it sent.
 
-use super::{Algorithm, Draft};
+use super::{Algorithm, ScheduleBuilder};
 
 pub struct Chain;
 
@@ -9,14 +9,14 @@ impl Algorithm for Chain {
         "chain"
     }
 
-    fn draft(&self, draft: &mut Draft) {
-        let mut sites = draft.sites();
+    fn draft(&self, draft: &mut ScheduleBuilder) {
+        let mut sites = draft.member_cards();
         let last = sites.pop().expect("a group has a member");
         let mut partial = Vec::new();
         for site in sites {
             partial = vec![draft.fold(site.card, [partial, site.members].concat())];
         }
         let root = draft.cell(last.card, [partial, last.members].concat());
-        draft.spread(root);
+        draft.broadcast(root);
     }
 }

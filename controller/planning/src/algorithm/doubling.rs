@@ -1,6 +1,6 @@
 //! Recursive doubling among the cards that have members.
 
-use super::{Algorithm, Draft};
+use super::{Algorithm, ScheduleBuilder};
 use crate::schedule::{Input, Sender};
 
 pub struct Doubling;
@@ -10,15 +10,15 @@ impl Algorithm for Doubling {
         "doubling"
     }
 
-    fn draft(&self, draft: &mut Draft) {
+    fn draft(&self, draft: &mut ScheduleBuilder) {
         exchange(draft, |_, _| Vec::new());
     }
 }
 
 /// In step `n`, each site trades its partial result with the one whose number differs in bit `n`.
 /// `stand_ins` gives, for that peer and step, other sites whose frame will do in place of the peer's.
-pub(super) fn exchange(draft: &mut Draft, stand_ins: impl Fn(usize, u32) -> Vec<usize>) {
-    let sites = draft.sites();
+pub(super) fn exchange(draft: &mut ScheduleBuilder, stand_ins: impl Fn(usize, u32) -> Vec<usize>) {
+    let sites = draft.member_cards();
     let steps = sites.len().ilog2();
     let (core, extras) = sites.split_at(1 << steps);
 
@@ -52,6 +52,6 @@ pub(super) fn exchange(draft: &mut Draft, stand_ins: impl Fn(usize, u32) -> Vec<
     for (site, &result) in sites.iter().zip(partials.iter().cycle()) {
         site.members
             .iter()
-            .for_each(|&member| draft.give(member, result));
+            .for_each(|&member| draft.set_result(member, result));
     }
 }

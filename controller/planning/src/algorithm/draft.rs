@@ -4,20 +4,20 @@ use std::collections::HashMap;
 
 use netfold_wire::tables::INPUTS;
 
-use crate::schedule::{Cell, Flaw, Input, Member, Schedule, Sender};
-use crate::{Room, Topology};
+use crate::schedule::{Cell, Input, Member, Schedule, ScheduleError, Sender};
+use crate::{Allocator, Topology};
 
 /// A card that has members.
 #[derive(Clone, Debug)]
-pub struct Site {
+pub struct MemberCard {
     pub card: usize,
     pub members: Vec<Sender>,
 }
 
-pub struct Draft<'a> {
+pub struct ScheduleBuilder<'a> {
     pub topology: &'a Topology,
     /// What other groups use.
-    pub room: &'a Room,
+    pub room: &'a Allocator,
     /// Whether one frame may go to several other cards.
     pub multicast: bool,
     /// Whether to keep off full cards. At first their resting groups are asked to give way.
@@ -25,24 +25,28 @@ pub struct Draft<'a> {
     pub(crate) schedule: Schedule,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> ScheduleBuilder<'a> {
     /// For a member on each of `hosts`, which may repeat and must not be empty.
     pub(crate) fn new(
         topology: &'a Topology,
-        room: &'a Room,
+        room: &'a Allocator,
         hosts: &[usize],
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, ScheduleError> {
         let card = |&host: &usize| topology.hosts()[host].port.node;
         if !room.down.is_empty() {
             let distance = topology
-                .paths_by(card(&hosts[0]), |port| room.burden(port))
+                .paths_by(card(&hosts[0]), |port| room.link_load(port))
                 .distance;
             if let Some(cut_off) = hosts
                 .iter()
                 .map(card)
                 .find(|&card| distance[card] == u32::MAX)
             {
-                return Err(Flaw::unreachable(topology, card(&hosts[0]), cut_off));
+                return Err(ScheduleError::unreachable(
+                    topology,
+                    card(&hosts[0]),
+                    cut_off,
+                ));
             }
         }
         let members = hosts
@@ -62,13 +66,13 @@ impl<'a> Draft<'a> {
     }
 
     /// In the order of their lowest members.
-    pub fn sites(&self) -> Vec<Site> {
+    pub fn member_cards(&self) -> Vec<MemberCard> {
         let (mut sites, mut places) = (Vec::new(), HashMap::new());
         for member in (0..self.schedule.members.len()).map(Sender::Member) {
             let card = self.card(member);
             let place = *places.entry(card).or_insert_with(|| {
                 let members = Vec::new();
-                sites.push(Site { card, members });
+                sites.push(MemberCard { card, members });
                 sites.len() - 1
             });
             sites[place].members.push(member);
@@ -113,7 +117,7 @@ impl<'a> Draft<'a> {
     }
 
     /// Makes a cell's frames the results of a member.
-    pub fn give(&mut self, member: Sender, result: Sender) {
+    pub fn set_result(&mut self, member: Sender, result: Sender) {
         let (Sender::Member(member), Sender::Cell(result)) = (member, result) else {
             panic!("a result goes from a cell to a member");
         };
@@ -122,13 +126,13 @@ impl<'a> Draft<'a> {
 
     /// Gives the result of a tree of cells to all its members. Without multicast it goes back the
     /// way that the inputs came, with a cell of one input for each copy.
-    pub fn spread(&mut self, root: Sender) {
+    pub fn broadcast(&mut self, root: Sender) {
         // A sender, and the cell on its card that has the result.
         let mut todo = vec![(root, root)];
         let mut leaving = HashMap::new();
         while let Some((sender, result)) = todo.pop() {
             let Sender::Cell(index) = sender else {
-                self.give(sender, result);
+                self.set_result(sender, result);
                 continue;
             };
             let Cell { card, inputs } = self.schedule.cells[index].clone();

@@ -12,13 +12,13 @@ pub use self::adaptive::Adaptive;
 pub use self::binomial::Binomial;
 pub use self::chain::Chain;
 pub use self::doubling::Doubling;
-pub use self::draft::{Draft, Site};
+pub use self::draft::{MemberCard, ScheduleBuilder};
 pub use self::tree::Tree;
 
 pub trait Algorithm: Send + Sync {
     fn name(&self) -> &'static str;
     /// Adds cells that fold every member's input, and gives each member a result.
-    fn draft(&self, draft: &mut Draft);
+    fn draft(&self, draft: &mut ScheduleBuilder);
 }
 
 pub const ALL: &[&dyn Algorithm] = &[&Tree, &Binomial, &Chain, &Doubling, &Adaptive];

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use netfold_wire::tables::INPUTS;
 
-use super::Draft;
+use super::ScheduleBuilder;
 use crate::schedule::{Input, Sender};
 
 /// A run of members. All of its cells are on one card, so a total reaches all of them or none.
@@ -16,7 +16,7 @@ struct Run {
     first: Sender,
 }
 
-pub fn draft(draft: &mut Draft, inclusive: bool) {
+pub fn draft(draft: &mut ScheduleBuilder, inclusive: bool) {
     let mut level = Vec::new();
     for first in (0..draft.schedule.members.len()).map(Sender::Member) {
         let (card, parts) = (draft.card(first), Vec::new());
@@ -79,9 +79,9 @@ impl Run {
         usize::from(inclusive && self.parts.is_empty())
     }
 
-    fn descend(&self, draft: &mut Draft, prefix: Sender, inclusive: bool) {
+    fn descend(&self, draft: &mut ScheduleBuilder, prefix: Sender, inclusive: bool) {
         if self.parts.is_empty() {
-            draft.give(self.first, prefix);
+            draft.set_result(self.first, prefix);
         }
         for (index, part) in self.parts.iter().enumerate() {
             let earlier = self.parts[..index + part.own(inclusive)]

@@ -1,6 +1,6 @@
 //! Folds wherever shortest paths to a central card meet.
 
-use super::{Algorithm, Draft};
+use super::{Algorithm, ScheduleBuilder};
 use crate::schedule::Sender;
 use crate::topology::Paths;
 
@@ -16,11 +16,11 @@ impl Algorithm for Tree {
         "tree"
     }
 
-    fn draft(&self, draft: &mut Draft) {
+    fn draft(&self, draft: &mut ScheduleBuilder) {
         let paths = from_centre(draft);
         // What reaches each node, with the lowest member in it.
         let mut arriving = vec![Vec::new(); draft.topology.nodes()];
-        for site in draft.sites() {
+        for site in draft.member_cards() {
             arriving[site.card] =
                 Vec::from_iter(site.members.iter().map(|&member| (member, member)));
         }
@@ -37,13 +37,13 @@ impl Algorithm for Tree {
             arriving[parent].extend(inputs);
         }
         let (_, root) = fold(draft, root, std::mem::take(&mut arriving[root]));
-        draft.spread(root);
+        draft.broadcast(root);
     }
 }
 
 type Partial = (Sender, Sender);
 
-fn fold(draft: &mut Draft, card: usize, mut inputs: Vec<Partial>) -> Partial {
+fn fold(draft: &mut ScheduleBuilder, card: usize, mut inputs: Vec<Partial>) -> Partial {
     inputs.sort_unstable();
     (
         inputs[0].0,
@@ -52,7 +52,7 @@ fn fold(draft: &mut Draft, card: usize, mut inputs: Vec<Partial>) -> Partial {
 }
 
 /// A switch cannot fold, so the cards behind it fold for each other until few enough are left.
-fn delegate(draft: &mut Draft, inputs: &[Partial]) -> Vec<Partial> {
+fn delegate(draft: &mut ScheduleBuilder, inputs: &[Partial]) -> Vec<Partial> {
     let subtree = |part: &[Partial]| {
         if let [lone] = part {
             return *lone;
@@ -70,10 +70,10 @@ fn delegate(draft: &mut Draft, inputs: &[Partial]) -> Vec<Partial> {
 }
 
 /// Paths to the card whose farthest member is nearest; of several such, to the least used.
-fn from_centre(draft: &Draft) -> Paths {
-    let Draft { topology, room, .. } = draft;
-    let cards = Vec::from_iter(draft.sites().iter().map(|site| site.card));
-    let paths_to = |node| topology.paths_by(node, |port| room.burden(port));
+fn from_centre(draft: &ScheduleBuilder) -> Paths {
+    let ScheduleBuilder { topology, room, .. } = draft;
+    let cards = Vec::from_iter(draft.member_cards().iter().map(|site| site.card));
+    let paths_to = |node| topology.paths_by(node, |port| room.link_load(port));
     let farthest = |paths: &Paths| {
         let card = *cards
             .iter()

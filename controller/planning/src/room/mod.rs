@@ -5,7 +5,7 @@ mod rules;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use netfold_wire::Label;
-use netfold_wire::control::{NARROW, WIDE, Width};
+use netfold_wire::control::{NARROW_WINDOW, WIDE_WINDOW, WindowWidth};
 use netfold_wire::tables::{RULES, Rule, SLOTS};
 
 use crate::Topology;
@@ -48,7 +48,7 @@ struct Taken {
     rules: [bool; RULES],
 }
 
-pub struct Room {
+pub struct Allocator {
     cards: Vec<Taken>,
     labels: HashSet<Label>,
     /// For each place in the rule tables, a number below which all of its labels are in use.
@@ -62,7 +62,7 @@ pub struct Room {
     pub down: HashSet<Port>,
 }
 
-impl Room {
+impl Allocator {
     pub fn new(topology: &Topology) -> Self {
         let nothing = Taken {
             slots: [false; SLOTS],
@@ -101,40 +101,45 @@ impl Room {
     }
 
     /// How many senders leave by a port. `None` if its link is down.
-    pub fn burden(&self, port: Port) -> Option<u32> {
+    pub fn link_load(&self, port: Port) -> Option<u32> {
         self.is_up(port)
             .then(|| self.burdens.get(&port).copied().unwrap_or(0))
     }
 
     /// Places `schedule` with the widest window that `width` allows and that fits, or takes nothing.
-    pub fn take(
+    pub fn allocate(
         &mut self,
         schedule: &Schedule,
         group: u64,
-        width: Width,
+        width: WindowWidth,
     ) -> Result<Placement, NoRoom> {
-        self.take_up_to(schedule, group, width, WIDE)
+        self.allocate_up_to(schedule, group, width, WIDE_WINDOW)
     }
 
-    /// Likewise, where a wide window is `widest`, a power of two. A window past [`WIDE`] must leave
+    /// Likewise, where a wide window is `widest`, a power of two. A window past [`WIDE_WINDOW`] must leave
     /// half of each card's slots free.
-    pub fn take_up_to(
+    pub fn allocate_up_to(
         &mut self,
         schedule: &Schedule,
         group: u64,
-        width: Width,
+        width: WindowWidth,
         widest: u16,
     ) -> Result<Placement, NoRoom> {
-        let mut window = if width == Width::Narrow {
-            NARROW
+        let mut window = if width == WindowWidth::Narrow {
+            NARROW_WINDOW
         } else {
-            widest.max(NARROW)
+            widest.max(NARROW_WINDOW)
         };
         loop {
-            let modest = window > if width == Width::Spare { NARROW } else { WIDE };
+            let modest = window
+                > if width == WindowWidth::Spare {
+                    NARROW_WINDOW
+                } else {
+                    WIDE_WINDOW
+                };
             let most = if modest { SLOTS / 2 } else { SLOTS };
             let outcome = self.take_window(schedule, group, window, most);
-            if outcome.is_ok() || window == NARROW {
+            if outcome.is_ok() || window == NARROW_WINDOW {
                 return outcome;
             }
             window /= 2;
@@ -142,10 +147,14 @@ impl Room {
     }
 
     /// What keeps `schedule` from the window that it needs. `Spare` needs only a narrow one.
-    pub fn obstacle(&mut self, schedule: &Schedule, width: Width) -> Option<NoRoom> {
-        let window = if width == Width::Wide { WIDE } else { NARROW };
+    pub fn shortage(&mut self, schedule: &Schedule, width: WindowWidth) -> Option<NoRoom> {
+        let window = if width == WindowWidth::Wide {
+            WIDE_WINDOW
+        } else {
+            NARROW_WINDOW
+        };
         let outcome = self.take_window(schedule, 0, window, SLOTS);
-        outcome.map(|placement| self.give_back(&placement)).err()
+        outcome.map(|placement| self.release(&placement)).err()
     }
 
     fn take_window(
@@ -161,7 +170,7 @@ impl Room {
         };
         (self.take_slots(schedule, most, &mut placement))
             .and_then(|()| self.take_rules(schedule, group, &mut placement))
-            .inspect_err(|_| self.give_back(&placement))?;
+            .inspect_err(|_| self.release(&placement))?;
         placement.ports.extend(schedule.ports());
         self.burden_ports(&placement);
         Ok(placement)
@@ -219,7 +228,7 @@ impl Room {
     }
 
     /// Gives these rules, each on a card of its own, a sender of their own.
-    pub fn take_sender(&mut self, rules: &[(usize, Rule)]) -> Option<Placement> {
+    pub fn allocate_sender(&mut self, rules: &[(usize, Rule)]) -> Option<Placement> {
         let sender = self
             .take_label(&Vec::from_iter(rules.iter().map(|rule| rule.0)))
             .ok()?;
@@ -233,7 +242,7 @@ impl Room {
         })
     }
 
-    pub fn give_back(&mut self, placement: &Placement) {
+    pub fn release(&mut self, placement: &Placement) {
         let length = 2 * usize::from(placement.window);
         for &(card, base) in &placement.bases {
             self.cards[card].slots[base.into()..][..length].fill(false);
@@ -267,15 +276,17 @@ impl Room {
         for &crate::schedule::Cell { card, .. } in &schedule.cells {
             let Taken { slots, used, .. } = &mut self.cards[card];
             let most = *limits.entry(card).or_insert(match *used {
-                others if others == 0 || placement.window == NARROW => most,
-                others => most.min(others + ((SLOTS - others) / 2).max(2 * usize::from(WIDE))),
+                others if others == 0 || placement.window == NARROW_WINDOW => most,
+                others => {
+                    most.min(others + ((SLOTS - others) / 2).max(2 * usize::from(WIDE_WINDOW)))
+                }
             });
             let mut free = slots
                 .chunks_mut(length)
                 .enumerate()
                 .filter(|(_, run)| !run.contains(&true));
             // Narrow cells gather at one end, which leaves long runs for wide ones.
-            let run = if placement.window >= WIDE {
+            let run = if placement.window >= WIDE_WINDOW {
                 free.next()
             } else {
                 free.next_back()

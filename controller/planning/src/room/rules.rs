@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use netfold_wire::tables::{self, Rule, Store, Use};
+use netfold_wire::tables::{self, InputRole, Rule, Store};
 
-use super::{NoRoom, Placement, Room};
+use super::{Allocator, NoRoom, Placement};
 use crate::schedule::{Schedule, Sender};
 
 /// What one card does with one sender's frames: its ports, and the cells' inputs that it is.
 #[derive(Default)]
 struct Duties {
     ports: u8,
-    uses: Vec<(usize, u8, Use)>,
+    uses: Vec<(usize, u8, InputRole)>,
 }
 
-impl Room {
+impl Allocator {
     pub(super) fn take_rules(
         &mut self,
         schedule: &Schedule,
@@ -103,12 +103,16 @@ impl Room {
                     .push(duty)
             };
             for (input, position) in cell.inputs.iter().zip(0..) {
-                let role = if input.fold { Use::Fold } else { Use::Await };
+                let role = if input.fold {
+                    InputRole::Fold
+                } else {
+                    InputRole::Await
+                };
                 input
                     .senders()
                     .for_each(|sender| add(sender, (index, position, role)));
                 if let Some(answer) = input.answer.and_then(Sender::cell) {
-                    add(input.sender, (answer, 0, Use::Ask));
+                    add(input.sender, (answer, 0, InputRole::Ask));
                 }
             }
         }
@@ -154,7 +158,7 @@ impl Room {
             }
         }
         new.rules.retain(|_, rules| !rules.is_empty());
-        self.give_back(old);
+        self.release(old);
         if let Err(lack) = self.occupy(&new) {
             self.occupy(old).expect("it has just been given back");
             return Err(lack);

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use fixedbitset::FixedBitSet;
-use netfold_wire::control::{Fold, Width};
+use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tables::INPUTS;
 
-use super::{Entry, Flaw, Schedule, Sender, Stop};
-use crate::{Room, Topology};
+use super::{Entry, RouteNode, Schedule, ScheduleError, Sender};
+use crate::{Allocator, Topology};
 
 /// What a sender's frames hold.
 #[derive(Clone)]
@@ -22,28 +22,31 @@ struct Value {
 impl Schedule {
     /// Succeeds if each result holds the right inputs once each and in one order, no frame loops,
     /// empty cards have room for it, and it survives the loss of any one frame.
-    pub fn check(&self, topology: &Topology, fold: Fold) -> Result<(), Flaw> {
+    pub fn check(&self, topology: &Topology, fold: FoldScope) -> Result<(), ScheduleError> {
         self.check_cells()?;
         let order = self.order()?;
         self.check_results(&self.values(&order)?, fold)?;
         let reach = self.reach(topology)?;
-        let is_host = |stop: &(Stop, _)| matches!(stop.0, Stop::Host(_));
+        let is_host = |stop: &(RouteNode, _)| matches!(stop.0, RouteNode::Host(_));
         if let Some(member) =
             (0..self.members.len()).find(|&member| reach[member].stops.iter().any(is_host))
         {
             let name = self.name(Sender::Member(member));
-            return Err(Flaw::new(format!(
+            return Err(ScheduleError::new(format!(
                 "a forward takes member `{name}` straight to a host: only cells' frames may go there"
             )).at(Entry::Sender(Sender::Member(member))));
         }
-        let results =
-            HashSet::<_>::from_iter(self.members.iter().map(|m| (m.result, Stop::Host(m.host))));
+        let results = HashSet::<_>::from_iter(
+            self.members
+                .iter()
+                .map(|m| (m.result, RouteNode::Host(m.host))),
+        );
         for (cell, reach) in reach[self.members.len()..].iter().enumerate() {
             let stray = reach
                 .stops
                 .iter()
                 .find(|stop| is_host(stop) && !results.contains(&(cell, stop.0)));
-            if let Some(&(Stop::Host(host), _)) = stray {
+            if let Some(&(RouteNode::Host(host), _)) = stray {
                 let name = &topology.hosts()[host].name;
                 return Err(self.cell_flaw(
                     cell,
@@ -51,13 +54,13 @@ impl Schedule {
                 ));
             }
         }
-        if let Err(no_room) = Room::new(topology).take(self, 0, Width::Narrow) {
+        if let Err(no_room) = Allocator::new(topology).allocate(self, 0, WindowWidth::Narrow) {
             let cells = (0..self.cells.len()).filter(|&cell| self.cells[cell].card == no_room.card);
             let last = cells
                 .max()
                 .map(|cell| format!(", up to cell `{}`", self.name(Sender::Cell(cell))));
             let (card, lacking) = (topology.name(no_room.card), no_room.lacking);
-            return Err(Flaw::new(format!(
+            return Err(ScheduleError::new(format!(
                 "card {card} has too few {lacking} for all that is on it{}",
                 last.unwrap_or_default()
             )));
@@ -65,7 +68,7 @@ impl Schedule {
         self.check_losses(topology, &order, &reach)
     }
 
-    fn check_cells(&self) -> Result<(), Flaw> {
+    fn check_cells(&self) -> Result<(), ScheduleError> {
         let mut uses = vec![0; self.senders().count()];
         for (index, cell) in self.cells.iter().enumerate() {
             if !(1..=INPUTS).contains(&cell.inputs.len()) {
@@ -106,7 +109,7 @@ impl Schedule {
                 }
                 // Were one copy lost, the member could return while another still needed its help.
                 (Sender::Member(_), 0 | 2..) => {
-                    return Err(Flaw::new(format!(
+                    return Err(ScheduleError::new(format!(
                         "member `{}` feeds {uses} cells: it must feed exactly one, which may then feed many",
                         self.name(sender)
                     )).at(Entry::Sender(sender)));
@@ -118,7 +121,7 @@ impl Schedule {
     }
 
     /// For each of [`Self::senders`].
-    fn values(&self, order: &[usize]) -> Result<Vec<Value>, Flaw> {
+    fn values(&self, order: &[usize]) -> Result<Vec<Value>, ScheduleError> {
         let members = self.members.len();
         let empty = Value {
             holds: FixedBitSet::with_capacity(members),
@@ -173,7 +176,7 @@ impl Schedule {
         Ok(values)
     }
 
-    fn check_results(&self, values: &[Value], fold: Fold) -> Result<(), Flaw> {
+    fn check_results(&self, values: &[Value], fold: FoldScope) -> Result<(), ScheduleError> {
         let (members, value) = (self.members.len(), |cell| {
             &values[self.index(Sender::Cell(cell))]
         });
@@ -192,9 +195,9 @@ impl Schedule {
                 )
             };
             let wanted = match fold {
-                Fold::All => members,
-                Fold::Inclusive => index + 1,
-                Fold::Exclusive => index,
+                FoldScope::All => members,
+                FoldScope::Inclusive => index + 1,
+                FoldScope::Exclusive => index,
             };
             if let Some(lacked) = holds.zeroes().next().filter(|&member| member < wanted) {
                 return Err(flaw(format!("lacks the input of `{}`", name(lacked))));
@@ -205,7 +208,7 @@ impl Schedule {
             if let Some(ignored) = awaits.zeroes().next() {
                 return Err(flaw(format!("does not wait for `{}`", name(ignored))));
             }
-            if fold == Fold::All && *order != value(first).order {
+            if fold == FoldScope::All && *order != value(first).order {
                 let other = self.name(Sender::Cell(first));
                 return Err(flaw(format!(
                     "folds in another order than `{other}`, so floats would differ"

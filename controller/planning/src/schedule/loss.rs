@@ -1,12 +1,12 @@
 //! Plays one round for each frame that a link could lose, by the rules of repair.
 
-use super::{Entry, Flaw, Reach, Schedule, Sender, Stop};
+use super::{Entry, RouteNode, RouteTree, Schedule, ScheduleError, Sender};
 use crate::Topology;
 
 /// One way in which a sender's frames reach an input of a cell, or a member.
 struct Feed {
     sender: usize,
-    /// Its place in the sender's [`Reach`].
+    /// Its place in the sender's [`RouteTree`].
     stop: usize,
     /// The input's bit in its cell.
     input: u8,
@@ -32,8 +32,8 @@ impl Schedule {
         &self,
         topology: &Topology,
         order: &[usize],
-        reach: &[Reach],
-    ) -> Result<(), Flaw> {
+        reach: &[RouteTree],
+    ) -> Result<(), ScheduleError> {
         let round = self.round(order, reach);
         let mut needed = Vec::from_iter(reach.iter().map(|reach| vec![0; reach.stops.len()]));
         for feed in round
@@ -44,7 +44,7 @@ impl Schedule {
         {
             needed[feed.sender][feed.stop] = 2;
         }
-        for (sender, Reach { stops, .. }) in self.senders().zip(reach) {
+        for (sender, RouteTree { stops, .. }) in self.senders().zip(reach) {
             let (index, before) = (self.index(sender), |place: usize| {
                 stops[place].1.map(|from| from.0)
             });
@@ -60,13 +60,13 @@ impl Schedule {
                 }
                 if let Some(stuck) = round.stuck(|feed| feed.sender == index && cut[feed.stop]) {
                     let to = match stops[lost].0 {
-                        Stop::Node(node) => topology.name(node),
-                        Stop::Host(host) => &topology.hosts()[host].name,
+                        RouteNode::Node(node) => topology.name(node),
+                        RouteNode::Host(host) => &topology.hosts()[host].name,
                     };
                     let entry = Entry::Sender(sender);
                     let [sender, stuck] =
                         [sender, Sender::Member(stuck)].map(|sender| self.name(sender));
-                    return Err(Flaw::new(format!(
+                    return Err(ScheduleError::new(format!(
                         "if `{sender}` is lost on its way to {to}, nothing that `{stuck}` can resend makes it \
                          emit again: name `{sender}` as the `answer` of an input that comes back from there"
                     )).at(entry));
@@ -76,7 +76,7 @@ impl Schedule {
         Ok(())
     }
 
-    fn round(&self, order: &[usize], reach: &[Reach]) -> Round {
+    fn round(&self, order: &[usize], reach: &[RouteTree]) -> Round {
         let feed = |sender, stop, input, answer: Option<Sender>| Feed {
             sender: self.index(sender),
             stop: reach[self.index(sender)].places[&stop].0,
@@ -90,7 +90,7 @@ impl Schedule {
                 feeds.extend(
                     input
                         .senders()
-                        .map(|s| feed(s, Stop::Node(cell.card), 1 << position, answer(s))),
+                        .map(|s| feed(s, RouteNode::Node(cell.card), 1 << position, answer(s))),
                 );
             }
             (
@@ -102,7 +102,7 @@ impl Schedule {
         let members = self
             .members
             .iter()
-            .map(|m| feed(Sender::Cell(m.result), Stop::Host(m.host), 1, None));
+            .map(|m| feed(Sender::Cell(m.result), RouteNode::Host(m.host), 1, None));
         Round {
             cells: cells.collect(),
             members: members.collect(),

@@ -9,14 +9,14 @@ mod route;
 use std::collections::BTreeMap;
 
 pub use self::file::VERSION;
-pub use self::reach::{Reach, Stop};
+pub use self::reach::{RouteNode, RouteTree};
 use crate::Topology;
 use crate::topology::Port;
 
 /// Why a schedule cannot be used. It names the cell or the rule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Flaw {
+pub struct ScheduleError {
     message: String,
     /// The one to mend, by which a file's line is found.
     entry: Option<Entry>,
@@ -29,7 +29,7 @@ enum Entry {
     Forward(usize),
 }
 
-impl Flaw {
+impl ScheduleError {
     fn new(message: String) -> Self {
         Self {
             message,
@@ -198,7 +198,7 @@ impl Schedule {
     }
 
     /// The cells, each after those that feed it.
-    fn order(&self) -> Result<Vec<usize>, Flaw> {
+    fn order(&self) -> Result<Vec<usize>, ScheduleError> {
         let mut fed = vec![Vec::new(); self.cells.len()];
         let mut lacking = vec![0; self.cells.len()];
         for (index, cell) in self.cells.iter().enumerate() {
@@ -232,9 +232,9 @@ impl Schedule {
         }
     }
 
-    fn cell_flaw(&self, cell: usize, what: impl std::fmt::Display) -> Flaw {
+    fn cell_flaw(&self, cell: usize, what: impl std::fmt::Display) -> ScheduleError {
         let cell = Sender::Cell(cell);
-        Flaw::new(format!("cell `{}` {what}", self.name(cell))).at(Entry::Sender(cell))
+        ScheduleError::new(format!("cell `{}` {what}", self.name(cell))).at(Entry::Sender(cell))
     }
 }
 

@@ -2,29 +2,29 @@
 
 use std::collections::HashMap;
 
-use super::{Entry, Flaw, Schedule, Sender};
+use super::{Entry, Schedule, ScheduleError, Sender};
 use crate::Topology;
 use crate::topology::{Peer, Port};
 
 /// Where a frame arrives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Stop {
+pub enum RouteNode {
     Node(usize),
     Host(usize),
 }
 
 /// All that one sender's frames reach, as a tree. Each stop is after the one that it comes from.
 #[derive(Clone, Debug, Default)]
-pub struct Reach {
+pub struct RouteTree {
     /// With the place of the stop before it, and the port there. The first has neither.
-    pub stops: Vec<(Stop, Option<(usize, Port)>)>,
+    pub stops: Vec<(RouteNode, Option<(usize, Port)>)>,
     /// Each stop's place, and how many links lead to it.
-    pub places: HashMap<Stop, (usize, u32)>,
+    pub places: HashMap<RouteNode, (usize, u32)>,
 }
 
-impl Reach {
+impl RouteTree {
     /// The ports that a frame leaves by on its way to a stop, the last first.
-    pub fn way_to(&self, stop: Stop) -> Vec<Port> {
+    pub fn path_to(&self, stop: RouteNode) -> Vec<Port> {
         let last = self
             .places
             .get(&stop)
@@ -36,7 +36,7 @@ impl Reach {
 
 impl Schedule {
     /// For each of [`Self::senders`]. Fails if a frame loops, or does not get where it is needed.
-    pub fn reach(&self, topology: &Topology) -> Result<Vec<Reach>, Flaw> {
+    pub fn reach(&self, topology: &Topology) -> Result<Vec<RouteTree>, ScheduleError> {
         let mut rules = HashMap::new();
         for forward in &self.forwards {
             if rules
@@ -53,22 +53,22 @@ impl Schedule {
         }
         let mut all = Vec::new();
         for sender in self.senders() {
-            let (mut reach, mut place) = (Reach::default(), 0);
-            let origin = Stop::Node(self.origin(topology, sender));
+            let (mut reach, mut place) = (RouteTree::default(), 0);
+            let origin = RouteNode::Node(self.origin(topology, sender));
             reach.stops.push((origin, None));
             reach.places.insert(origin, (0, 0));
             while let Some(&(stop, _)) = reach.stops.get(place) {
-                if let Stop::Node(node) = stop {
+                if let RouteNode::Node(node) = stop {
                     let depth = reach.places[&stop].1 + 1;
                     for &number in rules.remove(&(sender, node)).into_iter().flatten() {
                         let flaw = |what: String| self.rule_flaw(topology, sender, node, &what);
                         let port = Port { node, number };
                         let (next, name) = match topology.peer(port) {
                             Some(Peer::Host(host)) => {
-                                (Stop::Host(host), &*topology.hosts()[host].name)
+                                (RouteNode::Host(host), &*topology.hosts()[host].name)
                             }
                             Some(Peer::Port(far)) => {
-                                (Stop::Node(far.node), topology.name(far.node))
+                                (RouteNode::Node(far.node), topology.name(far.node))
                             }
                             None => {
                                 return Err(flaw(format!(
@@ -103,12 +103,16 @@ impl Schedule {
         self.check_arrivals(topology, &all).map(|()| all)
     }
 
-    fn check_arrivals(&self, topology: &Topology, reach: &[Reach]) -> Result<(), Flaw> {
+    fn check_arrivals(
+        &self,
+        topology: &Topology,
+        reach: &[RouteTree],
+    ) -> Result<(), ScheduleError> {
         let misses = |sender, stop| !reach[self.index(sender)].places.contains_key(&stop);
         for (index, cell) in self.cells.iter().enumerate() {
             if let Some(sender) = cell
                 .senders()
-                .find(|&sender| misses(sender, Stop::Node(cell.card)))
+                .find(|&sender| misses(sender, RouteNode::Node(cell.card)))
             {
                 let (sender, card) = (self.name(sender), topology.name(cell.card));
                 return Err(self.cell_flaw(
@@ -120,9 +124,9 @@ impl Schedule {
         match self
             .members
             .iter()
-            .find(|m| misses(Sender::Cell(m.result), Stop::Host(m.host)))
+            .find(|m| misses(Sender::Cell(m.result), RouteNode::Host(m.host)))
         {
-            Some(member) => Err(Flaw::new(format!(
+            Some(member) => Err(ScheduleError::new(format!(
                 "no forward takes cell `{}` to host {}, whose result it is",
                 self.name(Sender::Cell(member.result)),
                 topology.hosts()[member.host].name
@@ -132,9 +136,15 @@ impl Schedule {
         }
     }
 
-    fn rule_flaw(&self, topology: &Topology, sender: Sender, node: usize, what: &str) -> Flaw {
+    fn rule_flaw(
+        &self,
+        topology: &Topology,
+        sender: Sender,
+        node: usize,
+        what: &str,
+    ) -> ScheduleError {
         let mut forwards = self.forwards.iter();
-        Flaw {
+        ScheduleError {
             message: format!(
                 "the forward of `{}` on {} {what}",
                 self.name(sender),
@@ -146,7 +156,7 @@ impl Schedule {
     }
 
     /// The most cards and switches on the way from a member's frame to a result.
-    pub fn hops(&self, reach: &[Reach]) -> Result<u32, Flaw> {
+    pub fn hops(&self, reach: &[RouteTree]) -> Result<u32, ScheduleError> {
         let mut before = vec![0; reach.len()];
         let arrival = |before: &[u32], sender, stop| {
             let index = self.index(sender);
@@ -157,7 +167,7 @@ impl Schedule {
             let first = |input: &super::Input| {
                 input
                     .senders()
-                    .map(|s| arrival(&before, s, Stop::Node(cell.card)))
+                    .map(|s| arrival(&before, s, RouteNode::Node(cell.card)))
                     .min()
             };
             before[self.index(Sender::Cell(index))] =
@@ -166,7 +176,7 @@ impl Schedule {
         let results = self
             .members
             .iter()
-            .map(|m| arrival(&before, Sender::Cell(m.result), Stop::Host(m.host)));
+            .map(|m| arrival(&before, Sender::Cell(m.result), RouteNode::Host(m.host)));
         Ok(results.max().unwrap_or(1))
     }
 }

@@ -5,14 +5,14 @@
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use super::{Flaw, Forward, Schedule, Sender};
+use super::{Forward, Schedule, ScheduleError, Sender};
 use crate::topology::Port;
-use crate::{Room, Topology};
+use crate::{Allocator, Topology};
 
 /// A breadth-first search that goes only as far as it is asked to.
 struct Search<'a> {
     topology: &'a Topology,
-    room: &'a Room,
+    room: &'a Allocator,
     /// For each node, the start of the latest search to reach it, and its distance from there.
     found: Vec<(usize, u32)>,
     start: usize,
@@ -45,7 +45,7 @@ impl Search<'_> {
 
 impl Schedule {
     /// Replaces the forwards.
-    pub fn route(&mut self, topology: &Topology, room: &Room) -> Result<(), Flaw> {
+    pub fn route(&mut self, topology: &Topology, room: &Allocator) -> Result<(), ScheduleError> {
         // For each sender, the cards that need it, and the ports to hosts.
         let mut wanted = vec![(Vec::new(), Vec::new()); self.senders().count()];
         for cell in &self.cells {
@@ -96,14 +96,14 @@ impl Schedule {
                 for mut node in cards {
                     let mut distance = search
                         .distance(node)
-                        .ok_or_else(|| Flaw::unreachable(topology, origin, node))?;
+                        .ok_or_else(|| ScheduleError::unreachable(topology, origin, node))?;
                     while holder[node].replace(sender) != Some(sender) {
                         distance -= 1;
                         let nearer = topology.neighbours(node).map(|link| link.1);
                         let nearer =
                             nearer.filter(|&port| search.known(port.node) == Some(distance));
                         let cost = |port: Port| {
-                            let burden = room.burden(port)? + added.get(&port).unwrap_or(&0);
+                            let burden = room.link_load(port)? + added.get(&port).unwrap_or(&0);
                             Some((holder[port.node] != Some(sender), burden, port))
                         };
                         let (.., port) = nearer

@@ -164,13 +164,13 @@ impl Topology {
         }
     }
 
-    pub fn end(&self, peer: Peer) -> End {
+    pub fn end(&self, peer: Peer) -> CableEnd {
         match peer {
-            Peer::Host(host) => End::Host(self.hosts[host].name.clone()),
+            Peer::Host(host) => CableEnd::Host(self.hosts[host].name.clone()),
             Peer::Port(Port { node, number }) if self.is_card(node) => {
-                End::Port(self.name(node).into(), number as u8)
+                CableEnd::Port(self.name(node).into(), number as u8)
             }
-            Peer::Port(Port { node, number }) => End::Switch(self.name(node).into(), number),
+            Peer::Port(Port { node, number }) => CableEnd::Switch(self.name(node).into(), number),
         }
     }
 
@@ -179,7 +179,7 @@ impl Topology {
         let ends = [Peer::Port(port)].into_iter().chain(self.peer(port));
         let mut ends = Vec::from_iter(ends.map(|end| self.end(end)));
         ends.sort();
-        Vec::from_iter(ends.iter().map(End::to_string)).join(" - ")
+        Vec::from_iter(ends.iter().map(CableEnd::to_string)).join(" - ")
     }
 
     /// Each cable once, with a host first.
@@ -196,7 +196,7 @@ impl Topology {
     }
 
     /// [`Self::pairs`] by name.
-    pub fn links(&self) -> impl Iterator<Item = (End, End)> {
+    pub fn links(&self) -> impl Iterator<Item = (CableEnd, CableEnd)> {
         self.pairs()
             .map(|(a, b)| (self.end(a), self.end(Peer::Port(b))))
     }
@@ -261,14 +261,14 @@ impl Topology {
 
 /// One end of a cable.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum End {
+pub enum CableEnd {
     Host(String),
     /// A card's.
     Port(String, u8),
     Switch(String, u16),
 }
 
-impl fmt::Display for End {
+impl fmt::Display for CableEnd {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Host(name) => name.fmt(f),

@@ -9,12 +9,13 @@ use std::io;
 use std::time::Duration;
 
 use netfold_wire::agent::{Description, Reply, Request};
-use netfold_wire::control::Seat;
+use netfold_wire::control::MemberConfig;
 use netfold_wire::registers::Registers;
 
 pub use self::board::{Access, Board, Family, Ioctl, READ, WRITE};
 pub use self::device::Device;
 pub use self::remote::{Remote, RemoteCard};
+pub use crate::deprecated::in_agent::*;
 use crate::service::{Client, Service};
 
 const MOST_BYTES: u32 = 1 << 20;
@@ -22,17 +23,21 @@ const MOST_PATIENCE: Duration = Duration::from_secs(5);
 
 /// Makes a call of so many bytes from a seat, and says whether its result came in time. A wrong
 /// one is an error.
-pub type Caller = Box<dyn FnMut(Seat, usize, Duration) -> io::Result<bool> + Send>;
+pub type TestCall = Box<dyn FnMut(MemberConfig, usize, Duration) -> io::Result<bool> + Send>;
 
 pub struct Agent<I> {
     description: Description,
     board: Option<Board<I>>,
-    caller: Option<Caller>,
+    caller: Option<TestCall>,
     owner: Option<Client>,
 }
 
 impl<I: Ioctl> Agent<I> {
-    pub fn new(description: Description, board: Option<Board<I>>, caller: Option<Caller>) -> Self {
+    pub fn new(
+        description: Description,
+        board: Option<Board<I>>,
+        caller: Option<TestCall>,
+    ) -> Self {
         Self {
             description,
             board,

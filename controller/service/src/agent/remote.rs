@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use netfold_channel::{Channel, Secret};
 use netfold_wire::Address;
 use netfold_wire::agent::{Description, Reply, Request};
-use netfold_wire::control::Seat;
+use netfold_wire::control::MemberConfig;
 use netfold_wire::registers::Registers;
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -44,7 +44,7 @@ impl Remote {
     }
 
     /// See [`Request::Call`]. Returns whether a result came.
-    pub fn call(&mut self, seat: Seat, bytes: u32, patience: Duration) -> io::Result<bool> {
+    pub fn call(&mut self, seat: MemberConfig, bytes: u32, patience: Duration) -> io::Result<bool> {
         let patience_ms = patience.as_millis() as u32;
         self.ask(&Request::Call {
             seat,

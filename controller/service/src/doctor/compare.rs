@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 
 use netfold_planning::Topology;
-use netfold_planning::topology::{End, HostDetails};
+use netfold_planning::topology::{CableEnd, HostDetails};
 use netfold_wire::agent::HostDescription;
 
 use super::{Doctor, Finding};
@@ -33,7 +33,7 @@ impl Doctor {
         let hosts = self
             .hosts
             .keys()
-            .filter(|&name| !self.heard.contains_key(&End::Host(name.clone())));
+            .filter(|&name| !self.heard.contains_key(&CableEnd::Host(name.clone())));
         let fault = |name| {
             format!(
                 "dead link: no probe from {name} reaches a card: check its cable and --interface"
@@ -43,13 +43,13 @@ impl Doctor {
     }
 
     pub(super) fn compare(&self, topology: &Topology) -> Vec<Finding> {
-        let both_ways = |(a, b): (End, End)| [(a.clone(), b.clone()), (b, a)];
+        let both_ways = |(a, b): (CableEnd, CableEnd)| [(a.clone(), b.clone()), (b, a)];
         let expected = BTreeMap::from_iter(topology.links().flat_map(both_ways));
         let found = BTreeMap::from_iter(self.links().into_iter().flat_map(both_ways));
-        let reached = |end: &End| match end {
-            End::Host(name) => self.hosts.contains_key(name),
-            End::Port(card, _) => self.cards.contains_key(card),
-            End::Switch(..) => false,
+        let reached = |end: &CableEnd| match end {
+            CableEnd::Host(name) => self.hosts.contains_key(name),
+            CableEnd::Port(card, _) => self.cards.contains_key(card),
+            CableEnd::Switch(..) => false,
         };
 
         let mut faults = Vec::new();

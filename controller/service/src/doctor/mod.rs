@@ -11,7 +11,7 @@ use std::io;
 use netfold_channel::Secret;
 use netfold_planning::Topology;
 use netfold_planning::topology::{
-    CardEntry, DMA_GAP, Description, End, HostDetails, HostEntry, same_host, station,
+    CableEnd, CardEntry, DMA_GAP, Description, HostDetails, HostEntry, same_host, station,
 };
 use netfold_wire::agent::HostDescription;
 use netfold_wire::registers::DMA_PORT;
@@ -36,7 +36,7 @@ pub struct Doctor {
     hosts: BTreeMap<String, (Remote, Station)>,
     found: Description,
     /// Where each end's probes were heard.
-    heard: BTreeMap<End, End>,
+    heard: BTreeMap<CableEnd, CableEnd>,
     pub findings: Vec<Finding>,
 }
 
@@ -49,7 +49,7 @@ impl Doctor {
     }
 
     /// Reaches the agents that a topology names.
-    pub fn visit_all(&mut self, topology: &Topology) {
+    pub fn connect_all(&mut self, topology: &Topology) {
         for (index, card) in topology.cards().iter().enumerate() {
             let outcome = self.add_card(&card.name, card.agent(), topology.card_station(index));
             self.note(&format!("card {}", card.name), outcome);
@@ -84,7 +84,7 @@ impl Doctor {
     }
 
     /// Reaches one agent, and whatever it says that it has.
-    pub fn visit(&mut self, address: &Address) {
+    pub fn connect(&mut self, address: &Address) {
         let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|remote| {
             let card = remote.description.card.clone();
             self.add_host(remote, address)?;
@@ -124,14 +124,16 @@ impl Doctor {
                 .map(|(a, b)| [a.to_string(), b.to_string()]),
         );
         for host in &mut found.hosts {
-            if let Some(End::Port(_, DMA_PORT)) = self.heard.get(&End::Host(host.name.clone())) {
+            if let Some(CableEnd::Port(_, DMA_PORT)) =
+                self.heard.get(&CableEnd::Host(host.name.clone()))
+            {
                 host.details.send_gap = Some(DMA_GAP);
             }
         }
         found
     }
 
-    fn links(&self) -> BTreeSet<(End, End)> {
+    fn links(&self) -> BTreeSet<(CableEnd, CableEnd)> {
         self.heard
             .iter()
             .map(|(a, b)| (a.min(b).clone(), a.max(b).clone()))

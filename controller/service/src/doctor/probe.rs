@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::time::Duration;
 
-use netfold_planning::topology::End;
-use netfold_wire::control::{NARROW, Seat};
+use netfold_planning::topology::CableEnd;
+use netfold_wire::control::{MemberConfig, NARROW_WINDOW};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::registers::{Counter, DMA_PORT, Registers};
-use netfold_wire::tables::{Cell, Rule, Store, Use};
+use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 use netfold_wire::{Label, Station};
 
 use super::Doctor;
@@ -35,14 +35,14 @@ fn forward(group: u64, sender: Label, port: u8) -> Rule {
 fn store(group: u64, inputs: u8) -> Rule {
     let cell = Cell {
         base: 0,
-        slots: 2 * NARROW,
+        slots: 2 * NARROW_WINDOW,
         inputs,
         emits: BACK,
     };
     let store = Some(Store {
         cell,
         position: 0,
-        role: Use::Fold,
+        role: InputRole::Fold,
     });
     Rule {
         group,
@@ -52,32 +52,32 @@ fn store(group: u64, inputs: u8) -> Rule {
     }
 }
 
-fn seat(group: u64, station: Station) -> Seat {
-    Seat {
+fn seat(group: u64, station: Station) -> MemberConfig {
+    MemberConfig {
         group,
         station,
         sender: OUT,
         result: BACK,
-        window: NARROW,
+        window: NARROW_WINDOW,
         hops: 1,
         first_round: 0,
     }
 }
 
 impl Doctor {
-    pub(super) fn probe(&mut self) -> io::Result<BTreeMap<End, End>> {
-        let hosts = self.hosts.keys().cloned().map(End::Host);
+    pub(super) fn probe(&mut self) -> io::Result<BTreeMap<CableEnd, CableEnd>> {
+        let hosts = self.hosts.keys().cloned().map(CableEnd::Host);
         let ports = self
             .cards
             .keys()
-            .flat_map(|card| (0..DMA_PORT).map(|port| End::Port(card.clone(), port)));
+            .flat_map(|card| (0..DMA_PORT).map(|port| CableEnd::Port(card.clone(), port)));
         let mut heard = BTreeMap::new();
         for from in Vec::from_iter(hosts.chain(ports)) {
             // A key of its own, so that a late probe is not taken for the next.
             let group = rand::random();
             for (name, registers) in &mut self.cards {
                 let rule = match &from {
-                    End::Port(card, port) if card == name => forward(group, OUT, *port),
+                    CableEnd::Port(card, port) if card == name => forward(group, OUT, *port),
                     _ => store(group, 2),
                 };
                 card::install(registers, &[rule])?;
@@ -86,35 +86,39 @@ impl Doctor {
             for (name, registers) in &mut self.cards {
                 card::remove(registers, &[store(group, 2)])?;
                 let slot = card::slot(registers, 0)?;
-                if slot.present != 0 && !matches!(&from, End::Port(card, _) if card == name) {
-                    heard.insert(from.clone(), End::Port(name.clone(), slot.port));
+                if slot.present != 0 && !matches!(&from, CableEnd::Port(card, _) if card == name) {
+                    heard.insert(from.clone(), CableEnd::Port(name.clone(), slot.port));
                 }
             }
         }
         Ok(heard)
     }
 
-    fn send_probes(&mut self, from: &End, group: u64) -> io::Result<()> {
+    fn send_probes(&mut self, from: &CableEnd, group: u64) -> io::Result<()> {
         match from {
-            End::Host(name) => {
+            CableEnd::Host(name) => {
                 let (remote, station) = self.hosts.get_mut(name).expect("it is one of the hosts");
                 // No result comes, so the host keeps sending until it gives up.
                 if let Err(error) = remote.call(seat(group, *station), 0, 2 * PROBE_TIME) {
                     self.note(&format!("host {name}"), Err(error));
                 }
             }
-            End::Port(name, _) => {
+            CableEnd::Port(name, _) => {
                 let registers = self.cards.get_mut(name).expect("it is one of the cards");
                 (0..PROBES).try_for_each(|_| card::emit(registers, group, OUT))?;
                 std::thread::sleep(PROBE_TIME);
             }
-            End::Switch(..) => {}
+            CableEnd::Switch(..) => {}
         }
         Ok(())
     }
 
     /// Has a host make an Allreduce whose cell is just beyond the link. `None` if no host can.
-    pub(super) fn test(&mut self, a: &End, b: &End) -> io::Result<Option<io::Result<()>>> {
+    pub(super) fn test(
+        &mut self,
+        a: &CableEnd,
+        b: &CableEnd,
+    ) -> io::Result<Option<io::Result<()>>> {
         let Some((host, path)) = self.path(a, b).or_else(|| self.path(b, a)) else {
             return Ok(None);
         };
@@ -158,21 +162,21 @@ impl Doctor {
     }
 
     /// The nearest host whose frames can leave by `near` and arrive at `far`, and the cards between.
-    fn path(&self, near: &End, far: &End) -> Option<(String, Vec<Hop>)> {
-        let End::Port(card, entry) = far else {
+    fn path(&self, near: &CableEnd, far: &CableEnd) -> Option<(String, Vec<Hop>)> {
+        let CableEnd::Port(card, entry) = far else {
             return None;
         };
         let mut seen = vec![card];
         let mut queue = VecDeque::from([(near, vec![(card.clone(), *entry, None)])]);
         while let Some((end, onward)) = queue.pop_front() {
             match end {
-                End::Host(host) => return Some((host.clone(), onward)),
-                End::Switch(..) => {}
-                End::Port(card, _) if seen.contains(&card) => {}
-                End::Port(card, exit) => {
+                CableEnd::Host(host) => return Some((host.clone(), onward)),
+                CableEnd::Switch(..) => {}
+                CableEnd::Port(card, _) if seen.contains(&card) => {}
+                CableEnd::Port(card, exit) => {
                     seen.push(card);
                     for (from, to) in &self.heard {
-                        if let End::Port(name, entry) = to
+                        if let CableEnd::Port(name, entry) = to
                             && name == card
                         {
                             let hop = (card.clone(), *entry, Some(*exit));

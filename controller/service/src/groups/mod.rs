@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use netfold_planning::schedule::{Schedule, Sender};
 use netfold_planning::topology::{MAX_HOSTS, Peer, same_host};
-use netfold_planning::{Placement, Plan, Planner, Topology, Wish};
+use netfold_planning::{Placement, Plan, PlanRequest, Planner, Topology};
 use netfold_wire::Label;
-use netfold_wire::control::{Fold, GroupStatus, HostInfo, Reply, Request, Seat, Status, Width};
+use netfold_wire::control::{
+    FoldScope, GroupStatus, HostInfo, MemberConfig, Reply, Request, Status, WindowWidth,
+};
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -191,8 +193,8 @@ impl<R: Registers> Controller<R> {
         &mut self,
         client: Client,
         hosts: &[u32],
-        fold: Fold,
-        width: Width,
+        fold: FoldScope,
+        width: WindowWidth,
         call: u64,
     ) -> io::Result<Reply> {
         let hosts: Vec<usize> = hosts.iter().map(|&host| host as usize).collect();
@@ -215,7 +217,7 @@ impl<R: Registers> Controller<R> {
         let (plan, placement) = self.place(plan, key, width).or_else(|error| {
             let plan = self
                 .planner
-                .plan_thriftily(self.wish(&hosts, fold))
+                .plan_around_full_cards(self.wish(&hosts, fold))
                 .ok_or(error)?;
             self.place(plan, key, width)
         })?;
@@ -239,9 +241,9 @@ impl<R: Registers> Controller<R> {
         Ok(Reply::Opened { group: key })
     }
 
-    fn wish<'a>(&'a self, hosts: &'a [usize], fold: Fold) -> Wish<'a> {
+    fn wish<'a>(&'a self, hosts: &'a [usize], fold: FoldScope) -> PlanRequest<'a> {
         let Fabric { topology, room, .. } = &self.fabric;
-        Wish {
+        PlanRequest {
             topology,
             room,
             hosts,
@@ -249,11 +251,11 @@ impl<R: Registers> Controller<R> {
         }
     }
 
-    fn place(&mut self, plan: Plan, key: u64, width: Width) -> io::Result<(Plan, Placement)> {
+    fn place(&mut self, plan: Plan, key: u64, width: WindowWidth) -> io::Result<(Plan, Placement)> {
         let placement = self
             .fabric
             .room
-            .take_up_to(
+            .allocate_up_to(
                 &plan.schedule,
                 key,
                 width,
@@ -270,10 +272,10 @@ impl<R: Registers> Controller<R> {
     }
 
     /// Ends resting groups that are in the way and have made no more calls, the least used first.
-    fn make_room(&mut self, schedule: &Schedule, width: Width, call: u64) -> io::Result<()> {
+    fn make_room(&mut self, schedule: &Schedule, width: WindowWidth, call: u64) -> io::Result<()> {
         let yields = |group: &Group| call > 0 && group.claimed <= call && group.rests();
         while self.groups.values().any(yields)
-            && let Some(obstacle) = self.fabric.room.obstacle(schedule, width)
+            && let Some(obstacle) = self.fabric.room.shortage(schedule, width)
             && let Some((&key, _)) = (self.groups.iter())
                 .filter(|(_, g)| {
                     yields(g) && g.installed.placement.rules.contains_key(&obstacle.card)
@@ -315,7 +317,7 @@ impl<R: Registers> Controller<R> {
         holder.done = None;
         holder.sit(index);
         let placement = &group.installed.placement;
-        Ok(Reply::Joined(Seat {
+        Ok(Reply::Joined(MemberConfig {
             group: key,
             station: self.fabric.topology.host_station(member.host),
             sender: placement.labels[&Sender::Member(index)],

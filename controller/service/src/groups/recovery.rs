@@ -4,7 +4,7 @@
 use std::io;
 
 use netfold_wire::Label;
-use netfold_wire::control::{Finding, Reply};
+use netfold_wire::control::{Reply, StallCause};
 use netfold_wire::registers::Registers;
 
 use super::{Controller, Group, refuse};
@@ -27,7 +27,7 @@ pub struct Waiter {
     /// The tick before it last did.
     heard: u64,
     /// `None` until the slots have been read.
-    findings: Option<Vec<Finding>>,
+    findings: Option<Vec<StallCause>>,
 }
 
 impl<R: Registers> Controller<R> {

@@ -11,9 +11,10 @@ use std::time::Duration;
 
 use netfold_driver::socket::FrameSocket;
 use netfold_driver::{
-    Call, Data, Driver, Engine, FrameIo, Port, Share, SocketIo, Step, Timing, Transport, Tuning,
+    Call, CallData, CallSpec, Driver, Engine, FrameIo, Port, RetryTiming, SocketIo, Step,
+    Transport, Tuning,
 };
-use netfold_wire::control::{Seat, WIDE};
+use netfold_wire::control::{MemberConfig, WIDE_WINDOW};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Element, Label, Op, Station};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -32,7 +33,12 @@ const CALLS: usize = 20;
 /// Of each case, in turn, so that all meet the same noise.
 const SAMPLES: usize = 41;
 /// How many bytes TCP may have unanswered. It is credited with its best.
-const TCP_WINDOWS: [usize; 4] = [WIDE as usize * MAX_PAYLOAD, 128 << 10, 256 << 10, BYTES];
+const TCP_WINDOWS: [usize; 4] = [
+    WIDE_WINDOW as usize * MAX_PAYLOAD,
+    128 << 10,
+    256 << 10,
+    BYTES,
+];
 const GIVE_UP: Duration = Duration::from_secs(10);
 /// The default comes first.
 const TRANSPORTS: [Transport; 3] = [Transport::Udp, Transport::Raw, Transport::Unix];
@@ -51,7 +57,7 @@ fn wait(socket: &impl AsFd, events: PollFlags) -> io::Result<()> {
 
 fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
     let label = |n| Label(0x400 + 2 * transport as u32 + n);
-    let seat = Seat {
+    let seat = MemberConfig {
         group: 1,
         station: Station {
             mac: [2, 0, 0, 0, 0, 1],
@@ -59,11 +65,11 @@ fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
         },
         sender: label(0),
         result: label(1),
-        window: WIDE,
+        window: WIDE_WINDOW,
         hops: 1,
         first_round: 0,
     };
-    let mirrored = Seat {
+    let mirrored = MemberConfig {
         sender: seat.result,
         result: seat.sender,
         ..seat
@@ -80,11 +86,11 @@ fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
         (open(cable::HOST, seat)?, far)
     };
     peer::spawn(move || peer::answer_frames(far, seat.result));
-    let mut driver = Driver::new(Engine::new(seat, Timing::default(), Tuning::default()));
+    let mut driver = Driver::new(Engine::new(seat, RetryTiming::default(), Tuning::default()));
     let mut sockets = SocketIo::new(near);
     Ok(Box::new(move |input, output| {
-        let share = Share::fold(Op::Sum, Element::U64, BYTES, 0..BYTES);
-        let call = &mut Call::new(share, Data::Exchange(input, output));
+        let share = CallSpec::fold(Op::Sum, Element::U64, BYTES, 0..BYTES);
+        let call = &mut Call::new(share, CallData::Exchange(input, output));
         driver
             .begin(sockets.now(), call)
             .map_err(io::Error::other)?;

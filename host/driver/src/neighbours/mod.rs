@@ -8,25 +8,25 @@ mod prefix;
 use std::collections::HashMap;
 use std::ops::Range;
 
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 
 use self::pipe::Pipe;
 pub use self::pipe::Pipes;
-use crate::{Call, CallError, Data, Member, Mismatch, Patience, Share, fold};
+use crate::{Call, CallData, CallError, CallSpec, Member, Mismatch, WaitPolicy, fold};
 
 /// Bytes that go through a pipe at a time: whole elements and pairs.
 const PIECE: usize = 16 << 10;
 
 /// How a communicator's ranks lie on hosts. Members are numbered by their leaders' ranks.
 #[derive(Clone, Debug, Default)]
-pub struct Layout {
+pub struct RankLayout {
     /// By member.
     pub hosts: Vec<u32>,
     /// By rank.
     pub members: Vec<usize>,
 }
 
-impl Layout {
+impl RankLayout {
     pub fn new(hosts_of_ranks: impl Iterator<Item = u32>) -> Self {
         let (mut layout, mut members) = (Self::default(), HashMap::new());
         for host in hosts_of_ranks {
@@ -40,11 +40,11 @@ impl Layout {
     }
 
     /// The group that a Scan or an Exscan takes. `None` if a host's ranks are not consecutive.
-    pub fn prefix_group(&self, call: Fold) -> Option<Fold> {
+    pub fn prefix_group(&self, call: FoldScope) -> Option<FoldScope> {
         let shared = self.hosts.len() < self.members.len();
         self.members
             .is_sorted()
-            .then_some(if shared { Fold::Exclusive } else { call })
+            .then_some(if shared { FoldScope::Exclusive } else { call })
     }
 
     /// A member's ranks, the leader first.
@@ -54,7 +54,7 @@ impl Layout {
 }
 
 /// What a rank does in a group. The root of its calls is a rank, not a member.
-pub enum Role {
+pub enum HostRole {
     Leader(Box<Leader>),
     /// With its number among its leader's followers.
     Follower(Pipes, usize),
@@ -70,8 +70,8 @@ pub struct Leader {
     pub followers: Option<(Vec<usize>, Pipes)>,
 }
 
-impl Role {
-    pub fn run(&mut self, call: &mut Call, patience: &mut Patience) -> Result<(), CallError> {
+impl HostRole {
+    pub fn run(&mut self, call: &mut Call, patience: &mut WaitPolicy) -> Result<(), CallError> {
         match self {
             Self::Leader(leader) => leader.run(call, patience),
             Self::Follower(pipes, number) => follow(link(pipes, *number), call, patience),
@@ -89,7 +89,7 @@ fn link(pipes: &Pipes, follower: usize) -> (&Pipe, &Pipe) {
 fn follow(
     (up, down): (&Pipe, &Pipe),
     call: &mut Call,
-    patience: &mut Patience,
+    patience: &mut WaitPolicy,
 ) -> Result<(), CallError> {
     let share = call.share.clone();
     if !share.only_receives() {
@@ -105,9 +105,11 @@ fn follow(
 }
 
 impl Leader {
-    fn run(&mut self, call: &mut Call, patience: &mut Patience) -> Result<(), CallError> {
+    fn run(&mut self, call: &mut Call, patience: &mut WaitPolicy) -> Result<(), CallError> {
         let mine = call.share.clone();
-        if mine.fold != Fold::All && self.members.len() > self.members[self.members.len() - 1] + 1 {
+        if mine.fold != FoldScope::All
+            && self.members.len() > self.members[self.members.len() - 1] + 1
+        {
             return self.scan(call, patience);
         }
         call.share.root = mine.root.map(|rank| self.members[rank]);
@@ -131,18 +133,20 @@ impl Leader {
             takers.extend(mine.root.is_none().then_some((down, takes)));
         }
 
-        let share = Share {
+        let share = CallSpec {
             gives,
             takes: 0..mine.bytes,
             ..call.share.clone()
         };
-        self.member
-            .run(&mut Call::new(share, Data::InPlace(&mut vector)), patience)?;
+        self.member.run(
+            &mut Call::new(share, CallData::InPlace(&mut vector)),
+            patience,
+        )?;
         for (down, gives) in takers {
             let bytes = &vector[gives.clone()];
             write(
                 down,
-                &Share {
+                &CallSpec {
                     gives,
                     ..mine.clone()
                 },
@@ -165,8 +169,8 @@ fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
 }
 
 /// What all ranks have alike, and then the two ranges.
-fn heading(share: &Share) -> [usize; 8] {
-    let Share { gives, takes, .. } = share;
+fn heading(share: &CallSpec) -> [usize; 8] {
+    let CallSpec { gives, takes, .. } = share;
     let root = share.root.unwrap_or(usize::MAX);
     let (op, element) = (
         (share.op as usize) << 8 | share.fold as usize,
@@ -186,9 +190,9 @@ fn heading(share: &Share) -> [usize; 8] {
 
 fn write(
     pipe: &Pipe,
-    share: &Share,
+    share: &CallSpec,
     given: &[u8],
-    patience: &mut Patience,
+    patience: &mut WaitPolicy,
 ) -> Result<(), CallError> {
     pipe.write(
         heading(share).map(usize::to_ne_bytes).as_flattened(),
@@ -200,8 +204,8 @@ fn write(
 /// Passes on what the writer gives, a piece at a time. Returns what it gives and takes.
 fn read(
     pipe: &Pipe,
-    mine: &Share,
-    patience: &mut Patience,
+    mine: &CallSpec,
+    patience: &mut WaitPolicy,
     mut handle: impl FnMut(Range<usize>, &[u8]),
 ) -> Result<(Range<usize>, Range<usize>), CallError> {
     let mut words = [[0; size_of::<usize>()]; 8];

@@ -11,7 +11,7 @@ use std::time::Instant;
 use memmap2::MmapRaw;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
-use crate::{CallError, Patience, Waiting};
+use crate::{CallError, WaitPolicy, WaitStatus};
 
 const CAPACITY: usize = 64 << 10;
 
@@ -74,7 +74,7 @@ impl Pipes {
 }
 
 impl Pipe {
-    pub fn write(&self, mut bytes: &[u8], patience: &mut Patience) -> Result<(), CallError> {
+    pub fn write(&self, mut bytes: &[u8], patience: &mut WaitPolicy) -> Result<(), CallError> {
         while !bytes.is_empty() {
             let written = self.written.bytes.load(SeqCst);
             let read = self
@@ -99,7 +99,7 @@ impl Pipe {
         Ok(())
     }
 
-    pub fn read(&self, mut bytes: &mut [u8], patience: &mut Patience) -> Result<(), CallError> {
+    pub fn read(&self, mut bytes: &mut [u8], patience: &mut WaitPolicy) -> Result<(), CallError> {
         while !bytes.is_empty() {
             let read = self.read.bytes.load(SeqCst);
             let held = self.written.other_than(read, patience)?.wrapping_sub(read);
@@ -129,7 +129,7 @@ impl Count {
     }
 
     /// Waits until the count is not `stuck`.
-    fn other_than(&self, stuck: u32, patience: &mut Patience) -> Result<u32, CallError> {
+    fn other_than(&self, stuck: u32, patience: &mut WaitPolicy) -> Result<u32, CallError> {
         let (mut since, mut slept) = (None, false);
         loop {
             let bytes = self.bytes.load(SeqCst);
@@ -138,7 +138,7 @@ impl Count {
             }
             let time = since.get_or_insert_with(Instant::now).elapsed();
             if slept {
-                patience.go_on(Waiting { time, round: None })?;
+                patience.go_on(WaitStatus { time, round: None })?;
             }
             if time >= patience.spin {
                 self.sleepers.fetch_add(1, SeqCst);

@@ -1,19 +1,19 @@
 //! Scan and Exscan where hosts have several ranks, which follow each other in rank order. The cards
 //! give each leader the fold of all earlier hosts, and it adds that of each rank's earlier neighbours.
 
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 
 use super::{Leader, link, read, write};
-use crate::{Call, CallError, Data, Patience, Share, fold};
+use crate::{Call, CallData, CallError, CallSpec, WaitPolicy, fold};
 
 impl Leader {
     pub(super) fn scan(
         &mut self,
         call: &mut Call,
-        patience: &mut Patience,
+        patience: &mut WaitPolicy,
     ) -> Result<(), CallError> {
         let (mine, is_first) = (call.share.clone(), self.number == 0);
-        let Share {
+        let CallSpec {
             op, element, bytes, ..
         } = mine;
         let followers = self.followers.iter();
@@ -30,12 +30,14 @@ impl Leader {
             partials.push(next);
         }
         let mut before = partials[links.len()].clone();
-        let share = Share::prefix(op, element, bytes, Fold::Exclusive, is_first);
-        self.member
-            .run(&mut Call::new(share, Data::InPlace(&mut before)), patience)?;
+        let share = CallSpec::prefix(op, element, bytes, FoldScope::Exclusive, is_first);
+        self.member.run(
+            &mut Call::new(share, CallData::InPlace(&mut before)),
+            patience,
+        )?;
 
         let result = |rank: usize| {
-            let last = rank.checked_sub(usize::from(mine.fold == Fold::Exclusive));
+            let last = rank.checked_sub(usize::from(mine.fold == FoldScope::Exclusive));
             match (is_first, last.map(|last| &partials[last])) {
                 (true, local) => local.cloned().unwrap_or_default(),
                 (false, local) => {

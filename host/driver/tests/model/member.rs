@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use netfold_driver::{Call, Data, Engine, Mismatch, Share, Timing, Tuning};
-use netfold_wire::control::Seat;
+use netfold_driver::{Call, CallData, CallSpec, Engine, Mismatch, RetryTiming, Tuning};
+use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::BEAT;
 use netfold_wire::{Element, Label, Op, Station};
 
@@ -26,14 +26,14 @@ impl Collective {
         }
     }
 
-    fn share(self, rank: usize) -> Share {
+    fn share(self, rank: usize) -> CallSpec {
         let bytes = self.bytes();
         match self {
-            Self::Barrier => Share::barrier(),
+            Self::Barrier => CallSpec::barrier(),
             Self::Bcast { root, .. } => {
-                Share::spread(root, bytes, (rank != root).then_some(0..bytes))
+                CallSpec::broadcast(root, bytes, (rank != root).then_some(0..bytes))
             }
-            Self::Allreduce { .. } => Share::fold(Op::Sum, Element::U8, bytes, 0..bytes),
+            Self::Allreduce { .. } => CallSpec::fold(Op::Sum, Element::U8, bytes, 0..bytes),
         }
     }
 }
@@ -75,7 +75,7 @@ pub struct Member {
 
 impl Member {
     pub fn new(group: &Group, rank: usize) -> Self {
-        let seat = Seat {
+        let seat = MemberConfig {
             group: 7,
             station: Station {
                 mac: [2; 6],
@@ -87,7 +87,7 @@ impl Member {
             hops: 1,
             first_round: FIRST_ROUND,
         };
-        let timing = Timing {
+        let timing = RetryTiming {
             least: group.patience,
             most: group.patience,
             longest: group.patience,
@@ -125,7 +125,10 @@ impl Member {
             self.entered += 1;
             self.buffer = bytes.clone().map(|i| input(index, self.rank, i)).collect();
         }
-        let mut call = Call::new(collective.share(self.rank), Data::InPlace(&mut self.buffer));
+        let mut call = Call::new(
+            collective.share(self.rank),
+            CallData::InPlace(&mut self.buffer),
+        );
         let outcome = match event {
             Event::Enter => self.engine.begin(self.now, &mut call),
             Event::Receive(packet) => {

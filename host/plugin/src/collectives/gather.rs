@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use netfold_abi::{Buffer, Counts};
-use netfold_driver::Share;
+use netfold_driver::CallSpec;
 use netfold_wire::tally::Reason;
 
 use super::{Invocation, Outcome, block, is_root, own_items, packable};
@@ -32,7 +32,7 @@ pub fn gather(call: Invocation, send: Buffer, receive: Buffer, root: Option<c_in
         let (rank, ranks, bytes) = (comm.rank, comm.size, packable(size, comm.size)?);
         call.offload(
             comm,
-            Share::gather(bytes, block(size, rank), receives),
+            CallSpec::gather(bytes, block(size, rank), receives),
             |_| {
                 let count = receive.count();
                 let input = own_block(
@@ -62,7 +62,7 @@ pub fn allgatherv(
         let (rank, item) = (comm.rank, call.size(&receive.with_count(1))?);
         let (own, items) = own_items(counts.clone(), rank)?;
         let bytes = packable(item, items)?;
-        let share = Share::gather(bytes, own.start * item..own.end * item, true);
+        let share = CallSpec::gather(bytes, own.start * item..own.end * item, true);
         call.offload(comm, share, |share| {
             let blocks = Vec::from_iter(
                 places
@@ -88,12 +88,16 @@ pub fn alltoall(call: Invocation, send: Buffer, receive: Buffer) -> Outcome {
         let (rank, ranks, size) = (comm.rank, comm.size, call.size(&receive)?);
         let (bytes, row) = (packable(size, ranks * ranks)?, size * ranks);
         let (send, receive) = (send.times(ranks), receive.times(ranks));
-        call.offload(comm, Share::gather(bytes, block(row, rank), true), |_| {
-            let output = Output::staged(bytes, move |mpi, all| {
-                let column = Vec::from_iter(all.chunks(row).map(|row| &row[block(size, rank)]));
-                write(mpi, &column.concat(), receive)
-            });
-            Ok((own_block(call, send, || receive, row)?, output))
-        })
+        call.offload(
+            comm,
+            CallSpec::gather(bytes, block(row, rank), true),
+            |_| {
+                let output = Output::staged(bytes, move |mpi, all| {
+                    let column = Vec::from_iter(all.chunks(row).map(|row| &row[block(size, rank)]));
+                    write(mpi, &column.concat(), receive)
+                });
+                Ok((own_block(call, send, || receive, row)?, output))
+            },
+        )
     })
 }

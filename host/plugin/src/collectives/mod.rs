@@ -12,7 +12,7 @@ mod spread;
 use std::ffi::c_int;
 
 use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Handle, Handles, Mpi};
-use netfold_driver::Share;
+use netfold_driver::CallSpec;
 use netfold_wire::tally::{Call, Reason};
 
 use crate::communicator::Communicator;
@@ -43,8 +43,8 @@ impl Invocation {
     fn offload(
         self,
         comm: &mut Communicator,
-        share: Share,
-        data: impl FnOnce(&Share) -> Result<(Input, Output), Reason>,
+        share: CallSpec,
+        data: impl FnOnce(&CallSpec) -> Result<(Input, Output), Reason>,
     ) -> Outcome {
         let (group, number) = comm.admit(self.mpi, self.call, &share, self.request.is_none())?;
         let (input, output) = data(&share)?;
@@ -89,7 +89,9 @@ pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
     };
     match args.data {
         _ if !args.is_offloadable() => Err(Reason::UnsupportedCollective),
-        Barrier => call.on(|comm| call.offload(comm, Share::barrier(), |_| Ok(Default::default()))),
+        Barrier => {
+            call.on(|comm| call.offload(comm, CallSpec::barrier(), |_| Ok(Default::default())))
+        }
         Bcast(buffer, root) => spread::bcast(call, buffer, root),
         Scatter(send, receive, root) => spread::scatter(call, send, receive, root),
         Reduce(send, receive, op, root) => reduce::reduce(call, send, receive, op, root),

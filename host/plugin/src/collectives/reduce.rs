@@ -4,8 +4,8 @@ use std::ffi::c_int;
 use std::ops::Range;
 
 use netfold_abi::{Buffer, Counts, Handle};
-use netfold_driver::Share;
-use netfold_wire::control::Fold;
+use netfold_driver::CallSpec;
+use netfold_wire::control::FoldScope;
 use netfold_wire::tally::Reason;
 
 use super::folding::Folding;
@@ -21,7 +21,7 @@ pub fn reduce(
     op: Handle,
     root: Option<c_int>,
 ) -> Outcome {
-    fold(call, send, receive, op, Fold::All, |comm| {
+    fold(call, send, receive, op, FoldScope::All, |comm| {
         let items = usize::try_from(send.count()).map_err(|_| Reason::InvalidArgument)?;
         let receives = root.map_or(Ok(true), |root| is_root(comm, root))?;
         let misplaced = !receives && call.mpi.is_in_place(&send);
@@ -39,25 +39,39 @@ pub fn reduce_scatter(
     op: Handle,
     counts: Option<Counts>,
 ) -> Outcome {
-    fold(call, send, receive, op, Fold::All, |comm| match counts {
-        Some(counts) => own_items(
-            counts.of(comm.size).ok_or(Reason::InvalidArgument)?,
-            comm.rank,
-        ),
-        None => {
-            let count = usize::try_from(receive.count()).map_err(|_| Reason::InvalidArgument)?;
-            let all = count
-                .checked_mul(comm.size)
-                .ok_or(Reason::InvalidArgument)?;
-            Ok((super::block(count, comm.rank), all))
-        }
-    })
+    fold(
+        call,
+        send,
+        receive,
+        op,
+        FoldScope::All,
+        |comm| match counts {
+            Some(counts) => own_items(
+                counts.of(comm.size).ok_or(Reason::InvalidArgument)?,
+                comm.rank,
+            ),
+            None => {
+                let count =
+                    usize::try_from(receive.count()).map_err(|_| Reason::InvalidArgument)?;
+                let all = count
+                    .checked_mul(comm.size)
+                    .ok_or(Reason::InvalidArgument)?;
+                Ok((super::block(count, comm.rank), all))
+            }
+        },
+    )
 }
 
-pub fn scan(call: Invocation, send: Buffer, receive: Buffer, op: Handle, prefix: Fold) -> Outcome {
+pub fn scan(
+    call: Invocation,
+    send: Buffer,
+    receive: Buffer,
+    op: Handle,
+    prefix: FoldScope,
+) -> Outcome {
     fold(call, send, receive, op, prefix, |comm| {
         let items = usize::try_from(send.count()).map_err(|_| Reason::InvalidArgument)?;
-        let gets_nothing = comm.rank == 0 && prefix == Fold::Exclusive;
+        let gets_nothing = comm.rank == 0 && prefix == FoldScope::Exclusive;
         Ok((0..if gets_nothing { 0 } else { items }, items))
     })
 }
@@ -68,7 +82,7 @@ fn fold(
     send: Buffer,
     receive: Buffer,
     op: Handle,
-    fold: Fold,
+    fold: FoldScope,
     items: impl FnOnce(&Communicator) -> Result<(Range<usize>, usize), Reason>,
 ) -> Outcome {
     let (mpi, folding) = (call.mpi, Folding::of(call.mpi, op, &receive)?);
@@ -86,9 +100,9 @@ fn fold(
         let takes = own.start * folding.item..own.end * folding.item;
         call.offload(
             comm,
-            Share {
+            CallSpec {
                 fold,
-                ..Share::fold(folding.op, folding.element, bytes, takes)
+                ..CallSpec::fold(folding.op, folding.element, bytes, takes)
             },
             |_| {
                 let in_place =

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use netfold_abi::Buffer;
-use netfold_driver::Share;
+use netfold_driver::CallSpec;
 use netfold_wire::tally::Reason;
 
 use super::{Invocation, Outcome, block, is_root, packable};
@@ -13,7 +13,7 @@ pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
     let mpi = call.mpi;
     call.on(|comm| {
         let (is_root, bytes) = (is_root(comm, root)?, packable(call.size(&buffer)?, 1)?);
-        let share = Share::spread(root as usize, bytes, (!is_root).then_some(0..bytes));
+        let share = CallSpec::broadcast(root as usize, bytes, (!is_root).then_some(0..bytes));
         call.offload(comm, share, |_| {
             if is_root {
                 return Ok((read(mpi, buffer, bytes)?, Output::default()));
@@ -37,7 +37,7 @@ pub fn scatter(call: Invocation, send: Buffer, receive: Buffer, root: c_int) -> 
         let size = call.size(if is_root { &send } else { &receive })?;
         let (ranks, bytes) = (comm.size, packable(size, comm.size)?);
         let own = block(size, comm.rank);
-        let share = Share::spread(root as usize, bytes, (!is_root).then(|| own.clone()));
+        let share = CallSpec::broadcast(root as usize, bytes, (!is_root).then(|| own.clone()));
         call.offload(comm, share, |_| {
             if !is_root {
                 return Ok((Input::default(), Output::to(mpi, receive, size)?));

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use netfold_abi::{Mpi, Progress};
-use netfold_driver::{Layout, Patience, Role};
+use netfold_driver::{HostRole, RankLayout, WaitPolicy};
 
 use self::background::Worker;
 pub use self::background::{Task, pause};
@@ -29,9 +29,9 @@ struct Hold {
 
 impl Hold {
     /// A controller that cannot be told takes no room either.
-    fn rest(&self, call: u64) {
+    fn unpin(&self, call: u64) {
         if call < BUSY {
-            self.session.control().rest(self.key, call).ok();
+            self.session.control().unpin(self.key, call).ok();
         }
     }
 }
@@ -52,24 +52,24 @@ pub struct Group {
 /// What the program's thread and the worker both use.
 struct Shared {
     hold: Hold,
-    layout: Arc<Layout>,
+    layout: Arc<RankLayout>,
     /// The rank in `MPI_COMM_WORLD` of each rank.
     world_ranks: Vec<u64>,
     rank: usize,
     /// Never contended: the program's thread takes it only when the worker has nothing to do.
-    role: Mutex<Role>,
+    role: Mutex<HostRole>,
 }
 
 impl Group {
     /// Whether the group is still there for a call.
-    pub fn claim(&self, call: u64) -> bool {
+    pub fn pin(&self, call: u64) -> bool {
         let Hold { session, key } = &self.shared.hold;
-        call > BUSY || session.control().claim(*key, call).unwrap_or(true)
+        call > BUSY || session.control().pin(*key, call).unwrap_or(true)
     }
 
     /// Lets a group that was set up in advance give way, as if it had made this call.
-    pub fn rest(&self, call: u64) {
-        self.shared.hold.rest(call);
+    pub fn unpin(&self, call: u64) {
+        self.shared.hold.unpin(call);
     }
 
     /// Runs a blocking call, after the nonblocking ones that came before it.
@@ -117,13 +117,13 @@ impl Shared {
             stall.look_into(waiting)
         };
         let mut role = self.role.lock().unwrap_or_else(PoisonError::into_inner);
-        with_default_floats(|| role.run(&mut job.call(), &mut Patience { spin, idle })).map_err(
+        with_default_floats(|| role.run(&mut job.call(), &mut WaitPolicy { spin, idle })).map_err(
             |error| {
                 let cause = stall.verdict().unwrap_or(error.to_string());
                 format!("rank {}: {cause}", self.world_ranks[self.rank])
             },
         )?;
-        self.hold.rest(call);
+        self.hold.unpin(call);
         Ok(())
     }
 }

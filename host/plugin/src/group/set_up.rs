@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use netfold_abi::{Handle, Mpi};
-use netfold_driver::{Call, ControlError, Layout, Leader, Patience, Pipes, Role, Waiting};
-use netfold_wire::control::{Fold, Width};
+use netfold_driver::{
+    Call, ControlError, HostRole, Leader, Pipes, RankLayout, WaitPolicy, WaitStatus,
+};
+use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tally::Reason;
 
 use super::{Group, Hold, Shared, Stall};
@@ -46,9 +48,9 @@ impl Ranks<'_> {
 pub fn set_up(
     mpi: &Mpi,
     comm: Handle,
-    layout: &Arc<Layout>,
-    fold: Fold,
-    width: Width,
+    layout: &Arc<RankLayout>,
+    fold: FoldScope,
+    width: WindowWidth,
     call: u64,
 ) -> Result<Group, Reason> {
     let (ranks, rank) = (Ranks(mpi, comm), mpi.rank_and_size(comm).0);
@@ -77,8 +79,8 @@ pub fn set_up(
     let pipes = share_pipes(&ranks, key, &neighbours, rank);
     let role = seat.zip(pipes).and_then(|(seat, pipes)| {
         let role = match (neighbours[1..].binary_search(&rank), pipes) {
-            (Ok(number), Some(pipes)) => Role::Follower(pipes, number),
-            (_, pipes) => Role::Leader(Box::new(Leader {
+            (Ok(number), Some(pipes)) => HostRole::Follower(pipes, number),
+            (_, pipes) => HostRole::Leader(Box::new(Leader {
                 member: reported(session.member(seat))?,
                 number: member,
                 members: layout.members.clone(),
@@ -135,15 +137,15 @@ fn share_pipes(
 }
 
 /// The controller hears of a dead link from the stall, and takes the group round it in time.
-fn trial(role: &mut Role, mut stall: Stall) -> Result<(), String> {
+fn trial(role: &mut HostRole, mut stall: Stall) -> Result<(), String> {
     let limit = if raw_fallback::is_possible() {
         UDP_TRIAL
     } else {
         TRIAL
     };
-    let mut patience = Patience {
+    let mut patience = WaitPolicy {
         spin: Duration::ZERO,
-        idle: &mut |waiting: Waiting| stall.look_into(waiting) && waiting.time < limit,
+        idle: &mut |waiting: WaitStatus| stall.look_into(waiting) && waiting.time < limit,
     };
     let outcome = role.run(&mut Call::barrier(), &mut patience);
     outcome.map_err(|_| {

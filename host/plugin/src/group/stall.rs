@@ -3,8 +3,8 @@
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use netfold_driver::{ControlError, Layout, Waiting};
-use netfold_wire::control::Finding;
+use netfold_driver::{ControlError, RankLayout, WaitStatus};
+use netfold_wire::control::StallCause;
 
 use super::Hold;
 
@@ -16,11 +16,11 @@ const ANSWER_WITHIN: Duration = Duration::from_secs(8);
 /// The most causes, or ranks, that a report lists.
 const LISTED: usize = 4;
 
-type Answer = Result<(Vec<Finding>, bool), ControlError>;
+type Answer = Result<(Vec<StallCause>, bool), ControlError>;
 
 pub struct Stall<'a> {
     hold: &'a Hold,
-    layout: &'a Layout,
+    layout: &'a RankLayout,
     world_ranks: &'a [u64],
     rank: usize,
     /// Times count from the last result.
@@ -34,7 +34,12 @@ pub struct Stall<'a> {
 }
 
 impl<'a> Stall<'a> {
-    pub fn new(hold: &'a Hold, layout: &'a Layout, world_ranks: &'a [u64], rank: usize) -> Self {
+    pub fn new(
+        hold: &'a Hold,
+        layout: &'a RankLayout,
+        world_ranks: &'a [u64],
+        rank: usize,
+    ) -> Self {
         Self {
             hold,
             layout,
@@ -49,7 +54,7 @@ impl<'a> Stall<'a> {
     }
 
     /// Returns whether to go on waiting.
-    pub fn look_into(&mut self, Waiting { time, round }: Waiting) -> bool {
+    pub fn look_into(&mut self, WaitStatus { time, round }: WaitStatus) -> bool {
         let settings = self.hold.session.settings;
         let (tell_at, limit) = (settings.stall_after, settings.give_up_after);
         if time < self.asked {
@@ -129,7 +134,7 @@ impl<'a> Stall<'a> {
         Some(format!("giving up after {seconds} s: {fault}"))
     }
 
-    fn blame(&self, Finding { host, message, .. }: &Finding) -> String {
+    fn blame(&self, StallCause { host, message, .. }: &StallCause) -> String {
         let member = self.layout.hosts.iter().position(|&own| Some(own) == *host);
         let Some(ranks) = member.map(|member| self.layout.ranks(member)) else {
             return message.clone();

@@ -177,7 +177,7 @@ fn installing_clears_slots_and_removing_clears_rules() {
 fn an_input_may_be_awaited_but_not_folded() {
     let mut card = star(2);
     let mut rule = input_rule(1, 2);
-    rule.store.as_mut().unwrap().role = Use::Await;
+    rule.store.as_mut().unwrap().role = InputRole::Await;
     card::install(&mut card, &[rule]).unwrap();
     send(&mut card, 0, 0, &[1.0]);
     assert!(results(&mut card).is_empty());
@@ -231,7 +231,7 @@ fn a_frame_meets_each_rule_of_a_chain_and_a_marked_one_may_ask() {
     let cell = &mut second.store.as_mut().unwrap().cell;
     (cell.base, cell.emits, first.next) = (SLOTS, other, second.place);
     let mut asking = input_rule(1, 1);
-    asking.store.as_mut().unwrap().role = Use::Ask;
+    asking.store.as_mut().unwrap().role = InputRole::Ask;
     let out = Rule {
         sender: other,
         ports: 1,

@@ -11,7 +11,7 @@ use std::net::Ipv4Addr;
 use netfold_bridge::{Card, Sent};
 use netfold_controller::card;
 use netfold_wire::registers::{Counter, Registers};
-use netfold_wire::tables::{Cell, Rule, Store, Use};
+use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
 const GROUP: u64 = 0x1122_3344_5566_7788;
@@ -36,7 +36,7 @@ fn input_rule(port: u8, inputs: u8) -> Rule {
     let store = Store {
         cell,
         position: port,
-        role: Use::Fold,
+        role: InputRole::Fold,
     };
     Rule {
         group: GROUP,

@@ -42,7 +42,7 @@ enum Event {
     Wake,
 }
 
-pub struct Edge {
+pub struct HostPorts {
     taps: Vec<Vec<Tap>>,
     switches: HashMap<Port, mpsc::Sender<Vec<u8>>>,
     readers: JoinSet<io::Result<()>>,
@@ -52,7 +52,7 @@ pub struct Edge {
     discarded: u64,
 }
 
-impl Edge {
+impl HostPorts {
     /// Attaches to the cards' ends of the hosts' veth pairs. For each host, `transfers` has how long
     /// its driver takes over one frame and discards any other, as SUME's DMA driver does; or zero.
     pub fn raw(transfers: &[Duration]) -> io::Result<Self> {

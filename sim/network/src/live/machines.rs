@@ -15,6 +15,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth};
 
 use super::namespace::{card_interface, disable_tx_offload, map_user, quieten, with_netlink};
+pub use crate::deprecated::in_machines::*;
 
 /// Each host's interface to its card.
 pub const INTERFACE: &str = "nf0";
@@ -24,7 +25,7 @@ const KINDS: [(&str, CloneFlags); 2] = [
     ("uts", CloneFlags::CLONE_NEWUTS),
 ];
 
-pub struct Plan {
+pub struct MachineSpec {
     pub name: String,
     /// If it is a host: which, and its addresses on the cards' network.
     pub host: Option<(usize, Station)>,
@@ -41,7 +42,7 @@ pub struct Machines(Vec<File>);
 impl Machines {
     /// Moves this process, which must have one thread, into the namespace where the cards are.
     /// `folder` gets links by which other processes can [`enter`] each machine.
-    pub fn create(plans: &[Plan], folder: &Path) -> io::Result<Self> {
+    pub fn create(plans: &[MachineSpec], folder: &Path) -> io::Result<Self> {
         map_user(|_| 0)?;
         let (hub, mut held) = (File::open("/proc/self/ns/net")?, Self(Vec::new()));
         for (index, plan) in plans.iter().enumerate() {
@@ -105,7 +106,7 @@ pub fn mount_own_files(hosts: &Path) -> io::Result<()> {
 }
 
 /// Runs in a thread of its own, which it moves into the new namespaces.
-fn build(index: usize, plan: &Plan, hub: &File) -> io::Result<Vec<(&'static str, File)>> {
+fn build(index: usize, plan: &MachineSpec, hub: &File) -> io::Result<Vec<(&'static str, File)>> {
     unshare(KINDS[0].1 | KINDS[1].1)?;
     nix::unistd::sethostname(&plan.name)?;
     quieten();

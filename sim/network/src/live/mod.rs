@@ -11,26 +11,27 @@ mod stand_in;
 
 use std::time::Duration;
 
-use netfold_driver::Timing;
+use netfold_driver::RetryTiming;
 
 use crate::Faults;
 
-pub use edge::Edge;
+pub use crate::deprecated::in_live::*;
+pub use edge::HostPorts;
 pub use network::Network;
 pub use ovs::OpenVSwitch;
-pub use stand_in::StandIn;
+pub use stand_in::StandInBoard;
 
 const HOLD_OFF: Duration = Duration::from_micros(400);
 const LONGEST_DELAY: Duration = Duration::from_millis(1);
 
 /// The protocol's times, stretched for cards that run a few hundred times slower than a board.
 /// Where links lose nothing, an early retry would only add to the cards' work.
-pub fn timing(faults: &Faults) -> Timing {
+pub fn timing(faults: &Faults) -> RetryTiming {
     let lossy = faults.loss > 0.0 || faults.corrupt > 0.0;
     let (least, most) = if lossy { (1, 10) } else { (100, 100) };
-    Timing {
+    RetryTiming {
         least: Duration::from_millis(least),
         most: Duration::from_millis(most),
-        ..Timing::default()
+        ..RetryTiming::default()
     }
 }

@@ -11,7 +11,7 @@ use netfold_wire::frame::MIN_FRAME;
 use netfold_wire::registers::{self as reg, Registers};
 
 use super::{HOLD_OFF, LONGEST_DELAY};
-use crate::{FaultCounts, Faults, Recorder, Saboteur, SharedCard};
+use crate::{FaultCounts, FaultInjector, Faults, Recorder, SharedCard};
 
 /// The most cycles that one card runs before the others, and the sockets, get their turn.
 const SLICE: usize = 512;
@@ -25,7 +25,7 @@ fn cycles(time: Duration) -> u64 {
 pub struct Network {
     topology: Topology,
     cards: Vec<SharedCard>,
-    saboteur: Saboteur,
+    saboteur: FaultInjector,
     recorder: Recorder,
     /// Reordered frames, by when they are due and then by a serial number.
     held: BTreeMap<(Duration, u64), (Peer, Vec<u8>)>,
@@ -59,7 +59,7 @@ impl Network {
         }
         Ok(Self {
             cards,
-            saboteur: Saboteur::new(faults, LONGEST_DELAY),
+            saboteur: FaultInjector::new(faults, LONGEST_DELAY),
             recorder,
             held: BTreeMap::new(),
             serial: 0,

@@ -17,7 +17,7 @@ use netfold_wire::Address;
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 
-use super::Edge;
+use super::HostPorts;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -99,7 +99,7 @@ impl OpenVSwitch {
     }
 
     /// Cables every bridge to the live network.
-    pub async fn attach(&self, topology: &Topology, edge: &mut Edge) -> io::Result<()> {
+    pub async fn attach(&self, topology: &Topology, edge: &mut HostPorts) -> io::Result<()> {
         for node in topology.cards().len()..topology.nodes() {
             for &(number, _) in topology.cables(node) {
                 let port = Port { node, number };

@@ -17,7 +17,7 @@ const STOCK_ID: u32 = 0x0001_da02;
 const VACANT: u32 = 0xdead_beef;
 
 #[derive(Clone)]
-pub struct StandIn {
+pub struct StandInBoard {
     card: SharedCard,
     family: Family,
     /// It answers as if the reference switch were loaded.
@@ -27,7 +27,7 @@ pub struct StandIn {
     rng: ChaCha8Rng,
 }
 
-impl StandIn {
+impl StandInBoard {
     pub fn new(card: SharedCard, family: Family, seed: u64) -> Self {
         Self {
             card,
@@ -73,7 +73,7 @@ impl StandIn {
     }
 }
 
-impl Ioctl for StandIn {
+impl Ioctl for StandInBoard {
     fn ioctl(&mut self, request: u32, access: &mut Access) -> io::Result<()> {
         let sume = self.family == Family::Sume;
         if sume && self.rng.random_bool(self.flakiness) {

@@ -8,7 +8,7 @@ use netfold_planning::conditions::{Conditions, Picos, picos};
 use netfold_wire::frame::{BEAT, HEADER_AT, MAX_PAYLOAD, field, frame_len};
 use netfold_wire::registers::{self as reg, PORTS, Registers};
 
-use super::link::{Journey, Link, Packet};
+use super::link::{LatencyBreakdown, Link, Packet};
 use crate::SharedCard;
 
 const HOLD_OFF: Duration = Duration::from_micros(10);
@@ -23,7 +23,7 @@ pub struct TimedCard {
     pub inbox: BTreeMap<(Picos, u64), (u8, Packet)>,
     links: [Link; PORTS],
     /// The latest frame of each round to come in, which is what a frame going out waited for.
-    causes: [(Picos, Journey); CAUSES],
+    causes: [(Picos, LatencyBreakdown); CAUSES],
     pub overflowed: u64,
 }
 

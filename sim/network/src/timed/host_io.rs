@@ -9,7 +9,7 @@ use netfold_planning::conditions::{Conditions, Picos};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Frame, Station};
 
-use super::link::{Journey, Link, Packet};
+use super::link::{LatencyBreakdown, Link, Packet};
 
 pub struct TimedIo {
     conditions: Conditions,
@@ -27,7 +27,7 @@ pub struct TimedIo {
     /// Frames for the network to carry.
     pub outbox: Vec<Packet>,
     /// That of the latest result.
-    pub journey: Journey,
+    pub journey: LatencyBreakdown,
     link: Link,
     in_send_call: bool,
 }
@@ -43,7 +43,7 @@ impl TimedIo {
             busy: 0,
             inbox: BTreeMap::new(),
             outbox: Vec::new(),
-            journey: Journey::default(),
+            journey: LatencyBreakdown::default(),
             link: Link::default(),
             in_send_call: false,
         }

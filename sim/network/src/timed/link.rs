@@ -4,7 +4,7 @@ use netfold_planning::conditions::{Conditions, Picos};
 
 /// Time spent on the chain of causes that led to an event. The rest of its time is the hosts'.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Journey {
+pub struct LatencyBreakdown {
     pub wire: Picos,
     pub mac: Picos,
     pub card: Picos,
@@ -15,13 +15,13 @@ pub struct Journey {
 pub struct Packet {
     pub at: Picos,
     pub frame: Vec<u8>,
-    pub journey: Journey,
+    pub journey: LatencyBreakdown,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Link {
     free_at: Picos,
-    journey: Journey,
+    journey: LatencyBreakdown,
 }
 
 impl Link {

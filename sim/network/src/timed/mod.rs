@@ -12,18 +12,18 @@ use std::time::Duration;
 
 use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service};
-use netfold_driver::{Engine, Mismatch, Timing, Tuning};
+use netfold_driver::{Engine, Mismatch, RetryTiming, Tuning};
 use netfold_planning::conditions::DRIVER_COST;
 use netfold_planning::estimate::floor;
 use netfold_planning::{Planner, Topology};
-use netfold_wire::control::{Fold, Reply, Request, Width};
+use netfold_wire::control::{FoldScope, Reply, Request, WindowWidth};
 
-use crate::{Faults, Recorder, Saboteur};
+use crate::{FaultInjector, Faults, Recorder};
 
 pub use self::host::{Overlap, Program};
-pub use self::link::Journey;
-pub use self::network::{Network, Weather};
-pub use crate::deprecated::timed::{Conditions, Picos, micros, picos, serialize_micros};
+pub use self::link::LatencyBreakdown;
+pub use self::network::{LinkModel, Network};
+pub use crate::deprecated::in_timed::*;
 
 /// The longest that a reordered frame is held: four full frames at 10 Gb/s.
 pub const LONGEST_DELAY: Duration = Duration::from_micros(5);
@@ -49,7 +49,7 @@ pub struct Outcome {
     /// When the last rank returned from its last call.
     pub time: Picos,
     /// Where that rank's time went.
-    pub journey: Journey,
+    pub journey: LatencyBreakdown,
     pub window: u16,
     /// Summed over the cards' registers.
     pub folds: u64,
@@ -66,13 +66,13 @@ pub struct Setup<'a> {
     /// The first hosts have a member each.
     pub members: usize,
     pub planner: &'a Planner,
-    pub fold: Fold,
+    pub fold: FoldScope,
     pub conditions: Conditions,
     pub faults: Faults,
     pub tuning: Tuning,
 }
 
-pub struct Simulation<'a>(Network<'a, Saboteur>);
+pub struct Simulation<'a>(Network<'a, FaultInjector>);
 
 impl<'a> Simulation<'a> {
     /// `tick` is called now and then, here and in [`Self::run`], for showing progress.
@@ -130,13 +130,13 @@ impl<'a> Simulation<'a> {
         let group = match ask(Request::Open {
             hosts,
             fold,
-            width: Width::Wide,
+            width: WindowWidth::Wide,
             call: 1,
         }) {
             Reply::Opened { group } => group,
             other => return Err(refusal(other)),
         };
-        let saboteur = Saboteur::new(faults, LONGEST_DELAY);
+        let saboteur = FaultInjector::new(faults, LONGEST_DELAY);
         let mut network = Network::new(topology, conditions, saboteur, &cards, &models)?;
         network.driver_cost = driver_cost;
         for member in members {
@@ -144,7 +144,7 @@ impl<'a> Simulation<'a> {
                 Reply::Joined(seat) => network.start(
                     0,
                     member as usize,
-                    Engine::new(seat, Timing::default(), tuning),
+                    Engine::new(seat, RetryTiming::default(), tuning),
                 ),
                 other => return Err(refusal(other)),
             };

@@ -18,10 +18,10 @@ use super::host_io::TimedIo;
 use super::link::Packet;
 use super::switch::TimedSwitch;
 use super::{Outcome, Program};
-use crate::{Recorder, Saboteur, SharedCard};
+use crate::{FaultInjector, Recorder, SharedCard};
 
 /// What links do to frames.
-pub trait Weather {
+pub trait LinkModel {
     /// The frames that reach the far end when this one is sent there, each with its delay.
     fn cross(
         &mut self,
@@ -30,7 +30,7 @@ pub trait Weather {
     ) -> impl Iterator<Item = (Duration, Vec<u8>)> + use<Self>;
 }
 
-impl Weather for Saboteur {
+impl LinkModel for FaultInjector {
     fn cross(
         &mut self,
         _: Peer,
@@ -100,7 +100,7 @@ pub struct Network<'a, W> {
     active_at: Picos,
 }
 
-impl<'a, W: Weather> Network<'a, W> {
+impl<'a, W: LinkModel> Network<'a, W> {
     /// Time starts now for the cards, whatever has been written to them.
     pub fn new(
         topology: &'a Topology,

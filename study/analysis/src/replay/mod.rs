@@ -32,7 +32,7 @@ pub struct Outcome {
 
 impl Outcome {
     pub fn warn(&self, program: &Program, report: &mut Report) {
-        report.warn(program.cut_short(&self.cut));
+        report.warn(program.truncation_warning(&self.cut));
         report.warn(self.has_synchronous_sends.then(|| {
             "the program has synchronous sends, which a replay does not hold until their receives are posted: it may run for longer".into()
         }));

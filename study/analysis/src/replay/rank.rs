@@ -1,6 +1,6 @@
 //! One rank of a replay.
 
-use netfold_trace::{Event, Inlet, Meeting, Message, Nanos, Outlet};
+use netfold_trace::{CollectiveCall, Downlink, Event, Message, Nanos, Uplink};
 use netfold_wire::Collective;
 use rustc_hash::FxHashMap;
 
@@ -26,7 +26,7 @@ enum Need {
     Message(Message, u32),
     /// `time` is for a rank that takes data.
     Collective {
-        meeting: Meeting,
+        meeting: CollectiveCall,
         released: Nanos,
         time: Option<Nanos>,
     },
@@ -49,8 +49,8 @@ pub struct Rank<'a> {
     requests: FxHashMap<u32, Need>,
     /// The root, for each communicator whose last collective was a Bcast.
     runs: FxHashMap<u64, u32>,
-    outlet: Outlet,
-    inlet: Inlet,
+    outlet: Uplink,
+    inlet: Downlink,
 }
 
 impl<'a> Rank<'a> {
@@ -70,8 +70,8 @@ impl<'a> Rank<'a> {
             released: 0,
             requests: FxHashMap::default(),
             runs: FxHashMap::default(),
-            outlet: Outlet::default(),
-            inlet: Inlet::default(),
+            outlet: Uplink::default(),
+            inlet: Downlink::default(),
         }
     }
 
@@ -182,7 +182,11 @@ impl<'a> Rank<'a> {
         Ok((due, world.send(address, start + delay, passage)))
     }
 
-    fn enter(&mut self, world: &mut World, meeting: Meeting) -> Result<(Need, bool), StudyError> {
+    fn enter(
+        &mut self,
+        world: &mut World,
+        meeting: CollectiveCall,
+    ) -> Result<(Need, bool), StudyError> {
         let is_bcast = meeting.collective == Collective::Bcast;
         let in_run = self.runs.remove(&meeting.communicator) == Some(meeting.root) && is_bcast;
         self.runs

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
 
-use netfold_trace::{Flow, Links, Meeting, Nanos};
+use netfold_trace::{CollectiveCall, DataFlow, LinkParams, Nanos};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use rustc_hash::FxHashMap;
 
-use crate::{Network, Passage, StudyError};
+use crate::{MessageCost, Network, StudyError};
 
 /// A rank that has started this many things that others have yet to take lets them catch up. That
 /// keeps memory from growing with the length of a trace.
@@ -32,7 +32,7 @@ pub struct World<'a> {
     pub buffer: Nanos,
     seed: u64,
     /// When each one's first bit arrives.
-    messages: FxHashMap<Address, VecDeque<(Nanos, Passage)>>,
+    messages: FxHashMap<Address, VecDeque<(Nanos, MessageCost)>>,
     gatherings: FxHashMap<(u64, u64), Gathering>,
     /// For each rank.
     awaited: Vec<Option<Address>>,
@@ -46,7 +46,7 @@ pub struct World<'a> {
 impl<'a> World<'a> {
     pub fn new(network: &'a mut dyn Network, ranks: u32, seed: u64) -> Result<Self, StudyError> {
         Ok(Self {
-            buffer: network.message(Links::BUFFER, 0.5)?.busy,
+            buffer: network.message(LinkParams::BUFFER, 0.5)?.busy,
             network,
             seed,
             messages: FxHashMap::default(),
@@ -99,7 +99,7 @@ impl<'a> World<'a> {
     }
 
     /// Returns whether the sender is far ahead.
-    pub fn send(&mut self, address: Address, at: Nanos, passage: Passage) -> bool {
+    pub fn send(&mut self, address: Address, at: Nanos, passage: MessageCost) -> bool {
         self.messages
             .entry(address)
             .or_default()
@@ -114,7 +114,7 @@ impl<'a> World<'a> {
     }
 
     /// The message after so many `earlier` ones. If there is none, the receiver runs again when there may be.
-    pub fn receive(&mut self, address: Address, earlier: usize) -> Option<(Nanos, Passage)> {
+    pub fn receive(&mut self, address: Address, earlier: usize) -> Option<(Nanos, MessageCost)> {
         let mut queue = match self.messages.entry(address) {
             Entry::Occupied(queue) if queue.get().len() > earlier => queue,
             _ => {
@@ -134,8 +134,8 @@ impl<'a> World<'a> {
     pub fn enter(
         &mut self,
         rank: u32,
-        meeting: &Meeting,
-        flow: Flow,
+        meeting: &CollectiveCall,
+        flow: DataFlow,
         start: Option<Nanos>,
     ) -> bool {
         let (key, ranks) = ((meeting.communicator, meeting.number), meeting.ranks);
@@ -159,7 +159,7 @@ impl<'a> World<'a> {
     }
 
     /// The latest start. If the rank takes data and one is missing, it runs again when none is.
-    pub fn leave(&mut self, rank: u32, meeting: &Meeting, takes: bool) -> Option<Nanos> {
+    pub fn leave(&mut self, rank: u32, meeting: &CollectiveCall, takes: bool) -> Option<Nanos> {
         let Entry::Occupied(mut entry) = self
             .gatherings
             .entry((meeting.communicator, meeting.number))

@@ -32,7 +32,7 @@ impl Options {
                 .transpose()
         };
         let files = [open("--report", &self.report)?, open("--html", &self.html)?];
-        OutputFile::are_apart(files.iter().flatten())?;
+        OutputFile::check_distinct(files.iter().flatten())?;
         Ok(Files(files))
     }
 }

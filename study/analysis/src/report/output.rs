@@ -36,7 +36,7 @@ impl OutputFile {
         })
     }
 
-    pub fn are_apart<'a>(files: impl Iterator<Item = &'a Self>) -> Result<(), StudyError> {
+    pub fn check_distinct<'a>(files: impl Iterator<Item = &'a Self>) -> Result<(), StudyError> {
         let mut seen = HashSet::new();
         let mut real =
             files.filter_map(|file| file.path.canonicalize().ok().filter(|path| path.is_file()));

@@ -7,11 +7,11 @@ mod reports;
 use std::fs;
 
 use netfold_study::{Program, StudyError};
-use netfold_trace::Links;
+use netfold_trace::LinkParams;
 use tempfile::TempDir;
 
 /// A byte takes 1 ns.
-const LINKS: Links = Links {
+const LINKS: LinkParams = LinkParams {
     latency: 1000,
     bandwidth: Some(8_000_000_000),
     traffic: 0.0,

@@ -86,7 +86,7 @@ fn measured_times_are_drawn_with_their_tail() {
     let mut network = Measured::read(&path).unwrap();
     assert_eq!(
         network.links(),
-        Links {
+        LinkParams {
             latency: 10_000,
             ..LINKS
         }
@@ -114,7 +114,7 @@ fn measured_times_are_drawn_with_their_tail() {
 #[test]
 fn scores_rank_three_kinds_of_program() {
     let sweep = Sweep {
-        base: Links {
+        base: LinkParams {
             latency: 10_000,
             ..LINKS
         },
@@ -161,7 +161,7 @@ fn a_score_counts_variation_alone() {
         repeats: 3,
         seed: 0,
     };
-    let time = |links: Links, pass| {
+    let time = |links: LinkParams, pass| {
         Ok::<_, ()>(if links == LINKS {
             1000
         } else {

@@ -1,7 +1,7 @@
 //! Replays, against times worked out from the formulas.
 
 use netfold_study::replay::{Outcome, replay};
-use netfold_trace::{Clock, Event, Header, Meeting, Message, Writer};
+use netfold_trace::{Clock, CollectiveCall, Event, Header, Message, Writer};
 use netfold_wire::Collective;
 
 use super::*;
@@ -35,7 +35,7 @@ fn receive(peer: u32) -> Event {
 }
 
 fn collective(collective: Collective, number: u64, request: Option<u32>) -> Event {
-    let meeting = Meeting {
+    let meeting = CollectiveCall {
         collective,
         communicator: 0,
         number,
@@ -88,7 +88,7 @@ fn a_message_takes_the_latency_and_its_bytes() {
 fn a_stream_pays_the_latency_once_and_holds_its_sender_back() {
     let sends = vec![[work(0), send(1, 100_000, None)]; 10].concat();
     assert_eq!(time([sends.clone(), vec![receive(0); 10]]), 1_001_000);
-    assert_eq!(time([sends, vec![]]), 1_000_000 - Links::BUFFER);
+    assert_eq!(time([sends, vec![]]), 1_000_000 - LinkParams::BUFFER);
 }
 
 #[test]

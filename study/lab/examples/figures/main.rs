@@ -3,10 +3,10 @@
 mod conditions;
 
 use netfold_lab::Collective::{self, Allreduce, Bcast, Reduce};
-use netfold_lab::{Bench, Breakdown, Hidden, Row, Workload};
+use netfold_lab::{Bench, Breakdown, OverlapRatio, Row, Workload};
 use netfold_planning::conditions::{Picos, micros};
 use netfold_planning::{Topology, algorithm};
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use netfold_wire::frame::MAX_PAYLOAD;
 use plotters::prelude::*;
 
@@ -76,7 +76,7 @@ fn algorithms() {
         let mut bench = bench(topology, Allreduce);
         let default = bench
             .planner
-            .plan_alone(&bench.topology, bench.ranks, Fold::All)
+            .plan_alone(&bench.topology, bench.ranks, FoldScope::All)
             .expect("all links are up")
             .by;
         let cells = algorithm::ALL.iter().map(|&algorithm| {
@@ -124,7 +124,8 @@ fn blocks() {
                     return String::new();
                 }
                 let gain = measure(&bench(topology, collective), block).speed_up();
-                let mark = if netfold_driver::gains(collective.call(), hosts, vector) {
+                let mark = if netfold_driver::is_worth_offloading(collective.call(), hosts, vector)
+                {
                     "**"
                 } else {
                     ""
@@ -152,7 +153,7 @@ fn overlap() {
         let mut bench = bench(topology, Allreduce);
         bench.workload.nonblocking = true;
         let row = measure(&bench, bytes);
-        let Hidden {
+        let OverlapRatio {
             spare_core,
             one_core,
         } = row.hidden.expect("the call is nonblocking");

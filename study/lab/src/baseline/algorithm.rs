@@ -24,13 +24,13 @@ pub(super) type Steps = Box<dyn Iterator<Item = Step>>;
 
 /// One rank's place in a call whose root is rank 0.
 #[derive(Clone, Copy, Debug)]
-pub struct Part {
+pub struct RankPosition {
     pub ranks: usize,
     pub rank: usize,
     pub bytes: usize,
 }
 
-impl Part {
+impl RankPosition {
     /// The bytes of some blocks, where the message is cut into `of` blocks.
     pub(super) fn blocks(&self, blocks: Range<usize>, of: usize) -> Range<usize> {
         blocks.start * self.bytes / of..blocks.end * self.bytes / of
@@ -158,7 +158,7 @@ impl Algorithm {
         choices
     }
 
-    pub fn steps(self, collective: Collective, part: Part) -> Steps {
+    pub fn steps(self, collective: Collective, part: RankPosition) -> Steps {
         match (self, collective) {
             (Self::Exchange(radix), Collective::Scan | Collective::Exscan) => {
                 Box::new(exchanges::scan(part, radix))

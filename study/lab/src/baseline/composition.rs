@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Algorithm, Part, Step};
+use super::{Algorithm, RankPosition, Step};
 use crate::Collective::{self, *};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +76,7 @@ impl Composition {
             let bytes = phase.bytes;
             phase
                 .algorithm
-                .steps(phase.collective, Part { ranks, rank, bytes })
+                .steps(phase.collective, RankPosition { ranks, rank, bytes })
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::iter::successors;
 use std::ops::Range;
 
-use super::algorithm::{Part, Step, Steps};
+use super::algorithm::{RankPosition, Step, Steps};
 
 fn powers(radix: usize, below: usize) -> impl Iterator<Item = usize> {
     successors(Some(1), move |power| Some(power * radix)).take_while(move |&power| power < below)
@@ -11,11 +11,11 @@ fn powers(radix: usize, below: usize) -> impl Iterator<Item = usize> {
 
 /// Passes blocks round a ring. Each rank starts with the block `offset` after its own.
 pub fn ring(
-    part: Part,
+    part: RankPosition,
     offset: usize,
     receive: fn(usize, Range<usize>) -> Step,
 ) -> impl Iterator<Item = Step> {
-    let Part { ranks, rank, .. } = part;
+    let RankPosition { ranks, rank, .. } = part;
     let block = move |step: usize| {
         let block = (rank + offset + ranks - step) % ranks;
         part.blocks(block..block + 1, ranks)
@@ -34,13 +34,13 @@ fn distances(ranks: usize, radix: usize, stride: usize) -> impl Iterator<Item = 
 }
 
 /// In a step of Bruck's Allgather, what the rank `from` sends over a distance.
-fn held(part: Part, stride: usize, distance: usize, from: usize) -> Range<usize> {
+fn held(part: RankPosition, stride: usize, distance: usize, from: usize) -> Range<usize> {
     part.blocks(from..from + stride.min(part.ranks - distance), part.ranks)
 }
 
 /// Bruck's, which at radix 2 costs what recursive doubling does, and takes any number of ranks.
-pub fn allgather(part: Part, radix: usize) -> impl Iterator<Item = Step> {
-    let Part { ranks, rank, .. } = part;
+pub fn allgather(part: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
+    let RankPosition { ranks, rank, .. } = part;
     powers(radix, ranks).flat_map(move |stride| {
         let distances = distances(ranks, radix, stride);
         let send = move |by| Step::Send((rank + ranks - by) % ranks, held(part, stride, by, rank));
@@ -55,8 +55,8 @@ pub fn allgather(part: Part, radix: usize) -> impl Iterator<Item = Step> {
 }
 
 /// [`allgather`] run backwards.
-pub fn reduce_scatter(part: Part, radix: usize) -> impl Iterator<Item = Step> {
-    let Part { ranks, rank, .. } = part;
+pub fn reduce_scatter(part: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
+    let RankPosition { ranks, rank, .. } = part;
     Vec::from_iter(powers(radix, ranks))
         .into_iter()
         .rev()
@@ -76,8 +76,8 @@ pub fn reduce_scatter(part: Part, radix: usize) -> impl Iterator<Item = Step> {
 
 /// Bruck's: a block moves once for each digit of its distance that is not zero. A message's blocks
 /// are not neighbours, so its span gives only its length.
-pub fn alltoall(part: Part, radix: usize) -> impl Iterator<Item = Step> {
-    let Part { ranks, rank, .. } = part;
+pub fn alltoall(part: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
+    let RankPosition { ranks, rank, .. } = part;
     powers(radix, ranks).flat_map(move |stride| {
         let span = move |by: usize| {
             let runs = (by..ranks).step_by(stride * radix);
@@ -92,7 +92,10 @@ pub fn alltoall(part: Part, radix: usize) -> impl Iterator<Item = Step> {
 }
 
 /// Each step multiplies by `radix` how many of the earlier ranks a rank has folded.
-pub fn scan(Part { ranks, rank, bytes }: Part, radix: usize) -> impl Iterator<Item = Step> {
+pub fn scan(
+    RankPosition { ranks, rank, bytes }: RankPosition,
+    radix: usize,
+) -> impl Iterator<Item = Step> {
     powers(radix, ranks).flat_map(move |stride| {
         let later =
             distances(ranks - rank, radix, stride).map(move |by| Step::Send(rank + by, 0..bytes));
@@ -102,7 +105,7 @@ pub fn scan(Part { ranks, rank, bytes }: Part, radix: usize) -> impl Iterator<It
     })
 }
 
-pub fn dissemination(Part { ranks, rank, .. }: Part, radix: usize) -> Steps {
+pub fn dissemination(RankPosition { ranks, rank, .. }: RankPosition, radix: usize) -> Steps {
     Box::new(powers(radix, ranks).flat_map(move |stride| {
         let distances = distances(ranks, radix, stride);
         let sends = distances
@@ -114,7 +117,12 @@ pub fn dissemination(Part { ranks, rank, .. }: Part, radix: usize) -> Steps {
 
 /// Runs `core` on the first `count` ranks, which are half of all or more. Each of the others first
 /// hands its data to one of those, and gets the result back if `all` need it.
-fn on_first(count: usize, part: Part, all: bool, core: impl FnOnce() -> Vec<Step>) -> Steps {
+fn on_first(
+    count: usize,
+    part: RankPosition,
+    all: bool,
+    core: impl FnOnce() -> Vec<Step>,
+) -> Steps {
     let (mut steps, whole) = (Vec::new(), || 0..part.bytes);
     if let Some(partner) = part.rank.checked_sub(count) {
         steps.push(Step::Send(partner, whole()));
@@ -129,8 +137,8 @@ fn on_first(count: usize, part: Part, all: bool, core: impl FnOnce() -> Vec<Step
 }
 
 /// Each step trades the whole message among `radix` ranks, and the last among fewer if that suffices.
-pub fn exchange(part: Part, radix: usize) -> Steps {
-    let Part { ranks, rank, bytes } = part;
+pub fn exchange(part: RankPosition, radix: usize) -> Steps {
+    let RankPosition { ranks, rank, bytes } = part;
     let power = radix.pow(ranks.ilog(radix));
     let count = match ranks % power {
         0 => ranks,
@@ -151,7 +159,7 @@ pub fn exchange(part: Part, radix: usize) -> Steps {
 }
 
 /// Recursive halving folds one block at each rank. Then the blocks go to `all`, or to rank 0.
-pub fn rabenseifner(part: Part, all: bool) -> Steps {
+pub fn rabenseifner(part: RankPosition, all: bool) -> Steps {
     let ranks = 1 << part.ranks.ilog2();
     on_first(ranks, part, all, || {
         let (rank, mut steps) = (part.rank, Vec::new());

@@ -8,17 +8,18 @@ mod switch;
 mod trees;
 
 use netfold_planning::conditions::{Conditions, Picos};
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 
 pub(crate) use self::search::Candidate;
 use self::search::{Budget, Search};
 use crate::{Collective, Workload};
 
-pub use self::algorithm::{Algorithm, Part, Shape, Step};
+pub use self::algorithm::{Algorithm, RankPosition, Shape, Step};
 pub use self::composition::{Composition, Phase};
+pub use crate::deprecated::in_baseline::*;
 
 /// The algorithms, all set the same workload.
-pub struct Race<'a> {
+pub struct Baseline<'a> {
     pub conditions: &'a Conditions,
     pub workload: &'a Workload,
     pub ranks: usize,
@@ -26,7 +27,7 @@ pub struct Race<'a> {
     pub seed: u64,
 }
 
-impl Race<'_> {
+impl Baseline<'_> {
     /// The least time for all calls, and how each of the workload's collectives is then done.
     pub fn best(&self, mut tick: impl FnMut()) -> (Picos, Vec<Composition>) {
         let Workload {
@@ -136,7 +137,7 @@ impl Race<'_> {
         tick: impl FnMut(),
     ) -> Option<Picos> {
         // In a scan the ranks' own order counts.
-        let root = if self.workload.fold() == Fold::All {
+        let root = if self.workload.fold() == FoldScope::All {
             self.workload.root
         } else {
             0

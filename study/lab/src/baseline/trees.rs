@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
-use super::algorithm::{Part, Shape, Step, Steps};
+use super::algorithm::{RankPosition, Shape, Step, Steps};
 
 /// A rank's parent, and its children from the largest subtree to the smallest.
-fn family(shape: Shape, Part { ranks, rank, .. }: Part) -> (Option<usize>, Vec<usize>) {
+fn family(
+    shape: Shape,
+    RankPosition { ranks, rank, .. }: RankPosition,
+) -> (Option<usize>, Vec<usize>) {
     let (parent, mut children) = match shape {
         Shape::Chain => (rank.checked_sub(1), vec![rank + 1]),
         Shape::Binary => (
@@ -32,7 +35,7 @@ fn segments(segment: Option<usize>, bytes: usize) -> impl Iterator<Item = Range<
         .map(move |start| start..bytes.min(start + step))
 }
 
-pub fn down(shape: Shape, segment: Option<usize>, part: Part) -> Steps {
+pub fn down(shape: Shape, segment: Option<usize>, part: RankPosition) -> Steps {
     let (parent, children) = family(shape, part);
     Box::new(segments(segment, part.bytes).flat_map(move |span| {
         let sends = children
@@ -47,7 +50,7 @@ pub fn down(shape: Shape, segment: Option<usize>, part: Part) -> Steps {
     }))
 }
 
-pub fn up(shape: Shape, segment: Option<usize>, part: Part) -> Steps {
+pub fn up(shape: Shape, segment: Option<usize>, part: RankPosition) -> Steps {
     let (parent, children) = family(shape, part);
     Box::new(segments(segment, part.bytes).flat_map(move |span| {
         let folds = children
@@ -59,7 +62,7 @@ pub fn up(shape: Shape, segment: Option<usize>, part: Part) -> Steps {
 }
 
 /// The blocks of the ranks at and below `top`, which is not the root, in a k-nomial tree.
-fn subtree(part: Part, radix: usize, top: usize) -> Range<usize> {
+fn subtree(part: RankPosition, radix: usize, top: usize) -> Range<usize> {
     let mut size = 1;
     while top.is_multiple_of(size * radix) {
         size *= radix;
@@ -68,7 +71,7 @@ fn subtree(part: Part, radix: usize, top: usize) -> Range<usize> {
 }
 
 /// Leaves block `n` with rank `n`.
-pub fn scatter(part: Part, radix: usize) -> impl Iterator<Item = Step> {
+pub fn scatter(part: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
     let (parent, children) = family(Shape::Knomial(radix), part);
     let take = parent.map(|parent| Step::Take(parent, subtree(part, radix, part.rank)));
     let send = move |child| Step::Send(child, subtree(part, radix, child));
@@ -76,7 +79,7 @@ pub fn scatter(part: Part, radix: usize) -> impl Iterator<Item = Step> {
 }
 
 /// Brings block `n` from rank `n`.
-pub fn gather(part: Part, radix: usize) -> impl Iterator<Item = Step> {
+pub fn gather(part: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
     let (parent, mut children) = family(Shape::Knomial(radix), part);
     children.sort_unstable();
     let take = move |child| Step::Take(child, subtree(part, radix, child));
@@ -85,7 +88,7 @@ pub fn gather(part: Part, radix: usize) -> impl Iterator<Item = Step> {
 }
 
 /// Along a chain.
-pub fn scan(segment: Option<usize>, part: Part) -> impl Iterator<Item = Step> {
+pub fn scan(segment: Option<usize>, part: RankPosition) -> impl Iterator<Item = Step> {
     let (before, after) = family(Shape::Chain, part);
     segments(segment, part.bytes).flat_map(move |span| {
         let fold = before.map(|before| Step::Fold(before, span.clone()));

@@ -1,7 +1,7 @@
 //! Random topologies and workloads.
 
 use netfold_planning::Topology;
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use netfold_wire::{Element, Op};
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -67,7 +67,7 @@ pub fn random_topology(rng: &mut impl Rng) -> Topology {
 }
 
 /// Some calls with one op, element and size, which is returned too.
-pub fn workload(rng: &mut impl Rng, ranks: usize, fold: Fold) -> (Workload, usize) {
+pub fn workload(rng: &mut impl Rng, ranks: usize, fold: FoldScope) -> (Workload, usize) {
     let kinds = Vec::from_iter(Collective::ALL.iter().copied().filter(|c| c.fold() == fold));
     let mut collectives = Vec::new();
     for _ in 0..rng.random_range(1..8) {

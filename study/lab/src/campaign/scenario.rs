@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service, card};
-use netfold_driver::{Engine, Timing, Tuning};
+use netfold_driver::{Engine, RetryTiming, Tuning};
 use netfold_network::SharedCard;
 use netfold_network::timed::{Network, PATIENCE};
 use netfold_planning::conditions::{Conditions, Picos, micros, picos};
 use netfold_planning::topology::{Peer, Port};
 use netfold_planning::{Planner, Topology, algorithm};
-use netfold_wire::control::{Fold, Reply, Request, Seat, Width};
+use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request, WindowWidth};
 use netfold_wire::tables::SLOTS;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
@@ -167,12 +167,17 @@ impl Scenario<'_> {
             schedule: None,
         };
         let fold = match rng.random_ratio(1, 6) {
-            true => one_of(rng, &[Fold::Inclusive, Fold::Exclusive]),
-            false => Fold::All,
+            true => one_of(rng, &[FoldScope::Inclusive, FoldScope::Exclusive]),
+            false => FoldScope::All,
         };
         let width = one_of(
             rng,
-            &[Width::Narrow, Width::Narrow, Width::Spare, Width::Wide],
+            &[
+                WindowWidth::Narrow,
+                WindowWidth::Narrow,
+                WindowWidth::Spare,
+                WindowWidth::Wide,
+            ],
         );
         let phases = Vec::from_iter(
             (0..rng.random_range(2..6)).map(|_| draw::workload(rng, hosts.len(), fold)),
@@ -206,7 +211,7 @@ impl Scenario<'_> {
             else {
                 return Err(format!("member {member} of job {number} got no seat").into());
             };
-            let engine = Engine::new(seat, Timing::default(), Tuning::default());
+            let engine = Engine::new(seat, RetryTiming::default(), Tuning::default());
             self.network.start(self.now, host as usize, engine);
         }
         let phases = phases
@@ -254,7 +259,7 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn seats(&self) -> Vec<(usize, Seat)> {
+    fn seats(&self) -> Vec<(usize, MemberConfig)> {
         let ranks = self.running.iter().flat_map(|job| job.ranks.clone());
         ranks
             .map(|rank| (rank, *self.network.rank(rank).0.seat()))
@@ -262,7 +267,7 @@ impl Scenario<'_> {
     }
 
     fn tick(&mut self) -> Outcome {
-        for (rank, Seat { group, sender, .. }) in self.seats() {
+        for (rank, MemberConfig { group, sender, .. }) in self.seats() {
             let (engine, active_at) = self.network.rank(rank);
             let waits = !engine.is_done() && self.now > active_at + TICK;
             if let Some(round) = engine.oldest_round().filter(|_| waits) {
@@ -324,7 +329,7 @@ impl Scenario<'_> {
             self.switches.clone(),
         )?;
         self.controller.seed(self.rng.random());
-        for (rank, Seat { group, sender, .. }) in self.seats() {
+        for (rank, MemberConfig { group, sender, .. }) in self.seats() {
             if self.ask(rank, Request::Hold { group, sender }) != Reply::Held {
                 return Err(format!("the group of rank {rank} was not adopted").into());
             }

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use netfold_network::timed::{LONGEST_DELAY, Weather};
-use netfold_network::{Faults, Saboteur};
+use netfold_network::timed::{LONGEST_DELAY, LinkModel};
+use netfold_network::{FaultInjector, Faults};
 use netfold_planning::topology::Peer;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -25,7 +25,7 @@ struct Link {
 }
 
 pub struct Storm {
-    saboteur: Saboteur,
+    saboteur: FaultInjector,
     rng: ChaCha8Rng,
     /// Probabilities for each frame.
     burst: f64,
@@ -49,7 +49,7 @@ impl Storm {
             seed: rng.random(),
         };
         Self {
-            saboteur: Saboteur::new(faults, LONGEST_DELAY),
+            saboteur: FaultInjector::new(faults, LONGEST_DELAY),
             burst: one_of(rng, &[0.0, 0.0005, 0.002]),
             rng: ChaCha8Rng::from_rng(rng),
             delay,
@@ -61,7 +61,7 @@ impl Storm {
     }
 }
 
-impl Weather for Storm {
+impl LinkModel for Storm {
     fn cross(
         &mut self,
         to: Peer,

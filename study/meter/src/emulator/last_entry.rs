@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use netfold_abi::{Handle, Mpi, call};
-use netfold_trace::{Flow, Nanos};
+use netfold_trace::{DataFlow, Nanos};
 use netfold_wire::Op;
 
 /// Only the ranks that this rank waits for count.
@@ -17,17 +17,17 @@ pub struct LastEntry {
 unsafe impl Send for LastEntry {}
 
 impl LastEntry {
-    pub fn start(mpi: &Mpi, flow: Flow, root: c_int, comm: Handle, time: Nanos) -> Self {
+    pub fn start(mpi: &Mpi, flow: DataFlow, root: c_int, comm: Handle, time: Nanos) -> Self {
         let max = mpi.constants.ops.iter().find(|known| known.1 == Op::Max);
         let (max, datatype) = (max.map_or(0, |known| known.0), mpi.constants.uint64);
         let (times, mut request) = (Box::into_raw(Box::new([time; 2])), 0);
         let (own, result) = (times.cast::<u64>(), times.cast::<u64>().wrapping_add(1));
         mpi.or_abort(match flow {
-            Flow::FromRoot => call!(mpi.Ibcast(result, 1, datatype, root, comm, &mut request)),
-            Flow::ToRoot => {
+            DataFlow::FromRoot => call!(mpi.Ibcast(result, 1, datatype, root, comm, &mut request)),
+            DataFlow::ToRoot => {
                 call!(mpi.Ireduce(own, result, 1, datatype, max, root, comm, &mut request))
             }
-            Flow::AmongAll => {
+            DataFlow::AmongAll => {
                 call!(mpi.Iallreduce(own, result, 1, datatype, max, comm, &mut request))
             }
         });

@@ -12,7 +12,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::path::PathBuf;
 
-use netfold_trace::{Inlet, Links, Meeting, Message, Nanos, Outlet};
+use netfold_trace::{CollectiveCall, Downlink, LinkParams, Message, Nanos, Uplink};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rustc_hash::FxHashMap;
@@ -43,14 +43,14 @@ pub struct Part {
 }
 
 pub struct Emulator {
-    links: Links,
+    links: LinkParams,
     rank: u32,
     folder: PathBuf,
     own: Inbox,
     others: FxHashMap<u32, Inbox>,
     channels: FxHashMap<Address, Channel>,
-    outlet: Outlet,
-    inlet: Inlet,
+    outlet: Uplink,
+    inlet: Downlink,
     rng: SmallRng,
     /// How late the last call returned, if it only sent. A large message holds its real sender
     /// until it is received, and that would let the latency throttle a stream.
@@ -59,7 +59,7 @@ pub struct Emulator {
 }
 
 impl Emulator {
-    pub fn new(links: Links, seed: u64, rank: u32, folder: PathBuf) -> io::Result<Self> {
+    pub fn new(links: LinkParams, seed: u64, rank: u32, folder: PathBuf) -> io::Result<Self> {
         Ok(Self {
             links,
             rank,
@@ -67,8 +67,8 @@ impl Emulator {
             folder,
             others: FxHashMap::default(),
             channels: FxHashMap::default(),
-            outlet: Outlet::default(),
-            inlet: Inlet::default(),
+            outlet: Uplink::default(),
+            inlet: Downlink::default(),
             rng: SmallRng::seed_from_u64(seed << 32 ^ u64::from(rank)),
             lag: 0,
             last_sent: 0,
@@ -90,7 +90,7 @@ impl Emulator {
         (
             start,
             (start + busy)
-                .saturating_sub(self.links.busy(Links::BUFFER))
+                .saturating_sub(self.links.busy(LinkParams::BUFFER))
                 .max(now - self.lag),
         )
     }
@@ -127,7 +127,7 @@ impl Emulator {
         })
     }
 
-    pub fn collective(&mut self, now: Nanos, meeting: &Meeting, gives: bool) -> Part {
+    pub fn collective(&mut self, now: Nanos, meeting: &CollectiveCall, gives: bool) -> Part {
         let (time, busy) = self.links.collective(meeting, &mut self.rng);
         let (start, released) = if gives {
             self.queue(now, meeting.bytes, busy)

@@ -1,7 +1,7 @@
 //! Says so if the emulated network is to be faster than this machine's own.
 
 use netfold_abi::{Mpi, call, warn};
-use netfold_trace::Links;
+use netfold_trace::LinkParams;
 
 use crate::clock::now;
 
@@ -20,7 +20,7 @@ fn ping_pong(mpi: &Mpi, rank: i32, data: &mut [u8]) {
 }
 
 /// Ranks 0 and 1 call it.
-pub fn check(mpi: &Mpi, rank: usize, links: Links) {
+pub fn check(mpi: &Mpi, rank: usize, links: LinkParams) {
     let one_way = |bytes, tries| {
         let mut data = vec![1; bytes];
         let bounce = |_| {

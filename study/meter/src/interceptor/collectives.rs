@@ -2,7 +2,7 @@
 
 use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Counts, Handles, Mpi};
 use netfold_wire::Collective::*;
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 
 use crate::call::CollectiveSize;
 use crate::communicators::Communicator;
@@ -25,7 +25,7 @@ pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> Collective
         Data::Bcast(buffer, root) => (Bcast, root, bytes(buffer)),
         Data::Reduce(send, _, _, Some(root)) => (Reduce, root, bytes(send)),
         Data::Reduce(send, ..) => (Allreduce, 0, bytes(send)),
-        Data::Scan(send, _, _, Fold::Exclusive) => (Exscan, 0, bytes(send)),
+        Data::Scan(send, _, _, FoldScope::Exclusive) => (Exscan, 0, bytes(send)),
         Data::Scan(send, ..) => (Scan, 0, bytes(send)),
         Data::ReduceScatter(_, receive, _, None) => (ReduceScatter, 0, bytes(receive)),
         Data::ReduceScatter(_, receive, _, Some(counts)) => {

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use netfold_controller::Controller;
 use netfold_controller::openflow::Model;
 use netfold_controller::service::Listener;
-use netfold_driver::Control;
+use netfold_driver::ControlClient;
 use netfold_lab::{Bench, Collective, Workload};
 use netfold_launch::Job;
 use netfold_launch::failure::say;
@@ -19,7 +19,7 @@ use netfold_planning::{Planner, Topology};
 use netfold_study::report::{Plot, Shape, Table};
 use netfold_study::stats::Sample;
 use netfold_wire::Address;
-use netfold_wire::control::{Fold, Width};
+use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::registers::Registers;
 use serde_json::json;
 
@@ -51,15 +51,20 @@ fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
 /// The µs of planning, of set-up and of release, and the register accesses of the last two.
 fn group_life(
     topology: &Topology,
-    control: &mut Control,
+    control: &mut ControlClient,
     accesses: &AtomicU64,
 ) -> Result<[f64; 5]> {
     let hosts = topology.hosts().len();
-    let (planning, plan) = timed(|| Planner::default().plan_alone(topology, hosts, Fold::All));
+    let (planning, plan) = timed(|| Planner::default().plan_alone(topology, hosts, FoldScope::All));
     plan?;
     accesses.store(0, Ordering::Relaxed);
     let (set_up, group) = timed(|| {
-        let group = control.open((0..hosts as u32).collect(), Fold::All, Width::Narrow, 1)?;
+        let group = control.open(
+            (0..hosts as u32).collect(),
+            FoldScope::All,
+            WindowWidth::Narrow,
+            1,
+        )?;
         (0..hosts as u32)
             .try_for_each(|member| control.join(group, member).map(drop))
             .map(|()| group)
@@ -90,7 +95,7 @@ fn lives(topology: &Topology, repeats: u32) -> Result<Vec<[f64; 5]>> {
     netfold_launch::runtime()?.block_on(async {
         let listener = Listener::bind(&address, None).await?;
         let client = tokio::task::spawn_blocking(move || {
-            let mut control = Control::connect(&address, None)?;
+            let mut control = ControlClient::connect(&address, None)?;
             (0..repeats).map(|_| group_life(&topology, &mut control, &accesses)).collect()
         });
         tokio::select! {

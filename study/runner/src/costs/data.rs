@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service};
-use netfold_driver::{Call, Data, Member, Patience, Port, Share, Transport};
+use netfold_driver::{Call, CallData, CallSpec, Member, Port, Transport, WaitPolicy};
 use netfold_lab::costs::{LARGE, SMALL};
 use netfold_launch::simulated::Site;
 use netfold_network::Faults;
@@ -13,7 +13,7 @@ use netfold_network::live::{self, Network};
 use netfold_planning::Topology;
 use netfold_study::report::{Plot, Table};
 use netfold_study::stats::Sample;
-use netfold_wire::control::{Fold, Reply, Request, Seat, Width};
+use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request, WindowWidth};
 use netfold_wire::{Element, Op};
 use nix::time::ClockId;
 use serde_json::{Value, json};
@@ -29,13 +29,13 @@ fn time(member: &mut Member, spin: Duration, bytes: usize, calls: u32) -> Result
     let (began, cpu_before) = (Instant::now(), cpu()?);
     for _ in 0..calls {
         let mut call = Call::new(
-            Share::fold(Op::Sum, Element::U64, bytes, 0..bytes),
-            Data::Exchange(&input, &mut output),
+            CallSpec::fold(Op::Sum, Element::U64, bytes, 0..bytes),
+            CallData::Exchange(&input, &mut output),
         );
         let start = Instant::now();
         member.run(
             &mut call,
-            &mut Patience {
+            &mut WaitPolicy {
                 spin,
                 idle: &mut |waiting| waiting.time < PATIENCE,
             },
@@ -62,12 +62,12 @@ fn row(mut member: Member, transport: Transport, polls: bool, repeats: u32) -> R
     }))
 }
 
-fn seat(controller: &mut impl Service<Request = Request, Reply = Reply>) -> Result<Seat> {
+fn seat(controller: &mut impl Service<Request = Request, Reply = Reply>) -> Result<MemberConfig> {
     let mut ask = |request| controller.handle_request(Client(0), request);
     let reply = match ask(Request::Open {
         hosts: vec![0],
-        fold: Fold::All,
-        width: Width::Wide,
+        fold: FoldScope::All,
+        width: WindowWidth::Wide,
         call: 1,
     }) {
         Reply::Opened { group } => ask(Request::Join { group, member: 0 }),

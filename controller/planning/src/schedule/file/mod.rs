@@ -4,13 +4,13 @@ mod names;
 
 use std::path::Path;
 
-use netfold_wire::control::Fold;
+use netfold_wire::control::FoldScope;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, Value};
 
 use self::names::Names;
-use super::{Entry, Flaw, Forward, Input, Schedule, Sender};
-use crate::{Room, Topology, text};
+use super::{Entry, Forward, Input, Schedule, ScheduleError, Sender};
+use crate::{Allocator, Topology, text};
 
 pub const VERSION: u32 = 1;
 const MAX_MIB: u64 = 64;
@@ -110,20 +110,20 @@ impl Places<'_> {
 
 impl Schedule {
     /// Reads a file, and [checks](Self::check) it.
-    pub fn load(path: &Path, topology: &Topology) -> Result<Self, Flaw> {
-        let fail = |cause: String| Flaw::new(format!("{}: {cause}", path.display()));
+    pub fn load(path: &Path, topology: &Topology) -> Result<Self, ScheduleError> {
+        let fail = |cause: String| ScheduleError::new(format!("{}: {cause}", path.display()));
         let text = text::read(path, "schedule", MAX_MIB).map_err(fail)?;
         Self::from_json(&text, topology).map_err(|flaw| fail(flaw.message))
     }
 
     /// [Checks](Self::check) it too. Without `forwards`, it is routed as on empty cards.
-    pub fn from_json(text: &str, topology: &Topology) -> Result<Self, Flaw> {
+    pub fn from_json(text: &str, topology: &Topology) -> Result<Self, ScheduleError> {
         let (text, syntax) = (
             text.trim_start_matches('\u{feff}'),
-            |error: serde_json::Error| Flaw::new(error.to_string()),
+            |error: serde_json::Error| ScheduleError::new(error.to_string()),
         );
         if text.trim().is_empty() {
-            return Err(Flaw::new(
+            return Err(ScheduleError::new(
                 "line 1: the file is empty: start from what `netfold plan --json` prints".into(),
             ));
         }
@@ -133,20 +133,20 @@ impl Schedule {
         {
             Some(VERSION) => {}
             Some(other) => {
-                return Err(Flaw::new(format!(
+                return Err(ScheduleError::new(format!(
                     "the file has version {other}, and this netfold reads version {VERSION}"
                 )));
             }
-            None => return Err(Flaw::new(format!("add \"version\": {VERSION}"))),
+            None => return Err(ScheduleError::new(format!("add \"version\": {VERSION}"))),
         }
         let document: Document = serde_json::from_str(text).map_err(syntax)?;
         if document.members.is_empty() {
-            return Err(Flaw::new(
+            return Err(ScheduleError::new(
                 "there is no member: add one for each host of the group".into(),
             ));
         }
         if document.cells.len() > MAX_CELLS {
-            return Err(Flaw::new(format!(
+            return Err(ScheduleError::new(format!(
                 "a schedule has at most {MAX_CELLS} cells, and this has {}",
                 document.cells.len()
             )));
@@ -154,18 +154,18 @@ impl Schedule {
         let places: Places = serde_json::from_str(text).map_err(syntax)?;
         Self::from_document(&document, topology).map_err(|flaw| {
             match flaw.entry.and_then(|entry| places.line(text, entry)) {
-                Some(line) => Flaw::new(format!("line {line}: {flaw}")),
+                Some(line) => ScheduleError::new(format!("line {line}: {flaw}")),
                 None => flaw,
             }
         })
     }
 
-    fn from_document(document: &Document, topology: &Topology) -> Result<Self, Flaw> {
+    fn from_document(document: &Document, topology: &Topology) -> Result<Self, ScheduleError> {
         let mut schedule = Names::new(document, topology)?.resolve(document)?;
         if document.forwards.is_none() {
-            schedule.route(topology, &Room::new(topology))?;
+            schedule.route(topology, &Allocator::new(topology))?;
         }
-        schedule.check(topology, Fold::All).map(|()| schedule)
+        schedule.check(topology, FoldScope::All).map(|()| schedule)
     }
 
     pub fn to_json(&self, topology: &Topology) -> String {

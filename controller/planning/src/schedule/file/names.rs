@@ -6,7 +6,7 @@ use netfold_wire::registers::DMA_PORT;
 use serde_json::Value;
 
 use super::{CellEntry, Document, Entry, ForwardEntry, InputEntry, MemberEntry};
-use crate::schedule::{Cell, Flaw, Forward, Input, Member, Schedule, Sender};
+use crate::schedule::{Cell, Forward, Input, Member, Schedule, ScheduleError, Sender};
 use crate::{Topology, text};
 
 pub(super) struct Names<'a> {
@@ -17,16 +17,21 @@ pub(super) struct Names<'a> {
 }
 
 /// `user` is the entry that gives the name.
-fn find<T: Copy>(names: &HashMap<&str, T>, kind: &str, name: &str, user: &str) -> Result<T, Flaw> {
+fn find<T: Copy>(
+    names: &HashMap<&str, T>,
+    kind: &str,
+    name: &str,
+    user: &str,
+) -> Result<T, ScheduleError> {
     names.get(name).copied().ok_or_else(|| {
         let meant = text::alike(names.keys().copied(), name);
         let mend = meant.map_or(String::new(), |meant| format!(": write `{meant}`"));
-        Flaw::new(format!("{user}: there is no {kind} named {name:?}{mend}"))
+        ScheduleError::new(format!("{user}: there is no {kind} named {name:?}{mend}"))
     })
 }
 
 impl<'a> Names<'a> {
-    pub fn new(document: &'a Document, topology: &'a Topology) -> Result<Self, Flaw> {
+    pub fn new(document: &'a Document, topology: &'a Topology) -> Result<Self, ScheduleError> {
         let members = document
             .members
             .iter()
@@ -39,7 +44,7 @@ impl<'a> Names<'a> {
             .zip((0..).map(Sender::Cell));
         let mut senders = HashMap::new();
         for (name, sender) in members.chain(cells) {
-            let refuse = |message| Err(Flaw::new(message).at(Entry::Sender(sender)));
+            let refuse = |message| Err(ScheduleError::new(message).at(Entry::Sender(sender)));
             if name.len() > 200 || name.contains(char::is_control) {
                 let start = format!("{name:.60}");
                 return refuse(format!(
@@ -65,9 +70,9 @@ impl<'a> Names<'a> {
         })
     }
 
-    pub fn resolve(&self, document: &Document) -> Result<Schedule, Flaw> {
+    pub fn resolve(&self, document: &Document) -> Result<Schedule, ScheduleError> {
         let (mut schedule, mut seated) = (Schedule::default(), HashSet::new());
-        let at = |entry| move |flaw: Flaw| flaw.at(entry);
+        let at = |entry| move |flaw: ScheduleError| flaw.at(entry);
         for (index, entry) in document.members.iter().enumerate() {
             let member = self.member(entry, &mut seated);
             schedule
@@ -97,24 +102,26 @@ impl<'a> Names<'a> {
         &self,
         MemberEntry { name, host, result }: &MemberEntry,
         seated: &mut HashSet<usize>,
-    ) -> Result<Member, Flaw> {
+    ) -> Result<Member, ScheduleError> {
         let user = format!("member `{name}`");
         let host = find(&self.hosts, "host in this --topology", host, &user)?;
         if !seated.insert(host) {
-            return Err(Flaw::new(format!(
+            return Err(ScheduleError::new(format!(
                 "{user}: its host has a member already, and can have only one"
             )));
         }
         let result = self.sender(result, &user)?.cell();
-        let result =
-            result.ok_or_else(|| Flaw::new(format!("{user}: its result must be a cell")))?;
+        let result = result
+            .ok_or_else(|| ScheduleError::new(format!("{user}: its result must be a cell")))?;
         Ok(Member { host, result })
     }
 
-    fn forward(&self, entry: &ForwardEntry) -> Result<Forward, Flaw> {
+    fn forward(&self, entry: &ForwardEntry) -> Result<Forward, ScheduleError> {
         let user = format!("a forward of {:?}", entry.sender);
         let ((Some(node), None) | (None, Some(node))) = (&entry.card, &entry.switch) else {
-            return Err(Flaw::new(format!("{user}: give it a `card` or a `switch`")));
+            return Err(ScheduleError::new(format!(
+                "{user}: give it a `card` or a `switch`"
+            )));
         };
         let number = |port: &Value| {
             let is_dma = port
@@ -126,7 +133,7 @@ impl<'a> Names<'a> {
                 port.as_u64()
             };
             (number.and_then(|number| number.try_into().ok())).ok_or_else(|| {
-                Flaw::new(format!(
+                ScheduleError::new(format!(
                     "{user}: {port} is not a port: give its number, or on a card \"dma\""
                 ))
             })
@@ -143,18 +150,18 @@ impl<'a> Names<'a> {
         })
     }
 
-    fn sender(&self, name: &str, user: &str) -> Result<Sender, Flaw> {
+    fn sender(&self, name: &str, user: &str) -> Result<Sender, ScheduleError> {
         find(&self.senders, "member or cell", name, user)
     }
 
-    fn cell(&self, CellEntry { name, card, inputs }: &CellEntry) -> Result<Cell, Flaw> {
+    fn cell(&self, CellEntry { name, card, inputs }: &CellEntry) -> Result<Cell, ScheduleError> {
         let user = format!("cell `{name}`");
         let card = match self.hosts.get(card.as_str()) {
             Some(&host) => self.topology.hosts()[host].port.node,
             None => find(&self.nodes, "card or host in this --topology", card, &user)?,
         };
         if !self.topology.is_card(card) {
-            return Err(Flaw::new(format!(
+            return Err(ScheduleError::new(format!(
                 "{user}: a switch cannot fold, so put it on a card"
             )));
         }

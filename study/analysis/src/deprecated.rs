@@ -1,0 +1,20 @@
+//! Paths of earlier releases, which programs written against them still use.
+
+#[deprecated(note = "renamed to `MessageCost`")]
+pub type Passage = crate::MessageCost;
+#[deprecated(note = "renamed to `CollectiveCost`")]
+pub type Cost = crate::CollectiveCost;
+
+impl crate::Program {
+    #[deprecated(note = "renamed to `truncation_warning`")]
+    pub fn cut_short(&self, ranks: &[u32]) -> Option<String> {
+        self.truncation_warning(ranks)
+    }
+}
+
+impl crate::report::OutputFile {
+    #[deprecated(note = "renamed to `check_distinct`")]
+    pub fn are_apart<'a>(files: impl Iterator<Item = &'a Self>) -> Result<(), crate::StudyError> {
+        Self::check_distinct(files)
+    }
+}
