@@ -1,6 +1,6 @@
 //! The tables of `docs/mpi.md` are true.
 
-use netfold_driver::gains;
+use netfold_driver::is_worth_offloading;
 use netfold_wire::tally::Call;
 
 use super::*;
@@ -111,7 +111,8 @@ fn the_sizes_are_those_that_are_offloaded() {
                     size * hosts
                 };
                 assert!(
-                    gains(call, hosts, most) && !gains(call, hosts, most + 1),
+                    is_worth_offloading(call, hosts, most)
+                        && !is_worth_offloading(call, hosts, most + 1),
                     "{call:?} {hosts}"
                 );
             }
