@@ -1,5 +1,5 @@
-// An AXI-Lite slave with no registers, for the windows of the blocks that netfold replaces. Left
-// unanswered, an access by one of the board's own tools would hang its bus.
+// An AXI-Lite slave with no registers, for the address windows of the blocks that netfold replaces.
+// Without it, an access by one of the board's own tools would get no answer and hang the bus.
 //
 // One write and one read at a time, each answered within two cycles. Reads give 0xdeadbeef.
 module netfold_vacant (

@@ -1,8 +1,8 @@
 // The dispatcher and its taps, with any frames, commands and contents of its tables.
 //
 // A head stays until it is taken and a command until it is done, as the proofs of the frame buffer
-// and the registers show. The sweep may write anywhere and end at any time. The assertions about
-// rules and slots are in `netfold_dispatch`.
+// and the registers show. The sweep that clears the rules may write anywhere and end at any time.
+// The assertions about rules and slots are in `netfold_dispatch`.
 module prove_dispatch (
     input logic clk_i,
     input logic reset_i,
@@ -11,7 +11,7 @@ module prove_dispatch (
     input logic [31:0] hold_off_i,
     input logic [ 4:0] flood_i,
     input logic [ 4:0] port_room_i,
-    input logic [ 4:0] port_low_i,
+    input logic [ 4:0] port_almost_empty_i,
     input logic [ 9:0] jobs_i,
 
     input logic [                           netfold_pkg::SOURCES-1:0] arrive_i,
@@ -26,19 +26,19 @@ module prove_dispatch (
   localparam int SOURCES = netfold_pkg::SOURCES;
   localparam int SUMMARY_BITS = netfold_pkg::SUMMARY_BITS;
 
-  logic rst_n, move, keep, job, command_q, done, unused_idle, unused_fields;
+  logic rst_n, move, retain, job, command_q, done, unused_idle, unused_fields;
   logic [SOURCES-1:0] head_valid_q, take;
   logic [SOURCES*SUMMARY_BITS-1:0] heads_q;
   logic [2:0] source, code_q;
   logic [10:0] bytes, index_q;
   logic [netfold_map_pkg::RULE_BITS-1:0] data_q, unused_answer;
   logic [netfold_map_pkg::COUNTERS-1:0] unused_events;
-  // The five ports' taps, then the four banks'.
+  // One bit for each crossbar tap: the five ports, then the four banks.
   logic [8:0] grant, busy;
   netfold_pkg::operands_t operands;
   netfold_pkg::summary_t result, taken;
 
-  power_on u_power (.clk_i, .again_i(reset_i), .rst_no(rst_n));
+  power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_dispatch u_dispatch (
       .rst_ni         (rst_n),
@@ -46,7 +46,7 @@ module prove_dispatch (
       .heads_i        (heads_q),
       .take_o         (take),
       .move_o         (move),
-      .keep_o         (keep),
+      .retain_o       (retain),
       .source_o       (source),
       .port_busy_i    (busy[4:0]),
       .port_grant_o   (grant[4:0]),
@@ -112,7 +112,7 @@ module prove_dispatch (
       if (take != '0) begin
         assert (take == SOURCES'(1) << source && (take & head_valid_q) != '0);
         assert (move == (grant != '0) && bytes == taken.bytes);
-        if (taken.fault != netfold_pkg::FAULT_NONE) assert (grant == '0 && !job && !keep);
+        if (taken.fault != netfold_pkg::FAULT_NONE) assert (grant == '0 && !job && !retain);
         if (taken.plain) assert (grant[8:5] == '0 && !job && (grant[4:0] & take[4:0]) == '0);
         if (job) assert (result.group == taken.group && result.round == taken.round);
       end else begin
@@ -122,7 +122,7 @@ module prove_dispatch (
       end
 
       cover (take != '0 && taken.fault == netfold_pkg::FAULT_CRC);
-      cover (job && grant[8:5] != '0 && grant[4:0] != '0 && keep);
+      cover (job && grant[8:5] != '0 && grant[4:0] != '0 && retain);
       cover (job && done);
     end
   end

@@ -1,7 +1,7 @@
 // One port's output at its real size, with any pace and any back-pressure.
 //
 // `netfold_egress` has the assumptions, and the assertion that a granted frame fits. Its queue's
-// own assertions show that beats leave in order. The skipped time's product may have any value.
+// own assertions show that beats leave in order. `product_q` is cut, so it may have any value.
 module prove_egress (
     input logic                   clk_i,
     input logic                   reset_i,
@@ -13,24 +13,24 @@ module prove_egress (
     input logic [255:0]           data_i,
     input logic                   ready_i
 );
-  logic rst_n, room, low, valid, last, idle;
+  logic rst_n, room, almost_empty, valid, last, idle;
   logic [255:0] data;
   logic [31:0] keep;
   logic [10:0] bytes;
   logic [4:0] spare_bytes;
 
-  power_on u_power (.clk_i, .again_i(reset_i), .rst_no(rst_n));
+  power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_egress u_egress (
-      .rst_ni (rst_n),
-      .room_o (room),
-      .low_o  (low),
-      .valid_o(valid),
-      .data_o (data),
-      .keep_o (keep),
-      .last_o (last),
-      .bytes_o(bytes),
-      .idle_o (idle),
+      .rst_ni        (rst_n),
+      .room_o        (room),
+      .almost_empty_o(almost_empty),
+      .valid_o       (valid),
+      .data_o        (data),
+      .keep_o        (keep),
+      .last_o        (last),
+      .bytes_o       (bytes),
+      .idle_o        (idle),
       .*
   );
 
@@ -42,8 +42,8 @@ module prove_egress (
       if ($past(valid && !ready_i)) assert (valid && $stable({data, keep, last, bytes}));
       if (valid) assert (keep == 32'hffffffff >> spare_bytes);
       if ($past(tag_i.valid)) assert (!idle);
-      if (idle) assert (!valid && low);
-      if (low) assert (room);
+      if (idle) assert (!valid && almost_empty);
+      if (almost_empty) assert (room);
 
       cover ($past(valid && !ready_i) && ready_i && last && keep != '1);
       cover ($past(valid && ready_i && last) && !valid && !idle);

@@ -1,6 +1,6 @@
-// A small queue, pushed and popped in any way that its header allows.
+// A small queue, pushed and popped in any way that the header comment of `netfold_fifo` allows.
 //
-// The assertions that follow one entry through it are in `netfold_fifo`.
+// The assertions that follow one entry through the queue are in `netfold_fifo`.
 module prove_fifo (
     input logic       clk_i,
     input logic       reset_i,
@@ -14,7 +14,7 @@ module prove_fifo (
   logic [7:0] data;
   logic [2:0] level;
 
-  power_on u_power (.clk_i, .again_i(reset_i), .rst_no(rst_n));
+  power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_fifo #(
       .DEPTH(DEPTH)

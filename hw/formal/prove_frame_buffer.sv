@@ -1,24 +1,24 @@
-// A frame buffer, with any writer and reader that keep to its header.
+// A frame buffer, with any writer and reader that obey its header comment.
 //
 // `netfold_frame_buffer` has the assumptions, and the assertions that follow one frame through it.
 module prove_frame_buffer (
     input logic                   clk_i,
     input logic                   reset_i,
-    input logic                   claim_i,
+    input logic                   reserve_i,
     input netfold_pkg::beat_tag_t write_tag_i,
     input logic [255:0]           write_data_i,
     input logic                   push_i,
     input netfold_pkg::summary_t  summary_i,
     input logic                   take_i,
     input logic                   move_i,
-    input logic                   keep_i
+    input logic                   retain_i
 );
   logic rst_n, room, head_valid, idle;
   netfold_pkg::summary_t head;
   netfold_pkg::beat_tag_t tag;
   logic [255:0] unused_data;
 
-  power_on u_power (.clk_i, .again_i(reset_i), .rst_no(rst_n));
+  power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_frame_buffer u_buffer (
       .rst_ni      (rst_n),
@@ -36,7 +36,7 @@ module prove_frame_buffer (
       if ($past(head_valid && !take_i)) assert (head_valid && $stable(head));
       if (idle) assert (room && !head_valid);
 
-      // Beats come only from a move: the first two cycles after it, and the rest with no gap.
+      // Beats come only from a move: the first beat two cycles after the move, and the rest with no gap.
       if ($past(rst_n, 2)) begin
         assert (tag.valid == ($past(take_i && move_i, 2) || $past(tag.valid && !tag.last)));
         if (tag.valid) assert (tag.index == ($past(take_i, 2) ? '0 : $past(tag.index) + 6'd1));

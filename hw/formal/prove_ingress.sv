@@ -10,7 +10,7 @@ module prove_ingress (
     input logic         last_i,
     input logic         room_i
 );
-  logic rst_n, ready, claim, push, accept, unused_summary;
+  logic rst_n, ready, reserve, push, accept, unused_summary;
   netfold_pkg::beat_tag_t tag;
   netfold_pkg::summary_t summary;
   logic [255:0] data;
@@ -18,13 +18,13 @@ module prove_ingress (
   logic [5:0] beats_q;
   logic [11:0] bytes;
 
-  power_on u_power (.clk_i, .again_i(reset_i), .rst_no(rst_n));
+  power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_ingress u_ingress (
       .rst_ni   (rst_n),
       .ready_o  (ready),
       .keep_i   (32'hffffffff >> spare_bytes_i),
-      .claim_o  (claim),
+      .reserve_o(reserve),
       .tag_o    (tag),
       .data_o   (data),
       .push_o   (push),
@@ -41,16 +41,16 @@ module prove_ingress (
     else if (accept && beats_q != '1) beats_q <= beats_q + 6'd1;
 
     if (rst_n) begin
-      // A frame starts only into a place of its own, and then never stalls.
+      // A frame starts only when a buffer entry is free, and then never stalls.
       assert (ready == (beats_q != '0 || room_i));
-      assert (claim == (accept && beats_q == '0));
+      assert (reserve == (accept && beats_q == '0));
 
       // Each beat is written once, at its own index.
       assert (tag.valid == $past(accept));
       if (tag.valid) assert (data == $past(data_i) && tag.last == $past(last_i));
       if ($past(rst_n)) assert (tag.index == $past(beats_q));
 
-      // Each frame has one summary, which passes it only at its true and lawful length.
+      // Each frame has one summary. A summary with no fault has the frame's true length, which is legal.
       assert (push == ($past(rst_n) && $past(accept && last_i, 2)));
       if (push && summary.fault == netfold_pkg::FAULT_NONE) begin
         assert ({1'b0, summary.bytes} == $past(bytes, 2));

@@ -1,6 +1,6 @@
 // A small block RAM, read and written in any way.
 //
-// `netfold_ram` has the assertions that each word behaves like the one that the model keeps.
+// `netfold_ram` has the assertions that each word behaves like the one word of models/netfold_ram.sv.
 module prove_ram (
     input logic       clk_i,
     input logic       write_i,

@@ -1,7 +1,7 @@
 // The registers, with any AXI-Lite master and a dispatcher that takes any time over a command.
 //
-// Assumes that the master holds a write's address and data until they are taken, and that only a
-// command that was given is done.
+// Assumes that the master holds a write's address and data until they are taken, and that
+// `command_done_i` is high only while a command is pending.
 module prove_registers (
     input logic clk_i,
     input logic reset_i,
@@ -28,7 +28,7 @@ module prove_registers (
   logic [10:0] index;
   logic [netfold_map_pkg::RULE_BITS-1:0] data;
 
-  power_on u_power (.clk_i, .again_i(reset_i), .rst_no(rst_n));
+  power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_registers u_registers (
       .rst_ni         (rst_n),
@@ -55,7 +55,7 @@ module prove_registers (
   logic write, read, address_waits_q, data_waits_q;
   logic [11:0] awaddr_q;
   logic [31:0] wdata_q;
-  // Requests taken, less responses taken.
+  // Outstanding transactions: requests accepted minus responses accepted.
   logic [1:0] writes_q, reads_q;
 
   assign write = awvalid_i && awready;
@@ -75,7 +75,7 @@ module prove_registers (
     reads_q <= rst_n ? reads_q + {1'b0, read} - {1'b0, rvalid && rready_i} : '0;
 
     if (rst_n) begin
-      // Exactly one response to each request, which only a command delays.
+      // Exactly one response to each request. Only a write to COMMAND delays its response.
       assert (write == (wvalid_i && wready));
       assert (writes_q == {1'b0, bvalid} + {1'b0, command} && writes_q <= 2'd1);
       assert (reads_q == {1'b0, rvalid});
@@ -95,7 +95,7 @@ module prove_registers (
       end
       if (command && $past(command)) assert ($stable({code, index, data}));
 
-      // HOLD_OFF stands for the settings: it changes only when written, and reads back.
+      // HOLD_OFF represents all the settings: it changes only when written, and reads back.
       assert (hold_off == $past(write && awaddr_i == netfold_map_pkg::REG_HOLD_OFF ? wdata_i
           : hold_off));
       if ($past(read && araddr_i == netfold_map_pkg::REG_HOLD_OFF))

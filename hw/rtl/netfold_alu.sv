@@ -1,7 +1,7 @@
 // Folds two beats, element by element.
 //
-// It takes a pair every cycle and never stalls. `result_o` follows by ALU_STAGES cycles. If only one
-// beat is valid it passes unchanged, and if neither is, nothing happens.
+// The ALU takes a pair of beats every cycle and never stalls. `result_o` follows by ALU_STAGES cycles.
+// If only one beat is valid it passes through unchanged, and if neither is, nothing happens.
 module netfold_alu (
     input  logic         clk_i,
     input  logic [  3:0] op_i,
@@ -31,21 +31,22 @@ module netfold_alu (
     endcase
   end
 
-  // Which path a pair takes. A lone beat goes the way of the bitwise ops.
-  logic both, bitwise, adds, multiplies;
+  // Which pipeline a pair of beats takes. A lone valid beat takes the path of the bitwise ops.
+  logic both_valid, bitwise, adds, multiplies;
 
-  assign both = a_valid_i && b_valid_i;
-  assign bitwise = !both || op_i == netfold_map_pkg::OP_BAND || op_i == netfold_map_pkg::OP_BOR
+  assign both_valid = a_valid_i && b_valid_i;
+  assign bitwise = !both_valid || op_i == netfold_map_pkg::OP_BAND || op_i == netfold_map_pkg::OP_BOR
       || op_i == netfold_map_pkg::OP_BXOR;
-  assign adds = both && is_float && op_i == netfold_map_pkg::OP_SUM;
-  assign multiplies = both && size != 2'd0 && op_i == netfold_map_pkg::OP_PROD;
+  assign adds = both_valid && is_float && op_i == netfold_map_pkg::OP_SUM;
+  assign multiplies = both_valid && size != 2'd0 && op_i == netfold_map_pkg::OP_PROD;
 
-  // Bit n of each is high while a beat is about to enter stage n of that path.
+  // One valid vector for each pipeline: bit n is high while a beat is about to enter stage n. `unrounded`
+  // carries the bitwise ops and the ops of netfold_exact.
   logic [6:0] add32, add64, multiply;
   logic [5:0] unrounded;
   logic [5:0] add32_q, add64_q, multiply_q;
   logic [4:0] unrounded_q;
-  // Likewise, with a bit for each size.
+  // The valid bits of netfold_exact for stages 0, 1 and 2, each with a bit for each element size.
   logic [3:0] exact, exact1_q, exact2_q;
 
   assign add32 = {add32_q, adds && !size[0]};
@@ -56,7 +57,7 @@ module netfold_alu (
 
   logic [255:0] sums32, sums64, products;
 
-  for (genvar i = 0; i < 8; i++) begin : gen_narrow
+  for (genvar i = 0; i < 8; i++) begin : gen_lane32
     netfold_float_add u_add (
         .clk_i,
         .stage_i(add32[5:0]),
@@ -66,7 +67,7 @@ module netfold_alu (
     );
   end
 
-  for (genvar i = 0; i < 4; i++) begin : gen_wide
+  for (genvar i = 0; i < 4; i++) begin : gen_lane64
     netfold_float_add #(
         .EXPONENT(11),
         .FRACTION(52)
@@ -120,7 +121,7 @@ module netfold_alu (
     end
     if (unrounded[1]) beat2_q <= beat1_q;
     if (unrounded[0]) begin
-      if (!both) beat1_q <= a_valid_i ? a_i : b_i;
+      if (!both_valid) beat1_q <= a_valid_i ? a_i : b_i;
       else if (op_i == netfold_map_pkg::OP_BAND) beat1_q <= a_i & b_i;
       else if (op_i == netfold_map_pkg::OP_BOR) beat1_q <= a_i | b_i;
       else beat1_q <= a_i ^ b_i;

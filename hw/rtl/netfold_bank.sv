@@ -1,7 +1,7 @@
-// The payloads of one input position, for every slot.
+// Stores the payloads of one input position, for every slot.
 //
-// `grant_i` names the slot of the frame whose beats follow. A beat can be read in the cycle after it
-// is given, and `read_data_o` follows `read_i` by two cycles.
+// With `grant_i`, `slot_i` names the slot of the frame whose beats follow. A beat can be read in the
+// cycle after it is written, and `read_data_o` follows `read_i` by two cycles.
 module netfold_bank (
     input logic clk_i,
 
@@ -19,7 +19,7 @@ module netfold_bank (
   logic [255:0] read_data;
   logic read_q;
 
-  // The RAM is several blocks deep, and choosing among them fills the rest of its cycle.
+  // The read data is registered again, because the multiplexer between RAM blocks fills the first cycle.
   always_ff @(posedge clk_i) begin
     if (grant_i) slot_q <= slot_i;
     if (read_q) read_data_o <= read_data;

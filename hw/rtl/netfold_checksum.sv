@@ -1,7 +1,8 @@
-// The two bytes that end a result and make its UDP checksum right, one beat a cycle.
+// Computes the balance, one beat a cycle: the last two bytes of a result, which make its UDP
+// checksum right.
 //
-// The UDP header leaves before the payload is folded, so its checksum is always 0xffff. `balance_o`
-// brings the ones' complement sum of everything that the checksum covers to 0xffff too.
+// The UDP header leaves before the payload is folded, so the checksum field is always 0xffff.
+// `balance_o` brings the ones' complement sum of everything that the checksum covers to 0xffff too.
 //
 // Give the frame's second beat with `first_i`, then each beat of payload. Gaps are allowed.
 // `seed_i` is read one cycle after the first beat, and `crc_i` two cycles after the last.
@@ -38,7 +39,7 @@ module netfold_checksum (
     first_q <= first_i;
   end
 
-  // A sum that carries here is at most 2, so the carry reaches only its two lowest bits.
+  // If this end-around addition carries, its low 16 bits are at most 2, so the carry changes only two bits.
   assign folded = 17'(total_q[15:0]) + 17'(total_q[17:16]);
   assign balance_o = ~{folded[15:2], folded[1:0] + 2'(folded[16])};
 endmodule

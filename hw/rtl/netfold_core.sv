@@ -60,10 +60,10 @@ module netfold_core (
   logic [SOURCES*SUMMARY_BITS-1:0] heads;
   logic [SOURCES*TAG_BITS-1:0] tags;
   logic [SOURCES*256-1:0] beats;
-  logic move, keep;
+  logic move, retain;
   logic [2:0] source;
   logic [10:0] frame_bytes;
-  logic [PORTS-1:0] port_busy, port_room, port_low, port_grant, port_idle;
+  logic [PORTS-1:0] port_busy, port_room, port_almost_empty, port_grant, port_idle;
   logic [3:0] bank_busy, bank_grant, bank_read;
   logic [4*9-1:0] bank_slot;
   logic [4*6-1:0] bank_beat;
@@ -113,38 +113,38 @@ module netfold_core (
   netfold_dispatch u_dispatch (
       .clk_i,
       .rst_ni,
-      .now_i          (now),
-      .hold_off_i     (hold_off),
-      .flood_i        (flood),
-      .head_valid_i   (head_valid),
-      .heads_i        (heads),
-      .take_o         (take),
-      .move_o         (move),
-      .keep_o         (keep),
-      .source_o       (source),
-      .port_busy_i    (port_busy),
-      .port_room_i    (port_room),
-      .port_low_i     (port_low),
-      .port_grant_o   (port_grant),
-      .bytes_o        (frame_bytes),
-      .bank_busy_i    (bank_busy),
-      .bank_grant_o   (bank_grant),
-      .operands_o     (operands),
-      .jobs_i         (jobs),
-      .job_o          (job),
-      .result_o       (result),
-      .command_i      (command),
-      .command_code_i (command_code),
-      .command_index_i(command_index),
-      .command_data_i (command_data),
-      .command_done_o (command_done),
-      .command_data_o (command_answer),
-      .events_o       (events),
-      .idle_o         (dispatch_idle)
+      .now_i              (now),
+      .hold_off_i         (hold_off),
+      .flood_i            (flood),
+      .head_valid_i       (head_valid),
+      .heads_i            (heads),
+      .take_o             (take),
+      .move_o             (move),
+      .retain_o           (retain),
+      .source_o           (source),
+      .port_busy_i        (port_busy),
+      .port_room_i        (port_room),
+      .port_almost_empty_i(port_almost_empty),
+      .port_grant_o       (port_grant),
+      .bytes_o            (frame_bytes),
+      .bank_busy_i        (bank_busy),
+      .bank_grant_o       (bank_grant),
+      .operands_o         (operands),
+      .jobs_i             (jobs),
+      .job_o              (job),
+      .result_o           (result),
+      .command_i          (command),
+      .command_code_i     (command_code),
+      .command_index_i    (command_index),
+      .command_data_i     (command_data),
+      .command_done_o     (command_done),
+      .command_data_o     (command_answer),
+      .events_o           (events),
+      .idle_o             (dispatch_idle)
   );
 
   for (genvar s = 0; s < SOURCES; s++) begin : gen_source
-    logic room, claim, push;
+    logic room, reserve, push;
     logic [TAG_BITS-1:0] tag;
     logic [255:0] data;
     logic [SUMMARY_BITS-1:0] summary;
@@ -159,7 +159,7 @@ module netfold_core (
           .keep_i   (rx_keep_i[s*32+:32]),
           .last_i   (rx_last_i[s]),
           .room_i   (room),
-          .claim_o  (claim),
+          .reserve_o(reserve),
           .tag_o    (tag),
           .data_o   (data),
           .push_o   (push),
@@ -170,8 +170,8 @@ module netfold_core (
       netfold_pkg::summary_t announced;
       logic [255:0] payload;
 
-      // A result's summary is pushed before its beats are written. The dispatcher cannot have them
-      // read sooner than seven cycles later, which is when the first is there.
+      // A result's summary is pushed before its beats are written. This is safe because the first beat is
+      // in the buffer seven cycles later, and the dispatcher cannot start a read any sooner.
       netfold_folder u_folder (
           .clk_i,
           .rst_ni,
@@ -184,7 +184,7 @@ module netfold_core (
           .read_beat_o(bank_beat),
           .read_data_i(bank_data),
           .room_i     (room),
-          .claim_o    (claim),
+          .reserve_o  (reserve),
           .announce_o (announce),
           .result_o   (announced),
           .payload_o  (payload),
@@ -209,7 +209,7 @@ module netfold_core (
         .clk_i,
         .rst_ni,
         .room_o      (room),
-        .claim_i     (claim),
+        .reserve_i   (reserve),
         .write_tag_i (tag),
         .write_data_i(data),
         .push_i      (push),
@@ -218,7 +218,7 @@ module netfold_core (
         .head_o      (heads[s*SUMMARY_BITS+:SUMMARY_BITS]),
         .take_i      (take[s]),
         .move_i      (move),
-        .keep_i      (keep),
+        .retain_i    (retain),
         .tag_o       (tags[s*TAG_BITS+:TAG_BITS]),
         .data_o      (beats[s*256+:256]),
         .idle_o      (buffer_idle[s])
@@ -243,21 +243,21 @@ module netfold_core (
     netfold_egress u_egress (
         .clk_i,
         .rst_ni,
-        .pace_i (pace[p*16+:16]),
-        .skipped_i(skipped),
-        .grant_i(port_grant[p]),
-        .bytes_i(frame_bytes),
-        .tag_i  (tag),
-        .data_i (data),
-        .room_o (port_room[p]),
-        .low_o  (port_low[p]),
-        .valid_o(tx_valid_o[p]),
-        .ready_i(tx_ready_i[p]),
-        .data_o (tx_data_o[p*256+:256]),
-        .keep_o (tx_keep_o[p*32+:32]),
-        .last_o (tx_last_o[p]),
-        .bytes_o(tx_bytes_o[p*11+:11]),
-        .idle_o (port_idle[p])
+        .pace_i        (pace[p*16+:16]),
+        .skipped_i     (skipped),
+        .grant_i       (port_grant[p]),
+        .bytes_i       (frame_bytes),
+        .tag_i         (tag),
+        .data_i        (data),
+        .room_o        (port_room[p]),
+        .almost_empty_o(port_almost_empty[p]),
+        .valid_o       (tx_valid_o[p]),
+        .ready_i       (tx_ready_i[p]),
+        .data_o        (tx_data_o[p*256+:256]),
+        .keep_o        (tx_keep_o[p*32+:32]),
+        .last_o        (tx_last_o[p]),
+        .bytes_o       (tx_bytes_o[p*11+:11]),
+        .idle_o        (port_idle[p])
     );
   end
 

@@ -15,7 +15,7 @@ module netfold_crc (
   localparam logic [255:0] COVERED = {256{1'b1}} << netfold_map_pkg::VERSION_AT;
   localparam logic [255:0] PRESET = 256'hffffffff << netfold_map_pkg::VERSION_AT;
 
-  // For each bit of the CRC, the bits of a beat whose parity it is.
+  // For each bit of the CRC, a mask of the bits of a beat that are XORed to give that bit.
   function automatic logic [32*256-1:0] all_taps(input logic [31:0] polynomial);
     logic [31:0] effect;
     effect = polynomial;
@@ -27,20 +27,20 @@ module netfold_crc (
 
   localparam logic [32*256-1:0] TAPS = all_taps(POLYNOMIAL);
 
-  function automatic logic [31:0] of_beat(input logic [255:0] beat);
-    for (int i = 0; i < 32; i++) of_beat[i] = ^(beat & TAPS[i*256+:256]);
+  function automatic logic [31:0] crc_of_beat(input logic [255:0] beat);
+    for (int i = 0; i < 32; i++) crc_of_beat[i] = ^(beat & TAPS[i*256+:256]);
   endfunction
 
-  function automatic logic [31:0] of_state(input logic [31:0] state);
-    for (int i = 0; i < 32; i++) of_state[i] = ^(state & TAPS[i*256+:32]);
+  function automatic logic [31:0] advance_state(input logic [31:0] state);
+    for (int i = 0; i < 32; i++) advance_state[i] = ^(state & TAPS[i*256+:32]);
   endfunction
 
   logic valid_q, first_q;
   logic [31:0] beat_q, state_q;
 
   always_ff @(posedge clk_i) begin
-    if (valid_q) state_q <= first_q ? beat_q : beat_q ^ of_state(state_q);
-    if (valid_i) beat_q <= of_beat(first_i ? (data_i & COVERED) ^ PRESET : data_i);
+    if (valid_q) state_q <= first_q ? beat_q : beat_q ^ advance_state(state_q);
+    if (valid_i) beat_q <= crc_of_beat(first_i ? (data_i & COVERED) ^ PRESET : data_i);
     valid_q <= valid_i;
     first_q <= first_i;
   end

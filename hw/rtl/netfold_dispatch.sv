@@ -1,12 +1,13 @@
-// Decides the fate of one frame at a time. It alone reads and writes the rule and slot tables.
+// Decides where each frame goes, one at a time. No other module accesses the rule and slot tables.
 //
-// Sources are served in turn, four cycles a frame, and the decision is on the outputs for one cycle,
-// six after the head became valid. It waits for any tap that it needs, so a granted frame never
-// stalls. A result whose ports are not `low_i` stays where it is. `command_i` is held until
-// `command_done_o`. After reset, nothing is served until the rule table has been emptied.
+// Sources are served round-robin, four cycles a frame. The decision is on the outputs for one cycle, six
+// cycles after the head became valid. The dispatcher waits for every crossbar tap that a frame needs, so
+// a granted frame never stalls. A result stays in its buffer until all its ports are almost empty.
+// Hold `command_i` until `command_done_o`. After reset, nothing is served until SWEEP has emptied the
+// rule table.
 //
-// A rule may name one to follow it. Then `keep_o` leaves the frame at the head of its buffer, and it
-// meets that rule when its source is next served.
+// A rule may chain to another rule. Then `retain_o` leaves the frame at the head of its buffer, and the
+// next rule is applied when the frame's source is next served.
 module netfold_dispatch (
     input logic clk_i,
     input logic rst_ni,
@@ -19,12 +20,12 @@ module netfold_dispatch (
     input  logic [netfold_pkg::SOURCES*netfold_pkg::SUMMARY_BITS-1:0] heads_i,
     output logic [                          netfold_pkg::SOURCES-1:0] take_o,
     output logic                                                      move_o,
-    output logic                                                      keep_o,
+    output logic                                                      retain_o,
     output logic [                                               2:0] source_o,
 
     input  logic [ 4:0] port_busy_i,
     input  logic [ 4:0] port_room_i,
-    input  logic [ 4:0] port_low_i,
+    input  logic [ 4:0] port_almost_empty_i,
     output logic [ 4:0] port_grant_o,
     output logic [10:0] bytes_o,
 
@@ -85,33 +86,35 @@ module netfold_dispatch (
   logic unused_rule;
   netfold_map_pkg::slot_t slot, slot_q, slot_d;
   logic [8:0] slot_index, slot_index_q;
-  logic [31:0] lead_q, quiet_q;
-  logic [15:0] ticket_q, queued_since_q;
+  logic [31:0] round_delta_q, since_emit_q;
+  // `ticket_q` counts the jobs given to the folder, and a slot records it when it emits. The slot's job is
+  // still queued if `jobs_since_q`, the number of jobs from that one on, is at most `jobs_i`.
+  logic [15:0] ticket_q, jobs_since_q;
   logic [4:0] ports_q;
   logic [3:0] inputs_q;
   logic [1:0] position_q;
   logic fold_q, ask_q;
-  // For each source, whether its head has met a rule already, and the place of its next.
-  logic [SOURCES-1:0] follow_q;
-  logic [SOURCES*10-1:0] next_q;
-  logic again;
-  logic sound, hit_q, feeds_cell_q;
+  // For each source: whether its head frame is part-way through a rule chain, and the next rule's index.
+  logic [SOURCES-1:0] chained_q;
+  logic [SOURCES*10-1:0] next_rule_q;
+  logic chained;
+  logic frame_ok, rule_hit_q, feeds_cell_q;
   logic stale, duplicate, store, load, emit;
-  logic deferred, blocked, commit, commanded, job_room;
+  logic deferred, blocked, commit, in_command, job_room;
 
   assign source_mask = SOURCES'(1) << source_q;
   assign waiting = head_valid_i & ~take_o & ~(state_q == DECIDE ? source_mask : '0);
-  assign again = follow_q[source_q];
-  assign sound = frame_q.fault == netfold_pkg::FAULT_NONE;
+  assign chained = chained_q[source_q];
+  assign frame_ok = frame_q.fault == netfold_pkg::FAULT_NONE;
   assign slot_index = rule.base | (frame_q.round[8:0] & rule.span);
-  assign deferred = source_q == FOLDER && (ports_q & ~port_low_i) != '0;
+  assign deferred = source_q == FOLDER && (ports_q & ~port_almost_empty_i) != '0;
   assign blocked = (ports_q & port_busy_i) != '0
       || (feeds_cell_q && load && bank_busy_i[position_q]);
   assign commit = state_q == DECIDE && !deferred && !blocked;
   assign job_room = jobs_i < 10'(netfold_map_pkg::SLOTS);
   assign command_rule = command_data_i;
   assign unused_rule = ^command_rule;
-  assign commanded = state_q == COMMAND;
+  assign in_command = state_q == COMMAND;
   assign command_done_o = state_q == ANSWER;
   assign command_data_o = command_code_i == netfold_map_pkg::COMMAND_READ_RULE ? rule
       : command_code_i == netfold_map_pkg::COMMAND_READ_SLOT
@@ -120,7 +123,7 @@ module netfold_dispatch (
 
 `ifdef FORMAL
   (* anyconst *) logic [8:0] watched;
-  (* anyconst *) logic [10:0] watched_place;
+  (* anyconst *) logic [10:0] watched_rule_index;
   netfold_map_pkg::slot_t watched_slot;
   netfold_map_pkg::rule_t watched_rule;
 `endif
@@ -130,18 +133,18 @@ module netfold_dispatch (
       .DEPTH(2 * netfold_map_pkg::RULES)
   ) u_rules (
 `ifdef FORMAL
-      .watched_address_i(watched_place),
+      .watched_address_i(watched_rule_index),
       .watched_data_o   (watched_rule),
 `endif
       .clk_i,
-      .write_i(state_q == SWEEP
-          || (commanded && command_code_i == netfold_map_pkg::COMMAND_WRITE_RULE)),
-      .write_address_i(commanded ? command_index_i : sweep_q),
-      .write_data_i(commanded ? command_data_i : '0),
-      .read_i(state_q == READ_RULE || commanded),
-      .read_address_i(commanded ? command_index_i
-          : {frame_q.plain, again ? next_q[source_q*10+:10] : frame_q.sender[9:0]}),
-      .read_data_o(rule)
+      .write_i          (state_q == SWEEP
+          || (in_command && command_code_i == netfold_map_pkg::COMMAND_WRITE_RULE)),
+      .write_address_i  (in_command ? command_index_i : sweep_q),
+      .write_data_i     (in_command ? command_data_i : '0),
+      .read_i           (state_q == READ_RULE || in_command),
+      .read_address_i   (in_command ? command_index_i
+          : {frame_q.plain, chained ? next_rule_q[source_q*10+:10] : frame_q.sender[9:0]}),
+      .read_data_o      (rule)
   );
 
   netfold_ram #(
@@ -153,39 +156,39 @@ module netfold_dispatch (
       .watched_data_o   (watched_slot),
 `endif
       .clk_i,
-      .write_i((commit && feeds_cell_q)
-          || (commanded && command_code_i == netfold_map_pkg::COMMAND_CLEAR_SLOT)),
-      .write_address_i(commanded ? command_index_i[8:0] : slot_index_q),
-      .write_data_i(commanded ? '0 : slot_d),
-      .read_i(state_q == READ_SLOT || commanded),
-      .read_address_i(commanded ? command_index_i[8:0] : slot_index),
-      .read_data_o(slot)
+      .write_i          ((commit && feeds_cell_q)
+          || (in_command && command_code_i == netfold_map_pkg::COMMAND_CLEAR_SLOT)),
+      .write_address_i  (in_command ? command_index_i[8:0] : slot_index_q),
+      .write_data_i     (in_command ? '0 : slot_d),
+      .read_i           (state_q == READ_SLOT || in_command),
+      .read_address_i   (in_command ? command_index_i[8:0] : slot_index),
+      .read_data_o      (slot)
   );
 
   netfold_slot_update u_update (
-      .slot_i     (slot_q),
-      .lead_i     (lead_q),
+      .slot_i         (slot_q),
+      .round_delta_i  (round_delta_q),
       .now_i,
-      .ticket_i   (ticket_q),
-      .held_i     ((quiet_q < hold_off_i && !ask_q)
-          || (jobs_i != '0 && queued_since_q <= {6'b0, jobs_i})),
-      .inputs_i   (inputs_q),
-      .position_i (position_q),
-      .fold_i     (fold_q),
-      .ask_i      (ask_q),
-      .port_i     (source_q),
-      .round_i    (frame_q.round),
-      .length_i   (frame_q.length),
-      .op_i       (frame_q.op),
-      .element_i  (frame_q.element),
-      .marked_i   (frame_q.marked),
-      .mismatch_i (frame_q.mismatch),
-      .slot_o     (slot_d),
-      .stale_o    (stale),
-      .duplicate_o(duplicate),
-      .store_o    (store),
-      .load_o     (load),
-      .emit_o     (emit)
+      .ticket_i       (ticket_q),
+      .no_repeat_i    ((since_emit_q < hold_off_i && !ask_q)
+          || (jobs_i != '0 && jobs_since_q <= {6'b0, jobs_i})),
+      .inputs_i       (inputs_q),
+      .position_i     (position_q),
+      .fold_i         (fold_q),
+      .ask_i          (ask_q),
+      .port_i         (source_q),
+      .round_i        (frame_q.round),
+      .length_i       (frame_q.length),
+      .op_i           (frame_q.op),
+      .element_i      (frame_q.element),
+      .retransmitted_i(frame_q.retransmitted),
+      .mismatch_i     (frame_q.mismatch),
+      .slot_o         (slot_d),
+      .stale_o        (stale),
+      .duplicate_o    (duplicate),
+      .store_o        (store),
+      .load_o         (load),
+      .emit_o         (emit)
   );
 
   always_ff @(posedge clk_i) begin
@@ -196,7 +199,7 @@ module netfold_dispatch (
       end
       READ_RULE: state_q <= READ_SLOT;
       READ_SLOT: begin
-        hit_q <= sound && rule.valid && rule.group == frame_q.group
+        rule_hit_q <= frame_ok && rule.valid && rule.group == frame_q.group
             && rule.sender == frame_q.sender;
         slot_index_q <= slot_index;
         {inputs_q, position_q, fold_q, ask_q} <= {rule.inputs, rule.position, rule.fold, rule.ask};
@@ -204,13 +207,13 @@ module netfold_dispatch (
       end
       COMPARE: begin
         slot_q <= slot;
-        lead_q <= frame_q.round - slot.round;
-        quiet_q <= now_i - slot.emitted_at;
-        queued_since_q <= ticket_q - slot.ticket;
-        feeds_cell_q <= hit_q && rule.store && !frame_q.plain;
-        if (!frame_q.plain) ports_q <= hit_q ? rule.ports : '0;
-        else if (!sound || (flood_i & source_mask[4:0]) == '0) ports_q <= '0;
-        else ports_q <= (hit_q ? rule.ports : flood_i) & ~source_mask[4:0];
+        round_delta_q <= frame_q.round - slot.round;
+        since_emit_q <= now_i - slot.emitted_at;
+        jobs_since_q <= ticket_q - slot.ticket;
+        feeds_cell_q <= rule_hit_q && rule.store && !frame_q.plain;
+        if (!frame_q.plain) ports_q <= rule_hit_q ? rule.ports : '0;
+        else if (!frame_ok || (flood_i & source_mask[4:0]) == '0) ports_q <= '0;
+        else ports_q <= (rule_hit_q ? rule.ports : flood_i) & ~source_mask[4:0];
         state_q <= DECIDE;
       end
       COMMAND: state_q <= ANSWER;
@@ -244,7 +247,7 @@ module netfold_dispatch (
     events_o <= '0;
     if (!rst_ni) ticket_q <= '0;
     else if (job_o) ticket_q <= ticket_q + 16'd1;
-    if (commanded && command_code_i == netfold_map_pkg::COMMAND_EMIT) begin
+    if (in_command && command_code_i == netfold_map_pkg::COMMAND_EMIT) begin
       job_o <= job_room && rst_ni;
       operands_o <= '0;
       result_o <= '0;
@@ -254,9 +257,10 @@ module netfold_dispatch (
     end
     if (commit && rst_ni) begin
       take_o <= source_mask;
-      keep_o <= hit_q && rule.follow;
+      retain_o <= rule_hit_q && rule.follow;
       for (int s = 0; s < SOURCES; s++) begin
-        if (source_mask[s]) {follow_q[s], next_q[s*10+:10]} <= {hit_q && rule.follow, rule.next};
+        if (source_mask[s])
+          {chained_q[s], next_rule_q[s*10+:10]} <= {rule_hit_q && rule.follow, rule.next};
       end
       source_o <= source_q;
       bytes_o <= frame_q.bytes;
@@ -269,7 +273,7 @@ module netfold_dispatch (
         job_o <= emit && job_room;
         result_o <= frame_q;
         result_o.sender <= rule.emits;
-        result_o.marked <= frame_q.marked && !ask_q;
+        result_o.retransmitted <= frame_q.retransmitted && !ask_q;
         result_o.mismatch <= slot_d.mismatch;
         result_o.op <= slot_d.op;
         result_o.element <= slot_d.element;
@@ -283,26 +287,26 @@ module netfold_dispatch (
         events_o[netfold_map_pkg::COUNT_DUPLICATE] <= duplicate;
         events_o[netfold_map_pkg::COUNT_FOLD_QUEUE_FULL] <= emit && !job_room;
       end
-      events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER && !again;
-      events_o[netfold_map_pkg::COUNT_HEARD+:5] <= sound && !again ? source_mask[4:0] : '0;
+      events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER && !chained;
+      events_o[netfold_map_pkg::COUNT_HEARD+:5] <= frame_ok && !chained ? source_mask[4:0] : '0;
       events_o[netfold_map_pkg::COUNT_FORWARDED] <= !frame_q.plain && (ports_q & port_room_i) != '0;
       events_o[netfold_map_pkg::COUNT_SWITCHED] <= frame_q.plain && (ports_q & port_room_i) != '0;
       events_o[netfold_map_pkg::COUNT_CRC] <= frame_q.fault == netfold_pkg::FAULT_CRC;
       events_o[netfold_map_pkg::COUNT_MALFORMED] <= frame_q.fault == netfold_pkg::FAULT_MALFORMED;
       events_o[netfold_map_pkg::COUNT_OVERSIZE] <= frame_q.fault == netfold_pkg::FAULT_OVERSIZE;
-      events_o[netfold_map_pkg::COUNT_NO_RULE] <= sound && !frame_q.plain && !hit_q;
-      events_o[netfold_map_pkg::COUNT_NO_ROUTE] <= sound && frame_q.plain && ports_q == '0;
+      events_o[netfold_map_pkg::COUNT_NO_RULE] <= frame_ok && !frame_q.plain && !rule_hit_q;
+      events_o[netfold_map_pkg::COUNT_NO_ROUTE] <= frame_ok && frame_q.plain && ports_q == '0;
       events_o[netfold_map_pkg::COUNT_QUEUE_FULL] <= (ports_q & ~port_room_i) != '0;
     end
-    if (!rst_ni) follow_q <= '0;
+    if (!rst_ni) chained_q <= '0;
   end
 
 `ifdef FORMAL
-  // The watched slot is checked against a second `netfold_slot_update`, which is fed straight from
-  // the table, the rule and the source's head, and is never held.
+  // The watched slot is checked against a second `netfold_slot_update`, which is fed straight from the
+  // table, the rule and the source's head frame, and which never suppresses a repeat.
   netfold_pkg::summary_t head;
   netfold_map_pkg::slot_t expected, written;
-  logic [8:0] place;
+  logic [8:0] expected_index;
   logic serving, matched, feeds, feeds_watched, clears_watched, should_store, should_load, may_emit;
   logic should_be_stale, should_be_duplicate;
 
@@ -310,38 +314,38 @@ module netfold_dispatch (
   assign serving = state_q >= READ_RULE && state_q <= DECIDE;
   assign matched = head.fault == netfold_pkg::FAULT_NONE && rule.valid && rule.group == head.group
       && rule.sender == head.sender;
-  assign place = rule.base | (head.round[8:0] & rule.span);
+  assign expected_index = rule.base | (head.round[8:0] & rule.span);
   assign feeds = matched && rule.store && !head.plain;
-  assign feeds_watched = commit && feeds && place == watched;
-  assign clears_watched = commanded && command_code_i == netfold_map_pkg::COMMAND_CLEAR_SLOT
+  assign feeds_watched = commit && feeds && expected_index == watched;
+  assign clears_watched = in_command && command_code_i == netfold_map_pkg::COMMAND_CLEAR_SLOT
       && command_index_i[8:0] == watched;
 
   netfold_slot_update u_expected (
-      .slot_i     (watched_slot),
-      .lead_i     (head.round - watched_slot.round),
+      .slot_i         (watched_slot),
+      .round_delta_i  (head.round - watched_slot.round),
       .now_i,
-      .ticket_i   (ticket_q),
-      .held_i     (1'b0),
-      .inputs_i   (rule.inputs),
-      .position_i (rule.position),
-      .fold_i     (rule.fold),
-      .ask_i      (rule.ask),
-      .port_i     (source_q),
-      .round_i    (head.round),
-      .length_i   (head.length),
-      .op_i       (head.op),
-      .element_i  (head.element),
-      .marked_i   (head.marked),
-      .mismatch_i (head.mismatch),
-      .slot_o     (expected),
-      .stale_o    (should_be_stale),
-      .duplicate_o(should_be_duplicate),
-      .store_o    (should_store),
-      .load_o     (should_load),
-      .emit_o     (may_emit)
+      .ticket_i       (ticket_q),
+      .no_repeat_i    (1'b0),
+      .inputs_i       (rule.inputs),
+      .position_i     (rule.position),
+      .fold_i         (rule.fold),
+      .ask_i          (rule.ask),
+      .port_i         (source_q),
+      .round_i        (head.round),
+      .length_i       (head.length),
+      .op_i           (head.op),
+      .element_i      (head.element),
+      .retransmitted_i(head.retransmitted),
+      .mismatch_i     (head.mismatch),
+      .slot_o         (expected),
+      .stale_o        (should_be_stale),
+      .duplicate_o    (should_be_duplicate),
+      .store_o        (should_store),
+      .load_o         (should_load),
+      .emit_o         (may_emit)
   );
 
-  // A repeat that is held leaves the slot as it was.
+  // A suppressed repeat leaves the slot unchanged.
   assign written = should_store || emit ? expected : watched_slot;
 
   always_ff @(posedge clk_i) begin
@@ -374,24 +378,25 @@ module netfold_dispatch (
     if (rst_ni) begin
       if (feeds_watched) assert (stale == should_be_stale && duplicate == should_be_duplicate);
 
-      if (commanded) assert (command_i);
+      if (in_command) assert (command_i);
       if (serving) begin
         assert (source_q <= FOLDER && (head_valid_i & ~take_o & source_mask) != '0);
         assert (frame_q == head);
       end
-      if (serving && state_q != READ_RULE && !again
-          && {head.plain, head.sender[9:0]} == watched_place)
+      if (serving && state_q != READ_RULE && !chained
+          && {head.plain, head.sender[9:0]} == watched_rule_index)
         assert (rule == watched_rule);
       if (state_q == COMPARE || state_q == DECIDE) begin
-        assert (hit_q == matched && slot_index_q == place);
+        assert (rule_hit_q == matched && slot_index_q == expected_index);
         assert ({inputs_q, position_q, fold_q, ask_q}
             == {rule.inputs, rule.position, rule.fold, rule.ask});
-        if (place == watched) assert (slot == watched_slot);
+        if (expected_index == watched) assert (slot == watched_slot);
       end
       if (state_q == DECIDE) begin
-        assert (feeds_cell_q == feeds && slot_q == slot && lead_q == frame_q.round - slot.round);
+        assert (feeds_cell_q == feeds && slot_q == slot
+            && round_delta_q == frame_q.round - slot.round);
         if (!head.plain) assert (ports_q == (matched ? rule.ports : '0));
-        if (head.plain) assert ((ports_q & (sound ? source_mask[4:0] : '1)) == '0);
+        if (head.plain) assert ((ports_q & (frame_ok ? source_mask[4:0] : '1)) == '0);
       end
     end
   end

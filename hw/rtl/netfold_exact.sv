@@ -1,9 +1,9 @@
 // The ops that need no rounding, on a beat of elements of one width: wrapping sums, minima and
 // maxima with or without their indices, the logical ops, and products of bytes.
 //
-// Floats order -0 below +0, and any NaN gives the canonical NaN. Of equal values the lower index
-// is kept; there a NaN beats any number, and the zeros are equal. Two stages, enabled as in
-// netfold_float_add; the controls belong to the pair that enters stage 0.
+// Float minima and maxima order -0 below +0, and any NaN gives the canonical NaN. MINLOC and MAXLOC keep
+// the lower index of equal values; in choosing the index, a NaN beats any number and the zeros are equal.
+// Two stages, enabled as in netfold_float_add. The control inputs apply to the pair that enters stage 0.
 module netfold_exact #(
     parameter int WIDTH = 32
 ) (
@@ -18,7 +18,7 @@ module netfold_exact #(
 );
   localparam int LANES = 256 / WIDTH;
   localparam int SIGN = WIDTH - 1;
-  localparam logic FLOATS = WIDTH >= 32;
+  localparam logic HAS_FLOATS = WIDTH >= 32;
   localparam int FRACTION = WIDTH == 64 ? 52 : WIDTH == 32 ? 23 : 2;
   localparam logic [SIGN:0] NAN = {1'b0, {(WIDTH - FRACTION) {1'b1}}, {(FRACTION - 1) {1'b0}}};
 
@@ -33,36 +33,37 @@ module netfold_exact #(
   logic [255:0] a_q, b_q;
   logic sum_q, prod_q, logical_q, max_q, indexed_q;
   // A logical op's result where one element is true, and where both are.
-  logic one_q, both_q;
+  logic one_true_q, both_true_q;
   // `reversed_q` is set where the order of the bit patterns is the reverse of the numbers'.
-  logic [LANES-1:0] below_q, reversed_q, equal_q, a_nan_q, b_nan_q;
+  logic [LANES-1:0] less_q, reversed_q, equal_q, a_nan_q, b_nan_q;
 
   function automatic logic keeps_a(input int lane);
-    int value;
-    value = lane - lane % 2;
-    if (!indexed_q || lane == value) keeps_a = below_q[lane] ^ reversed_q[lane] ^ max_q;
-    else if (a_nan_q[value] != b_nan_q[value]) keeps_a = a_nan_q[value];
-    else if (a_nan_q[value] || equal_q[value]) keeps_a = below_q[lane] ^ reversed_q[lane];
-    else keeps_a = below_q[value] ^ reversed_q[value] ^ max_q;
+    int value_lane;
+    value_lane = lane - lane % 2;
+    if (!indexed_q || lane == value_lane) keeps_a = less_q[lane] ^ reversed_q[lane] ^ max_q;
+    else if (a_nan_q[value_lane] != b_nan_q[value_lane]) keeps_a = a_nan_q[value_lane];
+    else if (a_nan_q[value_lane] || equal_q[value_lane]) keeps_a = less_q[lane] ^ reversed_q[lane];
+    else keeps_a = less_q[value_lane] ^ reversed_q[value_lane] ^ max_q;
   endfunction
 
   function automatic logic [SIGN:0] fold(input logic [SIGN:0] a, input logic [SIGN:0] b,
                                          input logic nan, input logic keep_a);
     if (sum_q) fold = a + b;
     else if (WIDTH == 8 && prod_q) fold = a * b;
-    else if (logical_q) fold = {{SIGN{1'b0}}, a != '0 && b != '0 ? both_q : (a | b) != '0 && one_q};
+    else if (logical_q)
+      fold = {{SIGN{1'b0}}, a != '0 && b != '0 ? both_true_q : (a | b) != '0 && one_true_q};
     else if (nan) fold = NAN;
     else fold = keep_a ? a : b;
   endfunction
 
-  // Gives the lane's five flags, in the order of their declaration.
+  // Returns one lane's flags: {less, reversed, equal, a_nan, b_nan}.
   function automatic logic [4:0] compare(input logic [SIGN:0] a, input logic [SIGN:0] b,
-                                         input logic index);
+                                         input logic is_index);
     logic floats;
-    floats = FLOATS && float_i && !index;
+    floats = HAS_FLOATS && float_i && !is_index;
     compare = {
       a < b,
-      floats ? a[SIGN] || b[SIGN] : (signed_i || index) && a[SIGN] != b[SIGN],
+      floats ? a[SIGN] || b[SIGN] : (signed_i || is_index) && a[SIGN] != b[SIGN],
       a == b || (floats && (a[SIGN-1:0] | b[SIGN-1:0]) == '0),
       floats && is_nan(a[SIGN-1:0]),
       floats && is_nan(b[SIGN-1:0])
@@ -84,12 +85,12 @@ module netfold_exact #(
       prod_q <= op_i == netfold_map_pkg::OP_PROD;
       logical_q <= op_i == netfold_map_pkg::OP_LAND || op_i == netfold_map_pkg::OP_LOR
           || op_i == netfold_map_pkg::OP_LXOR;
-      one_q <= op_i != netfold_map_pkg::OP_LAND;
-      both_q <= op_i != netfold_map_pkg::OP_LXOR;
+      one_true_q <= op_i != netfold_map_pkg::OP_LAND;
+      both_true_q <= op_i != netfold_map_pkg::OP_LXOR;
       max_q <= op_i == netfold_map_pkg::OP_MAX || op_i == netfold_map_pkg::OP_MAXLOC;
       indexed_q <= is_indexed(op_i);
       for (int i = 0; i < LANES; i++) begin
-        {below_q[i], reversed_q[i], equal_q[i], a_nan_q[i], b_nan_q[i]} <=
+        {less_q[i], reversed_q[i], equal_q[i], a_nan_q[i], b_nan_q[i]} <=
             compare(a_i[i*WIDTH+:WIDTH], b_i[i*WIDTH+:WIDTH], i % 2 == 1 && is_indexed(op_i));
       end
     end

@@ -1,4 +1,4 @@
-// A queue whose oldest entry waits on `data_o`.
+// A first-word-fall-through FIFO: the oldest entry waits on `data_o`.
 //
 // Push only while `level_o` is below DEPTH, and pop only while `valid_o` is high. An entry pushed
 // into an empty queue is valid two cycles later. `level_o` leaves out the entry on `data_o`.
@@ -63,11 +63,11 @@ module netfold_fifo #(
   end
 
 `ifdef FORMAL
-  // Entries are numbered as they come and as they go. The watched one leaves as it came.
-  logic [ADDRESS_BITS:0] pushes_q, pops_q, ahead;
+  // Entries are numbered as they are pushed and popped. The entry numbered `watched` must leave unchanged.
+  logic [ADDRESS_BITS:0] pushes_q, pops_q, watched_offset;
   logic [WIDTH-1:0] watched_data_q;
 
-  assign ahead = watched - pops_q;
+  assign watched_offset = watched - pops_q;
 
   always_ff @(posedge clk_i) begin
     if (push_i) pushes_q <= pushes_q + 1'b1;
@@ -81,13 +81,13 @@ module netfold_fifo #(
       if (push_i) assert (!level_o[ADDRESS_BITS]);
       if (pop_i) assert (valid_o);
       assert (pushes_q - pops_q == level_o + {{ADDRESS_BITS{1'b0}}, valid_o});
-      if (ahead < pushes_q - pops_q)
-        assert ((valid_o && ahead == '0 ? data_o : in_ram) == watched_data_q);
+      if (watched_offset < pushes_q - pops_q)
+        assert ((valid_o && watched_offset == '0 ? data_o : in_ram) == watched_data_q);
 
       assert (32'(level_o) <= DEPTH);
       assert (write_q == pushes_q[ADDRESS_BITS-1:0]);
       assert (write_q - read_q == level_o[ADDRESS_BITS-1:0]);
-      cover (pop_i && ahead == '0);
+      cover (pop_i && watched_offset == '0);
     end
   end
 `endif

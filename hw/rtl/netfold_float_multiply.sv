@@ -1,8 +1,8 @@
-// Makes an IEEE 754 product from that of the significands: round to nearest even, subnormals, and
-// one canonical NaN.
+// Makes an IEEE 754 product from the integer product of the significands: round to nearest even,
+// subnormals, and one canonical NaN.
 //
 // Six stages, enabled as in netfold_float_add. The factors enter stage 0, and the product of their
-// significands stage 4.
+// significands enters stage 4.
 module netfold_float_multiply #(
     parameter int EXPONENT = 8,
     parameter int FRACTION = 23
@@ -15,58 +15,60 @@ module netfold_float_multiply #(
     output logic [EXPONENT+FRACTION:0] product_o
 );
   localparam int SIGN = EXPONENT + FRACTION;
-  // Exponents on the way are signed, and this wide.
-  localparam int SCALE = EXPONENT + 2;
-  localparam logic [SCALE-1:0] BIAS = SCALE'(2 ** (EXPONENT - 1) - 1);
-  localparam logic [SCALE-1:0] TOP = SCALE'(2 ** EXPONENT - 1);
-  localparam int LONG = 2 * FRACTION + 3;
-  localparam int SHIFT = $clog2(LONG);
-  localparam int ZEROS = $clog2(FRACTION + 1);
+  // The width of intermediate exponents, which are signed.
+  localparam int EXP_BITS = EXPONENT + 2;
+  localparam logic [EXP_BITS-1:0] BIAS = EXP_BITS'(2 ** (EXPONENT - 1) - 1);
+  localparam logic [EXP_BITS-1:0] INF_EXPONENT = EXP_BITS'(2 ** EXPONENT - 1);
+  localparam int PRODUCT_BITS = 2 * FRACTION + 3;
+  localparam int SHIFT_BITS = $clog2(PRODUCT_BITS);
+  localparam int ZEROS_BITS = $clog2(FRACTION + 1);
 
-  // A subnormal has the scale of exponent 1.
-  function automatic logic [SCALE-1:0] scale(input logic [EXPONENT-1:0] exponent);
-    scale = {2'b0, exponent[EXPONENT-1:1], exponent[0] || exponent == '0};
+  // A subnormal, whose exponent field is 0, is scaled as if the field were 1.
+  function automatic logic [EXP_BITS-1:0] effective_exponent(input logic [EXPONENT-1:0] exponent);
+    effective_exponent = {2'b0, exponent[EXPONENT-1:1], exponent[0] || exponent == '0};
   endfunction
 
-  function automatic logic is_special(input logic [EXPONENT-1:0] exponent);
-    is_special = &exponent;
+  function automatic logic is_inf_or_nan(input logic [EXPONENT-1:0] exponent);
+    is_inf_or_nan = &exponent;
   endfunction
 
   function automatic logic gives_nan(input logic [SIGN-1:0] one, input logic [SIGN-1:0] other);
-    gives_nan = is_special(one[SIGN-1:FRACTION]) && (one[FRACTION-1:0] != '0 || other == '0);
+    gives_nan = is_inf_or_nan(one[SIGN-1:FRACTION]) && (one[FRACTION-1:0] != '0 || other == '0);
   endfunction
 
-  // Shifts the product to a carry, the hidden bit, the fraction and a guard bit, and then takes
-  // the carry into the exponent. Gives whether it overflows, the magnitude, and a guard and a
-  // sticky bit.
+  // Shifts the product down to a carry, the hidden bit, the fraction and a guard bit. If the carry is set,
+  // shifts once more and uses `carry_exponent`. Returns {overflow, magnitude, guard, sticky}.
   function automatic logic [SIGN+2:0] normalise(
-      input logic [LONG-1:0] exact_bits, input logic [SHIFT-1:0] by, input logic [EXPONENT-1:0] exponent,
-      input logic [EXPONENT-1:0] above, input logic [1:0] overflows);
+      input logic [PRODUCT_BITS-1:0] exact_bits, input logic [SHIFT_BITS-1:0] shift,
+      input logic [EXPONENT-1:0] exponent, input logic [EXPONENT-1:0] carry_exponent,
+      input logic [1:0] overflows);
     logic [FRACTION+2:0] kept;
     logic sticky;
-    kept   = (FRACTION + 3)'(exact_bits >> by);
-    sticky = (exact_bits & ~({LONG{1'b1}} << by)) != '0;
-    if (kept[FRACTION+2]) normalise = {overflows[1], above, kept[FRACTION+1:1], sticky || kept[0]};
+    kept   = (FRACTION + 3)'(exact_bits >> shift);
+    sticky = (exact_bits & ~({PRODUCT_BITS{1'b1}} << shift)) != '0;
+    if (kept[FRACTION+2])
+      normalise = {overflows[1], carry_exponent, kept[FRACTION+1:1], sticky || kept[0]};
     else
       normalise = {
         overflows[0], exponent & {EXPONENT{kept[FRACTION+1]}}, kept[FRACTION:0], sticky
       };
   endfunction
 
-  // Pick the subnormal factor, if there is one. With two, the product is zero at any shift.
-  logic [FRACTION:1] least1_q;
-  logic [SCALE-1:0] a_scale1_q, b_scale1_q;
-  // Count its leading zeros. `scale2_q` is the product's exponent were there none, less one.
-  logic [ZEROS-1:0] zeros2_q;
-  logic [SCALE-1:0] scale2_q;
-  // Work out the exponent, and the shift both for a normal and for a subnormal product.
-  logic [SCALE-1:0] scale3_q, subnormal_by3_q;
-  logic [SHIFT-1:0] normal_by3_q;
-  // Choose.
-  logic [SHIFT-1:0] by4_q;
-  logic [EXPONENT-1:0] exponent4_q, above4_q;
+  // Stage 0: pick the subnormal factor, if any. If both are subnormal, the product is zero at any shift.
+  logic [FRACTION:1] subnormal1_q;
+  logic [EXP_BITS-1:0] a_exponent1_q, b_exponent1_q;
+  // Stage 1: count the picked factor's leading zeros. `exponent2_q` is one below the product's exponent,
+  // before those zeros are subtracted.
+  logic [ZEROS_BITS-1:0] zeros2_q;
+  logic [EXP_BITS-1:0] exponent2_q;
+  // Stage 2: compute the exponent, and the shifts for a normal and for a subnormal product.
+  logic [EXP_BITS-1:0] exponent3_q, subnormal_shift3_q;
+  logic [SHIFT_BITS-1:0] normal_shift3_q;
+  // Stage 3: choose between the normal and the subnormal case.
+  logic [SHIFT_BITS-1:0] shift4_q;
+  logic [EXPONENT-1:0] exponent4_q, carry_exponent4_q;
   logic [1:0] overflows4_q;
-  // Normalise.
+  // Stage 4: normalise. Stage 5 then rounds.
   logic [SIGN-1:0] magnitude5_q;
   logic overflow5_q, guard5_q, sticky5_q;
   // Bit n belongs to the pair that is about to enter stage n.
@@ -82,45 +84,49 @@ module netfold_float_multiply #(
 
     if (stage_i[4]) begin
       {overflow5_q, magnitude5_q, guard5_q, sticky5_q} <=
-          normalise({significands_i, 1'b0}, by4_q, exponent4_q, above4_q, overflows4_q);
+          normalise({significands_i, 1'b0}, shift4_q, exponent4_q, carry_exponent4_q, overflows4_q);
     end
 
     if (stage_i[3]) begin
-      if (scale3_q[SCALE-1]) begin
-        by4_q <= subnormal_by3_q[SCALE-1:SHIFT] != '0 ? '1 : subnormal_by3_q[SHIFT-1:0];
+      if (exponent3_q[EXP_BITS-1]) begin
+        shift4_q <= subnormal_shift3_q[EXP_BITS-1:SHIFT_BITS] != '0 ? '1
+            : subnormal_shift3_q[SHIFT_BITS-1:0];
         exponent4_q <= EXPONENT'(1);
-        above4_q <= EXPONENT'(2);
+        carry_exponent4_q <= EXPONENT'(2);
         overflows4_q <= '0;
       end else begin
-        by4_q <= normal_by3_q;
-        exponent4_q <= scale3_q[EXPONENT-1:0] + EXPONENT'(1);
-        above4_q <= scale3_q[EXPONENT-1:0] + EXPONENT'(2);
-        overflows4_q <= {scale3_q >= TOP - SCALE'(2), scale3_q >= TOP - SCALE'(1)};
+        shift4_q <= normal_shift3_q;
+        exponent4_q <= exponent3_q[EXPONENT-1:0] + EXPONENT'(1);
+        carry_exponent4_q <= exponent3_q[EXPONENT-1:0] + EXPONENT'(2);
+        overflows4_q <= {
+          exponent3_q >= INF_EXPONENT - EXP_BITS'(2), exponent3_q >= INF_EXPONENT - EXP_BITS'(1)
+        };
       end
     end
 
     if (stage_i[2]) begin
-      scale3_q <= scale2_q - SCALE'(zeros2_q);
-      normal_by3_q <= SHIFT'(FRACTION) - SHIFT'(zeros2_q);
-      subnormal_by3_q <= SCALE'(FRACTION) - scale2_q;
+      exponent3_q <= exponent2_q - EXP_BITS'(zeros2_q);
+      normal_shift3_q <= SHIFT_BITS'(FRACTION) - SHIFT_BITS'(zeros2_q);
+      subnormal_shift3_q <= EXP_BITS'(FRACTION) - exponent2_q;
     end
 
     if (stage_i[1]) begin
-      zeros2_q <= ZEROS'(netfold_pkg::leading_zeros({least1_q[FRACTION:1], 1'b1, (63 - FRACTION)'(0)}));
-      scale2_q <= a_scale1_q + b_scale1_q - BIAS - SCALE'(1);
+      zeros2_q <= ZEROS_BITS'(netfold_pkg::leading_zeros(
+          {subnormal1_q[FRACTION:1], 1'b1, (63 - FRACTION)'(0)}));
+      exponent2_q <= a_exponent1_q + b_exponent1_q - BIAS - EXP_BITS'(1);
     end
 
     if (stage_i[0]) begin
-      least1_q <= a_i[SIGN-1:FRACTION] == '0 ? {1'b0, a_i[FRACTION-1:1]}
+      subnormal1_q <= a_i[SIGN-1:FRACTION] == '0 ? {1'b0, a_i[FRACTION-1:1]}
           : {b_i[SIGN-1:FRACTION] != '0, b_i[FRACTION-1:1]};
-      a_scale1_q <= scale(a_i[SIGN-1:FRACTION]);
-      b_scale1_q <= scale(b_i[SIGN-1:FRACTION]);
+      a_exponent1_q <= effective_exponent(a_i[SIGN-1:FRACTION]);
+      b_exponent1_q <= effective_exponent(b_i[SIGN-1:FRACTION]);
     end
 
     if (stage_i[4:0] != '0) begin
       sign_q <= {sign_q[4:1], a_i[SIGN] != b_i[SIGN]};
       infinite_q <= {
-        infinite_q[4:1], is_special(a_i[SIGN-1:FRACTION]) || is_special(b_i[SIGN-1:FRACTION])
+        infinite_q[4:1], is_inf_or_nan(a_i[SIGN-1:FRACTION]) || is_inf_or_nan(b_i[SIGN-1:FRACTION])
       };
       nan_q <= {
         nan_q[4:1],

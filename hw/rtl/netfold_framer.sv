@@ -1,8 +1,8 @@
 // Wraps a folded payload in headers and a trailer.
 //
-// `payload_i` starts six cycles after `announce_i`. `push_o` follows `announce_i` by one cycle, and
-// six after it the frame starts on `tag_o` and `data_o`, one beat a cycle. Announcements are at
-// least as many cycles apart as the frame has beats, plus one.
+// `payload_i` starts six cycles after `announce_i`. `push_o` follows `announce_i` by one cycle, and six
+// cycles after `push_o` the frame starts on `tag_o` and `data_o`, one beat a cycle. Announcements must be
+// at least as many cycles apart as the frame has beats, plus one.
 module netfold_framer (
     input logic clk_i,
     input logic rst_ni,
@@ -20,7 +20,8 @@ module netfold_framer (
     output netfold_pkg::beat_tag_t tag_o,
     output logic [255:0]           data_o
 );
-  // The IPv4 header's constant words: version and length, "don't fragment", TTL and UDP, 239.
+  // The sum of the IPv4 header's constant words: version and header length, "don't fragment", TTL and
+  // protocol (UDP), and the destination's first byte (239).
   localparam logic [18:0] CONSTANT_SUM = 19'h4500 + 19'h4000 + {3'b0, netfold_map_pkg::TTL, 8'd17}
       + 19'hef00;
 
@@ -31,10 +32,10 @@ module netfold_framer (
   netfold_pkg::summary_t next_q, frame_q;
   netfold_pkg::beat_tag_t tag_q, delayed_tag_q;
   logic [2:0] announced_q;
-  logic [18:0] card_sum_q, sum_q, pseudo_header_q;
-  logic [16:0] folded_q;
-  logic [15:0] checksum_q, udp_length, balance;
-  logic active_q, last, covered;
+  logic [18:0] ip_base_sum_q, ip_sum_q, pseudo_header_q;
+  logic [16:0] ip_sum17_q;
+  logic [15:0] ip_checksum_q, udp_length, balance;
+  logic active_q, last, checksummed;
   logic [5:0] index_q;
   logic [255:0] beat_q, delayed_q, out_q;
   logic [31:0] crc;
@@ -59,7 +60,7 @@ module netfold_framer (
         beat_q <= {
           {1'b0, frame_q.sender[22:16], 8'd239},
           ip_i,
-          swap(checksum_q),
+          swap(ip_checksum_q),
           {8'd17, netfold_map_pkg::TTL, 32'h0040_0000},
           swap({5'b0, frame_q.bytes - 11'd14}),
           32'h0045_0008,
@@ -71,11 +72,11 @@ module netfold_framer (
         beat_q[79:0] <= {
           16'hffff, udp_length, {2{swap(netfold_map_pkg::UDP_PORT)}}, swap(frame_q.sender[15:0])
         };
-        // The source, the first half of the destination, the protocol and the length.
+        // UDP's pseudo-header: the source, the destination's first half, the protocol and the length.
         pseudo_header_q <= 19'(ip_i[15:0]) + 19'(ip_i[31:16]) + 19'({frame_q.sender[22:16], 8'd239})
             + 19'h1100 + 19'(udp_length);
         beat_q[netfold_map_pkg::VERSION_AT+:8] <= netfold_map_pkg::FRAME_VERSION;
-        beat_q[netfold_map_pkg::MARKED_AT] <= frame_q.marked;
+        beat_q[netfold_map_pkg::MARKED_AT] <= frame_q.retransmitted;
         beat_q[netfold_map_pkg::MISMATCH_AT] <= frame_q.mismatch;
         beat_q[netfold_map_pkg::OP_AT+:4] <= frame_q.op;
         beat_q[netfold_map_pkg::ELEMENT_AT+:4] <= frame_q.element;
@@ -89,30 +90,30 @@ module netfold_framer (
     end
 
     if (announced_q[2]) begin
-      checksum_q <= ~(folded_q[15:0] + {15'b0, folded_q[16]});
+      ip_checksum_q <= ~(ip_sum17_q[15:0] + {15'b0, ip_sum17_q[16]});
       frame_q <= next_q;
       index_q <= '0;
     end
-    if (announced_q[1]) folded_q <= {1'b0, sum_q[15:0]} + {14'b0, sum_q[18:16]};
+    if (announced_q[1]) ip_sum17_q <= {1'b0, ip_sum_q[15:0]} + {14'b0, ip_sum_q[18:16]};
     if (announced_q[0]) begin
-      sum_q <= card_sum_q + {8'b0, next_q.bytes} + {12'b0, next_q.sender[22:16]}
+      ip_sum_q <= ip_base_sum_q + {8'b0, next_q.bytes} + {12'b0, next_q.sender[22:16]}
           + {3'b0, next_q.sender[15:0]};
     end
     if (announce_i) begin
       next_q <= result_i;
-      // The IPv4 length is the frame's less 14.
-      card_sum_q <= CONSTANT_SUM - 19'd14 + {3'b0, swap(ip_i[15:0])} + {3'b0, swap(ip_i[31:16])};
+      // The IPv4 length is the frame's length minus the 14 bytes of Ethernet header.
+      ip_base_sum_q <= CONSTANT_SUM - 19'd14 + {3'b0, swap(ip_i[15:0])} + {3'b0, swap(ip_i[31:16])};
     end
 
     announced_q <= rst_ni ? {announced_q[1:0], announce_i} : '0;
     active_q <= rst_ni && (announced_q[2] || (active_q && !last));
   end
 
-  assign covered = tag_q.valid && tag_q.index != '0 && !tag_q.last;
+  assign checksummed = tag_q.valid && tag_q.index != '0 && !tag_q.last;
 
   netfold_crc u_crc (
       .clk_i,
-      .valid_i(covered),
+      .valid_i(checksummed),
       .first_i(tag_q.index == 6'd1),
       .data_i (beat_q),
       .crc_o  (crc)
@@ -120,7 +121,7 @@ module netfold_framer (
 
   netfold_checksum u_checksum (
       .clk_i,
-      .valid_i  (covered),
+      .valid_i  (checksummed),
       .first_i  (tag_q.index == 6'd1),
       .data_i   (beat_q),
       .seed_i   (pseudo_header_q),

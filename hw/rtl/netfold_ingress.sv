@@ -1,4 +1,4 @@
-// Takes frames from one port into its frame buffer, and checks and summarises each.
+// Takes frames from one port into its frame buffer, and checks and summarises each frame.
 //
 // The stream is AXI-Stream with the first byte in `data_i[7:0]` and `keep_i` contiguous. It may have
 // gaps anywhere, and is stalled only between frames. The summary is pushed two cycles after the
@@ -14,7 +14,7 @@ module netfold_ingress (
     input  logic         last_i,
 
     input  logic                   room_i,
-    output logic                   claim_o,
+    output logic                   reserve_o,
     output netfold_pkg::beat_tag_t tag_o,
     output logic [255:0]           data_o,
     output logic                   push_o,
@@ -29,30 +29,30 @@ module netfold_ingress (
     for (int i = 0; i < 32; i++) if (keep[i]) kept_bytes = 6'(i + 1);
   endfunction
 
-  function automatic logic [9:0] hash(input logic [47:0] mac);
-    hash = mac[9:0] ^ mac[19:10] ^ mac[29:20] ^ mac[39:30] ^ {2'b0, mac[47:40]};
+  function automatic logic [9:0] mac_hash(input logic [47:0] mac);
+    mac_hash = mac[9:0] ^ mac[19:10] ^ mac[29:20] ^ mac[39:30] ^ {2'b0, mac[47:40]};
   endfunction
 
-  // The index stops at its highest value, so an oversized frame stays in its own place.
-  logic [5:0] index_q, kept_q;
+  // The beat index saturates, so an oversized frame cannot overwrite another buffer entry.
+  logic [5:0] index_q, last_bytes_q;
   logic accept;
 
   assign ready_o = index_q != '0 || room_i;
   assign accept  = valid_i && ready_o;
-  assign claim_o = accept && index_q == '0;
+  assign reserve_o = accept && index_q == '0;
 
   always_ff @(posedge clk_i) begin
     tag_o <= {accept && rst_ni, last_i, index_q};
     if (accept) data_o <= data_i;
-    if (accept && last_i) kept_q <= kept_bytes(keep_i);
+    if (accept && last_i) last_bytes_q <= kept_bytes(keep_i);
     if (!rst_ni || (accept && last_i)) index_q <= '0;
     else if (accept && index_q != '1) index_q <= index_q + 6'd1;
   end
 
   logic [31:0] crc, trailer_q;
-  logic [11:0] bytes_q, expected_q;
+  logic [11:0] bytes_q, expected_bytes_q;
   logic [47:0] mac_q;
-  logic multicast_udp_q, known_q;
+  logic multicast_udp_q, header_valid_q;
   netfold_pkg::summary_t header_q;
 
   netfold_crc u_crc (
@@ -77,7 +77,7 @@ module netfold_ingress (
         header_q.group <= data_o[netfold_map_pkg::GROUP_AT+:64];
         header_q.round <= data_o[netfold_map_pkg::ROUND_AT+:32];
         header_q.sender <= data_o[netfold_map_pkg::SENDER_AT+:netfold_map_pkg::LABEL_BITS];
-        header_q.marked <= data_o[netfold_map_pkg::MARKED_AT];
+        header_q.retransmitted <= data_o[netfold_map_pkg::MARKED_AT];
         header_q.mismatch <= data_o[netfold_map_pkg::MISMATCH_AT];
         header_q.op <= data_o[netfold_map_pkg::OP_AT+:4];
         header_q.element <= data_o[netfold_map_pkg::ELEMENT_AT+:4];
@@ -85,11 +85,11 @@ module netfold_ingress (
       end else begin
         header_q.plain  <= 1'b1;
         header_q.group  <= {16'b0, mac_q};
-        header_q.sender <= {13'b0, hash(mac_q)};
+        header_q.sender <= {13'b0, mac_hash(mac_q)};
       end
-      expected_q <= ((data_o[netfold_map_pkg::LENGTH_AT+:12] + 12'd95) & ~12'd31)
+      expected_bytes_q <= ((data_o[netfold_map_pkg::LENGTH_AT+:12] + 12'd95) & ~12'd31)
           | 12'(netfold_map_pkg::TRAILER_BYTES);
-      known_q <= data_o[netfold_map_pkg::VERSION_AT+:8] == netfold_map_pkg::FRAME_VERSION
+      header_valid_q <= data_o[netfold_map_pkg::VERSION_AT+:8] == netfold_map_pkg::FRAME_VERSION
           && data_o[netfold_map_pkg::OP_AT+:8] < 8'(netfold_map_pkg::OPS)
           && data_o[netfold_map_pkg::ELEMENT_AT+:8] < 8'(netfold_map_pkg::ELEMENTS)
           && data_o[netfold_map_pkg::LENGTH_AT+:16] <= 16'(netfold_map_pkg::MAX_PAYLOAD)
@@ -97,7 +97,7 @@ module netfold_ingress (
     end
     if (tag_o.valid && tag_o.last) begin
       trailer_q <= data_o[31:0];
-      bytes_q   <= {1'b0, tag_o.index, 5'b0} + {6'b0, kept_q};
+      bytes_q   <= {1'b0, tag_o.index, 5'b0} + {6'b0, last_bytes_q};
     end
   end
 
@@ -109,7 +109,8 @@ module netfold_ingress (
       summary_o.fault = netfold_pkg::FAULT_MALFORMED;
     else if (header_q.plain) summary_o.fault = netfold_pkg::FAULT_NONE;
     else if (crc != trailer_q) summary_o.fault = netfold_pkg::FAULT_CRC;
-    else if (!known_q || bytes_q != expected_q) summary_o.fault = netfold_pkg::FAULT_MALFORMED;
+    else if (!header_valid_q || bytes_q != expected_bytes_q)
+      summary_o.fault = netfold_pkg::FAULT_MALFORMED;
     else summary_o.fault = netfold_pkg::FAULT_NONE;
   end
 endmodule

@@ -1,7 +1,7 @@
 // Multiplies the elements of two words: integers of 16, 32 or 64 bits, which wrap, or floats.
 //
 // Six stages, enabled as in netfold_float_add. `product_o` is valid in the cycle after
-// `stage_i[5]`; the controls belong to the pair that enters stage 0.
+// `stage_i[5]`; the control inputs apply to the pair that enters stage 0.
 module netfold_multiply (
     input  logic        clk_i,
     input  logic [ 5:0] stage_i,
@@ -24,22 +24,22 @@ module netfold_multiply (
 
   logic [111:0] raw;
   logic [63:0] a1_q, b1_q, floats32, floats64, integers5_q, integers6_q;
-  // Bit n belongs to the pair that is about to enter stage n.
+  // Bit n belongs to the pair that is about to enter stage n. An odd size is 16 or 64 bits.
   logic [5:1] float_q, odd_size_q;
-  logic [4:1] halves_q;
+  logic [4:1] at_least_32_q;
   logic float6_q, double6_q;
 
   netfold_product u_product (
       .clk_i,
-      .stage_i  (stage_i[3:1]),
-      .halves_i (halves_q[1]),
-      .whole_i  (halves_q[1] && odd_size_q[1]),
-      .a_i      (a1_q),
-      .b_i      (b1_q),
-      .product_o(raw)
+      .stage_i      (stage_i[3:1]),
+      .at_least_32_i(at_least_32_q[1]),
+      .is_64_i      (at_least_32_q[1] && odd_size_q[1]),
+      .a_i          (a1_q),
+      .b_i          (b1_q),
+      .product_o    (raw)
   );
 
-  for (genvar i = 0; i < 2; i++) begin : gen_narrow
+  for (genvar i = 0; i < 2; i++) begin : gen_lane32
     netfold_float_multiply u_float (
         .clk_i,
         .stage_i,
@@ -69,7 +69,7 @@ module netfold_multiply (
       double6_q <= odd_size_q[5];
     end
     if (stage_i[4]) begin
-      if (!halves_q[4]) integers5_q <= {raw[96+:16], raw[64+:16], raw[32+:16], raw[15:0]};
+      if (!at_least_32_q[4]) integers5_q <= {raw[96+:16], raw[64+:16], raw[32+:16], raw[15:0]};
       else if (!odd_size_q[4]) integers5_q <= {raw[64+:32], raw[31:0]};
       else integers5_q <= raw[63:0];
     end
@@ -80,7 +80,7 @@ module netfold_multiply (
     if (stage_i[4:0] != '0) begin
       float_q <= {float_q[4:1], float_i};
       odd_size_q <= {odd_size_q[4:1], size_i[0]};
-      halves_q <= {halves_q[3:1], size_i[1]};
+      at_least_32_q <= {at_least_32_q[3:1], size_i[1]};
     end
   end
 

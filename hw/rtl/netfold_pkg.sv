@@ -1,4 +1,4 @@
-// Types that the core's modules pass to each other, and logic that they share.
+// Types that the core's modules pass to each other, and logic that several modules use.
 package netfold_pkg;
   // Frames come from the ports and, as the last source, from the folder.
   localparam int SOURCES = 6;
@@ -10,8 +10,9 @@ package netfold_pkg;
   localparam logic [1:0] FAULT_MALFORMED = 2'd2;
   localparam logic [1:0] FAULT_OVERSIZE = 2'd3;
 
-  // What the dispatcher needs to know of a buffered frame. For a plain frame, one that is not
-  // netfold's, `group` is the destination MAC address and `sender` its hash.
+  // What the dispatcher needs to know of a buffered frame. A `plain` frame is ordinary Ethernet traffic:
+  // its `group` is the destination MAC address, and its `sender` is a hash of that address.
+  // `bytes` is the length of the whole frame, and `length` that of its payload.
   localparam int SUMMARY_BITS = 154;
   typedef struct packed {
     logic [1:0]  fault;
@@ -20,21 +21,21 @@ package netfold_pkg;
     logic [10:0] length;
     logic [3:0]  op;
     logic [3:0]  element;
-    logic        marked;
+    logic        retransmitted;
     logic        mismatch;
     logic [22:0] sender;
     logic [31:0] round;
     logic [63:0] group;
   } summary_t;
 
-  // The banks of one slot that hold a payload.
+  // What a fold reads: a slot, and a mask of the banks that hold a payload for that slot.
   localparam int OPERANDS_BITS = 13;
   typedef struct packed {
     logic [3:0] loaded;
     logic [8:0] slot;
   } operands_t;
 
-  // Goes with each beat that leaves a frame buffer.
+  // The sideband of each beat that enters or leaves a frame buffer. `index` counts beats within the frame.
   localparam int BEAT_TAG_BITS = 8;
   typedef struct packed {
     logic       valid;
@@ -42,7 +43,7 @@ package netfold_pkg;
     logic [5:0] index;
   } beat_tag_t;
 
-  // By halving. The argument is never zero.
+  // Counts leading zeros by binary search. `value` must not be zero.
   function automatic logic [5:0] leading_zeros(input logic [63:0] value);
     logic [63:0] rest;
     rest = value;

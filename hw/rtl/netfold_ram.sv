@@ -22,7 +22,7 @@ module netfold_ram #(
   end
 
 `ifdef FORMAL
-  // The watched word reads as it was last written, or as it was at first.
+  // The watched word reads as it was last written, or as its initial value if it was never written.
   (* anyconst *) logic [$clog2(DEPTH)-1:0] watched;
   logic [WIDTH-1:0] word, word_q;
   logic started_q = 1'b0;

@@ -1,7 +1,7 @@
 // The AXI-Lite registers: settings, counters, and commands to the dispatcher's tables.
 //
-// One write and one read at a time, of whole words. A write to COMMAND is answered when the command
-// is done; anything else within two cycles. Unknown addresses read as zero and ignore writes.
+// One write and one read at a time, of whole words. A write to COMMAND is answered when the command is
+// done, and any other access within two cycles. Unknown addresses read as zero and ignore writes.
 module netfold_registers (
     input logic clk_i,
     input logic rst_ni,
@@ -22,7 +22,7 @@ module netfold_registers (
     input  logic        rready_i,
 
     output logic [                         31:0] now_o,
-    // For one cycle after CLOCK is written, how far that moved it.
+    // How many cycles a write to CLOCK skipped. Nonzero only for the one cycle after the write.
     output logic [                         31:0] skipped_o,
     output logic [                         31:0] hold_off_o,
     output logic [                         47:0] mac_o,

@@ -1,16 +1,16 @@
-// What a frame does to its slot. Combinational.
+// Computes a slot's next state from an arriving frame. Combinational.
 //
-// A later round resets the slot. An earlier round, or an input that is there already, leaves the
-// inputs as they are. Payloads that cannot be folded together set `mismatch`. A frame that
-// only asks is never stored, and if it is marked makes a complete slot emit again.
+// A frame of a later round resets the slot. A stale frame (of an earlier round) or a duplicate leaves the
+// stored inputs unchanged. Payloads that cannot be folded together set `mismatch`. With `ask_i` the frame
+// is never stored, but if it is a retransmission it makes a complete slot emit again.
 module netfold_slot_update (
     input netfold_map_pkg::slot_t slot_i,
-    // The frame's round less the slot's, modulo 2^32.
-    input logic [31:0]            lead_i,
+    // The frame's round minus the slot's, modulo 2^32.
+    input logic [31:0]            round_delta_i,
     input logic [31:0]            now_i,
     input logic [15:0]            ticket_i,
-    // The slot emitted too short a time ago to do so again, or is still waiting to.
-    input logic                   held_i,
+    // Do not emit again: the slot emitted within the hold-off time, or its last result is still queued.
+    input logic                   no_repeat_i,
 
     input logic [ 3:0] inputs_i,
     input logic [ 1:0] position_i,
@@ -21,7 +21,7 @@ module netfold_slot_update (
     input logic [10:0] length_i,
     input logic [ 3:0] op_i,
     input logic [ 3:0] element_i,
-    input logic        marked_i,
+    input logic        retransmitted_i,
     input logic        mismatch_i,
 
     output netfold_map_pkg::slot_t slot_o,
@@ -32,13 +32,13 @@ module netfold_slot_update (
     output logic                   load_o,
     output logic                   emit_o
 );
-  logic [3:0] mine;
+  logic [3:0] input_mask;
   logic same_round, foldable;
 
-  assign mine = 4'b1 << position_i;
-  assign same_round = slot_i.present != '0 && lead_i == '0;
-  assign stale_o = !ask_i && slot_i.present != '0 && lead_i[31];
-  assign duplicate_o = !ask_i && same_round && (slot_i.present & mine) != '0;
+  assign input_mask = 4'b1 << position_i;
+  assign same_round = slot_i.present != '0 && round_delta_i == '0;
+  assign stale_o = !ask_i && slot_i.present != '0 && round_delta_i[31];
+  assign duplicate_o = !ask_i && same_round && (slot_i.present & input_mask) != '0;
   assign store_o = !ask_i && !stale_o && !duplicate_o;
   assign load_o = store_o && fold_i && length_i != '0;
   assign foldable = op_i != netfold_map_pkg::OP_COPY && op_i == slot_i.op
@@ -50,17 +50,18 @@ module netfold_slot_update (
       if (!same_round) slot_o = '0;
       slot_o.round   = round_i;
       slot_o.port    = port_i;
-      slot_o.present = slot_o.present | mine;
+      slot_o.present = slot_o.present | input_mask;
       if (mismatch_i) slot_o.mismatch = 1'b1;
     end
     if (load_o) begin
       if (slot_o.loaded != '0 && !foldable) slot_o.mismatch = 1'b1;
-      slot_o.loaded  = slot_o.loaded | mine;
+      slot_o.loaded  = slot_o.loaded | input_mask;
       slot_o.length  = length_i;
       slot_o.op      = op_i;
       slot_o.element = element_i;
     end
-    emit_o = slot_o.present == inputs_i && (store_o || (same_round && marked_i && !held_i));
+    emit_o = slot_o.present == inputs_i
+        && (store_o || (same_round && retransmitted_i && !no_repeat_i));
     if (emit_o) begin
       if (!ask_i) slot_o.emitted_at = now_i;
       slot_o.ticket = ticket_i;

@@ -1,7 +1,7 @@
 // One output of the crossbar: copies the next frame of the granted source.
 //
 // Grant only while `busy_o` is low, in the cycle in which the source is told to move. Beats come out
-// one cycle after the source shows them, and `busy_o` falls with the last.
+// one cycle after the source shows them, and `busy_o` falls with the last beat.
 module netfold_tap (
     input logic clk_i,
     input logic rst_ni,

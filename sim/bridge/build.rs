@@ -9,7 +9,7 @@ use std::{env, fs};
 const HW: &str = "../../hw";
 
 fn main() {
-    // Clippy has a folder of its own, and links nothing.
+    // Clippy links nothing, and would repeat this slow build in an output folder of its own.
     if cfg!(clippy) {
         return;
     }
@@ -44,33 +44,22 @@ fn main() {
                 .args(["rtl/netfold_sim.sv", "--Mdir"])
                 .arg(&out),
         );
-        unity(&out, model)
+        write_unity_file(&out, model)
     };
-    // One card at most uses it, and optimising it would double the time of this build.
-    let traced = verilate(
-        "Vnetfold_traced",
-        "netfold_sim",
-        &["--trace", "--trace-structs"],
-    );
-    let traced = build
-        .clone()
-        .opt_level(0)
-        .file(traced)
-        .compile_intermediates();
+    let trace_options = ["--trace", "--trace-structs"];
+    // At most one card uses the traced model, and optimising it would double the time of this build.
+    let mut traced = build.clone();
+    traced.file(verilate("Vnetfold_traced", "netfold_sim", &trace_options));
+    build.objects(traced.opt_level(0).compile_intermediates());
     build.file(verilate("Vnetfold_sim", "netfold_sim", &[]));
     build.file(verilate("Vnetfold_alu", "netfold_alu", &[]));
-    build.objects(traced);
-    let runtime = [
-        "verilated.cpp",
-        "verilated_threads.cpp",
-        "verilated_vcd_c.cpp",
-    ];
-    build.files(runtime.map(|name| include.join(name)));
+    let runtime = ["verilated", "verilated_threads", "verilated_vcd_c"];
+    build.files(runtime.map(|name| include.join(format!("{name}.cpp"))));
     build.file("src/shim.cpp").compile("netfold_rtl");
 }
 
-/// One file that includes all of a model's, so that Verilator's headers are read once.
-fn unity(out: &Path, model: &str) -> PathBuf {
+/// Writes one C++ file that includes all of a model's sources, so that Verilator's headers are parsed once.
+fn write_unity_file(out: &Path, model: &str) -> PathBuf {
     let mut includes: Vec<String> = (fs::read_dir(out).expect("Verilator made its folder"))
         .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
         .filter(|name| name.starts_with(model) && name.ends_with(".cpp"))

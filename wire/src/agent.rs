@@ -19,8 +19,8 @@ pub enum Request {
         address: u16,
         value: u32,
     },
-    /// Has the agent's host make an Allreduce as the only member of a group, and check the result.
-    /// The reply's value is 0 if none came in time.
+    /// Has the agent's host make an Allreduce as the only member of a group, and check the result. The
+    /// reply's value is 0 if no result came within `patience_ms`. `seat` configures the member.
     Call {
         seat: MemberConfig,
         bytes: u32,

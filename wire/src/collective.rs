@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::control::FoldScope;
 use crate::tally::Call;
 
-/// Traces hold its number, so new ones go last.
+/// Traces store a collective by its number, so add new variants last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Collective {
     Barrier,
@@ -61,7 +61,7 @@ impl Collective {
             || matches!(self, Self::Reduce | Self::Allreduce | Self::ReduceScatter)
     }
 
-    /// The kind of group that it takes.
+    /// The scope of the group that this collective needs.
     pub fn fold(self) -> FoldScope {
         match self {
             Self::Scan => FoldScope::Inclusive,
@@ -70,7 +70,7 @@ impl Collective {
         }
     }
 
-    /// Whether its size is that of one rank's block.
+    /// Whether this collective's size is given as the size of one rank's block.
     pub fn has_blocks(self) -> bool {
         self.fold() == FoldScope::All && !self.may_be_nonblocking()
     }
@@ -82,7 +82,7 @@ impl Collective {
         )
     }
 
-    /// The most that one rank gives or takes, in an experiment of `bytes` bytes.
+    /// The most bytes that one rank sends or receives, in an experiment of size `bytes`.
     pub fn message(self, bytes: usize, ranks: usize) -> usize {
         match self {
             Self::Barrier => 0,
@@ -91,7 +91,7 @@ impl Collective {
         }
     }
 
-    /// What the cards carry.
+    /// The length of the vector that the cards carry, in an experiment of size `bytes`.
     pub fn vector(self, bytes: usize, ranks: usize) -> usize {
         let rows = if self == Self::Alltoall { ranks } else { 1 };
         self.message(bytes, ranks).saturating_mul(rows)

@@ -16,7 +16,7 @@ pub const MAX_WINDOW: u16 = 128;
 /// The window of a group whose calls are small, and the least that the controller grants.
 pub const NARROW_WINDOW: u16 = 4;
 
-/// The window that a group asks for. Where that does not fit, it gets the widest that does.
+/// The window that a group asks for. If that window does not fit, the group gets the widest that does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WindowWidth {
@@ -33,9 +33,9 @@ pub enum WindowWidth {
 pub enum FoldScope {
     #[default]
     All,
-    /// Those of the members before it, and its own.
+    /// The inputs of all earlier members, and the member's own, as in a Scan.
     Inclusive,
-    /// Those of the members before it.
+    /// The inputs of all earlier members, as in an Exscan.
     Exclusive,
 }
 
@@ -47,29 +47,30 @@ pub enum Request {
         name: String,
     },
     Status,
-    /// Sets up a group with a member on each of `hosts`. The connection holds the group until it
-    /// releases it or closes.
+    /// Sets up a group with a member on each of `hosts`. The connection holds the group until it sends
+    /// `Release` or closes.
     Open {
         hosts: Vec<u32>,
         #[serde(default)]
         fold: FoldScope,
         width: WindowWidth,
-        /// The number of the communicator's call that needs it, from 1. It may take the room of
-        /// resting groups whose communicators have made no more.
+        /// The number, from 1, of the communicator's call that needs the group. The new group may evict
+        /// unpinned groups whose communicators have made no more calls than this.
         #[serde(default)]
         call: u64,
     },
-    /// Takes a member's seat in a group, and holds the group likewise.
+    /// Asks for a member's [`MemberConfig`], and holds the group as `Open` does.
     Join {
         group: u64,
         member: u32,
     },
-    /// The connection has finished every call up to this one, and will claim the group before the
-    /// next. A group **rests** while all its holders have finished the last call that any claimed.
+    /// Unpins the group: the connection has finished every call up to `call`, and will pin the group before
+    /// the next. A group can be evicted while all its holders have finished the last call that any pinned.
     Rest {
         group: u64,
         call: u64,
     },
+    /// Pins the group, so that it is not evicted during `call`.
     Claim {
         group: u64,
         call: u64,
@@ -79,12 +80,12 @@ pub enum Request {
         group: u64,
         sender: Label,
     },
-    /// A member has no result for a round, and asks why. It asks again at least once a second.
+    /// A member has no result for a round, and asks why. A stalled member asks at least once a second.
     Stalled {
         group: u64,
         sender: Label,
         round: u32,
-        /// It will print the findings if they are news.
+        /// Whether the member will print the causes, if the reply says that they are `news`.
         telling: bool,
     },
     Release {
@@ -102,14 +103,15 @@ pub enum Reply {
     },
     Joined(MemberConfig),
     Held,
+    /// The reply to [`Request::Rest`]: the group is unpinned.
     Rested,
-    /// If its room was taken, every holder hears so for the same call.
+    /// `held` is false if the group was evicted. Every holder learns of an eviction at the same call.
     Claimed {
         held: bool,
     },
     Found {
         findings: Vec<StallCause>,
-        /// No member of the group has printed one of them yet.
+        /// At least one of the causes has not yet been printed by any member of the group.
         news: bool,
     },
     Released,
@@ -128,10 +130,10 @@ pub const MAX_STALL_CAUSES: usize = 16;
 /// One cause of a stall.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StallCause {
-    /// The host that it is about, if it is about one.
+    /// The host that the cause concerns, if any.
     pub host: Option<u32>,
     pub message: String,
-    /// Something is broken: no late rank will mend it.
+    /// Something is broken, so the stall will not end when a late rank arrives.
     pub fault: bool,
 }
 
@@ -140,7 +142,7 @@ pub struct StallCause {
 pub struct MemberConfig {
     pub group: u64,
     pub station: Station,
-    /// What the member's frames say they come from.
+    /// The label that the member's frames carry as their sender.
     pub sender: Label,
     /// The sender of the member's results.
     pub result: Label,
@@ -152,13 +154,13 @@ pub struct MemberConfig {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HostInfo {
-    /// What stands for the host in [`Request::Open`].
+    /// The number that identifies the host in [`Request::Open`].
     pub number: u32,
     pub interface: Option<String>,
     pub send_gap_ns: u64,
 }
 
-/// It has no group's key in it, since a key lets its holder join.
+/// The state of the fabric. Group keys are left out, since anyone who has a key can join its group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     pub simulated: bool,
@@ -174,7 +176,7 @@ pub struct CardStatus {
     pub name: String,
     pub free_slots: usize,
     pub free_rules: usize,
-    /// Empty where there is an `error`.
+    /// Empty if `error` is set.
     pub counters: BTreeMap<String, u32>,
     pub error: Option<String>,
 }

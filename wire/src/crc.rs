@@ -1,7 +1,7 @@
 //! The CRC-32C of a frame.
 //!
 //! `crc-fast` is tuned for long buffers, and takes a quarter of a full frame eight bytes at a time. That
-//! is a tenth of the driver's time, so CPUs with AVX-512's carry-less multiply get the routine here.
+//! costs a tenth of the driver's time, so CPUs with AVX-512's carry-less multiply use the routine here.
 
 use std::arch::x86_64::*;
 
@@ -32,9 +32,9 @@ const fn power_of_x(mut exponent: usize) -> i64 {
     value as i64
 }
 
-/// Adds to `later` a vector that has the effect on the CRC which `earlier` has `BITS` before it.
+/// Folds `earlier` into `later`, which lies `BITS` further on in the message, without changing the CRC.
 #[target_feature(enable = "avx512f,vpclmulqdq")]
-fn carry<const BITS: usize>(earlier: __m512i, later: __m512i) -> __m512i {
+fn fold_vector<const BITS: usize>(earlier: __m512i, later: __m512i) -> __m512i {
     let (low, high) = const { (power_of_x(BITS + 31), power_of_x(BITS - 33)) };
     let factors = _mm512_broadcast_i32x4(_mm_set_epi64x(high, low));
     let low = _mm512_clmulepi64_epi128::<0x00>(earlier, factors);
@@ -42,7 +42,7 @@ fn carry<const BITS: usize>(earlier: __m512i, later: __m512i) -> __m512i {
     _mm512_xor_si512(_mm512_xor_si512(low, later), high)
 }
 
-/// For at least two vectors of bytes.
+/// `bytes` must be at least two vectors long.
 #[target_feature(enable = "avx512f,vpclmulqdq")]
 fn crc32c_avx512(bytes: &[u8]) -> u32 {
     let (head, pairs) = bytes.as_rchunks::<{ 2 * VECTOR }>();
@@ -61,11 +61,12 @@ fn crc32c_avx512(bytes: &[u8]) -> u32 {
     let [mut first, mut second] = pairs.next().expect("there are two vectors");
     first = _mm512_xor_si512(first, _mm512_maskz_set1_epi64(1, state as i64));
     for [next_first, next_second] in pairs {
-        first = carry::<{ 16 * VECTOR }>(first, next_first);
-        second = carry::<{ 16 * VECTOR }>(second, next_second);
+        first = fold_vector::<{ 16 * VECTOR }>(first, next_first);
+        second = fold_vector::<{ 16 * VECTOR }>(second, next_second);
     }
     // SAFETY: a vector has the size of eight words, and any bits are a word.
-    let words: [u64; 8] = unsafe { std::mem::transmute(carry::<{ 8 * VECTOR }>(first, second)) };
+    let words: [u64; 8] =
+        unsafe { std::mem::transmute(fold_vector::<{ 8 * VECTOR }>(first, second)) };
     !(words.into_iter().fold(0, add_word) as u32)
 }
 

@@ -1,4 +1,4 @@
-//! Generates Wireshark's dissector: `dissector.lua`, after a table of this crate's numbers.
+//! Generates Wireshark's dissector: a table of this crate's numbers, followed by `dissector.lua`.
 
 use crate::frame::{self, Element, Op, field};
 
@@ -23,12 +23,9 @@ pub fn lua() -> String {
         ("marked", 1 << field::MARKED_BIT),
         ("mismatch", 1 << field::MISMATCH_BIT),
     ];
-    let fields = fields.map(|(name, at)| {
-        format!(
-            "    {{ name = {name:?}, at = {}, size = {} }},\n",
-            at.start,
-            at.len()
-        )
+    let fields = fields.map(|(name, bytes)| {
+        let (at, size) = (bytes.start, bytes.len());
+        format!("    {{ name = {name:?}, at = {at}, size = {size} }},\n")
     });
     format!(
         "-- Made by `netfold dissector`.\nlocal layout = {{\n{}  op = {},\n  element = {},\n  fields = {{\n{}  }},\n}}\n\n{}",

@@ -101,8 +101,8 @@ impl Element {
     }
 }
 
-/// Names a sender, a member or a cell, across the fabric. It is also the low 23 bits of the
-/// address that the sender's frames go to.
+/// Identifies a sender (a member or a cell) across the fabric. The label is also the low 23 bits of the
+/// multicast address that the sender's frames go to.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -136,7 +136,7 @@ pub struct Header {
     pub round: u32,
     pub op: Op,
     pub element: Element,
-    /// The frame repairs a loss, or is a result that a repair brought about.
+    /// The frame is a retransmission, or is a result that a retransmission caused.
     pub marked: bool,
     /// Members sent payloads that cannot be folded together. The payload means nothing.
     pub mismatch: bool,
@@ -164,31 +164,35 @@ pub const fn frame_len(payload: usize) -> usize {
     HEADER_AT + HEADER_LEN + payload.next_multiple_of(BEAT) + TRAILER_LEN
 }
 
-/// The payload of the frames of a call, which all members must choose alike.
+/// The payload size of the frames of a call. All members must choose the same size.
 ///
-/// Each card holds a frame until all of it has come, so small frames fill a long path sooner. Each
-/// also costs a header and some of the host's time. The sum is least near a square root.
+/// Each card holds a frame until all of it has come, so small frames fill a long path sooner. But each frame
+/// costs a header and some of the host's time. The total cost is least near a square root.
 pub fn payload_for(bytes: usize, hops: u16, window: u16) -> usize {
     /// What one more frame costs, in bytes of link time.
     const FRAME_COST: usize = 200;
     /// Smaller frames would leave a host faster than it can make them.
-    const LEAST: usize = 256;
-    /// What a second receive call costs, likewise.
+    const MIN_PAYLOAD: usize = 256;
+    /// What a second receive call costs, in bytes of link time.
     const CALL_COST: usize = 2400;
     let hops = usize::from(hops.max(1));
     let best = (bytes * FRAME_COST / hops).isqrt();
-    let most_frames = (bytes / best.max(LEAST)).clamp(1, window.into());
+    let max_frames = (bytes / best.max(MIN_PAYLOAD)).clamp(1, window.into());
     // Past one window, only full frames keep the link busy.
     let payload = bytes
-        .div_ceil(most_frames)
+        .div_ceil(max_frames)
         .next_multiple_of(BEAT)
         .clamp(BEAT, MAX_PAYLOAD);
-    let better_whole = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
-    if better_whole { MAX_PAYLOAD } else { payload }
+    let prefer_one_frame = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
+    if prefer_one_frame {
+        MAX_PAYLOAD
+    } else {
+        payload
+    }
 }
 
 impl<'a> Frame<'a> {
-    /// Reads an Ethernet frame. No field of netfold's is believed before the CRC is.
+    /// Reads an Ethernet frame. The CRC is checked before any field of netfold's header is used.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, FrameError> {
         Self::parse_datagram(datagram(bytes).ok_or(FrameError::Foreign)?)
     }
@@ -244,7 +248,7 @@ impl<'a> Frame<'a> {
     pub fn emit_ethernet(&self, source: Station, out: &mut [u8]) {
         out[..HEADER_AT].fill(0);
         self.emit_datagram(&mut out[HEADER_AT..]);
-        emit_envelope(source, self.header.sender, out);
+        emit_outer_headers(source, self.header.sender, out);
     }
 
     /// Writes the frame from [`HEADER_AT`] on, for a UDP socket to send. The balance is zero, as the
@@ -293,7 +297,7 @@ pub fn datagram(bytes: &[u8]) -> Option<&[u8]> {
     ours.then(|| udp.payload())
 }
 
-fn emit_envelope(source: Station, sender: Label, out: &mut [u8]) {
+fn emit_outer_headers(source: Station, sender: Label, out: &mut [u8]) {
     let mut ethernet = EthernetFrame::new_unchecked(&mut *out);
     EthernetRepr {
         src_addr: EthernetAddress(source.mac),

@@ -1,5 +1,5 @@
-//! How every connection to the controller or to an agent starts. All messages on one are JSON, each
-//! after its length as a big-endian `u32`, and every request gets one reply.
+//! How every connection to the controller or to an agent starts. Each message is JSON, preceded by its length
+//! as a big-endian `u32`, and every request gets one reply.
 
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! What hosts, cards and the controller agree on. For anyone who reads or writes netfold's bytes.
 //!
-//! [`Frame`] is one frame of a round. [`tables::Rule`] tells a card what to do with it. This crate
-//! does no I/O. [`verilog::package`] generates the RTL's copy of its numbers, and [`dissector::lua`] Wireshark's.
+//! [`Frame`] is one frame of a round, and a [`tables::Rule`] tells a card what to do with it. This crate does
+//! no I/O. [`verilog::package`] and [`dissector::lua`] copy its numbers for the RTL and for Wireshark.
 
 /// Declares a fieldless enum with a list of its values and a name for each.
 macro_rules! named_enum {

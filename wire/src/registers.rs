@@ -12,9 +12,9 @@ pub const ID_VALUE: u32 = 0x4e46_4f4c;
 /// Reads as [`VERSION_VALUE`], which changes with this map, the tables' layout or the frame format.
 pub const VERSION: u16 = 0x004;
 pub const VERSION_VALUE: u32 = 2;
-/// Counts cycles. A simulator writes it after leaving an idle card unclocked.
+/// Counts cycles. A simulator that has left an idle card unclocked writes this register to catch up.
 pub const CLOCK: u16 = 0x008;
-/// Cycles after a slot emits in which a marked frame does not make it emit again.
+/// For this many cycles after a slot emits, a retransmitted frame does not make the slot emit again.
 pub const HOLD_OFF: u16 = 0x00c;
 /// The first four bytes of the card's MAC address, the first in the low byte.
 pub const MAC_LOW: u16 = 0x010;
@@ -23,10 +23,10 @@ pub const MAC_HIGH: u16 = 0x014;
 pub const IP: u16 = 0x018;
 /// The ports on the spanning tree, as a mask.
 pub const FLOOD: u16 = 0x01c;
-/// One register a port: its rate in 1/256 bytes a cycle, framing included.
+/// One register for each port: the port's rate in 1/256 bytes a cycle, framing included.
 pub const PACE: u16 = 0x020;
-/// Takes [`Command::word`]. The write is answered once the command is done. It reads as the
-/// number of commands done, which shows whether a write was lost.
+/// Takes [`Command::word`], and answers the write once the command is done. A read returns the number of
+/// commands done, which shows whether a write was lost.
 pub const COMMAND: u16 = 0x040;
 /// [`DATA_WORDS`] registers that hold a command's table entry, low word first.
 pub const DATA: u16 = 0x060;
@@ -59,8 +59,8 @@ named_enum! {
         ReadSlot = "read_slot",
         /// Empties the rule table, as a reset does.
         ClearRules = "clear_rules",
-        /// Emits an empty frame of round 0, with the group and sender of the rule in the data
-        /// registers. It meets the rules like any result, so it can probe a cable.
+        /// Emits an empty frame of round 0, with the group and sender of the rule in the data registers. The
+        /// frame is matched against the rules like any result, so it can probe a cable.
         Emit = "emit",
     }
 }
@@ -79,7 +79,7 @@ named_enum! {
         Stored = "stored",
         /// Slots that became complete, and so were folded.
         Folds = "folds",
-        /// Complete slots that a marked frame made emit again.
+        /// Complete slots that a retransmitted frame made emit again.
         Repeats = "repeats",
         /// netfold frames sent on to one or more ports.
         Forwarded = "forwarded",
@@ -88,15 +88,15 @@ named_enum! {
         Crc = "crc",
         Malformed = "malformed",
         Oversize = "oversize",
-        /// No rule for this group and sender.
+        /// Frames whose group and sender have no rule.
         NoRule = "no_rule",
-        /// Not netfold's, and no port to send it to.
+        /// Frames that are not netfold's and have no port to go to.
         NoRoute = "no_route",
-        /// Its slot holds a later round.
+        /// Frames whose slot already holds a later round.
         Stale = "stale",
-        /// Its slot holds it already.
+        /// Frames that their slot has already stored.
         Duplicate = "duplicate",
-        /// Lost for at least one port, whose queue was full.
+        /// Frames dropped for at least one port, whose queue was full.
         QueueFull = "queue_full",
         /// A complete slot could not join the queue of those waiting to be folded.
         FoldQueueFull = "fold_queue_full",

@@ -4,7 +4,8 @@ use crate::Label;
 pub use crate::deprecated::in_tables::*;
 use crate::registers::DATA_WORDS;
 
-/// Rules for netfold frames. As many again follow them, for other frames.
+/// The number of rules for netfold frames. The table has as many entries again, for the routes of other
+/// frames.
 pub const RULES: usize = 1024;
 pub const SLOTS: usize = 512;
 /// The most inputs that one cell has.
@@ -41,7 +42,7 @@ pub(crate) const SLOT_FIELDS: [(&str, usize); 10] = [
     ("op", 4),
     ("element", 4),
     ("mismatch", 1),
-    // How many results the card had queued before this slot's last, modulo 2^16.
+    // How many results the card had queued before this slot's latest result, modulo 2^16.
     ("ticket", 16),
 ];
 
@@ -52,8 +53,9 @@ pub struct Cell {
     pub base: u16,
     /// Twice the window, a power of two.
     pub slots: u16,
-    /// How many inputs it waits for.
+    /// How many inputs the cell waits for.
     pub inputs: u8,
+    /// The sender label of the cell's results.
     pub emits: Label,
 }
 
@@ -71,7 +73,8 @@ pub enum InputRole {
     /// An input whose payload is left out.
     #[default]
     Await,
-    /// No input. If it is marked and the cell has its round complete, the cell emits again, unmarked.
+    /// Not an input. If the frame is retransmitted and the cell has completed its round, the cell emits the
+    /// result again, without the retransmitted flag.
     Ask,
 }
 
@@ -83,28 +86,25 @@ pub struct Rule {
     /// The ports to forward to, as a mask.
     pub ports: u8,
     pub store: Option<Store>,
-    /// The place of another rule, which the same frame meets after this one.
+    /// The table index of another rule, which is applied to the same frame after this one.
     pub next: Option<u16>,
-    /// Its own place, if it is such a rule.
+    /// This rule's table index, if the rule is reached through another rule's `next`.
     pub place: Option<u16>,
-    /// On a member's first card, the port of its host. The card only keeps it, for a controller
-    /// that restarts.
+    /// On a member's first card, the port of the member's host. The card does not use this field, but stores
+    /// it for a controller that restarts.
     pub from_host: Option<u8>,
 }
 
 impl Rule {
-    /// Where the rule lies in the table. A card looks for a sender's first at its label's place.
+    /// The rule's index in the table. A card looks for a sender's first rule at its label modulo [`RULES`].
     pub fn index(&self) -> usize {
         self.place
             .map_or(self.sender.0 as usize % RULES, usize::from)
     }
 
     pub fn words(&self) -> Words {
-        let Store {
-            cell,
-            position,
-            role,
-        } = self.store.unwrap_or_default();
+        let store = self.store.unwrap_or_default();
+        let Store { cell, role, .. } = store;
         pack([
             self.group,
             self.sender.0.into(),
@@ -112,7 +112,7 @@ impl Rule {
             self.ports.into(),
             self.store.is_some().into(),
             (role == InputRole::Fold).into(),
-            position.into(),
+            store.position.into(),
             (1 << cell.inputs) - 1,
             cell.base.into(),
             cell.slots.saturating_sub(1).into(),
@@ -124,7 +124,7 @@ impl Rule {
         ])
     }
 
-    /// The rule at a place, if there is one.
+    /// Decodes the table entry at `index`. Returns `None` if the entry is empty.
     pub fn from_words(index: usize, words: &Words) -> Option<Self> {
         let [
             group,
@@ -199,7 +199,7 @@ impl Route {
     }
 }
 
-/// What a slot says of its round.
+/// The state of the round that a slot holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot {
     pub round: u32,

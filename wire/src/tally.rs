@@ -95,7 +95,7 @@ impl Reason {
 const OUTCOMES: usize = 1 + Reason::ALL.len();
 pub const COUNTS: usize = Call::ALL.len() * OUTCOMES;
 
-/// Which count a call adds to: `Ok` if it was offloaded.
+/// The index of the count that a call adds to. `outcome` is `Ok` if the call was offloaded.
 pub fn index(call: Call, outcome: Result<(), Reason>) -> usize {
     call as usize * OUTCOMES + outcome.map_or_else(|reason| 1 + reason as usize, |()| 0)
 }

@@ -21,56 +21,56 @@ pub fn package() -> String {
     lines.extend(codes("COMMAND", 3, Command::ALL.iter().map(|c| c.name())));
     lines.extend(codes("COUNT", 5, Counter::ALL.iter().map(|c| c.name())));
     lines.push("  /* verilator lint_on UNUSEDPARAM */".into());
-    lines.extend(entry("rule", &tables::RULE_FIELDS));
-    lines.extend(entry("slot", &tables::SLOT_FIELDS));
+    lines.extend(entry_struct("rule", &tables::RULE_FIELDS));
+    lines.extend(entry_struct("slot", &tables::SLOT_FIELDS));
     lines.push("endpackage\n".into());
     lines.join("\n")
 }
 
-fn int(name: &str, value: usize) -> String {
+fn int_param(name: &str, value: usize) -> String {
     format!("  localparam int {name} = {value};")
 }
 
-fn bits(name: &str, width: usize, value: u32) -> String {
+fn logic_param(name: &str, width: usize, value: u32) -> String {
     let top = width - 1;
     format!("  localparam logic [{top}:0] {name} = {width}'h{value:x};")
 }
 
 fn sizes() -> Vec<String> {
     vec![
-        int("PORTS", reg::PORTS),
-        int("RULES", tables::RULES),
-        int("SLOTS", tables::SLOTS),
-        int("INPUTS", tables::INPUTS),
-        int("LABEL_BITS", Label::BITS),
-        int("OPS", Op::ALL.len()),
-        int("ELEMENTS", Element::ALL.len()),
-        int("COUNTERS", Counter::ALL.len() + reg::PORTS),
-        int("COUNT_HEARD", Counter::ALL.len()),
-        int("DATA_WORDS", reg::DATA_WORDS),
-        int("MAX_PAYLOAD", frame::MAX_PAYLOAD),
-        int("MIN_FRAME", frame::MIN_FRAME),
-        int("MAX_FRAME", frame::MAX_FRAME),
-        int("TRAILER_BYTES", frame::TRAILER_LEN),
+        int_param("PORTS", reg::PORTS),
+        int_param("RULES", tables::RULES),
+        int_param("SLOTS", tables::SLOTS),
+        int_param("INPUTS", tables::INPUTS),
+        int_param("LABEL_BITS", Label::BITS),
+        int_param("OPS", Op::ALL.len()),
+        int_param("ELEMENTS", Element::ALL.len()),
+        int_param("COUNTERS", Counter::ALL.len() + reg::PORTS),
+        int_param("COUNT_HEARD", Counter::ALL.len()),
+        int_param("DATA_WORDS", reg::DATA_WORDS),
+        int_param("MAX_PAYLOAD", frame::MAX_PAYLOAD),
+        int_param("MIN_FRAME", frame::MIN_FRAME),
+        int_param("MAX_FRAME", frame::MAX_FRAME),
+        int_param("TRAILER_BYTES", frame::TRAILER_LEN),
     ]
 }
 
 fn header() -> Vec<String> {
     let at = |byte: usize| 8 * (frame::HEADER_AT + byte - frame::BEAT);
     vec![
-        bits("FRAME_VERSION", 8, frame::VERSION.into()),
-        bits("UDP_PORT", 16, frame::UDP_PORT.into()),
-        bits("TTL", 8, frame::TTL.into()),
+        logic_param("FRAME_VERSION", 8, frame::VERSION.into()),
+        logic_param("UDP_PORT", 16, frame::UDP_PORT.into()),
+        logic_param("TTL", 8, frame::TTL.into()),
         "  // Each field's lowest bit in a frame's second beat.".into(),
-        int("VERSION_AT", at(field::VERSION.start)),
-        int("MARKED_AT", at(field::FLAGS.start) + field::MARKED_BIT),
-        int("MISMATCH_AT", at(field::FLAGS.start) + field::MISMATCH_BIT),
-        int("OP_AT", at(field::OP.start)),
-        int("ELEMENT_AT", at(field::ELEMENT.start)),
-        int("LENGTH_AT", at(field::LENGTH.start)),
-        int("GROUP_AT", at(field::GROUP.start)),
-        int("ROUND_AT", at(field::ROUND.start)),
-        int("SENDER_AT", at(field::SENDER.start)),
+        int_param("VERSION_AT", at(field::VERSION.start)),
+        int_param("MARKED_AT", at(field::FLAGS.start) + field::MARKED_BIT),
+        int_param("MISMATCH_AT", at(field::FLAGS.start) + field::MISMATCH_BIT),
+        int_param("OP_AT", at(field::OP.start)),
+        int_param("ELEMENT_AT", at(field::ELEMENT.start)),
+        int_param("LENGTH_AT", at(field::LENGTH.start)),
+        int_param("GROUP_AT", at(field::GROUP.start)),
+        int_param("ROUND_AT", at(field::ROUND.start)),
+        int_param("SENDER_AT", at(field::SENDER.start)),
     ]
 }
 
@@ -90,25 +90,25 @@ fn registers() -> Vec<String> {
         ("COUNTERS", reg::COUNTERS),
     ];
     let values = [
-        bits("ID_VALUE", 32, reg::ID_VALUE),
-        bits("VERSION_VALUE", 32, reg::VERSION_VALUE),
-        bits("DEFAULT_HOLD_OFF", 32, reg::DEFAULT_HOLD_OFF),
-        bits("DEFAULT_PACE", 16, reg::DEFAULT_PACE),
+        logic_param("ID_VALUE", 32, reg::ID_VALUE),
+        logic_param("VERSION_VALUE", 32, reg::VERSION_VALUE),
+        logic_param("DEFAULT_HOLD_OFF", 32, reg::DEFAULT_HOLD_OFF),
+        logic_param("DEFAULT_PACE", 16, reg::DEFAULT_PACE),
     ];
-    let addresses = addresses.map(|(name, at)| bits(&format!("REG_{name}"), 12, at.into()));
+    let addresses = addresses.map(|(name, at)| logic_param(&format!("REG_{name}"), 12, at.into()));
     addresses.into_iter().chain(values).collect()
 }
 
 fn codes<'a>(prefix: &str, width: usize, names: impl Iterator<Item = &'a str>) -> Vec<String> {
     (names.zip(0..))
-        .map(|(name, code)| bits(&format!("{prefix}_{}", name.to_uppercase()), width, code))
+        .map(|(name, code)| logic_param(&format!("{prefix}_{}", name.to_uppercase()), width, code))
         .collect()
 }
 
-fn entry(name: &str, fields: &[(&str, usize)]) -> Vec<String> {
+fn entry_struct(name: &str, fields: &[(&str, usize)]) -> Vec<String> {
     let total = fields.iter().map(|(_, width)| width).sum();
     let mut lines = vec![
-        int(&format!("{}_BITS", name.to_uppercase()), total),
+        int_param(&format!("{}_BITS", name.to_uppercase()), total),
         "  typedef struct packed {".into(),
     ];
     lines.extend(fields.iter().rev().map(|(field, width)| match width {

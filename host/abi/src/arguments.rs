@@ -52,7 +52,7 @@ impl Buffer {
         self.address == other.address
     }
 
-    /// The first `length` bytes. `None` if there are some, at address 0.
+    /// The first `length` bytes. Returns `None` if `length` is not 0 and the address is null.
     pub fn bytes(self, length: usize) -> Option<&'static [u8]> {
         if length == 0 {
             return Some(&[]);
@@ -67,7 +67,7 @@ impl Buffer {
         if length == 0 {
             return Some(&mut []);
         }
-        // SAFETY: as above, and MPI forbids a buffer that is written to overlap another.
+        // SAFETY: as in `bytes`, and MPI forbids a buffer that is written to overlap another.
         (self.address != 0)
             .then(|| unsafe { std::slice::from_raw_parts_mut(self.address as _, length) })
     }
@@ -83,7 +83,7 @@ pub struct Counts {
 impl Counts {
     /// # Safety
     ///
-    /// It is an argument of the call in progress, and its entries are `c_int` or `i64`.
+    /// `array` is an argument of the call in progress, and its entries are `c_int` or `i64`.
     pub unsafe fn new<T>(array: *const T) -> Self {
         Self {
             address: array as usize,
@@ -91,7 +91,7 @@ impl Counts {
         }
     }
 
-    /// `ranks` is the size of the call's communicator. `None` at address 0.
+    /// The entries, for a communicator of `ranks` ranks. Returns `None` if the array is null.
     pub fn of(self, ranks: usize) -> Option<impl Iterator<Item = i64> + Clone> {
         let entry = move |rank: usize| {
             let at = self.address + rank * self.width;
@@ -126,7 +126,7 @@ impl Handles {
         self.address == 0
     }
 
-    /// Empty for arguments that MPI will refuse.
+    /// The valid indices. The range is empty for a null array or a negative count, which MPI will refuse.
     pub fn indices(&self) -> std::ops::Range<usize> {
         0..usize::from(!self.is_null()) * self.count.max(0) as usize
     }

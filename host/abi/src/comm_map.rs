@@ -1,9 +1,9 @@
 //! A library's state for each of the program's communicators.
 //!
-//! The state is an MPI attribute, so it is dropped with the communicator, and a handle that MPI
-//! reuses starts afresh. There are two exceptions, because the program's delete callbacks may make
-//! MPI calls and neither MPI survives a change to attributes that it is deleting. The state of a
-//! communicator that is being freed moves out first, and that of a predefined one never moves in.
+//! The state is an MPI attribute, so it is dropped with the communicator, and a handle that MPI reuses starts
+//! afresh. The program's delete callbacks may make MPI calls, and neither MPI survives a change to attributes
+//! that it is deleting. So the state of a communicator that is being freed is first moved out of its
+//! attribute, and the state of a predefined communicator is never put in one.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::{c_int, c_void};
@@ -15,17 +15,17 @@ use crate::{Handle, Mpi, call};
 
 type Address = *mut c_void;
 /// A communicator, and a map's attribute key.
-type Entry = (Handle, c_int);
+type AttributeId = (Handle, c_int);
 
 /// How many attributes have been deleted, plus one.
 static DELETED: AtomicU64 = AtomicU64::new(1);
 
 thread_local! {
-    /// Recent lookups, each with the value of [`DELETED`] at the time. Asking MPI would take longer than
-    /// all else that a call which falls back pays.
-    static RECENT: [Cell<((Entry, u64), Address)>; 13] = const { [const { Cell::new((((0, 0), 0), null_mut())) }; _] };
+    /// A cache of lookups, each with the value of [`DELETED`] at the time. Asking MPI would cost more than
+    /// all the plugin's other work in a call that falls back.
+    static LOOKUP_CACHE: [Cell<((AttributeId, u64), Address)>; 13] = const { [const { Cell::new((((0, 0), 0), null_mut())) }; _] };
     /// The states of the communicators that this thread is freeing.
-    static FREEING: RefCell<Vec<(Entry, Address)>> = const { RefCell::new(Vec::new()) };
+    static FREEING: RefCell<Vec<(AttributeId, Address)>> = const { RefCell::new(Vec::new()) };
 }
 
 pub struct CommMap<T> {
@@ -70,26 +70,22 @@ impl<T: Send> CommMap<T> {
 
     /// Runs `free`, which frees the communicator, and then drops the communicator's state.
     pub fn free<R>(&self, mpi: &Mpi, comm: Handle, free: impl FnOnce() -> R) -> R {
-        let Some(attribute) = mpi
-            .predefined(comm)
-            .map_or_else(|| self.find(mpi, comm), |_| None)
-        else {
+        let is_attribute = mpi.predefined(comm).is_none();
+        let Some(attribute) = is_attribute.then(|| self.find(mpi, comm)).flatten() else {
             return free();
         };
         // SAFETY: the address is that of a live `Option<T>`. MPI allows no other call on a communicator now.
         let mut state = unsafe { (*attribute.cast::<Option<T>>()).take() };
-        let moved = (self.entry(mpi, comm), (&raw mut state).cast());
-        let is_listed = FREEING
-            .try_with(|list| list.borrow_mut().push(moved))
-            .is_ok();
+        let moved = (self.attribute_id(mpi, comm), (&raw mut state).cast());
+        let listed = FREEING.try_with(|list| list.borrow_mut().push(moved));
         let result = free();
-        if is_listed {
+        if listed.is_ok() {
             FREEING.with_borrow_mut(Vec::pop);
         }
         result
     }
 
-    fn entry(&self, mpi: &Mpi, comm: Handle) -> Entry {
+    fn attribute_id(&self, mpi: &Mpi, comm: Handle) -> AttributeId {
         let create = || {
             let mut key = 0;
             let outcome =
@@ -102,20 +98,16 @@ impl<T: Send> CommMap<T> {
 
     /// The address of the communicator's `Option<T>`.
     fn find(&self, mpi: &Mpi, comm: Handle) -> Option<Address> {
-        let entry @ (_, key) = (!mpi.is_null(comm)).then(|| self.entry(mpi, comm))?;
+        let id @ (_, key) = (!mpi.is_null(comm)).then(|| self.attribute_id(mpi, comm))?;
         // A program may finalize from an exit handler, when this thread-local is gone.
-        let moved = FREEING.try_with(|list| {
-            list.borrow()
-                .iter()
-                .copied()
-                .rfind(|moved| moved.0 == entry)
-        });
+        let is_wanted = |moved: &(AttributeId, Address)| moved.0 == id;
+        let moved = FREEING.try_with(|list| list.borrow().iter().copied().rfind(is_wanted));
         if let Ok(Some((_, state))) = moved {
             return Some(state);
         }
-        let lookup = (entry, DELETED.load(Ordering::Relaxed));
-        RECENT.with(|recent| {
-            let cached = &recent[entry.0 % recent.len()];
+        let lookup = (id, DELETED.load(Ordering::Relaxed));
+        LOOKUP_CACHE.with(|recent| {
+            let cached = &recent[id.0 % recent.len()];
             if cached.get().0 != lookup {
                 let (mut state, mut found) = (null_mut(), 0);
                 call!(mpi.Comm_get_attr(comm, key, &mut state, &mut found)).ok()?;

@@ -9,13 +9,13 @@ use rustc_hash::FxHashMap;
 use self::Kind::*;
 use super::{Handle, symbols};
 
-/// What a predefined datatype holds. Its size is asked of MPI, as Fortran's differ between builds.
+/// What a predefined datatype holds. MPI is asked for the size, as Fortran's sizes differ between builds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// C's integers.
     Signed,
     Unsigned,
-    /// Fortran's and MPI's own, which take no logical op.
+    /// Fortran's integers and MPI's own, such as `MPI_AINT`, which allow no logical op.
     Integer,
     Float,
     Complex,
@@ -118,13 +118,13 @@ pub struct Constants {
     pub status_ignore: usize,
     pub proc_null: c_int,
     pub combiner_named: c_int,
-    /// Each with its size once that is known.
+    /// The kind of each predefined datatype, and its size once MPI has been asked for it.
     pub kinds: FxHashMap<Handle, (Kind, OnceLock<Option<usize>>)>,
     pub ops: Vec<(Handle, Op)>,
 }
 
 impl Constants {
-    /// `None` where the library is neither Open MPI nor of MPICH's family.
+    /// Returns `None` if the MPI library is neither Open MPI nor of MPICH's family.
     pub fn find() -> Option<Self> {
         let open_mpi = symbols::variable(c"ompi_mpi_comm_world").is_some();
         if !open_mpi {
@@ -169,11 +169,9 @@ impl Constants {
         // SAFETY: only as many bytes are read as this MPI's handles have.
         unsafe {
             match self.is_open_mpi {
-                true => from.as_ref().map_or(0, |&handle| handle),
-                false => from
-                    .cast::<u32>()
-                    .as_ref()
-                    .map_or(0, |&handle| handle as Handle),
+                _ if from.is_null() => 0,
+                true => *from,
+                false => *from.cast::<u32>() as Handle,
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Turns the rows of the table in `table.rs` into exported functions.
 //!
 //! Each function is exported as `MPI_X` and as `PMPI_X`, since Fortran bindings and profilers call the
-//! second. A call that is handed on goes to the next function of the name that it came by.
+//! second. A call that is handed on goes to the next definition of the name by which it was called.
 
 use std::cell::Cell;
 pub use std::ffi::c_int;
@@ -30,8 +30,8 @@ pub fn hand_on(name: Name, next: impl FnOnce() -> c_int) -> c_int {
     code
 }
 
-/// A wrapper that is preloaded after this library gets `MPI_X` from it and calls `PMPI_X`, which is
-/// this library's again. That call has been intercepted already.
+/// Whether a `PMPI_X` call has been intercepted already, as `MPI_X`. This happens when a wrapper that is
+/// preloaded after this library is handed `MPI_X`, and calls `PMPI_X`, which this library also exports.
 #[inline]
 pub fn has_come_back(name: Name) -> bool {
     let back = HANDED_ON.get() == name;

@@ -89,20 +89,20 @@ impl CollectiveArgs {
     }
 }
 
-/// A collective's buffers, the one to send first. A root of `None` means that all ranks receive. A
+/// A collective's buffers, with the send buffer first. A root of `None` means that all ranks receive. A
 /// buffer that goes with [`Counts`] has a count of 0.
 #[derive(Clone, Copy)]
 pub enum CollectiveData {
     Barrier,
     Bcast(Buffer, c_int),
-    /// With the op and the root.
+    /// The buffers, the op and the root.
     Reduce(Buffer, Buffer, Handle, Option<c_int>),
-    /// With the op.
+    /// The buffers, the op, and whether the scan is inclusive.
     Scan(Buffer, Buffer, Handle, FoldScope),
-    /// With the op, and the counts unless all blocks are equal.
+    /// The buffers, the op, and the counts unless all blocks are equal.
     ReduceScatter(Buffer, Buffer, Handle, Option<Counts>),
     Gather(Buffer, Buffer, Option<c_int>),
-    /// With the counts, the displacements and the root.
+    /// The buffers, the counts, the displacements and the root.
     Gatherv(Buffer, Buffer, Counts, Counts, Option<c_int>),
     Scatter(Buffer, Buffer, c_int),
     Scatterv(Buffer, Buffer, Counts, c_int),
@@ -117,7 +117,7 @@ pub struct CompletionArgs {
     pub requests: Handles,
     pub form: CompletionForm,
     pub is_wait: bool,
-    /// That of a Test, but for `MPI_Testsome`.
+    /// The `flag` argument, which every Test but `MPI_Testsome` has.
     pub flag: Option<OutInt>,
     pub statuses: usize,
 }
@@ -126,9 +126,9 @@ pub struct CompletionArgs {
 #[derive(Clone, Copy)]
 pub enum CompletionForm {
     All,
-    /// With the index.
+    /// The `index` argument of a Waitany or a Testany.
     Any(OutInt),
-    /// With the count and the indices.
+    /// The `outcount` and `indices` arguments of a Waitsome or a Testsome.
     Several(OutInt, OutInt),
 }
 

@@ -41,7 +41,7 @@ macro_rules! next {
         type Function = unsafe extern "C" fn($($type),*) -> $output;
         static NEXT: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
         let address = *NEXT.get_or_init(|| $crate::symbols::next(concat!($symbol, "\0")));
-        // SAFETY: it is the function that the caller meant, with the caller's arguments.
+        // SAFETY: the address is the next definition of the caller's symbol, and gets the caller's arguments.
         unsafe { std::mem::transmute::<usize, Function>(address)($($argument),*) }
     }};
 }

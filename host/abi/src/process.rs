@@ -8,9 +8,8 @@ use std::sync::atomic::AtomicU64;
 
 /// Writes one line to standard error, in one piece so that ranks' lines do not mix.
 pub fn warn(message: impl Display) {
-    io::stderr()
-        .write_all(format!("netfold: {message}\n").as_bytes())
-        .ok();
+    let line = format!("netfold: {message}\n");
+    io::stderr().write_all(line.as_bytes()).ok();
 }
 
 /// Ends the job without calling MPI: launchers end all ranks when one fails.
@@ -30,6 +29,6 @@ pub fn map_shared(path: &Path, words: usize) -> io::Result<&'static [AtomicU64]>
         .open(path)?;
     file.set_len(8 * words as u64)?;
     let map = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file)?));
-    // SAFETY: the mapping is that long and aligned, and every process uses it through atomics.
+    // SAFETY: the mapping is aligned and has `words` words, and every process uses it through atomics.
     Ok(unsafe { std::slice::from_raw_parts(map.as_ptr().cast(), words) })
 }

@@ -1,4 +1,4 @@
-//! Finds what this library stands in front of.
+//! Finds the symbols of the libraries that this one is preloaded in front of.
 
 use std::ffi::{CStr, c_void};
 use std::ptr::NonNull;
@@ -16,7 +16,7 @@ pub fn function(name: &CStr) -> Option<NonNull<c_void>> {
     find(libc::RTLD_NEXT, name)
 }
 
-/// A variable. The program's own copy comes first, since that is the one that MPI uses.
+/// The address of a variable. The program's own copy is preferred, since MPI uses that copy.
 pub fn variable(name: &CStr) -> Option<NonNull<c_void>> {
     find(libc::RTLD_DEFAULT, name)
 }
@@ -31,18 +31,14 @@ fn find(first: *mut c_void, name: &CStr) -> Option<NonNull<c_void>> {
         .find_map(|library| NonNull::new(unsafe { libc::dlsym(library, name.as_ptr()) }))
 }
 
-/// As [`function`], for one that the program is calling. `name` ends with a NUL.
+/// As [`function`], but exits if there is no definition, since the program is calling it. `name` ends with a
+/// NUL.
 pub fn next(name: &str) -> usize {
-    let found = CStr::from_bytes_with_nul(name.as_bytes())
-        .ok()
-        .and_then(function);
-    found
-        .map(|address| address.as_ptr() as usize)
-        .unwrap_or_else(|| {
-            crate::warn(format!(
-                "no library in this process has {}",
-                name.trim_end_matches('\0')
-            ));
-            std::process::exit(125)
-        })
+    let symbol = CStr::from_bytes_with_nul(name.as_bytes()).ok();
+    let Some(address) = symbol.and_then(function) else {
+        let name = name.trim_end_matches('\0');
+        crate::warn(format!("no library in this process has {name}"));
+        std::process::exit(125)
+    };
+    address.as_ptr() as usize
 }

@@ -54,7 +54,8 @@ macro_rules! export_mpi {
         $crate::export_mpi!(@both_counts collectives $library);
     };
 
-    // `send`, `sends` and `stype` are a send buffer, its count and its datatype; `recv`, `recvs` and `rtype` likewise.
+    // `send`, `sends` and `stype` are the send buffer, its count and its datatype. `recv`, `recvs` and
+    // `rtype` describe the receive buffer.
     (@collectives $library:ty, $suffix:literal) => {
         $crate::export_rows! { collectives, $library, $suffix;
             Bcast "Bcast" Ibcast "Ibcast" (data: usize, count: Count, datatype: Handle, root: c_int)

@@ -1,22 +1,24 @@
-//! One part in one collective.
+//! What one party (a rank or a member) sends and receives in one collective.
 //!
-//! Every collective folds a vector of bytes, of which each party gives a range and takes a range.
+//! Every collective folds a vector of bytes. Each party supplies one range of it and receives another.
 
 use std::ops::Range;
 
 use netfold_wire::control::FoldScope;
 use netfold_wire::{Element, Op};
 
-/// All of a [`Call`] but its data. Parties differ only in `gives` and `takes`.
+/// Describes a [`Call`], without its data. The parties' specs differ only in `gives` and `takes`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CallSpec {
     pub op: Op,
     pub element: Element,
     pub fold: FoldScope,
-    /// The party that alone gives, in a Bcast or a Scatter.
+    /// In a Bcast or a Scatter, the only party that supplies input.
     pub root: Option<usize>,
     pub bytes: usize,
+    /// The range of the vector that this party supplies as input.
     pub gives: Range<usize>,
+    /// The range of the result that this party receives as output.
     pub takes: Range<usize>,
 }
 
@@ -25,7 +27,8 @@ impl CallSpec {
         Self::fold(Op::Copy, Element::U32, 0, 0..0)
     }
 
-    /// `root` gives the whole vector, and takes nothing. Its `takes` is `None`.
+    /// A Bcast or a Scatter. The root supplies the whole vector and receives nothing, and passes `None` as
+    /// `takes`.
     pub fn broadcast(root: usize, bytes: usize, takes: Option<Range<usize>>) -> Self {
         Self {
             root: Some(root),
@@ -36,7 +39,7 @@ impl CallSpec {
         }
     }
 
-    /// All give the whole vector.
+    /// A reduction, in which every party supplies the whole vector.
     pub fn fold(op: Op, element: Element, bytes: usize, takes: Range<usize>) -> Self {
         Self {
             op,
@@ -49,7 +52,7 @@ impl CallSpec {
         }
     }
 
-    /// A Scan or an Exscan, in which nothing comes before the first party.
+    /// A Scan or an Exscan. In an Exscan, the first party receives nothing.
     pub fn prefix(op: Op, element: Element, bytes: usize, fold: FoldScope, is_first: bool) -> Self {
         let takes = 0..if is_first && fold == FoldScope::Exclusive {
             0
@@ -62,13 +65,13 @@ impl CallSpec {
         }
     }
 
-    /// Whether its results have a payload.
+    /// Whether this party's result frames have a payload.
     pub(crate) fn gets_payload(&self) -> bool {
         self.fold == FoldScope::All || !self.takes.is_empty()
     }
 
-    /// The blocks that the parties give tile the vector. Those that share a round are padded with
-    /// zeros, and folded by OR.
+    /// A gather, in which the parties' input blocks tile the vector. Blocks that share a round are padded
+    /// with zeros, and folded by OR.
     pub fn gather(bytes: usize, gives: Range<usize>, takes_all: bool) -> Self {
         let takes = 0..if takes_all { bytes } else { 0 };
         Self {
@@ -83,36 +86,33 @@ impl CallSpec {
     }
 }
 
-/// The bytes that are given, those that are taken, or both.
+/// A call's input buffer, its output buffer, or both.
 pub enum CallData<'a> {
     Send(&'a [u8]),
     Receive(&'a mut [u8]),
     Exchange(&'a [u8], &'a mut [u8]),
-    /// The whole vector.
+    /// One buffer that holds the whole vector, for both input and output.
     InPlace(&'a mut [u8]),
 }
 
 pub struct Call<'a> {
-    pub(crate) share: CallSpec,
+    pub(crate) spec: CallSpec,
     data: CallData<'a>,
 }
 
 impl<'a> Call<'a> {
-    pub fn new(share: CallSpec, data: CallData<'a>) -> Self {
-        let call = Self { share, data };
-        let (given, taken) = match &call.data {
+    pub fn new(spec: CallSpec, data: CallData<'a>) -> Self {
+        let call = Self { spec, data };
+        let lengths = match &call.data {
             CallData::Send(input) => (input.len(), 0),
             CallData::Receive(output) => (0, output.len()),
             CallData::Exchange(input, output) => (input.len(), output.len()),
             CallData::InPlace(whole) => {
-                assert_eq!(whole.len(), call.share.bytes);
+                assert_eq!(whole.len(), call.spec.bytes);
                 return call;
             }
         };
-        assert_eq!(
-            (given, taken),
-            (call.share.gives.len(), call.share.takes.len())
-        );
+        assert_eq!(lengths, (call.spec.gives.len(), call.spec.takes.len()));
         call
     }
 
@@ -120,21 +120,22 @@ impl<'a> Call<'a> {
         Self::new(CallSpec::barrier(), CallData::Send(&[]))
     }
 
-    /// The bytes of `share.gives`.
-    pub(crate) fn given(&self) -> &[u8] {
+    /// This party's input: the bytes of `spec.gives`.
+    pub(crate) fn input(&self) -> &[u8] {
         match &self.data {
             CallData::Send(input) | CallData::Exchange(input, _) => input,
-            CallData::InPlace(whole) => &whole[self.share.gives.clone()],
+            CallData::InPlace(whole) => &whole[self.spec.gives.clone()],
             CallData::Receive(_) => &[],
         }
     }
 
-    /// The payload of the round that carries `span`: none, if this party gives no byte of it.
+    /// The payload of the round that carries `span`. The payload is empty if this party has no input in
+    /// `span`.
     pub(crate) fn payload<'b>(&'b self, span: Range<usize>, padded: &'b mut Vec<u8>) -> &'b [u8] {
-        let Some((in_span, in_given)) = overlap(&span, &self.share.gives) else {
+        let Some((in_span, in_input)) = overlap(&span, &self.spec.gives) else {
             return &[];
         };
-        let part = &self.given()[in_given];
+        let part = &self.input()[in_input];
         if part.len() == span.len() {
             return part;
         }
@@ -144,15 +145,16 @@ impl<'a> Call<'a> {
         padded
     }
 
-    /// In place this overwrites a round's input, which is never sent again once it has a result.
+    /// Copies a round's result to the output. In place, this overwrites the round's input, which is safe
+    /// because a round that has a result is never sent again.
     pub(crate) fn deliver(&mut self, span: Range<usize>, result: &[u8]) {
-        let taken = match &mut self.data {
+        let output = match &mut self.data {
             CallData::Receive(output) | CallData::Exchange(_, output) => output,
-            CallData::InPlace(whole) => &mut whole[self.share.takes.clone()],
+            CallData::InPlace(whole) => &mut whole[self.spec.takes.clone()],
             CallData::Send(_) => return,
         };
-        if let Some((in_span, in_taken)) = overlap(&span, &self.share.takes) {
-            taken[in_taken].copy_from_slice(&result[in_span]);
+        if let Some((in_span, in_output)) = overlap(&span, &self.spec.takes) {
+            output[in_output].copy_from_slice(&result[in_span]);
         }
     }
 }

@@ -10,7 +10,7 @@ use netfold_wire::control::{
 };
 use netfold_wire::{Address, Label};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControlError {
@@ -25,11 +25,11 @@ pub enum ControlError {
 pub struct ControlClient {
     channel: Channel,
     address: Address,
-    /// The groups that it has joined, with its sender in each.
-    seats: BTreeMap<u64, Label>,
+    /// The groups that this client has joined, with its sender label in each.
+    joined: BTreeMap<u64, Label>,
 }
 
-/// Asks, and expects one kind of reply.
+/// Sends a request, and turns any reply but the expected one into an error.
 macro_rules! ask {
     ($control:ident, $request:expr, $reply:pat => $value:expr) => {
         match $control.channel.ask(&$request) {
@@ -44,15 +44,12 @@ macro_rules! ask {
 
 impl ControlClient {
     pub fn connect(address: &Address, secret: Option<&Secret>) -> Result<Self, ControlError> {
-        let (channel, address) = (Channel::connect(address, secret, PATIENCE), address.clone());
-        match channel {
-            Ok(channel) => Ok(Self {
-                channel,
-                address,
-                seats: BTreeMap::new(),
-            }),
-            Err(error) => Err(ControlError::Io(address, error)),
-        }
+        let channel = Channel::connect(address, secret, TIMEOUT);
+        Ok(Self {
+            channel: channel.map_err(|error| ControlError::Io(address.clone(), error))?,
+            address: address.clone(),
+            joined: BTreeMap::new(),
+        })
     }
 
     pub fn host(&mut self, name: &str) -> Result<HostInfo, ControlError> {
@@ -70,14 +67,14 @@ impl ControlClient {
     }
 
     pub fn join(&mut self, group: u64, member: u32) -> Result<MemberConfig, ControlError> {
-        let seat = ask!(self, Request::Join { group, member }, Reply::Joined(seat) => seat)?;
-        self.seats.insert(group, seat.sender);
-        Ok(seat)
+        let config = ask!(self, Request::Join { group, member }, Reply::Joined(config) => config)?;
+        self.joined.insert(group, config.sender);
+        Ok(config)
     }
 
-    /// Goes over to a fresh connection, with those of its groups that the controller still has.
+    /// Switches to a fresh connection, and holds again each joined group that the controller still has.
     pub fn resume(&mut self, mut fresh: Self) -> Result<(), ControlError> {
-        for (&group, &sender) in &self.seats {
+        for (&group, &sender) in &self.joined {
             match ask!(fresh, Request::Hold { group, sender }, Reply::Held => ()) {
                 Ok(()) | Err(ControlError::Refused(_)) => {}
                 failure => return failure,
@@ -91,7 +88,7 @@ impl ControlClient {
         &self.channel
     }
 
-    /// Whether the group is still there.
+    /// Protects the group from eviction during `call`. Returns false if it has been evicted already.
     pub fn pin(&mut self, group: u64, call: u64) -> Result<bool, ControlError> {
         ask!(self, Request::Claim { group, call }, Reply::Claimed { held } => held)
     }
@@ -100,14 +97,14 @@ impl ControlClient {
         ask!(self, Request::Rest { group, call }, Reply::Rested => ())
     }
 
-    /// See [`Request::Stalled`]. Returns the findings, and whether they are news.
+    /// See [`Request::Stalled`]. Returns the causes, and whether any of them has yet to be printed.
     pub fn stalled(
         &mut self,
         group: u64,
         round: u32,
         telling: bool,
     ) -> Result<(Vec<StallCause>, bool), ControlError> {
-        let sender = self.seats.get(&group).copied().unwrap_or_default();
+        let sender = self.joined.get(&group).copied().unwrap_or_default();
         let request = Request::Stalled {
             group,
             sender,
@@ -118,7 +115,7 @@ impl ControlClient {
     }
 
     pub fn release(&mut self, group: u64) -> Result<(), ControlError> {
-        self.seats.remove(&group);
+        self.joined.remove(&group);
         ask!(self, Request::Release { group }, Reply::Released => ())
     }
 

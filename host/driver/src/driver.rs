@@ -1,5 +1,5 @@
-//! The loop round the engine: send a batch, receive a batch, resend what is overdue. A rank's sockets
-//! and the timed simulator both run it, each through its own [`FrameIo`].
+//! The loop around the engine: send a batch, receive a batch, resend what is overdue. Real ranks and the
+//! timed simulator both run this loop, each with its own [`FrameIo`].
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub trait FrameIo {
 
     /// The time since any fixed moment.
     fn now(&self) -> Duration;
-    /// Adds a frame to those that [`Self::flush`] sends.
+    /// Queues a frame for [`Self::flush`] to send.
     fn queue(&mut self, frame: &Frame);
     fn flush(&mut self) -> Result<(), Self::Error>;
     /// Gives `handle` each undamaged frame of one receive call, with the time at which that call
@@ -92,14 +92,14 @@ impl Driver {
     }
 
     fn receive<Io: FrameIo>(&mut self, call: &mut Call, io: &mut Io) -> Result<Step, Io::Error> {
-        let any_came = io.receive(|now, frame| {
+        let received_any = io.receive(|now, frame| {
             let is_result = self.engine.handle_frame(now, frame, call)?;
             if is_result {
                 self.active_at = now;
             }
             Ok(is_result)
         })?;
-        if !any_came && !self.engine.has_frames_to_send() {
+        if !received_any && !self.engine.has_frames_to_send() {
             let now = io.now();
             match self.engine.poll_timeout() {
                 Some(deadline) if deadline > now => return Ok(Step::Idle(deadline)),

@@ -1,7 +1,7 @@
 //! Rounds, the window and repair. Time is passed in, as the time since any fixed moment.
 //!
-//! Round `s` waits for round `s - W` alone, so the window is `W` lanes that advance apart from each
-//! other, each with at most one round in flight.
+//! With a window of `W`, round `s` waits only for round `s - W`. So the window is `W` independent lanes, each
+//! with at most one round in flight.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -13,15 +13,15 @@ use netfold_wire::{Frame, Header};
 use crate::Call;
 use crate::rounds::{Rounds, Tuning};
 
-/// A round is resent once this many that were sent after it have completed.
-const OVERTAKES: u8 = 3;
+/// A round is resent once this many rounds that were sent after it have completed.
+const REORDER_THRESHOLD: u8 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RetryTiming {
-    /// Bounds on the first time-out, which is four times the least round trip.
+    /// `least` and `most` bound the first time-out, which is four times the shortest round trip.
     pub least: Duration,
     pub most: Duration,
-    /// Time-outs in a row double up to this.
+    /// Consecutive time-outs double, up to this limit.
     pub longest: Duration,
 }
 
@@ -46,9 +46,9 @@ pub struct Stats {
 pub struct Mismatch;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-struct Flight {
+struct InFlight {
     round: u64,
-    /// When it was last sent, and how many frames had been sent by then. `None` before the first.
+    /// When the round was last sent, and how many frames had been sent before. `None` until it is first sent.
     sent: Option<(Duration, u64)>,
     retried: bool,
     queued: bool,
@@ -59,83 +59,87 @@ struct Flight {
 /// [`Self::is_done`].
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Engine {
-    seat: MemberConfig,
+    config: MemberConfig,
     timing: RetryTiming,
     tuning: Tuning,
     rounds: Rounds,
     /// How many results the call still needs.
     missing: u64,
-    lanes: Vec<Option<Flight>>,
+    lanes: Vec<Option<InFlight>>,
     /// By the call's end, every round below this has been launched.
-    limit: u64,
-    /// The rounds to send. One that has completed meanwhile is skipped.
+    launch_limit: u64,
+    /// The rounds to send. A round that completes while it is queued is skipped.
     queue: VecDeque<u64>,
     /// Results of rounds that were joined ahead, until their call is made.
-    early: BTreeMap<u64, (Header, Vec<u8>)>,
-    /// For a payload of which the call gives only a part.
+    early_results: BTreeMap<u64, (Header, Vec<u8>)>,
+    /// Scratch space for a payload that the call's input fills only in part.
     padded: Vec<u8>,
-    /// No frame that awaits its result was among the first this many to be sent.
+    /// Frames are numbered in the order sent. No frame with a number below this still awaits its result.
     answered: u64,
-    least_trip: Option<Duration>,
+    min_rtt: Option<Duration>,
     timeouts: u32,
     /// When the running time-out began.
-    timer: Option<Duration>,
+    timer_start: Option<Duration>,
     stats: Stats,
 }
 
 impl Engine {
-    pub fn new(seat: MemberConfig, timing: RetryTiming, tuning: Tuning) -> Self {
-        assert!(seat.window.is_power_of_two());
+    pub fn new(config: MemberConfig, timing: RetryTiming, tuning: Tuning) -> Self {
+        assert!(config.window.is_power_of_two());
         let whole_beats = |bytes| (BEAT..=MAX_PAYLOAD).contains(&bytes) && bytes % BEAT == 0;
         assert!(tuning.payload.is_none_or(whole_beats));
         Self {
-            seat,
+            config,
             timing,
             tuning,
             rounds: Rounds::default(),
             missing: 0,
-            lanes: vec![None; seat.window.into()],
-            limit: 0,
+            lanes: vec![None; config.window.into()],
+            launch_limit: 0,
             queue: VecDeque::new(),
-            early: BTreeMap::new(),
+            early_results: BTreeMap::new(),
             padded: Vec::new(),
             answered: 0,
-            least_trip: None,
+            min_rtt: None,
             timeouts: 0,
-            timer: None,
+            timer_start: None,
             stats: Stats::default(),
         }
     }
 
     pub fn seat(&self) -> &MemberConfig {
-        &self.seat
+        &self.config
     }
 
     pub fn stats(&self) -> Stats {
         self.stats
     }
 
-    /// The number in the frames of the oldest round that has no result.
+    /// The oldest round that has no result, numbered as in its frames.
     pub fn oldest_round(&self) -> Option<u32> {
         let oldest = self.lanes.iter().flatten().map(|f| f.round).min()?;
-        Some(self.seat.first_round.wrapping_add(oldest as u32))
+        Some(self.config.first_round.wrapping_add(oldest as u32))
     }
 
     pub fn begin(&mut self, now: Duration, call: &mut Call) -> Result<(), Mismatch> {
         assert!(self.is_done(), "one call at a time");
-        self.rounds = self.rounds.next(&call.share, &self.seat, self.tuning);
+        self.rounds = self.rounds.next(&call.spec, &self.config, self.tuning);
         let (first, end) = (self.rounds.first, self.rounds.own.end);
         self.missing = end - first;
-        let launched = self.limit;
-        self.limit = if call.share.only_receives() {
+        let launched = self.launch_limit;
+        self.launch_limit = if call.spec.only_receives() {
             self.rounds.horizon
         } else {
             end
         };
-        for round in launched..self.limit.min(first + self.lanes.len() as u64) {
+        for round in launched..self.launch_limit.min(first + self.lanes.len() as u64) {
             self.launch(round);
         }
-        while let Some(entry) = self.early.first_entry().filter(|entry| *entry.key() < end) {
+        while let Some(entry) = self
+            .early_results
+            .first_entry()
+            .filter(|entry| *entry.key() < end)
+        {
             let (round, (header, payload)) = entry.remove_entry();
             self.complete(
                 round,
@@ -162,7 +166,7 @@ impl Engine {
     /// The next frame to send, which the engine takes as sent at `now`.
     #[inline]
     pub fn poll_transmit<'a>(&'a mut self, now: Duration, call: &'a Call) -> Option<Frame<'a>> {
-        let (round, marked) = loop {
+        let (round, retransmitted) = loop {
             let (round, order) = (self.queue.pop_front()?, self.stats.sent);
             if let Some(flight) = self.lane(round).as_mut().filter(|f| f.round == round) {
                 flight.retried = flight.sent.replace((now, order)).is_some();
@@ -171,21 +175,21 @@ impl Engine {
             }
         };
         self.stats.sent += 1;
-        self.stats.resent += u64::from(marked);
+        self.stats.resent += u64::from(retransmitted);
         let header = Header {
-            group: self.seat.group,
-            sender: self.seat.sender,
-            round: self.seat.first_round.wrapping_add(round as u32),
-            op: call.share.op,
-            element: call.share.element,
-            marked,
+            group: self.config.group,
+            sender: self.config.sender,
+            round: self.config.first_round.wrapping_add(round as u32),
+            op: call.spec.op,
+            element: call.spec.element,
+            marked: retransmitted,
             mismatch: false,
         };
         let payload = call.payload(self.rounds.span(round), &mut self.padded);
         Some(Frame { header, payload })
     }
 
-    /// Returns whether it was an awaited result, and not a duplicate or another group's frame.
+    /// Returns whether the frame was an awaited result, and not a duplicate or another group's frame.
     #[inline]
     pub fn handle_frame(
         &mut self,
@@ -194,9 +198,9 @@ impl Engine {
         call: &mut Call,
     ) -> Result<bool, Mismatch> {
         let header = frame.header;
-        let low_bits = header.round.wrapping_sub(self.seat.first_round);
-        let ours = header.group == self.seat.group && header.sender == self.seat.result;
-        let awaited = |f: &mut Flight| ours && f.round as u32 == low_bits && f.sent.is_some();
+        let low_bits = header.round.wrapping_sub(self.config.first_round);
+        let ours = header.group == self.config.group && header.sender == self.config.result;
+        let awaited = |f: &mut InFlight| ours && f.round as u32 == low_bits && f.sent.is_some();
         let Some(flight) = self.lane(low_bits.into()).take_if(awaited) else {
             return Ok(false);
         };
@@ -205,7 +209,7 @@ impl Engine {
             self.complete(flight.round, frame, call)?;
             self.restart_timer(now);
         } else {
-            self.early
+            self.early_results
                 .insert(flight.round, (header, frame.payload.into()));
         }
         Ok(true)
@@ -213,9 +217,9 @@ impl Engine {
 
     fn complete(&mut self, round: u64, result: &Frame, call: &mut Call) -> Result<(), Mismatch> {
         let (Frame { header, payload }, span) = (*result, self.rounds.span(round));
-        let same_fold = payload.is_empty()
-            || (header.op, header.element) == (call.share.op, call.share.element);
-        let length = if call.share.gets_payload() {
+        let same_fold =
+            payload.is_empty() || (header.op, header.element) == (call.spec.op, call.spec.element);
+        let length = if call.spec.gets_payload() {
             span.len()
         } else {
             0
@@ -226,7 +230,7 @@ impl Engine {
         call.deliver(span, payload);
         self.missing -= 1;
         let next = round + self.lanes.len() as u64;
-        if next < self.limit {
+        if next < self.launch_limit {
             self.launch(next);
         }
         Ok(())
@@ -234,15 +238,15 @@ impl Engine {
 
     fn restart_timer(&mut self, now: Duration) {
         self.timeouts = 0;
-        self.timer = (self.missing > 0).then_some(now);
+        self.timer_start = (self.missing > 0).then_some(now);
     }
 
     /// When to call [`Self::handle_timeout`], if no result comes first.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.timer.map(|began| began + self.timeout())
+        self.timer_start.map(|began| began + self.timeout())
     }
 
-    /// Resends the oldest round alone: most likely a rank is late, and nothing was lost.
+    /// Resends only the oldest round: most likely a rank is late, and nothing was lost.
     pub fn handle_timeout(&mut self, now: Duration) {
         if self.poll_timeout().is_none_or(|deadline| now < deadline) {
             return;
@@ -253,18 +257,18 @@ impl Engine {
             self.queue.push_front(flight.round);
         }
         self.timeouts = self.timeouts.saturating_add(1);
-        self.timer = Some(now);
+        self.timer_start = Some(now);
     }
 
     /// Resends rounds that were sent before `done` and should have completed before it.
-    fn infer_losses(&mut self, now: Duration, done: Flight, repaired: bool) {
-        // An unmarked result of a retried round may only mean that a late rank has arrived.
-        let Some((sent_at, order)) = done.sent.filter(|_| !done.retried || repaired) else {
+    fn infer_losses(&mut self, now: Duration, done: InFlight, retransmitted: bool) {
+        // If a retried round's result is not flagged as retransmitted, a late rank may simply have arrived.
+        let Some((sent_at, order)) = done.sent.filter(|_| !done.retried || retransmitted) else {
             return;
         };
         if !done.retried {
-            let trip = now.saturating_sub(sent_at);
-            self.least_trip = Some(self.least_trip.map_or(trip, |least| least.min(trip)));
+            let rtt = now.saturating_sub(sent_at);
+            self.min_rtt = Some(self.min_rtt.map_or(rtt, |min| min.min(rtt)));
         }
         // A result that comes in order has overtaken nothing.
         if order == self.answered {
@@ -276,7 +280,7 @@ impl Engine {
             .map(|sent| sent.1)
             .min()
             .unwrap_or(self.stats.sent);
-        let (patience, end) = (self.first_timeout(), self.rounds.own.end);
+        let (timeout, end) = (self.first_timeout(), self.rounds.own.end);
         for flight in self
             .lanes
             .iter_mut()
@@ -285,7 +289,7 @@ impl Engine {
         {
             if let Some((since, _)) = flight.sent.filter(|sent| sent.1 < order) {
                 flight.overtaken += u8::from(!done.retried);
-                if flight.overtaken >= OVERTAKES || now >= since + patience {
+                if flight.overtaken >= REORDER_THRESHOLD || now >= since + timeout {
                     flight.queued = true;
                     self.queue.push_front(flight.round);
                 }
@@ -295,8 +299,8 @@ impl Engine {
 
     fn first_timeout(&self) -> Duration {
         let RetryTiming { least, most, .. } = self.timing;
-        self.least_trip
-            .map_or(most, |trip| (4 * trip).min(most).max(least))
+        self.min_rtt
+            .map_or(most, |rtt| (4 * rtt).min(most).max(least))
     }
 
     fn timeout(&self) -> Duration {
@@ -306,15 +310,15 @@ impl Engine {
     }
 
     fn launch(&mut self, round: u64) {
-        *self.lane(round) = Some(Flight {
+        *self.lane(round) = Some(InFlight {
             round,
             queued: true,
-            ..Flight::default()
+            ..InFlight::default()
         });
         self.queue.push_back(round);
     }
 
-    fn lane(&mut self, round: u64) -> &mut Option<Flight> {
+    fn lane(&mut self, round: u64) -> &mut Option<InFlight> {
         let mask = self.lanes.len() - 1;
         &mut self.lanes[round as usize & mask]
     }

@@ -11,10 +11,11 @@ trait Number: Copy {
     fn write(self, bytes: &mut [u8]);
     fn sum(self, other: Self) -> Self;
     fn product(self, other: Self) -> Self;
-    /// The one of the two that lies to that side.
+    /// The minimum of the two numbers if `side` is `Less`, and the maximum if it is `Greater`.
     fn extreme(self, other: Self, side: Ordering) -> Self;
-    /// `Less` if this one's index is kept, and `Equal` if the lower index is.
-    fn rank(self, other: Self, side: Ordering) -> Ordering;
+    /// Whose index MINLOC or MAXLOC keeps: `Less` for `self`'s, `Greater` for `other`'s, `Equal` for the
+    /// lower.
+    fn index_order(self, other: Self, side: Ordering) -> Ordering;
 }
 
 macro_rules! numbers {
@@ -47,12 +48,12 @@ numbers!(i8, u8, i16, u16, i32, u32, i64, u64 => {
         if self.cmp(&other) == side { self } else { other }
     }
 
-    fn rank(self, other: Self, side: Ordering) -> Ordering {
+    fn index_order(self, other: Self, side: Ordering) -> Ordering {
         (other.cmp(&self) == side).cmp(&(self.cmp(&other) == side))
     }
 });
 
-/// Infinity with the top bit of the fraction set.
+/// Replaces any NaN with the canonical one: infinity with the top bit of the fraction set.
 macro_rules! canonical {
     ($value:expr) => {
         match $value {
@@ -78,7 +79,7 @@ numbers!(f32, f64 => {
         canonical!(if keep { self } else { other })
     }
 
-    fn rank(self, other: Self, side: Ordering) -> Ordering {
+    fn index_order(self, other: Self, side: Ordering) -> Ordering {
         let wins = |a: Self, b: Self| a.is_nan() || a.partial_cmp(&b) == Some(side);
         wins(other, self).cmp(&wins(self, other))
     }
@@ -124,22 +125,18 @@ fn fold_as<N: Number, I: Number + Ord + From<bool>>(op: Op, partial: &mut [u8], 
 }
 
 fn each<N: Number>(partial: &mut [u8], input: &[u8], op: impl Fn(N, N) -> N) {
-    for (a, b) in partial
-        .chunks_exact_mut(N::SIZE)
-        .zip(input.chunks_exact(N::SIZE))
-    {
+    let inputs = input.chunks_exact(N::SIZE);
+    for (a, b) in partial.chunks_exact_mut(N::SIZE).zip(inputs) {
         op(N::read(a), N::read(b)).write(a);
     }
 }
 
 fn each_pair<N: Number, I: Number + Ord>(partial: &mut [u8], input: &[u8], side: Ordering) {
     let read = |pair: &[u8]| (N::read(&pair[..N::SIZE]), I::read(&pair[N::SIZE..]));
-    for (out, b) in partial
-        .chunks_exact_mut(2 * N::SIZE)
-        .zip(input.chunks_exact(2 * N::SIZE))
-    {
+    let inputs = input.chunks_exact(2 * N::SIZE);
+    for (out, b) in partial.chunks_exact_mut(2 * N::SIZE).zip(inputs) {
         let (a, b) = (read(out), read(b));
-        let keep = a.0.rank(b.0, side).then(a.1.cmp(&b.1)).is_le();
+        let keep = a.0.index_order(b.0, side).then(a.1.cmp(&b.1)).is_le();
         a.0.extreme(b.0, side).write(&mut out[..N::SIZE]);
         (if keep { a.1 } else { b.1 }).write(&mut out[N::SIZE..]);
     }

@@ -5,9 +5,9 @@
 
 use netfold_wire::tally::Call;
 
-/// From a number of hosts on: the largest block of a Gather, the largest of the collectives like
-/// Allgather, the largest whole exchange of an Alltoall, and the longest scan, whose prefixes each pass
-/// through several cells of a card. `netfold bench` shows a gain at each.
+/// Each row applies from its number of hosts upwards. The four limits, in bytes, are for a Gather's block,
+/// the block of the collectives like Allgather, an Alltoall's whole exchange, and a scan, whose prefixes each
+/// pass through several cells of a card. `netfold bench` shows a gain at each limit.
 const LIMITS: [(usize, [usize; 4]); 9] = [
     (3, [256, 384, 1 << 10, 512]),
     (5, [32, 512, 3 << 10, 512]),

@@ -1,8 +1,8 @@
 //! A host's side of the protocol, for MPI plugins and for simulators that stand in for hosts.
 //!
-//! [`Engine`] turns a [`Call`] into rounds and repairs losses; it owns no socket and no clock.
-//! [`Driver`] is the loop round it. [`Member`] runs that on a real socket, with a seat that
-//! [`ControlClient`] got from the controller, and a [`HostRole`] lets the ranks of a host share one.
+//! [`Engine`] turns a [`Call`] into rounds and repairs losses; it owns no socket and no clock. [`Driver`] is
+//! the loop around the engine. [`Member`] runs the loop on a real socket, configured by the controller
+//! through [`ControlClient`]. A [`HostRole`] lets the ranks of a host share one member.
 
 mod call;
 mod control;

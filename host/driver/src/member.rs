@@ -11,8 +11,8 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use crate::{Call, Driver, Engine, FrameIo, Mismatch, Port, RetryTiming, SocketIo, Step, Tuning};
 
 /// A waiting member sleeps for as long as it has waited so far, within these bounds.
-const SHORTEST_NAP: Duration = Duration::from_micros(100);
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const MIN_SLEEP: Duration = Duration::from_micros(100);
+const MAX_SLEEP: Duration = Duration::from_millis(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -24,11 +24,11 @@ pub enum CallError {
     GaveUp,
 }
 
-/// How long nothing has come.
+/// How long a call has waited without progress, and for what.
 #[derive(Clone, Copy, Debug)]
 pub struct WaitStatus {
     pub time: Duration,
-    /// The round whose result is awaited, or `None` if another rank of this host is.
+    /// The round whose result is awaited, or `None` when waiting for another rank of this host.
     pub round: Option<u32>,
 }
 
@@ -36,13 +36,13 @@ pub struct WaitStatus {
 pub struct WaitPolicy<'a> {
     /// How long to poll before sleeping.
     pub spin: Duration,
-    /// From then on it is called at least once a millisecond, and says whether to go on.
+    /// Called at least once a millisecond after `spin` has passed. Returns whether to keep waiting.
     pub idle: &'a mut dyn FnMut(WaitStatus) -> bool,
 }
 
 impl WaitPolicy<'_> {
-    pub(crate) fn go_on(&mut self, waiting: WaitStatus) -> Result<(), CallError> {
-        (self.idle)(waiting).then_some(()).ok_or(CallError::GaveUp)
+    pub(crate) fn on_idle(&mut self, status: WaitStatus) -> Result<(), CallError> {
+        (self.idle)(status).then_some(()).ok_or(CallError::GaveUp)
     }
 }
 
@@ -52,38 +52,38 @@ pub struct Member {
 }
 
 impl Member {
-    pub fn new(seat: MemberConfig, port: Port, timing: RetryTiming) -> Self {
+    pub fn new(config: MemberConfig, port: Port, timing: RetryTiming) -> Self {
         Self {
-            driver: Driver::new(Engine::new(seat, timing, Tuning::default())),
+            driver: Driver::new(Engine::new(config, timing, Tuning::default())),
             io: SocketIo::new(port),
         }
     }
 
     /// Returns once every round has its result. After an error the member is of no further use.
-    pub fn run(&mut self, call: &mut Call, patience: &mut WaitPolicy) -> Result<(), CallError> {
+    pub fn run(&mut self, call: &mut Call, policy: &mut WaitPolicy) -> Result<(), CallError> {
         self.driver.begin(self.io.now(), call)?;
         loop {
             match self.driver.step(call, &mut self.io)? {
                 Step::Busy => {}
-                Step::Idle(deadline) => self.wait(deadline, patience)?,
+                Step::Idle(deadline) => self.wait(deadline, policy)?,
                 Step::Done => return Ok(()),
             }
         }
     }
 
-    /// Returns at once while the member is still to poll, and else sleeps until a frame comes.
-    fn wait(&self, deadline: Duration, patience: &mut WaitPolicy) -> Result<(), CallError> {
+    /// Returns at once during the policy's `spin` time. After that, sleeps briefly or until a frame comes.
+    fn wait(&self, deadline: Duration, policy: &mut WaitPolicy) -> Result<(), CallError> {
         let now = self.io.now();
         let time = now - self.driver.active_at();
-        if time < patience.spin {
+        if time < policy.spin {
             return Ok(());
         }
-        let nap = (time.clamp(SHORTEST_NAP, LONGEST_NAP)).min(deadline.saturating_sub(now));
+        let sleep = (time.clamp(MIN_SLEEP, MAX_SLEEP)).min(deadline.saturating_sub(now));
         let mut fds = [PollFd::new(self.io.as_fd(), PollFlags::POLLIN)];
-        match ppoll(&mut fds, Some(nap.into()), None) {
+        match ppoll(&mut fds, Some(sleep.into()), None) {
             Ok(0) | Err(Errno::EINTR) => {
                 let round = self.driver.engine().oldest_round();
-                patience.go_on(WaitStatus { time, round })
+                policy.on_idle(WaitStatus { time, round })
             }
             ready => Ok(ready.map(drop).map_err(io::Error::from)?),
         }

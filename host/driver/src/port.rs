@@ -34,7 +34,8 @@ impl Transport {
         }
     }
 
-    /// The surest: raw, which no firewall filters, if this process may open raw sockets, and else UDP.
+    /// The most reliable transport: raw, which no firewall filters, if this process may open raw sockets,
+    /// else UDP.
     pub fn best() -> Self {
         Socket::new(Domain::PACKET, Type::RAW, None).map_or(Self::Udp, |_| Self::Raw)
     }
@@ -52,7 +53,7 @@ impl FromStr for Transport {
 
 pub struct Port {
     socket: FrameSocket,
-    /// Over UDP, a second socket sends: connecting the first would make it deaf to the cards.
+    /// Over UDP, a second socket sends: if `socket` were connected, it would not receive from the cards.
     udp: Option<FrameSocket>,
     /// Whether a run of UDP datagrams goes to the kernel as one message.
     use_gso: bool,
@@ -66,15 +67,15 @@ impl Port {
         transport: Transport,
         interface: &OsStr,
         send_gap: Duration,
-        seat: &MemberConfig,
+        config: &MemberConfig,
     ) -> io::Result<Self> {
-        let (name, results) = (&*interface.to_string_lossy(), seat.result.mac());
+        let (name, results) = (&*interface.to_string_lossy(), config.result.mac());
         let sockets = match transport {
             Transport::Raw => FrameSocket::raw(name, Some(results)).map(|socket| (socket, None)),
             Transport::Unix => {
                 FrameSocket::unix(interface.as_ref(), results).map(|socket| (socket, None))
             }
-            Transport::Udp => udp(name, seat),
+            Transport::Udp => open_udp(name, config),
         };
         let cause = |e| format!("cannot open a {} socket on {name}: {e}", transport.name());
         let (socket, udp) = sockets.map_err(|e| io::Error::other(cause(e)))?;
@@ -83,11 +84,11 @@ impl Port {
             use_gso: udp.is_some() && socket.enable_gro().is_ok(),
             udp,
             send_gap,
-            ..Self::from_socket(socket, seat.station)
+            ..Self::from_socket(socket, config.station)
         })
     }
 
-    /// On a socket that carries Ethernet frames.
+    /// Makes a port from a socket that carries Ethernet frames.
     pub fn from_socket(socket: FrameSocket, station: Station) -> Self {
         Self {
             socket,
@@ -99,7 +100,7 @@ impl Port {
         }
     }
 
-    /// Adds a frame to those that [`Self::flush`] sends.
+    /// Queues a frame for [`Self::flush`] to send.
     pub fn queue(&mut self, frame: &Frame) {
         match self.udp {
             Some(_) => self.queue.push_datagram(frame),
@@ -107,7 +108,8 @@ impl Port {
         }
     }
 
-    /// What a full buffer refuses is repaired like any other loss.
+    /// Sends the queued frames. Frames that do not fit the socket's buffer are dropped, and repaired as
+    /// losses.
     pub fn flush(&mut self) -> io::Result<()> {
         if self.queue.is_empty() {
             return Ok(());
@@ -124,14 +126,14 @@ impl Port {
 
     fn send(&self) -> io::Result<()> {
         /// When this process may next send, on any of its ports.
-        static NEXT: Mutex<Option<Instant>> = Mutex::new(None);
+        static NEXT_SEND: Mutex<Option<Instant>> = Mutex::new(None);
         let socket = self.udp.as_ref().unwrap_or(&self.socket);
         if self.send_gap.is_zero() {
             let messages = self.queue.messages(self.use_gso);
             return socket.send_messages(messages).map(drop);
         }
         for frame in self.queue.messages(false) {
-            let mut next = NEXT.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut next = NEXT_SEND.lock().unwrap_or_else(PoisonError::into_inner);
             // A sleep would last far longer than a gap.
             while next.is_some_and(|next| Instant::now() < next) {
                 std::thread::yield_now();
@@ -157,7 +159,7 @@ impl Port {
     ) -> io::Result<impl Iterator<Item = &'a [u8]> + use<'a>> {
         self.socket.receive(batch)?;
         let is_udp = self.udp.is_some();
-        // Anyone may send an empty datagram.
+        // An empty message means a closed connection, except over UDP, where anyone may send one.
         if batch.is_closed() && !is_udp {
             return Err(io::Error::other("the simulator has gone"));
         }
@@ -174,19 +176,22 @@ impl AsFd for Port {
     }
 }
 
-fn udp(interface: &str, seat: &MemberConfig) -> io::Result<(FrameSocket, Option<FrameSocket>)> {
+fn open_udp(
+    interface: &str,
+    config: &MemberConfig,
+) -> io::Result<(FrameSocket, Option<FrameSocket>)> {
     let index = nix::net::if_::if_nametoindex(interface)?;
     let address = |label: Label| SocketAddrV4::new(label.ip(), UDP_PORT).into();
     let receiver = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     // Other members on this host get the same results.
     receiver.set_reuse_address(true)?;
     receiver.set_multicast_all_v4(false)?;
-    receiver.bind(&address(seat.result))?;
-    receiver.join_multicast_v4_n(&seat.result.ip(), &InterfaceIndexOrAddress::Index(index))?;
+    receiver.bind(&address(config.result))?;
+    receiver.join_multicast_v4_n(&config.result.ip(), &InterfaceIndexOrAddress::Index(index))?;
 
     let sender = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     socket::multicast_from(&sender, index)?;
     sender.set_multicast_loop_v4(false)?;
-    sender.connect(&address(seat.sender))?;
+    sender.connect(&address(config.sender))?;
     Ok((FrameSocket::new(receiver)?, Some(FrameSocket::new(sender)?)))
 }

@@ -1,4 +1,4 @@
-//! Which rounds a call takes, and which bytes each carries. All members work out the same, from
+//! Which rounds a call takes, and which bytes each carries. Every member works out the same answer, from
 //! nothing but the sequence of calls.
 //!
 //! After a run of Bcasts from one root, the other members **join ahead**: they send their empty
@@ -16,7 +16,7 @@ use crate::CallSpec;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Tuning {
     pub join_ahead: bool,
-    /// The payload of a frame, a multiple of 32 up to 1440, in place of one that suits the call.
+    /// Overrides the payload size that is chosen for each call. A multiple of 32, up to 1440.
     pub payload: Option<usize>,
 }
 
@@ -34,12 +34,12 @@ const LONG_RUN: u64 = 16;
 
 /// The root of the latest Bcasts or Scatters, and how many there have been in a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-struct Run {
+struct RootRun {
     root: Option<usize>,
     length: u64,
 }
 
-impl Run {
+impl RootRun {
     fn with(self, root: Option<usize>) -> Self {
         let before = if root == self.root { self.length } else { 0 };
         let length = root.map_or(0, |_| before + 1);
@@ -47,18 +47,18 @@ impl Run {
     }
 }
 
-/// The widest window that a communicator's calls would have gained by. All ranks get the same.
+/// The widest window that would have helped a communicator's calls so far. All ranks compute the same width.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct WindowDemand {
     pub width: WindowWidth,
-    run: Run,
+    run: RootRun,
 }
 
 impl WindowDemand {
-    pub fn note(&mut self, share: &CallSpec) {
-        self.run = self.run.with(share.root);
+    pub fn note(&mut self, spec: &CallSpec) {
+        self.run = self.run.with(spec.root);
         // A scan has many cells on a card, and gains only when it is small.
-        if share.bytes > MAX_PAYLOAD && share.fold == FoldScope::All {
+        if spec.bytes > MAX_PAYLOAD && spec.fold == FoldScope::All {
             self.width = WindowWidth::Wide;
         } else if self.run.length >= LONG_RUN {
             self.width = self.width.max(WindowWidth::Spare);
@@ -71,35 +71,37 @@ impl WindowDemand {
 pub(crate) struct Rounds {
     /// Rounds from here to `own.start` were joined for a Bcast that did not come.
     pub first: u64,
+    /// The rounds that carry the call's data.
     pub own: Range<u64>,
     /// Members other than the root have joined, or now join, every round below this.
     pub horizon: u64,
     payload: usize,
     bytes: usize,
-    run: Run,
+    run: RootRun,
 }
 
 impl Rounds {
-    pub fn next(&self, share: &CallSpec, seat: &MemberConfig, tuning: Tuning) -> Self {
-        let run = self.run.with(share.root);
+    pub fn next(&self, spec: &CallSpec, config: &MemberConfig, tuning: Tuning) -> Self {
+        let run = self.run.with(spec.root);
         let length = run.length;
         let start = if length > 1 {
             self.own.end
         } else {
             self.horizon
         };
-        let bytes = share.bytes;
+        let bytes = spec.bytes;
         // Each round that is joined ahead should carry all that it can.
-        let suited = if length > 2 {
+        let default_payload = if length > 2 {
             MAX_PAYLOAD
         } else {
-            payload_for(bytes, seat.hops, seat.window)
+            payload_for(bytes, config.hops, config.window)
         };
-        let payload = tuning.payload.unwrap_or(suited);
+        let payload = tuning.payload.unwrap_or(default_payload);
         let end = start + bytes.div_ceil(payload).max(1) as u64;
-        // The depth grows with the run, which bounds what filling can waste. With one lane left for
-        // the call itself, a member joins while it waits for its result.
-        let depth = length.saturating_sub(2).min(u64::from(seat.window) - 1);
+        // The depth of joining ahead grows with the run, which bounds the rounds that the root may have to
+        // fill. One lane is left for the call itself, so that a member joins ahead while it waits for its
+        // result.
+        let depth = length.saturating_sub(2).min(u64::from(config.window) - 1);
         Self {
             first: self.own.end,
             own: start..end,
@@ -110,7 +112,7 @@ impl Rounds {
         }
     }
 
-    /// The bytes of the call that a round carries: none, if it is not the call's own.
+    /// The bytes of the call that a round carries. The range is empty for a round outside `own`.
     pub fn span(&self, round: u64) -> Range<usize> {
         if !self.own.contains(&round) {
             return 0..0;
@@ -128,7 +130,7 @@ mod tests {
 
     #[test]
     fn a_call_past_four_gibibytes_is_cut_without_wrapping() {
-        let seat = MemberConfig {
+        let config = MemberConfig {
             group: 0,
             station: Station {
                 mac: [0; 6],
@@ -142,8 +144,8 @@ mod tests {
         };
         let bytes = 3_000_000 * MAX_PAYLOAD + 8;
         assert!(bytes > 1 << 32);
-        let share = CallSpec::fold(Op::Sum, Element::F64, bytes, 0..bytes);
-        let rounds = Rounds::default().next(&share, &seat, Tuning::default());
+        let spec = CallSpec::fold(Op::Sum, Element::F64, bytes, 0..bytes);
+        let rounds = Rounds::default().next(&spec, &config, Tuning::default());
         assert_eq!(rounds.own, 0..3_000_001);
         assert_eq!(rounds.span(3_000_000), bytes - 8..bytes);
     }

@@ -42,17 +42,18 @@ impl SendQueue {
         self.lengths.clear();
     }
 
-    /// A message for each frame or, with `use_gso`, for each run of one length and a shorter frame after it.
+    /// One message for each frame. With `use_gso`, one for each run of equal frames, whose last may be
+    /// shorter.
     pub fn messages(&self, use_gso: bool) -> impl Iterator<Item = Message<'_>> {
         let (mut bytes, mut lengths) = (&self.buffer[..], &self.lengths[..]);
         std::iter::from_fn(move || {
             let segment = *lengths.first()?;
-            let most = match use_gso {
+            let max_count = match use_gso {
                 true => MAX_SEGMENTS.min(MAX_BYTES / segment).min(lengths.len()),
                 false => 1,
             };
             let fits = |&next: &usize| lengths[next - 1] == segment && lengths[next] <= segment;
-            let count = 1 + (1..most).take_while(fits).count();
+            let count = 1 + (1..max_count).take_while(fits).count();
             Some(Message {
                 bytes: bytes.split_off(..lengths.split_off(..count)?.iter().sum())?,
                 segment: (count > 1).then_some(segment as u16),

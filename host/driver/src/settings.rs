@@ -1,5 +1,4 @@
-//! What a launcher tells a rank, through `NETFOLD_*` variables. The launcher has put each in its
-//! plainest form.
+//! What a launcher tells a rank, through `NETFOLD_*` variables. The launcher has normalised each value.
 
 use std::env;
 use std::ffi::OsString;
@@ -34,8 +33,8 @@ pub mod variable {
     pub const RAW_FALLBACK: &str = "NETFOLD_RAW_FALLBACK";
     /// The folder in which each rank keeps its count of calls.
     pub const TALLY: &str = "NETFOLD_TALLY";
-    /// Set by `netfold exec`: ranks sum their counts in `MPI_Finalize`. If it is not empty, rank 0
-    /// writes them there, and then the name of its transport if it has changed that.
+    /// Set by `netfold exec`: ranks sum their counts in `MPI_Finalize`. If the value is not empty, rank 0
+    /// writes the sums to that path, followed by its transport's name if it fell back to raw sockets.
     pub const TOTAL: &str = "NETFOLD_TOTAL";
     /// The folder for links to files that the launcher should remove at the end.
     pub const LITTER: &str = "NETFOLD_LITTER";
@@ -56,9 +55,9 @@ pub struct SettingsError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OffloadPolicy {
     pub off: bool,
-    /// Even where [`crate::is_worth_offloading`] says that the MPI library is faster.
+    /// Offload even where [`crate::is_worth_offloading`] says that the MPI library is faster.
     pub always: bool,
-    /// In bytes. A Barrier has no size, and is not bound by them.
+    /// `min_size` and `max_size` are in bytes. They do not apply to a Barrier, which has no size.
     pub min_size: u64,
     pub max_size: u64,
 }
@@ -71,7 +70,7 @@ impl OffloadPolicy {
         max_size: u64::MAX,
     };
 
-    /// What both allow.
+    /// The policy that offloads only what both policies allow.
     pub fn and(self, other: Self) -> Self {
         Self {
             off: self.off || other.off,
@@ -89,9 +88,10 @@ pub struct Settings {
     /// This host's name in the topology.
     pub host: String,
     pub transport: Transport,
-    /// For [`Transport::Unix`], the path of a simulated port. `None` takes the topology's.
+    /// The network interface or, for [`Transport::Unix`], a simulated port's path. `None` uses the
+    /// topology's.
     pub interface: Option<OsString>,
-    /// `None` takes the topology's.
+    /// The least time between two sent frames. `None` uses the topology's.
     pub send_gap: Option<Duration>,
     pub timing: RetryTiming,
     /// How long a waiting member polls before it sleeps.
@@ -108,11 +108,11 @@ impl Settings {
         let time = humantime::parse_duration;
         Ok(Self {
             controller: required(CONTROLLER, |text| Address::parse(text, control::PORT))?,
-            secret_file: given(SECRET_FILE).map(PathBuf::from),
+            secret_file: optional(SECRET_FILE).map(PathBuf::from),
             host: required(HOST, str::parse)?,
             transport: required(TRANSPORT, str::parse)?,
-            interface: given(INTERFACE),
-            send_gap: given(SEND_GAP)
+            interface: optional(INTERFACE),
+            send_gap: optional(SEND_GAP)
                 .map(|_| required(SEND_GAP, time))
                 .transpose()?,
             timing: RetryTiming {
@@ -132,16 +132,14 @@ impl Settings {
         })
     }
 
-    /// Every variable, so that none is inherited. An empty one counts as unset.
+    /// Lists every setting's variable, so that a rank inherits none. An empty value counts as unset.
     pub fn to_env(&self) -> Vec<(&'static str, OsString)> {
         let text = |value: &dyn Display| OsString::from(value.to_string());
         let time = |time| text(&humantime::format_duration(time));
+        let secret_file = self.secret_file.clone().unwrap_or_default();
         vec![
             (CONTROLLER, text(&self.controller)),
-            (
-                SECRET_FILE,
-                self.secret_file.clone().unwrap_or_default().into(),
-            ),
+            (SECRET_FILE, secret_file.into()),
             (HOST, text(&self.host)),
             (TRANSPORT, self.transport.name().into()),
             (INTERFACE, self.interface.clone().unwrap_or_default()),
@@ -159,7 +157,7 @@ impl Settings {
     }
 }
 
-fn given(variable: &str) -> Option<OsString> {
+fn optional(variable: &str) -> Option<OsString> {
     env::var_os(variable).filter(|value| !value.is_empty())
 }
 
@@ -167,7 +165,7 @@ fn required<T, E: Display>(
     variable: &'static str,
     parse: impl Fn(&str) -> Result<T, E>,
 ) -> Result<T, SettingsError> {
-    let outcome = match given(variable) {
+    let outcome = match optional(variable) {
         Some(value) => parse(&value.to_string_lossy()).map_err(|cause| cause.to_string()),
         None => Err("not set: start the program with `netfold exec` or `netfold run`".into()),
     };

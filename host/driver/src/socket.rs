@@ -11,16 +11,16 @@ use socket2::{Domain, SockAddr, SockFilter, Socket, Type};
 
 /// The most messages that one system call moves. A message is a frame, or a run of UDP datagrams.
 pub const BATCH: usize = 32;
-/// Asked for as each socket's buffer. The kernel grants up to its own limit.
+/// The buffer size requested for each socket. The kernel grants up to its own limit.
 const BUFFER_BYTES: usize = 4 << 20;
 
 /// Holds the longest run of datagrams that the kernel merges.
-const MERGED_BYTES: usize = 1 << 16;
+const GRO_BYTES: usize = 1 << 16;
 
 /// A socket that never blocks.
 pub struct FrameSocket(Socket);
 
-/// Holds what one receive returned. A frame too long for a card stays too long when cut to fit.
+/// Holds what one receive returned. An oversize frame is truncated, but is still too long for a card.
 pub struct Batch {
     /// [`BATCH`] equal parts, one for each message. Only the pages that are used take memory.
     buffer: Box<[u8]>,
@@ -36,7 +36,7 @@ impl Default for Batch {
 impl Batch {
     /// For a socket with [`FrameSocket::enable_gro`].
     pub(crate) fn for_gro() -> Self {
-        Self::with_message_size(MERGED_BYTES)
+        Self::with_message_size(GRO_BYTES)
     }
 
     fn with_message_size(bytes: usize) -> Self {
@@ -72,7 +72,7 @@ struct SegmentSize {
     bytes: u32,
 }
 
-/// The arguments of `sendmmsg` and `recvmmsg`. `headers` points into the other two.
+/// The arguments of `sendmmsg` and `recvmmsg`. `headers` points into `parts` and `sizes`.
 struct Messages {
     headers: [libc::mmsghdr; BATCH],
     parts: [libc::iovec; BATCH],
@@ -85,7 +85,7 @@ impl Messages {
         unsafe { mem::zeroed() }
     }
 
-    /// `self` must not move between this and the system call.
+    /// Points a message at its buffer. `self` must not move between this call and the system call.
     fn set(&mut self, index: usize, start: *mut u8, iov_len: usize, has_size: bool) {
         let (iov_base, header) = (start.cast(), &mut self.headers[index].msg_hdr);
         self.parts[index] = libc::iovec { iov_base, iov_len };
@@ -101,7 +101,7 @@ impl FrameSocket {
     /// A raw socket that receives the frames addressed to the multicast address `only`, or all.
     pub fn raw(interface: &str, only: Option<[u8; 6]>) -> io::Result<Self> {
         let index = nix::net::if_::if_nametoindex(interface)? as i32;
-        // With no protocol yet, it receives nothing until it has its filter and is bound.
+        // With no protocol yet, the socket receives nothing until it has its filter and is bound.
         let socket = Self::new(Socket::new(Domain::PACKET, Type::RAW, None)?)?;
         if let Some(mac) = only {
             socket.0.attach_filter(&destination_filter(mac))?;
@@ -123,7 +123,7 @@ impl FrameSocket {
         Ok(socket)
     }
 
-    /// A connection to a simulated port. Its first message is the address to receive.
+    /// Connects to a simulated port. The first message tells the simulator which MAC address to deliver.
     pub fn unix(path: &Path, only: [u8; 6]) -> io::Result<Self> {
         let socket = Socket::new(Domain::UNIX, Type::SEQPACKET, None)?;
         socket.connect(&SockAddr::unix(path)?)?;
@@ -152,7 +152,7 @@ impl FrameSocket {
         }))
     }
 
-    /// Returns how many were sent: fewer than all if the socket's buffer filled.
+    /// Returns how many messages were sent: fewer than all if the socket's buffer filled.
     pub(crate) fn send_messages<'a>(
         &self,
         mut all: impl Iterator<Item = Message<'a>>,
@@ -191,9 +191,9 @@ impl FrameSocket {
     /// gives empty frames.
     pub fn receive(&self, batch: &mut Batch) -> io::Result<()> {
         batch.frames.clear();
-        let (mut messages, room) = (Messages::new(), batch.buffer.len() / BATCH);
-        for (index, part) in batch.buffer.chunks_exact_mut(room).enumerate() {
-            messages.set(index, part.as_mut_ptr(), room, room == MERGED_BYTES);
+        let (mut messages, capacity) = (Messages::new(), batch.buffer.len() / BATCH);
+        for (index, part) in batch.buffer.chunks_exact_mut(capacity).enumerate() {
+            messages.set(index, part.as_mut_ptr(), capacity, capacity == GRO_BYTES);
         }
         let (fd, start) = (self.as_raw_fd(), messages.headers.as_mut_ptr());
         // SAFETY: each header points to a buffer and control data of its own, of the stated lengths.
@@ -203,7 +203,7 @@ impl FrameSocket {
                 count => count?,
             };
         for index in 0..count {
-            let mut start = index * room;
+            let mut start = index * capacity;
             let end = start + messages.headers[index].msg_len as usize;
             let segment = messages.sizes[index].bytes as usize;
             while segment > 0 && start + segment < end {
@@ -215,7 +215,7 @@ impl FrameSocket {
         Ok(())
     }
 
-    /// Makes a real NIC pass the address up.
+    /// Joins a multicast address, so that a real NIC passes its frames to the kernel.
     fn join(&self, interface: i32, [a, b, c, d, e, f]: [u8; 6]) -> io::Result<usize> {
         let request = libc::packet_mreq {
             mr_ifindex: interface,

@@ -1,7 +1,7 @@
 //! When a communicator's calls go to the cards, and when it sets a group up.
 //!
-//! Every choice here rests on what the ranks have agreed and on their sequence of calls, so all
-//! choose alike. Agreeing blocks, so a nonblocking call can only use a group that is there.
+//! Every choice here depends only on what the ranks have agreed and on their sequence of calls, so all ranks
+//! choose alike. Agreeing blocks, so a nonblocking call can only use a group that already exists.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -12,37 +12,37 @@ use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tally::{Call, Reason};
 
 use crate::group::{self, Group};
+use crate::lease::GroupLease;
 use crate::session::{self, Session};
-use crate::tenancy::Tenancy;
 
 /// Until a process makes a nonblocking call, only this many communicators get a group in advance.
-const IN_ADVANCE: usize = 32;
-/// A group that nonblocking calls are likely to need cannot be set up again for them. So it counts
-/// as this many calls old, and takes room from younger ones rather than give way to them.
-const CREDIT: u64 = group::BUSY / 2;
+const MAX_ADVANCE_GROUPS: usize = 32;
+/// A nonblocking call cannot set an evicted group up again. So a group that such calls are likely to need
+/// starts as if it had made this many calls, and evicts less used groups instead of being evicted by them.
+const NONBLOCKING_CREDIT: u64 = group::PINNED_FROM_CALL / 2;
 
 pub static COMMUNICATORS: CommMap<Box<Communicator>> = CommMap::new();
-static NONBLOCKING: AtomicBool = AtomicBool::new(false);
+static SEEN_NONBLOCKING: AtomicBool = AtomicBool::new(false);
 
 pub struct Communicator {
     handle: Handle,
     pub rank: usize,
     pub size: usize,
-    standing: Standing,
+    state: CommState,
 }
 
-enum Standing {
-    Unagreed,
-    Barred(Reason),
-    Agreed(Box<Agreed>),
+enum CommState {
+    New,
+    Fallback(Reason),
+    Agreed(Box<Agreement>),
 }
 
-struct Agreed {
+struct Agreement {
     policy: OffloadPolicy,
     layout: Arc<RankLayout>,
-    /// By [`FoldScope`], the one whose group a call takes.
-    folds: [Option<FoldScope>; 3],
-    tenancies: [Tenancy; 3],
+    /// The scope of the group that a call needs, indexed by the call's own [`FoldScope`].
+    scopes: [Option<FoldScope>; 3],
+    leases: [GroupLease; 3],
 }
 
 impl Communicator {
@@ -54,8 +54,8 @@ impl Communicator {
     ) -> Result<R, Reason> {
         let checked = |state: &mut Option<Box<Self>>| {
             let this = state.get_or_insert_with(|| Self::new(mpi, handle).into());
-            match this.standing {
-                Standing::Barred(reason) => Err(reason),
+            match this.state {
+                CommState::Fallback(reason) => Err(reason),
                 _ => job(this),
             }
         };
@@ -63,24 +63,21 @@ impl Communicator {
         unsafe { COMMUNICATORS.with(mpi, handle, checked) }.unwrap_or(Err(Reason::InvalidArgument))
     }
 
-    /// Called by all its ranks when they have made it, in case its first call is nonblocking.
-    pub fn made(mpi: &Mpi, handle: Handle) {
-        static MADE: AtomicUsize = AtomicUsize::new(0);
-        // Its calls will give the reason.
+    /// Called on every rank of a new communicator. May set a group up in advance, in case the first call is
+    /// nonblocking.
+    pub fn on_created(mpi: &Mpi, handle: Handle) {
+        static CREATED: AtomicUsize = AtomicUsize::new(0);
+        // An error is ignored here, as the communicator's calls will report the same reason.
         _ = Self::with(mpi, handle, |this| {
-            let likely = NONBLOCKING.load(Ordering::Relaxed) || mpi.is(handle, mpi.world());
-            let early = MADE.fetch_add(1, Ordering::Relaxed) < IN_ADVANCE;
-            let wish = if likely {
-                Some(CREDIT)
-            } else {
-                early.then_some(0)
-            };
-            if matches!(this.standing, Standing::Unagreed)
-                && let Some(credit) = this.agree(mpi, wish)
+            let likely = SEEN_NONBLOCKING.load(Ordering::Relaxed) || mpi.is(handle, mpi.world());
+            let early = CREATED.fetch_add(1, Ordering::Relaxed) < MAX_ADVANCE_GROUPS;
+            let request = likely.then_some(NONBLOCKING_CREDIT).or(early.then_some(0));
+            if matches!(this.state, CommState::New)
+                && let Some(credit) = this.agree(mpi, request)
             {
-                this.agreed()?.tenancies[FoldScope::All as usize] = Tenancy::with_credit(credit);
+                this.agreed()?.leases[FoldScope::All as usize] = GroupLease::with_credit(credit);
                 this.set_up(mpi, FoldScope::All, WindowWidth::Spare);
-                let group = this.agreed()?.tenancies[FoldScope::All as usize].group();
+                let group = this.agreed()?.leases[FoldScope::All as usize].group();
                 group.inspect(|(group, call)| group.unpin(*call));
             }
             Ok(())
@@ -89,71 +86,67 @@ impl Communicator {
 
     fn new(mpi: &Mpi, handle: Handle) -> Self {
         let (rank, size) = mpi.rank_and_size(handle);
-        let standing = if mpi.is_inter(handle) {
-            Standing::Barred(Reason::Intercommunicator)
+        let state = if mpi.is_inter(handle) {
+            CommState::Fallback(Reason::Intercommunicator)
         } else if mpi.world_ranks(handle).is_none() {
             // Ranks of another job may well lack the plugin, and then cannot be asked.
-            Standing::Barred(Reason::OtherJob)
+            CommState::Fallback(Reason::OtherJob)
         } else if size == 1 && mpi.rank_and_size(mpi.world()).1 > 1 {
-            // It would take room from communicators that gain by it. A job of one rank has none.
-            Standing::Barred(Reason::SingleRank)
+            // Its group would take room from communicators that gain by offloading. A job of one rank has
+            // none of those.
+            CommState::Fallback(Reason::SingleRank)
         } else {
-            Standing::Unagreed
+            CommState::New
         };
         Self {
             handle,
             rank,
             size,
-            standing,
+            state,
         }
     }
 
-    /// The group that is to do a call, and the call's number. If there is none, no byte has moved.
-    pub fn admit(
+    /// Returns the group for a call and the call's number, or the reason to fall back. No data has moved yet.
+    pub fn group_for(
         &mut self,
         mpi: &Mpi,
         call: Call,
-        share: &CallSpec,
+        spec: &CallSpec,
         blocking: bool,
     ) -> Result<(&mut Group, u64), Reason> {
         if !blocking {
-            NONBLOCKING.store(true, Ordering::Relaxed);
-        } else if matches!(self.standing, Standing::Unagreed) {
+            SEEN_NONBLOCKING.store(true, Ordering::Relaxed);
+        } else if matches!(self.state, CommState::New) {
             self.agree(mpi, None);
         }
         let agreed = self.agreed()?;
-        agreed.check_size(call, share.bytes)?;
-        let fold = agreed.folds[share.fold as usize].ok_or(Reason::Interleaved)?;
-        if let Some(width) = agreed.tenancies[fold as usize].count(share, blocking) {
+        agreed.check_size(call, spec.bytes)?;
+        let fold = agreed.scopes[spec.fold as usize].ok_or(Reason::Interleaved)?;
+        if let Some(width) = agreed.leases[fold as usize].count_call(spec, blocking) {
             self.set_up(mpi, fold, width);
         }
-        let tenancy = &mut self.agreed()?.tenancies[fold as usize];
-        let lack = tenancy
-            .lack
-            .filter(|_| blocking)
-            .unwrap_or(Reason::NotSetUp);
-        tenancy.group().ok_or(lack)
+        let lease = &mut self.agreed()?.leases[fold as usize];
+        let failure = lease.last_failure.filter(|_| blocking);
+        lease.group().ok_or(failure.unwrap_or(Reason::NotSetUp))
     }
 
-    fn agreed(&mut self) -> Result<&mut Agreed, Reason> {
-        match &mut self.standing {
-            Standing::Agreed(agreed) => Ok(agreed),
-            Standing::Barred(reason) => Err(*reason),
-            Standing::Unagreed => Err(Reason::NotSetUp),
+    fn agreed(&mut self) -> Result<&mut Agreement, Reason> {
+        match &mut self.state {
+            CommState::Agreed(agreed) => Ok(agreed),
+            CommState::Fallback(reason) => Err(*reason),
+            CommState::New => Err(Reason::NotSetUp),
         }
     }
 
-    /// Shares the ranks' settings and hosts. If any has the `wish` for a group now, returns the
-    /// most credit that one wishes for it.
-    fn agree(&mut self, mpi: &Mpi, wish: Option<u64>) -> Option<u64> {
+    /// Exchanges the ranks' settings and hosts. A rank that wants a group now passes the credit that it wants
+    /// as `request`. Returns the largest credit that any rank requested.
+    fn agree(&mut self, mpi: &Mpi, request: Option<u64>) -> Option<u64> {
         let mine = session::settings().map_or(OffloadPolicy::ANYTHING, |settings| settings.policy);
-        let host = (!mine.off)
-            .then(Session::get)
-            .flatten()
-            .map_or(u64::MAX, |s| s.host.into());
+        let session = (!mine.off).then(Session::get).flatten();
+        let host = session.map_or(u64::MAX, |session| session.host.into());
         let words = [
             host,
-            wish.map_or(0, |credit| credit + 1),
+            request.map_or(0, |credit| credit + 1),
             mine.off.into(),
             mine.always.into(),
             mine.min_size,
@@ -171,48 +164,45 @@ impl Communicator {
             });
         let policy = policies.fold(OffloadPolicy::ANYTHING, OffloadPolicy::and);
         let layout = RankLayout::new(all.iter().map(|words| words[0] as u32));
-        self.standing = if policy.off {
-            Standing::Barred(Reason::SwitchedOff)
+        self.state = if policy.off {
+            CommState::Fallback(Reason::SwitchedOff)
         } else if layout.hosts.contains(&u32::MAX) {
-            Standing::Barred(Reason::SetupFailed)
+            CommState::Fallback(Reason::SetupFailed)
         } else if layout.hosts.len() == 1 && self.size > 1 {
-            Standing::Barred(Reason::SingleHost)
+            CommState::Fallback(Reason::SingleHost)
         } else {
             let [scan, exscan] =
                 [FoldScope::Inclusive, FoldScope::Exclusive].map(|call| layout.prefix_group(call));
-            Standing::Agreed(Box::new(Agreed {
+            CommState::Agreed(Box::new(Agreement {
                 policy,
                 layout: layout.into(),
-                folds: [Some(FoldScope::All), scan, exscan],
-                tenancies: Default::default(),
+                scopes: [Some(FoldScope::All), scan, exscan],
+                leases: Default::default(),
             }))
         };
         all.iter().filter_map(|words| words[1].checked_sub(1)).max()
     }
 
     fn set_up(&mut self, mpi: &Mpi, fold: FoldScope, width: WindowWidth) {
-        let Standing::Agreed(agreed) = &mut self.standing else {
+        let CommState::Agreed(agreed) = &mut self.state else {
             return;
         };
         let set_up = |call| group::set_up(mpi, self.handle, &agreed.layout, fold, width, call);
-        if let Err(reason) = agreed.tenancies[fold as usize].renew(mpi, width, set_up) {
-            self.standing = Standing::Barred(reason);
+        if let Err(reason) = agreed.leases[fold as usize].renew(mpi, width, set_up) {
+            self.state = CommState::Fallback(reason);
         }
     }
 }
 
-impl Agreed {
-    /// A Barrier has no size.
+impl Agreement {
+    /// Checks a call's size against the policy. A Barrier has no size, and always passes.
     fn check_size(&self, call: Call, bytes: usize) -> Result<(), Reason> {
+        let is_faster = || is_worth_offloading(call, self.layout.hosts.len(), bytes);
         match bytes as u64 {
             0 => Ok(()),
             size if size < self.policy.min_size => Err(Reason::BelowMinSize),
             size if size > self.policy.max_size => Err(Reason::AboveMaxSize),
-            _ if self.policy.always
-                || is_worth_offloading(call, self.layout.hosts.len(), bytes) =>
-            {
-                Ok(())
-            }
+            _ if self.policy.always || is_faster() => Ok(()),
             _ => Err(Reason::NoGain),
         }
     }

@@ -24,8 +24,8 @@ impl Interceptor for Plugin {
             Some(Some(mpi)) => {
                 netfold_abi::check_world(mpi.rank_and_size(mpi.world()).1);
                 mpi.private_comm();
-                tally::ONE_THREAD.store(!mpi.is_multithreaded(), Ordering::Relaxed);
-                Communicator::made(mpi, mpi.world());
+                tally::SINGLE_THREADED.store(!mpi.is_multithreaded(), Ordering::Relaxed);
+                Communicator::on_created(mpi, mpi.world());
             }
             Some(None) => {
                 crate::warn("this MPI is neither Open MPI nor MPICH, so nothing is offloaded")
@@ -45,7 +45,7 @@ impl Interceptor for Plugin {
     fn create_comm(_: Name, _: CommOrigin, created: Handles, next: Next) -> c_int {
         let code = next();
         if let Some(mpi) = Mpi::get().filter(|_| code == 0) {
-            Communicator::made(mpi, mpi.handle(created, 0));
+            Communicator::on_created(mpi, mpi.handle(created, 0));
         }
         code
     }
@@ -64,7 +64,8 @@ impl Interceptor for Plugin {
         tally::count(args.call, outcome.map(drop));
         match outcome {
             Ok(code) => code,
-            // Open MPI loses the Bcast that follows an empty one whose ranks give different datatypes.
+            // An empty call ends here: Open MPI loses the Bcast after an empty one whose ranks give different
+            // datatypes.
             Err(Reason::Empty) => {
                 (args.request).inspect(|&place| mpi.complete_request(mpi.start_request(place)));
                 0

@@ -13,7 +13,7 @@ type Unpack = Box<dyn FnOnce(&Mpi, &[u8]) -> Result<(), c_int> + Send>;
 
 pub enum Output {
     Direct(&'static mut [u8]),
-    /// It is the input too.
+    /// A buffer that holds the input and is overwritten with the result.
     InPlace(&'static mut [u8]),
     Staged(Vec<u8>, Unpack),
 }
@@ -32,13 +32,11 @@ impl Output {
         Self::Staged(vec![0; size], Box::new(unpack))
     }
 
-    /// For a buffer of `size` bytes, of any datatype.
+    /// The output for a buffer of `size` bytes, of any datatype.
     pub fn to(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Self, Reason> {
         if mpi.is_dense(&buffer, size) {
-            return buffer
-                .bytes_mut(size)
-                .map(Self::Direct)
-                .ok_or(Reason::InvalidArgument);
+            let bytes = buffer.bytes_mut(size).ok_or(Reason::InvalidArgument)?;
+            return Ok(Self::Direct(bytes));
         }
         Ok(Self::staged(size, move |mpi, bytes| {
             mpi.unpack(bytes, buffer)
@@ -49,10 +47,7 @@ impl Output {
 /// The data of a buffer of `size` bytes, of any datatype.
 pub fn read(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Input, Reason> {
     if mpi.is_dense(&buffer, size) {
-        return buffer
-            .bytes(size)
-            .map(Cow::Borrowed)
-            .ok_or(Reason::InvalidArgument);
+        return Ok(buffer.bytes(size).ok_or(Reason::InvalidArgument)?.into());
     }
     let mut packed = vec![0; size];
     mpi.pack(buffer, &mut packed)
@@ -62,20 +57,17 @@ pub fn read(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Input, Reason> {
 
 /// Fills a buffer of any datatype.
 pub fn write(mpi: &Mpi, bytes: &[u8], buffer: Buffer) -> Result<(), c_int> {
-    match mpi
-        .is_dense(&buffer, bytes.len())
-        .then(|| buffer.bytes_mut(bytes.len()))
+    if mpi.is_dense(&buffer, bytes.len())
+        && let Some(place) = buffer.bytes_mut(bytes.len())
     {
-        Some(Some(place)) => {
-            place.copy_from_slice(bytes);
-            Ok(())
-        }
-        _ => mpi.unpack(bytes, buffer),
+        place.copy_from_slice(bytes);
+        return Ok(());
     }
+    mpi.unpack(bytes, buffer)
 }
 
 pub struct Job {
-    pub share: CallSpec,
+    pub spec: CallSpec,
     pub input: Input,
     pub output: Output,
 }
@@ -87,7 +79,7 @@ impl Job {
             Output::InPlace(whole) => CallData::InPlace(whole),
             Output::Staged(output, _) => CallData::Exchange(&self.input, output),
         };
-        Call::new(self.share.clone(), data)
+        Call::new(self.spec.clone(), data)
     }
 
     /// Ends a job that has been run, on a thread that may call MPI.

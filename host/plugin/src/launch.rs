@@ -15,12 +15,9 @@ pub fn sum_counts(mpi: &Mpi) {
         return;
     };
     let sums = mpi.sum(crate::tally::snapshot());
-    let changed = crate::raw_fallback::transport().map_or("", Transport::name);
-    let total = [
-        sums.map(u64::to_ne_bytes).as_flattened(),
-        changed.as_bytes(),
-    ]
-    .concat();
+    let transport = crate::raw_fallback::transport().map_or("", Transport::name);
+    let mut total = sums.map(u64::to_ne_bytes).concat();
+    total.extend(transport.bytes());
     if !path.is_empty()
         && mpi.rank_and_size(mpi.world()).0 == 0
         && let Err(cause) = std::fs::write(path, total)

@@ -12,11 +12,11 @@ mod group;
 mod interceptor;
 mod job;
 mod launch;
+mod lease;
 mod raw_fallback;
 mod requests;
 mod session;
 mod tally;
-mod tenancy;
 
 use netfold_abi::warn;
 

@@ -1,5 +1,5 @@
-//! UDP is the fastest transport, but a firewall or a reverse-path filter may stop it. A process that
-//! was given no transport, and may open raw sockets, then changes to those for good.
+//! UDP is the fastest transport, but a firewall or a reverse-path filter may block it. A process that was
+//! given no transport, and may open raw sockets, then falls back to raw sockets for good.
 
 use std::fmt::Display;
 use std::sync::{Once, OnceLock};
@@ -9,7 +9,7 @@ use netfold_driver::{Transport, variable};
 /// Why UDP did not work.
 static CAUSE: OnceLock<String> = OnceLock::new();
 
-/// The transport to use in place of the settings', once this process has changed.
+/// The transport that overrides the settings, once this process has fallen back.
 pub fn transport() -> Option<Transport> {
     CAUSE.get().map(|_| Transport::Raw)
 }
@@ -18,8 +18,8 @@ pub fn is_possible() -> bool {
     CAUSE.get().is_none() && std::env::var_os(variable::RAW_FALLBACK).is_some_and(|v| !v.is_empty())
 }
 
-/// Changes to raw sockets if that is possible, and returns whether it was.
-pub fn change(cause: &dyn Display) -> bool {
+/// Falls back to raw sockets if possible, and returns whether it did.
+pub fn activate(cause: &dyn Display) -> bool {
     let is_possible = is_possible();
     if is_possible {
         CAUSE.get_or_init(|| cause.to_string());
@@ -27,7 +27,7 @@ pub fn change(cause: &dyn Display) -> bool {
     is_possible
 }
 
-/// Tells the user of a change, once. Call it when raw sockets have been seen to work.
+/// Tells the user of the fallback, once. Call this when raw sockets have been seen to work.
 pub fn announce(host: &str) {
     static ANNOUNCED: Once = Once::new();
     if let Some(cause) = CAUSE.get() {

@@ -1,7 +1,7 @@
 //! The requests of nonblocking calls.
 //!
-//! Each is a generalized request, so the MPI library's own Wait and Test take it among any others.
-//! Only the program's threads may tell MPI that one is complete, and do so on their way in.
+//! Each is a generalized request, so the MPI library's own Wait and Test accept it among any others. Only the
+//! program's threads may tell MPI that a request is complete, which they do as they enter a Wait or a Test.
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 use netfold_abi::{CompletionArgs, Handle, Handles, Mpi, Progress, RequestMap};
 
-use crate::group::{Task, pause};
+use crate::group::{Task, wait_for_task};
 
-const SHORTEST_NAP: Duration = Duration::from_micros(50);
+const MIN_SLEEP: Duration = Duration::from_micros(50);
 
 type Pending = RequestMap<Arc<Task>>;
 
-/// The length of `pending`, which spares other programs' calls the lock.
-static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// The number of pending requests. While it is 0, a Wait or a Test skips the lock.
+static PENDING_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 fn pending() -> MutexGuard<'static, Pending> {
     static PENDING: Mutex<Pending> = Mutex::new(Pending::new());
@@ -27,21 +27,21 @@ fn pending() -> MutexGuard<'static, Pending> {
 pub fn add(mpi: &Mpi, place: Handles, task: Arc<Task>) {
     let request = mpi.start_request(place);
     pending().add(request, task);
-    COUNT.fetch_add(1, Ordering::Relaxed);
+    PENDING_COUNT.fetch_add(1, Ordering::Relaxed);
 }
 
-/// The plugin's requests among those that a call names, where there are any.
+/// The plugin's own requests among the arguments of a Wait or a Test.
 pub struct OwnRequests {
     mpi: &'static Mpi,
     tasks: Vec<(Handle, Arc<Task>)>,
-    /// The call names requests of the library's too, which move only while it is polled.
-    mixed: bool,
+    /// The call also has requests of the MPI library's, which progress only while the library is polled.
+    has_mpi_requests: bool,
 }
 
 impl OwnRequests {
     #[inline]
     pub fn among(requests: Handles) -> Option<Self> {
-        (COUNT.load(Ordering::Relaxed) > 0).then(|| Self::find(requests))?
+        (PENDING_COUNT.load(Ordering::Relaxed) > 0).then(|| Self::find(requests))?
     }
 
     fn find(requests: Handles) -> Option<Self> {
@@ -50,19 +50,23 @@ impl OwnRequests {
             (mpi.handles(requests)).filter(|&request| request != mpi.constants.request_null);
         let task = |request| Some((request, Arc::clone(pending.first(request)?)));
         let tasks = Vec::from_iter(active.clone().filter_map(task));
-        let mixed = active.count() > tasks.len();
-        (!tasks.is_empty()).then_some(Self { mpi, tasks, mixed })
+        let has_mpi_requests = active.count() > tasks.len();
+        (!tasks.is_empty()).then_some(Self {
+            mpi,
+            tasks,
+            has_mpi_requests,
+        })
     }
 
-    /// Completes those that are done, and returns whether there was one.
+    /// Completes the requests whose tasks are done, and returns whether there were any.
     fn complete(&mut self) -> bool {
         let before = self.tasks.len();
         self.tasks.retain(|(request, task)| {
             let is_done = task.is_done();
-            // Another thread may have taken it, in `MPI_Request_get_status`.
+            // Another thread may have taken the job, in `MPI_Request_get_status`.
             if let Some(job) = is_done.then(|| task.take()).flatten() {
                 pending().take(*request);
-                COUNT.fetch_sub(1, Ordering::Relaxed);
+                PENDING_COUNT.fetch_sub(1, Ordering::Relaxed);
                 self.mpi.or_abort(job.finish(self.mpi));
                 self.mpi.complete_request(*request);
             }
@@ -97,16 +101,16 @@ impl OwnRequests {
                 return Some(code);
             }
             progress.make();
-            // The library's requests are seen at most a sixteenth late.
-            let nap = if self.mixed {
+            // Sleeping for a sixteenth of the time waited so far bounds the delay to the library's requests.
+            let sleep = if self.has_mpi_requests {
                 began.elapsed() / 16
             } else {
                 Duration::MAX
             };
-            if nap < SHORTEST_NAP {
+            if sleep < MIN_SLEEP {
                 std::thread::yield_now();
             } else {
-                pause(nap, || self.tasks.iter().any(|(_, task)| task.is_done()));
+                wait_for_task(sleep, || self.tasks.iter().any(|(_, task)| task.is_done()));
             }
         }
         None

@@ -14,9 +14,10 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::raw_fallback;
 
-/// How often to look whether a request has timed out, and to try a controller that is away.
-const WATCH_MS: u16 = 5000;
-const RECONNECT: Duration = Duration::from_millis(250);
+/// How often to check whether a request has timed out.
+const POLL_MS: u16 = 5000;
+/// The pause between attempts to reconnect to the controller.
+const RECONNECT_DELAY: Duration = Duration::from_millis(250);
 
 pub struct Session {
     pub settings: &'static Settings,
@@ -30,28 +31,27 @@ pub struct Session {
 
 pub fn settings() -> Option<&'static Settings> {
     static SETTINGS: OnceLock<Option<Settings>> = OnceLock::new();
-    SETTINGS
-        .get_or_init(|| reported(Settings::from_env()))
-        .as_ref()
+    let read = || reported(Settings::from_env());
+    SETTINGS.get_or_init(read).as_ref()
 }
 
 impl Session {
     pub fn get() -> Option<&'static Self> {
         static SESSION: OnceLock<Option<Session>> = OnceLock::new();
-        static KEEPER: Once = Once::new();
+        static RECONNECT_THREAD: Once = Once::new();
         let session = SESSION.get_or_init(Self::connect).as_ref()?;
-        KEEPER.call_once(|| crate::spawn(|| session.keep_in_touch()));
+        RECONNECT_THREAD.call_once(|| crate::spawn(|| session.reconnect_loop()));
         Some(session)
     }
 
-    /// A controller that restarts keeps only the groups whose ranks come back, however long those
-    /// compute between calls.
-    fn keep_in_touch(&self) {
+    /// Reconnects whenever the connection breaks. A restarted controller keeps only the groups whose ranks
+    /// reconnect, so this cannot wait for the program's next call.
+    fn reconnect_loop(&self) {
         loop {
             let socket = self.control().channel().watch();
             if let Ok(socket) = socket {
                 let closing = PollFlags::from_bits_retain(libc::POLLRDHUP);
-                while poll(&mut [PollFd::new(socket.as_fd(), closing)], WATCH_MS) == Ok(0)
+                while poll(&mut [PollFd::new(socket.as_fd(), closing)], POLL_MS) == Ok(0)
                     && !self.control().channel().is_broken()
                 {}
             }
@@ -59,30 +59,22 @@ impl Session {
                 .and_then(|fresh| self.control().resume(fresh))
                 .is_err()
             {
-                std::thread::sleep(RECONNECT);
+                std::thread::sleep(RECONNECT_DELAY);
             }
-            std::thread::sleep(RECONNECT);
+            std::thread::sleep(RECONNECT_DELAY);
         }
     }
 
     fn connect() -> Option<Self> {
         let settings = settings()?;
-        let secret = reported(
-            settings
-                .secret_file
-                .as_deref()
-                .map(Secret::read)
-                .transpose(),
-        )?;
-        let mut control = reported(ControlClient::connect(
-            &settings.controller,
-            secret.as_ref(),
-        ))?;
+        let secret = settings.secret_file.as_deref().map(Secret::read);
+        let secret = reported(secret.transpose())?;
+        let control = ControlClient::connect(&settings.controller, secret.as_ref());
+        let mut control = reported(control)?;
         let host = reported(control.host(&settings.host))?;
-        let interface = settings
-            .interface
-            .clone()
-            .or(host.interface.map(OsString::from));
+        let default_interface = host.interface.map(OsString::from);
+        let interface = settings.interface.clone().or(default_interface);
+        let default_gap = Duration::from_nanos(host.send_gap_ns);
         let missing = "this host has no `interface` in the topology: add one, or give --interface";
         Some(Self {
             settings,
@@ -90,9 +82,7 @@ impl Session {
             secret,
             host: host.number,
             interface: reported(interface.ok_or(missing))?,
-            send_gap: settings
-                .send_gap
-                .unwrap_or(Duration::from_nanos(host.send_gap_ns)),
+            send_gap: settings.send_gap.unwrap_or(default_gap),
         })
     }
 
@@ -100,20 +90,20 @@ impl Session {
         self.control.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn member(&self, seat: MemberConfig) -> io::Result<Member> {
+    pub fn member(&self, config: MemberConfig) -> io::Result<Member> {
         let open = || {
             let transport = raw_fallback::transport().unwrap_or(self.settings.transport);
-            Port::open(transport, &self.interface, self.send_gap, &seat)
+            Port::open(transport, &self.interface, self.send_gap, &config)
         };
-        let port = open().or_else(|error| match raw_fallback::change(&error) {
+        let port = open().or_else(|error| match raw_fallback::activate(&error) {
             true => open(),
             false => Err(error),
         })?;
-        Ok(Member::new(seat, port, self.settings.timing))
+        Ok(Member::new(config, port, self.settings.timing))
     }
 }
 
-/// Says why set-up failed, the first time that it does.
+/// Turns an error into `None`. Only the first set-up error in the process is printed.
 pub fn reported<T>(outcome: Result<T, impl Display>) -> Option<T> {
     static WARNED: Once = Once::new();
     let warn = |cause| WARNED.call_once(|| crate::warn(format!("cannot offload: {cause}")));

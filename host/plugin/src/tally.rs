@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use netfold_driver::variable;
 use netfold_wire::tally::{COUNTS, Call, Reason, index};
 
-/// An atomic add waits for the stores of MPI's last message, which a call that falls back would feel.
-pub static ONE_THREAD: AtomicBool = AtomicBool::new(false);
+/// Set if only one thread is in MPI at a time, so that counting needs no atomic add. An atomic add waits for
+/// the stores of MPI's last message, which would slow a call that falls back.
+pub static SINGLE_THREADED: AtomicBool = AtomicBool::new(false);
 
 fn counts() -> &'static [AtomicU64] {
     static UNMAPPED: [AtomicU64; COUNTS] = [const { AtomicU64::new(0) }; COUNTS];
@@ -26,7 +27,7 @@ fn counts() -> &'static [AtomicU64] {
 
 pub fn count(call: Call, outcome: Result<(), Reason>) {
     let count = &counts()[index(call, outcome)];
-    match ONE_THREAD.load(Ordering::Relaxed) {
+    match SINGLE_THREADED.load(Ordering::Relaxed) {
         true => count.store(count.load(Ordering::Relaxed) + 1, Ordering::Relaxed),
         false => drop(count.fetch_add(1, Ordering::Relaxed)),
     }

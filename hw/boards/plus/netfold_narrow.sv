@@ -1,4 +1,4 @@
-// Cuts a 1024-bit AXI-Stream into 256-bit beats, one a cycle, after one cycle.
+// Cuts a 1024-bit AXI-Stream into 256-bit beats, one a cycle. The latency is one cycle.
 module netfold_narrow (
     input logic clk_i,
     input logic rst_ni,

@@ -1,5 +1,5 @@
 // Gathers 256-bit beats, one a cycle, into a 1024-bit AXI-Stream. A wide beat is valid one cycle
-// after its last part. `user_o` has the frame's length and its port's bit.
+// after its last part. `user_o` has the frame's length and the DESTINATION port mask.
 module netfold_widen #(
     parameter logic [7:0] DESTINATION = 8'h01
 ) (

@@ -1,8 +1,8 @@
 // NetFPGA-PLUS's datapath, with the reference switch's ports and netfold's core inside.
 //
-// Streams 0 and 1 are the MACs, which are the core's ports 0 and 1, and 2 is DMA. Each goes between
-// 1024 bits and the core's 256 on the one clock, which must be 200 MHz. The registers are in the
-// output port lookup's window, S1.
+// Streams 0 and 1 are the MACs, which are the core's ports 0 and 1. Stream 2 is DMA, the core's port 4.
+// Each stream is converted between 1024 bits and the core's 256 on a single clock, which must be 200 MHz.
+// The registers are in the output port lookup's address window, S1.
 module nf_datapath #(
     parameter int C_S_AXI_DATA_WIDTH = 32,
     parameter int C_S_AXI_ADDR_WIDTH = 32,

@@ -201,7 +201,7 @@ module nf_datapath #(
       .idle_o    (idle)
   );
 
-  // The destination as a mask, no source, and the length.
+  // tuser, from high to low: the destination port as a one-hot mask, no source port, and the length.
   assign m_axis_0_tuser = {96'b0, 8'h01, 13'b0, lengths[0*11+:11]};
   assign m_axis_1_tuser = {96'b0, 8'h04, 13'b0, lengths[1*11+:11]};
   assign m_axis_2_tuser = {96'b0, 8'h10, 13'b0, lengths[2*11+:11]};

@@ -1,7 +1,7 @@
-// Stands in for the block RAM in every proof but its own, which shows that it behaves so.
+// Replaces the block RAM in every proof but prove_ram, which shows that the real RAM behaves like this.
 //
-// It keeps one word, whose address must be constant, and shows it to its owner's assertions. Any
-// other word reads as anything. The solver picks the address, so a proof holds for every word.
+// The model keeps one word, at a constant address, and exposes it to the parent module's assertions. Any
+// other word reads as an arbitrary value. The solver picks the address, so a proof holds for every word.
 module netfold_ram #(
     parameter int WIDTH = 256,
     parameter int DEPTH = 512

@@ -31,7 +31,7 @@ module netfold_sim (
     output logic        rvalid_o,
     input  logic        rready_i,
 
-    // A cell has stored an input of a round, and perhaps its last.
+    // `stored_o` pulses when cell `cell_o` stores an input of `round_o`, and `complete_o` too if it is the last.
     output logic        stored_o,
     output logic        complete_o,
     output logic [22:0] cell_o,

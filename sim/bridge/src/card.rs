@@ -14,7 +14,7 @@ const RESET_CYCLES: usize = 4;
 /// Cycles from offering a write until the register holds it.
 const WRITE_CYCLES: u64 = 2;
 /// Longer than the sweep of the rule table that follows a reset.
-const PATIENCE: usize = 10_000;
+const REGISTER_TIMEOUT_CYCLES: usize = 10_000;
 
 /// A frame that left the card.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,29 +33,29 @@ pub struct Stored {
     pub cycle: u64,
     pub cell: Label,
     pub round: u32,
-    /// It was the last that the slot lacked, so the fold begins.
+    /// Whether this was the last input that the slot lacked, so that the fold begins.
     pub complete: bool,
 }
 
 #[derive(Default)]
 struct Port {
-    arriving: VecDeque<Vec<u8>>,
-    /// Bytes of the first arriving frame that the core has taken.
-    taken: usize,
-    leaving: Vec<u8>,
-    leaving_since: u64,
-    leaving_user: u32,
+    rx_queue: VecDeque<Vec<u8>>,
+    /// Bytes of the first queued frame that the core has accepted.
+    rx_offset: usize,
+    /// The frame that the core is part-way through sending.
+    tx_frame: Option<Sent>,
 }
 
 /// A Verilated card, just out of reset. Reading or writing a register clocks it.
 pub struct Card {
     core: Core,
     ports: [Port; PORTS],
-    /// The ports with a frame to give the core, and those of them that may give a beat now.
-    arriving: u8,
-    flowing: u8,
+    /// A mask of the ports that have a frame queued for the core.
+    rx_pending: u8,
+    /// A mask of the ports that [`Self::throttle`] allows to send beats to the core.
+    rx_enabled: u8,
     sent: VecDeque<Sent>,
-    /// `None` unless they are watched.
+    /// `None` until [`Self::watch`] is called.
     stored: Option<VecDeque<Stored>>,
     writing: bool,
 }
@@ -67,28 +67,28 @@ impl Default for Card {
 }
 
 impl Card {
-    /// A slower one, which can write a waveform.
+    /// A card that can write a waveform. It simulates more slowly than the default card.
     pub fn with_waveform() -> Self {
         Self::new(Core::new(true))
     }
 
     fn new(mut core: Core) -> Self {
         (0..RESET_CYCLES).for_each(|_| core.cycle());
-        core.inputs.running = true;
+        core.inputs.rst_n = true;
         core.inputs.tx_ready = ALL_PORTS;
         Self {
             core,
             ports: Default::default(),
-            arriving: 0,
-            flowing: ALL_PORTS,
+            rx_pending: 0,
+            rx_enabled: ALL_PORTS,
             sent: VecDeque::new(),
             stored: None,
             writing: false,
         }
     }
 
-    /// Starts [`Self::poll_stored`] and, on a card that has one, the waveform. That has its time 0 now, and
-    /// cycles of `period` picoseconds.
+    /// Starts recording for [`Self::poll_stored`] and, on a card made by [`Self::with_waveform`], the waveform.
+    /// The waveform's time 0 is now, and each of its cycles lasts `period` picoseconds.
     pub fn watch(&mut self, period: u64) {
         self.stored = Some(VecDeque::new());
         self.core.begin_waveform(period);
@@ -111,19 +111,19 @@ impl Card {
     /// Queues a frame for a port, which gives the core one beat a cycle.
     pub fn feed(&mut self, port: u8, frame: Vec<u8>) {
         assert!(!frame.is_empty(), "a stream cannot carry an empty frame");
-        self.ports[usize::from(port)].arriving.push_back(frame);
-        self.arriving |= 1 << port;
+        self.ports[usize::from(port)].rx_queue.push_back(frame);
+        self.rx_pending |= 1 << port;
     }
 
     /// Bytes fed to a port that the core has not taken yet.
     pub fn backlog(&self, port: u8) -> usize {
         let port = &self.ports[usize::from(port)];
-        port.arriving.iter().map(Vec::len).sum::<usize>() - port.taken
+        port.rx_queue.iter().map(Vec::len).sum::<usize>() - port.rx_offset
     }
 
-    /// From now on, only the ports in `rx` give beats and only those in `tx` take them.
+    /// From now on, only ports in the mask `rx` send beats to the core, and only those in `tx` accept beats.
     pub fn throttle(&mut self, rx: u8, tx: u8) {
-        self.flowing = rx & ALL_PORTS;
+        self.rx_enabled = rx & ALL_PORTS;
         self.core.inputs.tx_ready = tx & ALL_PORTS;
     }
 
@@ -133,7 +133,7 @@ impl Card {
 
     /// Whether clocking would change nothing but the time.
     pub fn is_idle(&self) -> bool {
-        self.core.outputs.idle && self.arriving == 0 && !self.writing
+        self.core.outputs.idle && self.rx_pending == 0 && !self.writing
     }
 
     /// Moves time forward without clocking, and tells the card through its CLOCK register.
@@ -145,8 +145,8 @@ impl Card {
     }
 
     pub fn tick(&mut self) {
-        self.give_beats();
-        self.take_beats();
+        self.drive_rx();
+        self.collect_tx();
         let (inputs, outputs) = (&self.core.inputs, &self.core.outputs);
         let still_writing = inputs.write && !outputs.awready;
         let still_reading = inputs.read && !outputs.arready;
@@ -167,44 +167,40 @@ impl Card {
         }
     }
 
-    fn give_beats(&mut self) {
-        let valid = self.arriving & self.flowing;
+    fn drive_rx(&mut self) {
+        let valid = self.rx_pending & self.rx_enabled;
         self.core.inputs.rx_valid = valid;
         self.core.inputs.rx_last = 0;
         for index in ports_in(valid) {
             let port = &mut self.ports[index];
-            let rest = &port.arriving[0][port.taken..];
+            let rest = &port.rx_queue[0][port.rx_offset..];
             let last = rest.len() <= BEAT;
             self.core.set_rx(index, &rest[..rest.len().min(BEAT)]);
             self.core.inputs.rx_last |= u8::from(last) << index;
             if self.core.outputs.rx_ready >> index & 1 == 0 {
                 continue;
             }
-            port.taken += BEAT;
+            port.rx_offset += BEAT;
             if last {
-                port.taken = 0;
-                port.arriving.pop_front();
-                self.arriving &= !(u8::from(port.arriving.is_empty()) << index);
+                port.rx_offset = 0;
+                port.rx_queue.pop_front();
+                self.rx_pending &= !(u8::from(port.rx_queue.is_empty()) << index);
             }
         }
     }
 
-    fn take_beats(&mut self) {
+    fn collect_tx(&mut self) {
         for index in ports_in(self.core.outputs.tx_valid & self.core.inputs.tx_ready) {
-            let port = &mut self.ports[index];
-            if port.leaving.is_empty() {
-                port.leaving.reserve(MAX_FRAME);
-                port.leaving_since = self.core.inputs.cycle;
-                port.leaving_user = self.core.tx_user(index);
-            }
-            port.leaving.extend_from_slice(self.core.tx(index));
+            let tx_frame = &mut self.ports[index].tx_frame;
+            let sent = tx_frame.get_or_insert_with(|| Sent {
+                port: index as u8,
+                cycle: self.core.inputs.cycle,
+                user: self.core.tx_user(index),
+                frame: Vec::with_capacity(MAX_FRAME),
+            });
+            sent.frame.extend_from_slice(self.core.tx(index));
             if self.core.outputs.tx_last >> index & 1 == 1 {
-                self.sent.push_back(Sent {
-                    port: index as u8,
-                    cycle: port.leaving_since,
-                    user: port.leaving_user,
-                    frame: std::mem::take(&mut port.leaving),
-                });
+                self.sent.extend(tx_frame.take());
             }
         }
     }
@@ -217,7 +213,7 @@ impl Card {
     }
 
     fn tick_until(&mut self, done: impl Fn(&Self) -> bool) -> io::Result<()> {
-        for _ in 0..PATIENCE {
+        for _ in 0..REGISTER_TIMEOUT_CYCLES {
             if done(self) {
                 return Ok(());
             }
@@ -245,10 +241,6 @@ impl Registers for Card {
     }
 }
 
-fn ports_in(mut mask: u8) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let port = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(port)
-    })
+fn ports_in(mask: u8) -> impl Iterator<Item = usize> {
+    (0..PORTS).filter(move |port| mask >> port & 1 == 1)
 }

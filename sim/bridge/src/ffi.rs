@@ -1,7 +1,6 @@
 //! The boundary with `shim.cpp`.
 
 use std::ffi::c_void;
-use std::ptr::null_mut;
 
 use netfold_wire::frame::BEAT;
 use netfold_wire::registers::PORTS;
@@ -19,13 +18,13 @@ pub struct Inputs {
     pub rx_valid: u8,
     pub rx_last: u8,
     pub tx_ready: u8,
-    /// Out of reset.
-    pub running: bool,
+    /// The reset, which is active low.
+    pub rst_n: bool,
     pub write: bool,
     pub read: bool,
 }
 
-/// No output depends on an input without a clock edge between, so these hold for the next cycle.
+/// The outputs after a clock edge. None depends combinationally on an input, so they hold for the next cycle.
 #[repr(C)]
 #[derive(Default)]
 pub struct Outputs {
@@ -46,6 +45,7 @@ pub struct Outputs {
 
 /// The wide ports, which stay in the model rather than be copied every cycle.
 #[repr(C)]
+#[derive(Default)]
 struct Streams {
     rx_data: *mut [Beat; PORTS],
     rx_keep: *mut [u32; PORTS],
@@ -73,18 +73,12 @@ pub struct Core {
     pub outputs: Outputs,
 }
 
-// SAFETY: a model has a Verilator context of its own, and only its owner reaches either.
+// SAFETY: a model has a Verilator context of its own, and only its owner reaches the model or the context.
 unsafe impl Send for Core {}
 
 impl Core {
     pub fn new(traced: bool) -> Self {
-        let mut streams = Streams {
-            rx_data: null_mut(),
-            rx_keep: null_mut(),
-            tx_data: null_mut(),
-            tx_keep: null_mut(),
-            tx_user: null_mut(),
-        };
+        let mut streams = Streams::default();
         Self {
             // SAFETY: the shim only fills in `streams`.
             model: unsafe { netfold_core_new(&raw mut streams, traced) },
@@ -102,7 +96,7 @@ impl Core {
 
     pub fn begin_waveform(&mut self, period: u64) {
         if self.traced {
-            // SAFETY: the model is live, and is of the kind that traces.
+            // SAFETY: the model is live, and was created with tracing.
             unsafe { netfold_waveform_begin(self.model, self.inputs.cycle, period) }
         }
     }
@@ -112,7 +106,7 @@ impl Core {
             return &[];
         }
         let mut length = 0;
-        // SAFETY: as in `begin_waveform`. The text lasts until this is called again, which the borrow forbids.
+        // SAFETY: as in `begin_waveform`. The text lasts until the next call, which the borrow forbids.
         unsafe {
             let text = netfold_waveform_take(self.model, &mut length);
             std::slice::from_raw_parts(text, length)
@@ -121,7 +115,7 @@ impl Core {
 
     /// Puts up to a beat of bytes on a port's input.
     pub fn set_rx(&mut self, port: usize, bytes: &[u8]) {
-        // SAFETY: both point into the live model, which runs only within `cycle`.
+        // SAFETY: both pointers point into the live model, which runs only within `cycle`.
         let (data, keep) = unsafe { (&mut *self.streams.rx_data, &mut *self.streams.rx_keep) };
         data[port][..bytes.len()].copy_from_slice(bytes);
         keep[port] = u32::MAX >> (BEAT - bytes.len());
@@ -156,7 +150,7 @@ impl Alu {
 
     pub fn cycle(&mut self, op: Op, element: Element, a: &Beat, b: &Beat) -> Beat {
         let mut result = [0; BEAT];
-        // SAFETY: the model lives until `drop`, and the shim copies one beat from or to each.
+        // SAFETY: the model lives until `drop`, and the shim copies one beat from or to each array.
         unsafe { netfold_alu_cycle(self.0, op as u8, element as u8, a, b, &mut result) };
         result
     }

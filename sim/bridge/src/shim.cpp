@@ -18,15 +18,15 @@
 namespace {
 
 template <typename Top> struct Model {
-  static VerilatedContext *prepared(VerilatedContext *context) {
+  static VerilatedContext *configure(VerilatedContext *context) {
     // Without this each context starts a thread.
     context->threads(1);
     context->traceEverOn(true);
     return context;
   }
 
-  Model() : top(prepared(&context)) {}
-  // A model's scopes take themselves out of the thread's current context.
+  Model() : top(configure(&context)) {}
+  // A model's scopes unregister from the thread's current context, so make that this model's.
   ~Model() { Verilated::threadContextp(&context); }
 
   void edge(bool clock) {
@@ -39,17 +39,17 @@ template <typename Top> struct Model {
 };
 
 // Verilator writes zeros over all 3 MB of a card's RAM, of which most groups use little. Pages that
-// are given back read as zeros still, and take no memory until they are written.
+// are returned to the kernel still read as zeros, and take no memory until they are written.
 void release_zero_pages(void *object, size_t size) {
   const auto page = static_cast<uintptr_t>(sysconf(_SC_PAGESIZE));
   const auto start = reinterpret_cast<uintptr_t>(object);
-  uintptr_t run = (start + page - 1) / page * page;
-  for (uintptr_t at = run; at < start + size; at += page) {
+  uintptr_t zeros_start = (start + page - 1) / page * page;
+  for (uintptr_t at = zeros_start; at < start + size; at += page) {
     const auto *words = reinterpret_cast<const uint64_t *>(at);
     if (at + page >= start + size ||
         std::any_of(words, words + page / 8, [](uint64_t word) { return word != 0; })) {
-      madvise(reinterpret_cast<void *>(run), at - run, MADV_DONTNEED);
-      run = at + page;
+      madvise(reinterpret_cast<void *>(zeros_start), at - zeros_start, MADV_DONTNEED);
+      zeros_start = at + page;
     }
   }
 }
@@ -61,7 +61,7 @@ struct Inputs {
   uint32_t wdata;
   uint16_t awaddr, araddr;
   uint8_t rx_valid, rx_last, tx_ready;
-  bool running, write, read;
+  bool rst_n, write, read;
 };
 
 struct Outputs {
@@ -80,8 +80,8 @@ struct Core {
   virtual void cycle(const Inputs &in, Outputs &out) = 0;
 };
 
-template <typename Top> struct Pins : Core, Model<Top> {
-  explicit Pins(Streams &streams) {
+template <typename Top> struct CorePins : Core, Model<Top> {
+  explicit CorePins(Streams &streams) {
     auto &top = this->top;
     streams = {top.rx_data_i.data(), top.rx_keep_i.data(), top.tx_data_o.data(),
                top.tx_keep_o.data(), top.tx_user_o.data()};
@@ -91,7 +91,7 @@ template <typename Top> struct Pins : Core, Model<Top> {
 
   void drive(const Inputs &in) {
     auto &top = this->top;
-    top.rst_ni = in.running;
+    top.rst_ni = in.rst_n;
     top.rx_valid_i = in.rx_valid;
     top.rx_last_i = in.rx_last;
     top.tx_ready_i = in.tx_ready;
@@ -112,8 +112,8 @@ template <typename Top> struct Pins : Core, Model<Top> {
   }
 };
 
-struct Plain final : Pins<Vnetfold_sim> {
-  explicit Plain(Streams &streams) : Pins(streams) {
+struct UntracedCore final : CorePins<Vnetfold_sim> {
+  explicit UntracedCore(Streams &streams) : CorePins(streams) {
     release_zero_pages(top.rootp, sizeof *top.rootp);
   }
 
@@ -126,19 +126,19 @@ struct Plain final : Pins<Vnetfold_sim> {
 };
 
 // Keeps the waveform's text for Rust to write, since Verilator aborts if a write fails.
-struct Text final : VerilatedVcdFile {
+struct VcdBuffer final : VerilatedVcdFile {
   bool open(const std::string &) override { return true; }
   void close() override {}
   ssize_t write(const char *bytes, ssize_t length) override {
-    fresh.append(bytes, length);
+    pending.append(bytes, length);
     return length;
   }
 
-  std::string fresh, taken;
+  std::string pending, taken;
 };
 
-struct Traced final : Pins<Vnetfold_traced> {
-  explicit Traced(Streams &streams) : Pins(streams) { top.trace(&vcd, 99); }
+struct TracedCore final : CorePins<Vnetfold_traced> {
+  explicit TracedCore(Streams &streams) : CorePins(streams) { top.trace(&vcd, 99); }
 
   void cycle(const Inputs &in, Outputs &out) override {
     drive(in);
@@ -150,12 +150,12 @@ struct Traced final : Pins<Vnetfold_traced> {
     out = sample();
   }
 
-  Text text;
+  VcdBuffer text;
   VerilatedVcdC vcd{&text};
   uint64_t origin = 0, period = 0;
 };
 
-Traced &traced(void *core) { return *static_cast<Traced *>(static_cast<Core *>(core)); }
+TracedCore &traced(void *core) { return *static_cast<TracedCore *>(static_cast<Core *>(core)); }
 
 } // namespace
 
@@ -163,7 +163,7 @@ extern "C" {
 
 void *netfold_core_new(void *streams, bool with_waveform) {
   auto &pointers = *static_cast<Streams *>(streams);
-  return with_waveform ? static_cast<Core *>(new Traced(pointers)) : new Plain(pointers);
+  return with_waveform ? static_cast<Core *>(new TracedCore(pointers)) : new UntracedCore(pointers);
 }
 
 void netfold_core_free(void *core) { delete static_cast<Core *>(core); }
@@ -185,7 +185,7 @@ const char *netfold_waveform_take(void *core, size_t *length) {
   auto &card = traced(core);
   card.vcd.flush();
   card.text.taken.clear();
-  card.text.taken.swap(card.text.fresh);
+  card.text.taken.swap(card.text.pending);
   *length = card.text.taken.size();
   return card.text.taken.data();
 }

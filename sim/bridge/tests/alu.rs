@@ -10,7 +10,7 @@ use rand_chacha::ChaCha8Rng;
 
 type Pairs = Vec<(u64, u64)>;
 
-/// One element's result. With an index, that is the value's.
+/// One element's expected result. For MINLOC and MAXLOC this is the value, without its index.
 fn expected(op: Op, element: Element, a: u64, b: u64) -> u64 {
     macro_rules! int {
         ($int:ty, $bits:ty) => {{
@@ -104,7 +104,7 @@ impl Patterns {
     }
 
     /// Zeros, subnormals, the largest numbers, infinities, NaNs, and halves of a last place.
-    fn edges(&self) -> Vec<u64> {
+    fn edge_cases(&self) -> Vec<u64> {
         let (top, f) = ((1 << self.exponent) - 1, u64::from(self.fraction));
         let exponents = (0..4).chain(f - 1..f + 6).chain(top - f - 4..=top - f + 1);
         let exponents = exponents.chain([top / 2 - 1, top / 2, top / 2 + 1, top - 2, top - 1, top]);
@@ -185,8 +185,8 @@ impl Patterns {
 #[derive(Default)]
 struct Checker {
     alu: Alu,
-    /// With the result of the hosts' arithmetic.
-    inside: VecDeque<(Op, Element, Pairs, [u8; BEAT])>,
+    /// The beats in the pipeline, each with the result that the host driver computes for it.
+    in_flight: VecDeque<(Op, Element, Pairs, [u8; BEAT])>,
     checked: usize,
 }
 
@@ -199,9 +199,9 @@ impl Checker {
         }
         let result = self.alu.cycle(op, element, &a, &b);
         netfold_driver::fold(op, element, &mut a, &b);
-        self.inside.push_back((op, element, pairs, a));
-        if self.inside.len() > Alu::LAG {
-            let (op, element, pairs, on_host) = self.inside.pop_front().unwrap();
+        self.in_flight.push_back((op, element, pairs, a));
+        if self.in_flight.len() > Alu::LAG {
+            let (op, element, pairs, on_host) = self.in_flight.pop_front().unwrap();
             for (i, (&(a, b), lane)) in pairs.iter().zip(result.chunks(element.size())).enumerate()
             {
                 let got = lane.iter().rev().fold(0, |n, &b| n << 8 | u64::from(b));
@@ -227,10 +227,10 @@ impl Checker {
 
 fn check(op: Op, element: Element, count: usize) {
     let (patterns, mut rng) = (Patterns::of(element), ChaCha8Rng::seed_from_u64(1));
-    let edges = patterns.edges();
-    let directed = edges
+    let edge_cases = patterns.edge_cases();
+    let directed = edge_cases
         .iter()
-        .flat_map(|&a| edges.iter().map(move |&b| (a, b)));
+        .flat_map(|&a| edge_cases.iter().map(move |&b| (a, b)));
     let random = std::iter::repeat_with(|| match op == Op::Prod && rng.random() {
         true => patterns.factors(&mut rng),
         false => patterns.pair(&mut rng),
@@ -266,12 +266,12 @@ fn ten_million_products_of_floats_and_of_doubles() {
 fn every_op_on_every_element() {
     for &element in Element::ALL {
         for &op in &Op::ALL[1..] {
-            // Every pair of edges, and as many pairs again at random.
-            let edges = Patterns::of(element).edges().len();
+            // Every pair of edge cases, and as many pairs again at random.
+            let edge_cases = Patterns::of(element).edge_cases().len();
             check(
                 op,
                 element,
-                edges * edges * if is_indexed(op) { 4 } else { 2 },
+                edge_cases * edge_cases * if is_indexed(op) { 4 } else { 2 },
             );
         }
     }

@@ -68,12 +68,12 @@ impl Plus {
         Self(child, lines)
     }
 
-    fn tell(&mut self, line: String) {
+    fn send_line(&mut self, line: String) {
         writeln!(self.0.stdin.as_mut().unwrap(), "{line}").unwrap();
     }
 
     fn run(&mut self, stalls: bool) -> Vec<Sent> {
-        self.tell(format!("g {}", u8::from(stalls)));
+        self.send_line(format!("g {}", u8::from(stalls)));
         let lines = self
             .1
             .by_ref()
@@ -94,12 +94,12 @@ impl Plus {
 
 impl Registers for Plus {
     fn read(&mut self, address: u16) -> io::Result<u32> {
-        self.tell(format!("r {address}"));
+        self.send_line(format!("r {address}"));
         Ok(self.1.next().unwrap()?.parse().unwrap())
     }
 
     fn write(&mut self, address: u16, value: u32) -> io::Result<()> {
-        self.tell(format!("w {address} {value}"));
+        self.send_line(format!("w {address} {value}"));
         Ok(())
     }
 }
@@ -112,7 +112,7 @@ fn switches_every_length(plus: &mut Plus) {
             Vec::from_iter(lengths.map(|n| hex(&Vec::from_iter((0..n).map(|i| !(i as u8))))));
         frames
             .iter()
-            .for_each(|frame| plus.tell(format!("f {from} {frame}")));
+            .for_each(|frame| plus.send_line(format!("f {from} {frame}")));
         let sent = plus.run(true);
         assert_eq!(sent.len(), 2 * frames.len());
         for port in (0..3).filter(|&port| port != from) {
@@ -171,7 +171,7 @@ fn folds_both_macs(plus: &mut Plus) -> f64 {
     };
     card::install(plus, &[input(0), input(1), rule(2, 0b11, None)]).unwrap();
     for (round, port) in (0..ROUNDS).flat_map(|round| [(round, 0), (round, 1)]) {
-        plus.tell(format!("f {port} {}", frame(port, round, round as u8 / 2)));
+        plus.send_line(format!("f {port} {}", frame(port, round, round as u8 / 2)));
     }
     let sent = plus.run(false);
     for port in 0..2 {

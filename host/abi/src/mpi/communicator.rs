@@ -11,25 +11,18 @@ impl Mpi {
         comms.iter().position(|&known| self.is(comm, known))
     }
 
-    /// Each rank's rank in `MPI_COMM_WORLD`, for an intracommunicator. `None` if one is not in the world.
+    /// The rank in `MPI_COMM_WORLD` of each rank of an intracommunicator. `None` if any rank is not in the
+    /// world.
     pub fn world_ranks(&self, comm: Handle) -> Option<Vec<u32>> {
-        let (size, [mut group, mut world]) = (self.rank_and_size(comm).1, [0; 2]);
-        let (ranks, mut translated) = (Vec::from_iter(0..size as c_int), vec![0; size]);
+        let (size, [mut group, mut world]) = (self.rank_and_size(comm).1 as c_int, [0; 2]);
+        let (ranks, mut translated) = (Vec::from_iter(0..size), vec![0; size as usize]);
         let (from, to) = (ranks.as_ptr(), translated.as_mut_ptr());
         self.or_abort(call!(self.Comm_group(comm, &mut group)));
         self.or_abort(call!(self.Comm_group(self.world(), &mut world)));
-        self.or_abort(call!(self.Group_translate_ranks(
-            group,
-            size as c_int,
-            from,
-            world,
-            to
-        )));
+        let outcome = call!(self.Group_translate_ranks(group, size, from, world, to));
+        self.or_abort(outcome);
         self.or_abort(call!(self.Group_free(&mut group)).and(call!(self.Group_free(&mut world))));
-        translated
-            .into_iter()
-            .map(|rank| rank.try_into().ok())
-            .collect()
+        translated.into_iter().map(|n| n.try_into().ok()).collect()
     }
 
     pub fn is_null(&self, comm: Handle) -> bool {
@@ -55,38 +48,20 @@ impl Mpi {
 
     /// Every rank's values, in rank order.
     pub fn allgather<const N: usize>(&self, comm: Handle, mine: [u64; N]) -> Vec<[u64; N]> {
-        let (mut all, byte) = (
-            vec![[0; N]; self.rank_and_size(comm).1],
-            self.constants.byte,
-        );
-        let (from, to, length) = (
-            mine.as_ptr().cast(),
-            all.as_mut_ptr().cast(),
-            8 * N as c_int,
-        );
-        self.or_abort(call!(
-            self.Allgather(from, length, byte, to, length, byte, comm)
-        ));
+        let mut all = vec![[0; N]; self.rank_and_size(comm).1];
+        let (from, to) = (mine.as_ptr().cast(), all.as_mut_ptr().cast());
+        let (len, byte) = (8 * N as c_int, self.constants.byte);
+        self.or_abort(call!(self.Allgather(from, len, byte, to, len, byte, comm)));
         all
     }
 
     /// The sums of all ranks' values, on rank 0.
     pub fn sum<const N: usize>(&self, mine: [u64; N]) -> [u64; N] {
-        let (
-            mut sums,
-            Constants {
-                uint64, sum, world, ..
-            },
-        ) = ([0; N], &self.constants);
-        self.or_abort(call!(self.Reduce(
-            mine.as_ptr(),
-            sums.as_mut_ptr(),
-            N as c_int,
-            *uint64,
-            *sum,
-            0,
-            *world
-        )));
+        let mut sums = [0; N];
+        let (from, to, count) = (mine.as_ptr(), sums.as_mut_ptr(), N as c_int);
+        let Constants { uint64, sum, .. } = self.constants;
+        let outcome = call!(self.Reduce(from, to, count, uint64, sum, 0, self.world()));
+        self.or_abort(outcome);
         sums
     }
 }

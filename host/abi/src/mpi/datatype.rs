@@ -17,10 +17,10 @@ impl Mpi {
         ops.find(|known| self.is(op, known.0)).map(|known| known.1)
     }
 
-    /// With the bytes of data in one item. `None` for a derived datatype, and for a predefined one
-    /// that the cards cannot fold.
+    /// The kind of a buffer's datatype, and the bytes of data in one item. `None` for a derived datatype, and
+    /// for a predefined one that the cards cannot fold.
     pub fn kind(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
-        self.named(buffer).or_else(|| {
+        self.named_kind(buffer).or_else(|| {
             // What `MPI_Type_create_f90_real` and its like return is predefined, but has no name.
             let kind = match self.is_valid(buffer).then(|| self.combiner(buffer))? {
                 14 => Kind::Float,
@@ -28,20 +28,20 @@ impl Mpi {
                 16 => Kind::Integer,
                 _ => return None,
             };
-            Some((kind, self.ask_size(buffer)?))
+            Some((kind, self.query_size(buffer)?))
         })
     }
 
-    fn named(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
+    fn named_kind(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
         let (kind, size) = self.constants.kinds.get(&self.masked(buffer.datatype))?;
-        Some((*kind, (*size.get_or_init(|| self.ask_size(buffer)))?))
+        Some((*kind, (*size.get_or_init(|| self.query_size(buffer)))?))
     }
 
     fn is_valid(&self, buffer: &Buffer) -> bool {
         !self.is(buffer.datatype, self.constants.datatype_null) && !self.is(buffer.datatype, 0)
     }
 
-    fn ask_size(&self, buffer: &Buffer) -> Option<usize> {
+    fn query_size(&self, buffer: &Buffer) -> Option<usize> {
         let mut size = 0;
         self.is_valid(buffer)
             .then(|| call!(self.Type_size_x(buffer.datatype, &mut size)))?
@@ -51,36 +51,27 @@ impl Mpi {
 
     /// The bytes of data in a buffer, or `None` if its count or datatype is invalid.
     pub fn size(&self, buffer: &Buffer) -> Option<usize> {
-        let item = self
-            .named(buffer)
-            .map(|named| named.1)
-            .or_else(|| self.ask_size(buffer))?;
+        let known = self.named_kind(buffer).map(|(_, size)| size);
+        let item = known.or_else(|| self.query_size(buffer))?;
         Some(item.saturating_mul(buffer.count.try_into().ok()?))
     }
 
     /// As [`Self::size`], with 0 for arguments that MPI will refuse.
     pub fn bytes(&self, buffer: &Buffer) -> u64 {
-        (buffer.count > 0)
-            .then(|| self.size(buffer))
-            .flatten()
-            .unwrap_or(0) as u64
+        let size = (buffer.count > 0).then(|| self.size(buffer));
+        size.flatten().unwrap_or(0) as u64
     }
 
     /// Whether the datatype is one of the named ones that the cards can fold.
     pub fn is_foldable(&self, buffer: &Buffer) -> bool {
-        self.constants
-            .kinds
-            .contains_key(&self.masked(buffer.datatype))
+        let datatype = self.masked(buffer.datatype);
+        self.constants.kinds.contains_key(&datatype)
     }
 
-    /// From one item to the next. The datatype is valid.
+    /// The distance in bytes from one item to the next. The datatype must be valid.
     pub fn extent(&self, buffer: &Buffer) -> i64 {
-        let mut extent = 0;
-        self.or_abort(call!(self.Type_get_extent_x(
-            buffer.datatype,
-            &mut 0,
-            &mut extent
-        )));
+        let (datatype, mut extent) = (buffer.datatype, 0);
+        self.or_abort(call!(self.Type_get_extent_x(datatype, &mut 0, &mut extent)));
         extent
     }
 
@@ -100,7 +91,8 @@ impl Mpi {
             || (self.combiner(buffer) == 0 && self.extent(buffer) * buffer.count == size as i64)
     }
 
-    /// How the datatype was made, counted from `MPI_COMBINER_NAMED`. Both ABIs have one order.
+    /// The datatype's combiner, counted from `MPI_COMBINER_NAMED`. Both ABIs list combiners in the same
+    /// order.
     fn combiner(&self, buffer: &Buffer) -> c_int {
         let (datatype, mut combiner) = (buffer.datatype, -1);
         match self.large_envelope {
@@ -115,15 +107,11 @@ impl Mpi {
         combiner - self.constants.combiner_named
     }
 
-    /// The same buffer with a datatype of netfold's, as the program may free its own before a
-    /// nonblocking call ends. Give it to [`Self::release`] then.
+    /// The same buffer with a datatype that netfold owns, as the program may free its own before a
+    /// nonblocking call ends. Pass the result to [`Self::release`] when the call ends.
     pub fn retain(&self, buffer: Buffer) -> Buffer {
-        let mut datatype = 0;
-        self.or_abort(call!(self.Type_contiguous(
-            1,
-            buffer.datatype,
-            &mut datatype
-        )));
+        let (original, mut datatype) = (buffer.datatype, 0);
+        self.or_abort(call!(self.Type_contiguous(1, original, &mut datatype)));
         self.or_abort(call!(self.Type_commit(&mut datatype)));
         Buffer { datatype, ..buffer }
     }
@@ -148,8 +136,8 @@ impl Mpi {
         }
     }
 
-    /// A message to oneself, because MPICH's `MPI_Pack` refuses `MPI_BOTTOM`. It has 1 to
-    /// 2^31 - 1 bytes, so both counts fit an int.
+    /// Copies by a message to this rank, because MPICH's `MPI_Pack` refuses `MPI_BOTTOM`. The message has 1
+    /// to 2^31 - 1 bytes, so both counts fit an int.
     fn copy(&self, from: Buffer, to: Buffer) -> Result<(), c_int> {
         use std::sync::atomic::{AtomicU32, Ordering};
         static TAGS: AtomicU32 = AtomicU32::new(0);

@@ -8,13 +8,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::{Constants, Handle, call, functions, symbols};
 
-type Copier = unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
-type Deleter = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_int;
-type Query = unsafe extern "C" fn(Address, Address) -> c_int;
-type Free = unsafe extern "C" fn(Address) -> c_int;
-type Cancel = unsafe extern "C" fn(Address, c_int) -> c_int;
+type CopyAttrFn =
+    unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
+type DeleteAttrFn = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_int;
+type QueryFn = unsafe extern "C" fn(Address, Address) -> c_int;
+type FreeFn = unsafe extern "C" fn(Address) -> c_int;
+type CancelFn = unsafe extern "C" fn(Address, c_int) -> c_int;
 type Address = *mut c_void;
-type LargeEnvelope =
+type LargeEnvelopeFn =
     unsafe extern "C" fn(Handle, &mut i64, &mut i64, &mut i64, &mut i64, &mut c_int) -> c_int;
 
 // A handle that MPI returns goes into a zeroed `Handle`, of which MPICH writes the low half.
@@ -23,7 +24,7 @@ functions! {
     Allgather(*const u8, c_int, Handle, *mut u8, c_int, Handle, Handle);
     Barrier(Handle);
     Cancel(&mut Handle);
-    Comm_create_keyval(Copier, Deleter, &mut c_int, Address);
+    Comm_create_keyval(CopyAttrFn, DeleteAttrFn, &mut c_int, Address);
     Comm_get_attr(Handle, c_int, &mut Address, &mut c_int);
     Comm_group(Handle, &mut Handle);
     Comm_rank(Handle, &mut c_int);
@@ -32,7 +33,7 @@ functions! {
     Comm_split(Handle, c_int, c_int, &mut Handle);
     Comm_test_inter(Handle, &mut c_int);
     Grequest_complete(Handle);
-    Grequest_start(Query, Free, Cancel, Address, usize);
+    Grequest_start(QueryFn, FreeFn, CancelFn, Address, usize);
     Group_free(&mut Handle);
     Group_translate_ranks(Handle, c_int, *const c_int, Handle, *mut c_int);
     Iallreduce(*const u64, *mut u64, c_int, Handle, Handle, Handle, &mut Handle);
@@ -73,10 +74,10 @@ pub struct Mpi {
     /// For [`call!`].
     pub functions: Functions,
     /// Where MPI has `MPI_Type_get_envelope_c`, the older form fails on some datatypes.
-    large_envelope: Option<LargeEnvelope>,
+    large_envelope: Option<LargeEnvelopeFn>,
     pub constants: Constants,
     /// A communicator of this rank alone, on which the program sends nothing.
-    private: OnceLock<Handle>,
+    private_comm: OnceLock<Handle>,
 }
 
 static MPI: OnceLock<Option<Mpi>> = OnceLock::new();
@@ -104,10 +105,10 @@ impl Mpi {
             functions: Functions::find()?,
             large_envelope: symbols::function(c"PMPI_Type_get_envelope_c").map(|address| {
                 // SAFETY: the MPI standard gives the function this signature.
-                unsafe { std::mem::transmute::<Address, LargeEnvelope>(address.as_ptr()) }
+                unsafe { std::mem::transmute::<Address, LargeEnvelopeFn>(address.as_ptr()) }
             }),
             constants: Constants::find()?,
-            private: OnceLock::new(),
+            private_comm: OnceLock::new(),
         })
     }
 
@@ -132,17 +133,13 @@ impl Mpi {
         self.constants.world
     }
 
-    /// A communicator of this rank alone, split so that none of the program's attributes is copied.
-    /// Ask for it in `MPI_Init`: later the split could wait behind an `MPI_Comm_idup` that waits for another rank.
+    /// A communicator of this rank alone, made by a split so that none of the program's attributes is copied.
+    /// Call this in `MPI_Init`: later, the split could wait behind an `MPI_Comm_idup` that waits for another
+    /// rank.
     pub fn private_comm(&self) -> Handle {
-        *self.private.get_or_init(|| {
-            let mut comm = 0;
-            self.or_abort(call!(self.Comm_split(
-                self.constants.comm_self,
-                0,
-                0,
-                &mut comm
-            )));
+        *self.private_comm.get_or_init(|| {
+            let (comm_self, mut comm) = (self.constants.comm_self, 0);
+            self.or_abort(call!(self.Comm_split(comm_self, 0, 0, &mut comm)));
             comm
         })
     }
@@ -150,7 +147,7 @@ impl Mpi {
     /// Ends the whole job. Other ranks may have returned already, so there is no way back.
     pub fn abort(&self, cause: impl std::fmt::Display) -> ! {
         crate::warn(cause);
-        // MPICH's launcher drops what it has not yet passed on.
+        // On an abort, MPICH's launcher drops any output that it has not yet forwarded.
         std::thread::sleep(std::time::Duration::from_millis(200));
         call!(self.Abort(self.constants.world, 125)).ok();
         std::process::exit(125)

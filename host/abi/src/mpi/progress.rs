@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use super::{Handle, Mpi, call};
 
-/// The tag that no message has. Each packing takes a tag of its own, so threads do not mix.
+/// A tag that no message has. Packing uses the same communicator, but takes a nonzero tag for each message.
 const NEVER_SENT: c_int = 0;
 
 /// Lets MPI move the program's messages while a rank waits, by testing a receive
@@ -32,15 +32,8 @@ impl<'a> Progress<'a> {
         let mpi = self.mpi;
         let request = self.request.get_or_insert_with(|| {
             let (mut request, byte, comm) = (0, mpi.constants.byte, mpi.private_comm());
-            mpi.or_abort(call!(mpi.Irecv(
-                null_mut(),
-                0,
-                byte,
-                0,
-                NEVER_SENT,
-                comm,
-                &mut request
-            )));
+            let outcome = call!(mpi.Irecv(null_mut(), 0, byte, 0, NEVER_SENT, comm, &mut request));
+            mpi.or_abort(outcome);
             request
         });
         let status = mpi.constants.status_ignore;

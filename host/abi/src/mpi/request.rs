@@ -9,13 +9,8 @@ use crate::{CompletionArgs, CompletionForm, Handles};
 impl Mpi {
     /// Makes a generalized request, and returns it to the program in `place`.
     pub fn start_request(&self, place: Handles) -> Handle {
-        self.or_abort(call!(self.Grequest_start(
-            query,
-            free,
-            cancel,
-            null_mut(),
-            place.address
-        )));
+        let outcome = call!(self.Grequest_start(query, free, cancel, null_mut(), place.address));
+        self.or_abort(outcome);
         self.handle(place, 0)
     }
 
@@ -23,7 +18,7 @@ impl Mpi {
         self.or_abort(call!(self.Grequest_complete(request)));
     }
 
-    /// 0 if the array has no such entry.
+    /// The handle at `index`, or 0 if the array has no such entry.
     pub fn handle(&self, array: Handles, index: usize) -> Handle {
         let read = |place: usize| {
             // SAFETY: the address is that of a handle in the program's array.
@@ -54,7 +49,7 @@ impl Mpi {
     ///
     /// # Safety
     ///
-    /// `statuses` suits the Wait.
+    /// `statuses` is valid as the status argument of the Wait.
     pub unsafe fn test_instead(&self, wait: &CompletionArgs, statuses: usize) -> (c_int, bool) {
         let (Handles { address, count }, mut flag) = (wait.requests, 0);
         let outcome = match wait.form {

@@ -18,7 +18,7 @@ pub struct Envelope {
 }
 
 impl Mpi {
-    /// The program's place for statuses, or `spare` if it wants none.
+    /// The address of the program's statuses, or of `spare` if the program passed `MPI_STATUS_IGNORE`.
     pub fn statuses(&self, given: usize, spare: &mut [Status]) -> usize {
         if given == self.constants.status_ignore {
             spare.as_mut_ptr() as usize
@@ -27,25 +27,25 @@ impl Mpi {
         }
     }
 
-    /// `None` if the receive was cancelled.
+    /// The envelope in the status at `index`, or `None` if the receive was cancelled.
     ///
     /// # Safety
     ///
     /// MPI has filled the status of that index.
     pub unsafe fn envelope(&self, statuses: usize, index: usize) -> Option<Envelope> {
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller guarantees that MPI has filled this status.
         let (envelope, is_cancelled) = unsafe { self.status(statuses, index) };
         (!is_cancelled).then_some(envelope)
     }
 
-    /// The envelope, and whether the receive was cancelled, which MPICH's probes leave as the program's memory had it.
+    /// The envelope, and whether the receive was cancelled. MPICH's probes do not write the cancelled flag.
     ///
     /// # Safety
     ///
     /// As for [`Self::envelope`].
     pub unsafe fn status(&self, statuses: usize, index: usize) -> (Envelope, bool) {
         let words = if self.constants.is_open_mpi { 6 } else { 5 };
-        // SAFETY: the caller vouches for it.
+        // SAFETY: the caller guarantees that MPI has filled this status.
         let status = unsafe {
             std::slice::from_raw_parts((statuses as *const c_int).add(index * words), words)
         };
@@ -66,12 +66,12 @@ impl Mpi {
         match ask(&mut flag, &mut status) {
             // SAFETY: MPI has filled the status.
             Ok(()) => (flag != 0).then(|| unsafe { self.envelope(&raw const status as usize, 0) }),
-            // The program's own call is to find the error.
+            // Report completion, so that the program's own call runs and gets the error.
             Err(_) => Some(None),
         }
     }
 
-    /// `None` until the request is complete. The request is not freed.
+    /// The request's envelope, or `None` until the request is complete. The request is not freed.
     pub fn peek(&self, request: Handle) -> Option<Option<Envelope>> {
         self.query(|flag, status| call!(self.Request_get_status(request, flag, status)))
     }

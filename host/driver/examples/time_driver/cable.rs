@@ -27,9 +27,9 @@ impl Cable {
             ip(&format!(
                 "link add {PEER} type veth peer name {HOST} netns {near}"
             ))?;
-            raise(PEER, PEER_IP)
+            bring_up(PEER, PEER_IP)
         })?;
-        raise(HOST, HOST_IP)?;
+        bring_up(HOST, HOST_IP)?;
         Ok(cable)
     }
 
@@ -43,7 +43,7 @@ impl Cable {
     }
 }
 
-fn raise(interface: &str, address: Ipv4Addr) -> io::Result<()> {
+fn bring_up(interface: &str, address: Ipv4Addr) -> io::Result<()> {
     ip(&format!("address add {address}/24 dev {interface}"))?;
     ip(&format!("link set {interface} up"))
 }

@@ -30,9 +30,9 @@ const ROUNDS: usize = 728;
 const BYTES: usize = ROUNDS * MAX_PAYLOAD;
 /// Calls in one sample.
 const CALLS: usize = 20;
-/// Of each case, in turn, so that all meet the same noise.
+/// Samples of each case. The cases take turns, so that all meet the same noise.
 const SAMPLES: usize = 41;
-/// How many bytes TCP may have unanswered. It is credited with its best.
+/// How many bytes TCP may have unanswered. The comparison uses TCP's fastest window.
 const TCP_WINDOWS: [usize; 4] = [
     WIDE_WINDOW as usize * MAX_PAYLOAD,
     128 << 10,
@@ -57,7 +57,7 @@ fn wait(socket: &impl AsFd, events: PollFlags) -> io::Result<()> {
 
 fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
     let label = |n| Label(0x400 + 2 * transport as u32 + n);
-    let seat = MemberConfig {
+    let config = MemberConfig {
         group: 1,
         station: Station {
             mac: [2, 0, 0, 0, 0, 1],
@@ -70,27 +70,31 @@ fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
         first_round: 0,
     };
     let mirrored = MemberConfig {
-        sender: seat.result,
-        result: seat.sender,
-        ..seat
+        sender: config.result,
+        result: config.sender,
+        ..config
     };
-    let open = move |interface: &str, seat| {
-        Port::open(transport, interface.as_ref(), Duration::ZERO, &seat)
+    let open = move |interface: &str, config| {
+        Port::open(transport, interface.as_ref(), Duration::ZERO, &config)
     };
     let (near, far) = if transport == Transport::Unix {
         let (near, far) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None)?;
-        let port = |socket| FrameSocket::new(socket).map(|s| Port::from_socket(s, seat.station));
+        let port = |socket| FrameSocket::new(socket).map(|s| Port::from_socket(s, config.station));
         (port(near)?, port(far)?)
     } else {
         let far = cable.at_far_end(|| open(cable::PEER, mirrored))?;
-        (open(cable::HOST, seat)?, far)
+        (open(cable::HOST, config)?, far)
     };
-    peer::spawn(move || peer::answer_frames(far, seat.result));
-    let mut driver = Driver::new(Engine::new(seat, RetryTiming::default(), Tuning::default()));
+    peer::spawn(move || peer::answer_frames(far, config.result));
+    let mut driver = Driver::new(Engine::new(
+        config,
+        RetryTiming::default(),
+        Tuning::default(),
+    ));
     let mut sockets = SocketIo::new(near);
     Ok(Box::new(move |input, output| {
-        let share = CallSpec::fold(Op::Sum, Element::U64, BYTES, 0..BYTES);
-        let call = &mut Call::new(share, CallData::Exchange(input, output));
+        let spec = CallSpec::fold(Op::Sum, Element::U64, BYTES, 0..BYTES);
+        let call = &mut Call::new(spec, CallData::Exchange(input, output));
         driver
             .begin(sockets.now(), call)
             .map_err(io::Error::other)?;

@@ -17,7 +17,7 @@ pub fn spawn(peer: impl FnOnce() -> io::Result<()> + Send + 'static) {
     });
 }
 
-/// As the cell of a group of one does.
+/// Sends each frame back as its own result, as the cell of a one-member group does.
 pub fn answer_frames(mut port: Port, result: Label) -> io::Result<()> {
     let mut batch = port.new_batch();
     loop {

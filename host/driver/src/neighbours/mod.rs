@@ -1,5 +1,5 @@
-//! The ranks of one host, which are one member. The lowest is its **leader**: it folds the others'
-//! inputs into its own, in rank order, makes the call on the cards, and hands each its result.
+//! The ranks of one host together form one member. The lowest rank is the **leader**: it folds the followers'
+//! inputs into its own, in rank order, makes the call on the cards, and hands each follower its result.
 
 #[allow(unsafe_code)]
 mod pipe;
@@ -14,15 +14,15 @@ use self::pipe::Pipe;
 pub use self::pipe::Pipes;
 use crate::{Call, CallData, CallError, CallSpec, Member, Mismatch, WaitPolicy, fold};
 
-/// Bytes that go through a pipe at a time: whole elements and pairs.
-const PIECE: usize = 16 << 10;
+/// The bytes that are read from a pipe at a time. A chunk always holds whole elements and pairs.
+const CHUNK: usize = 16 << 10;
 
 /// How a communicator's ranks lie on hosts. Members are numbered by their leaders' ranks.
 #[derive(Clone, Debug, Default)]
 pub struct RankLayout {
-    /// By member.
+    /// The host of each member.
     pub hosts: Vec<u32>,
-    /// By rank.
+    /// The member of each rank.
     pub members: Vec<usize>,
 }
 
@@ -39,7 +39,7 @@ impl RankLayout {
         layout
     }
 
-    /// The group that a Scan or an Exscan takes. `None` if a host's ranks are not consecutive.
+    /// The scope of the group that a Scan or an Exscan needs. `None` if a host's ranks are not consecutive.
     pub fn prefix_group(&self, call: FoldScope) -> Option<FoldScope> {
         let shared = self.hosts.len() < self.members.len();
         self.members
@@ -53,114 +53,109 @@ impl RankLayout {
     }
 }
 
-/// What a rank does in a group. The root of its calls is a rank, not a member.
+/// What a rank does in a group. In the calls given to a role, the root is a rank, not a member.
 pub enum HostRole {
     Leader(Box<Leader>),
-    /// With its number among its leader's followers.
+    /// The leader's pipes, and this rank's index among the followers.
     Follower(Pipes, usize),
 }
 
 pub struct Leader {
     pub member: Member,
-    /// Which member it is.
+    /// The member's index in the group.
     pub number: usize,
     /// The member of each rank.
     pub members: Vec<usize>,
-    /// Their ranks, and two pipes for each.
+    /// The followers' ranks, and two pipes for each follower.
     pub followers: Option<(Vec<usize>, Pipes)>,
 }
 
 impl HostRole {
-    pub fn run(&mut self, call: &mut Call, patience: &mut WaitPolicy) -> Result<(), CallError> {
+    pub fn run(&mut self, call: &mut Call, policy: &mut WaitPolicy) -> Result<(), CallError> {
         match self {
-            Self::Leader(leader) => leader.run(call, patience),
-            Self::Follower(pipes, number) => follow(link(pipes, *number), call, patience),
+            Self::Leader(leader) => leader.run(call, policy),
+            Self::Follower(pipes, number) => run_follower(pipe_pair(pipes, *number), call, policy),
         }
     }
 }
 
-/// The pipes up to the leader, and down from it.
-fn link(pipes: &Pipes, follower: usize) -> (&Pipe, &Pipe) {
+/// A follower's two pipes: up to the leader, and down from the leader.
+fn pipe_pair(pipes: &Pipes, follower: usize) -> (&Pipe, &Pipe) {
     (pipes.get(2 * follower), pipes.get(2 * follower + 1))
 }
 
-/// Where there is a root, only it writes to the leader, so that a Bcast waits for no other rank.
-/// Not knowing what the rest take, the leader then gives them the whole vector.
-fn follow(
+/// Runs a follower's call. If the call has a root, only the root writes to the leader, so that a Bcast waits
+/// for no other rank. The leader then does not know the others' output ranges, and sends the whole vector.
+fn run_follower(
     (up, down): (&Pipe, &Pipe),
     call: &mut Call,
-    patience: &mut WaitPolicy,
+    policy: &mut WaitPolicy,
 ) -> Result<(), CallError> {
-    let share = call.share.clone();
-    if !share.only_receives() {
-        write(up, &share, call.given(), patience)?;
-        if share.root.is_some() {
+    let spec = call.spec.clone();
+    if !spec.only_receives() {
+        write(up, &spec, call.input(), policy)?;
+        if spec.root.is_some() {
             return Ok(());
         }
     }
-    read(down, &share, patience, |span, piece| {
-        call.deliver(span, piece)
-    })
-    .map(drop)
+    read(down, &spec, policy, |span, chunk| call.deliver(span, chunk)).map(drop)
 }
 
 impl Leader {
-    fn run(&mut self, call: &mut Call, patience: &mut WaitPolicy) -> Result<(), CallError> {
-        let mine = call.share.clone();
-        if mine.fold != FoldScope::All
+    fn run(&mut self, call: &mut Call, policy: &mut WaitPolicy) -> Result<(), CallError> {
+        let own = call.spec.clone();
+        if own.fold != FoldScope::All
             && self.members.len() > self.members[self.members.len() - 1] + 1
         {
-            return self.scan(call, patience);
+            return self.scan(call, policy);
         }
-        call.share.root = mine.root.map(|rank| self.members[rank]);
+        call.spec.root = own.root.map(|rank| self.members[rank]);
         let Some((ranks, pipes)) = &self.followers else {
-            return self.member.run(call, patience);
+            return self.member.run(call, policy);
         };
 
-        let (mut vector, mut gives) = (vec![0; mine.bytes], mine.gives.clone());
-        vector[gives.clone()].copy_from_slice(call.given());
-        let mut takers = Vec::new();
+        let (mut vector, mut gives) = (vec![0; own.bytes], own.gives.clone());
+        vector[gives.clone()].copy_from_slice(call.input());
+        let mut receivers = Vec::new();
         for (follower, &rank) in ranks.iter().enumerate() {
-            let (up, down) = link(pipes, follower);
-            if mine.root.is_some_and(|root| root != rank) {
-                takers.push((down, 0..mine.bytes));
+            let (up, down) = pipe_pair(pipes, follower);
+            if own.root.is_some_and(|root| root != rank) {
+                receivers.push((down, 0..own.bytes));
                 continue;
             }
-            let (given, takes) = read(up, &mine, patience, |span, piece| {
-                fold(mine.op, mine.element, &mut vector[span], piece);
+            let (input_range, takes) = read(up, &own, policy, |span, chunk| {
+                fold(own.op, own.element, &mut vector[span], chunk);
             })?;
-            gives = hull(gives, given);
-            takers.extend(mine.root.is_none().then_some((down, takes)));
+            gives = covering_range(gives, input_range);
+            receivers.extend(own.root.is_none().then_some((down, takes)));
         }
 
-        let share = CallSpec {
+        let spec = CallSpec {
             gives,
-            takes: 0..mine.bytes,
-            ..call.share.clone()
+            takes: 0..own.bytes,
+            ..call.spec.clone()
         };
-        self.member.run(
-            &mut Call::new(share, CallData::InPlace(&mut vector)),
-            patience,
-        )?;
-        for (down, gives) in takers {
+        self.member
+            .run(&mut Call::new(spec, CallData::InPlace(&mut vector)), policy)?;
+        for (down, gives) in receivers {
             let bytes = &vector[gives.clone()];
             write(
                 down,
                 &CallSpec {
                     gives,
-                    ..mine.clone()
+                    ..own.clone()
                 },
                 bytes,
-                patience,
+                policy,
             )?;
         }
-        call.deliver(0..mine.bytes, &vector);
+        call.deliver(0..own.bytes, &vector);
         Ok(())
     }
 }
 
-/// In a gather, the bytes between two ranks' blocks are zeros, and so do no harm.
-fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
+/// The smallest range that covers both ranges. In a gather, any bytes between them are harmless zeros.
+fn covering_range(a: Range<usize>, b: Range<usize>) -> Range<usize> {
     match (a.is_empty(), b.is_empty()) {
         (true, _) => b,
         (_, true) => a,
@@ -168,19 +163,19 @@ fn hull(a: Range<usize>, b: Range<usize>) -> Range<usize> {
     }
 }
 
-/// What all ranks have alike, and then the two ranges.
-fn heading(share: &CallSpec) -> [usize; 8] {
-    let CallSpec { gives, takes, .. } = share;
-    let root = share.root.unwrap_or(usize::MAX);
+/// A pipe message's header: four words that are the same on every rank, the input range and the output range.
+fn header(spec: &CallSpec) -> [usize; 8] {
+    let CallSpec { gives, takes, .. } = spec;
+    let root = spec.root.unwrap_or(usize::MAX);
     let (op, element) = (
-        (share.op as usize) << 8 | share.fold as usize,
-        share.element as usize,
+        (spec.op as usize) << 8 | spec.fold as usize,
+        spec.element as usize,
     );
     [
         op,
         element,
         root,
-        share.bytes,
+        spec.bytes,
         gives.start,
         gives.end,
         takes.start,
@@ -190,35 +185,32 @@ fn heading(share: &CallSpec) -> [usize; 8] {
 
 fn write(
     pipe: &Pipe,
-    share: &CallSpec,
-    given: &[u8],
-    patience: &mut WaitPolicy,
+    spec: &CallSpec,
+    data: &[u8],
+    policy: &mut WaitPolicy,
 ) -> Result<(), CallError> {
-    pipe.write(
-        heading(share).map(usize::to_ne_bytes).as_flattened(),
-        patience,
-    )?;
-    pipe.write(given, patience)
+    pipe.write(header(spec).map(usize::to_ne_bytes).as_flattened(), policy)?;
+    pipe.write(data, policy)
 }
 
-/// Passes on what the writer gives, a piece at a time. Returns what it gives and takes.
+/// Reads a message, and passes its data to `handle` in chunks. Returns the writer's input and output ranges.
 fn read(
     pipe: &Pipe,
-    mine: &CallSpec,
-    patience: &mut WaitPolicy,
+    own: &CallSpec,
+    policy: &mut WaitPolicy,
     mut handle: impl FnMut(Range<usize>, &[u8]),
 ) -> Result<(Range<usize>, Range<usize>), CallError> {
     let mut words = [[0; size_of::<usize>()]; 8];
-    pipe.read(words.as_flattened_mut(), patience)?;
-    let [alike @ .., start, end, from, to] = words.map(usize::from_ne_bytes);
-    if alike != heading(mine)[..4] {
+    pipe.read(words.as_flattened_mut(), policy)?;
+    let [common @ .., start, end, from, to] = words.map(usize::from_ne_bytes);
+    if common != header(own)[..4] {
         return Err(Mismatch.into());
     }
-    let mut piece = vec![0; PIECE.min(end - start)];
-    for at in (start..end).step_by(PIECE) {
-        let piece = &mut piece[..PIECE.min(end - at)];
-        pipe.read(piece, patience)?;
-        handle(at..at + piece.len(), piece);
+    let mut chunk = vec![0; CHUNK.min(end - start)];
+    for at in (start..end).step_by(CHUNK) {
+        let chunk = &mut chunk[..CHUNK.min(end - at)];
+        pipe.read(chunk, policy)?;
+        handle(at..at + chunk.len(), chunk);
     }
     Ok((start..end, from..to))
 }

@@ -17,16 +17,16 @@ const CAPACITY: usize = 64 << 10;
 
 /// A count of bytes, modulo 2^32, on which the other end may sleep.
 #[repr(C, align(64))]
-struct Count {
+struct Cursor {
     bytes: AtomicU32,
     sleepers: AtomicU32,
 }
 
-/// It has one writer and one reader. All zeros is an empty pipe.
+/// A ring buffer with one writer and one reader. All zeros is an empty pipe.
 #[repr(C)]
 pub struct Pipe {
-    written: Count,
-    read: Count,
+    written: Cursor,
+    read: Cursor,
     ring: UnsafeCell<[u8; CAPACITY]>,
 }
 
@@ -47,14 +47,14 @@ impl Pipes {
         Self::map(file)
     }
 
-    /// What another process gives to [`Self::open`].
+    /// This process's id and the file's descriptor, for another process to pass to [`Self::open`].
     pub fn address(&self) -> u64 {
         u64::from(std::process::id()) << 32 | self.file.as_raw_fd() as u64
     }
 
     pub fn open(key: u64, address: u64) -> io::Result<Self> {
         let path = format!("/proc/{}/fd/{}", address >> 32, address as u32);
-        // In another container the same number is another process.
+        // In another container, the same process id belongs to a different process.
         if !fs::read_link(&path)?.to_string_lossy().contains(&name(key)) {
             return Err(io::ErrorKind::NotFound.into());
         }
@@ -68,18 +68,18 @@ impl Pipes {
 
     pub fn get(&self, index: usize) -> &Pipe {
         assert!(index < self.mapping.len() / size_of::<Pipe>());
-        // SAFETY: it lies in the mapping, which is page-aligned, and any bits are a pipe.
+        // SAFETY: the pipe lies in the mapping, which is page-aligned, and any bits are a valid pipe.
         unsafe { &*self.mapping.as_ptr().cast::<Pipe>().add(index) }
     }
 }
 
 impl Pipe {
-    pub fn write(&self, mut bytes: &[u8], patience: &mut WaitPolicy) -> Result<(), CallError> {
+    pub fn write(&self, mut bytes: &[u8], policy: &mut WaitPolicy) -> Result<(), CallError> {
         while !bytes.is_empty() {
             let written = self.written.bytes.load(SeqCst);
             let read = self
                 .read
-                .other_than(written.wrapping_sub(CAPACITY as u32), patience)?;
+                .wait_past(written.wrapping_sub(CAPACITY as u32), policy)?;
             let (at, free) = (
                 written as usize % CAPACITY,
                 CAPACITY - written.wrapping_sub(read) as usize,
@@ -99,12 +99,12 @@ impl Pipe {
         Ok(())
     }
 
-    pub fn read(&self, mut bytes: &mut [u8], patience: &mut WaitPolicy) -> Result<(), CallError> {
+    pub fn read(&self, mut bytes: &mut [u8], policy: &mut WaitPolicy) -> Result<(), CallError> {
         while !bytes.is_empty() {
             let read = self.read.bytes.load(SeqCst);
-            let held = self.written.other_than(read, patience)?.wrapping_sub(read);
+            let unread = self.written.wait_past(read, policy)?.wrapping_sub(read);
             let at = read as usize % CAPACITY;
-            let length = bytes.len().min(held as usize).min(CAPACITY - at);
+            let length = bytes.len().min(unread as usize).min(CAPACITY - at);
             // SAFETY: this part of the ring is unread, so the writer leaves it alone.
             unsafe {
                 self.ring
@@ -120,7 +120,7 @@ impl Pipe {
     }
 }
 
-impl Count {
+impl Cursor {
     fn add(&self, bytes: usize) {
         self.bytes.fetch_add(bytes as u32, SeqCst);
         if self.sleepers.load(SeqCst) > 0 {
@@ -128,21 +128,21 @@ impl Count {
         }
     }
 
-    /// Waits until the count is not `stuck`.
-    fn other_than(&self, stuck: u32, patience: &mut WaitPolicy) -> Result<u32, CallError> {
+    /// Waits until the count differs from `old`, and returns the new count.
+    fn wait_past(&self, old: u32, policy: &mut WaitPolicy) -> Result<u32, CallError> {
         let (mut since, mut slept) = (None, false);
         loop {
             let bytes = self.bytes.load(SeqCst);
-            if bytes != stuck {
+            if bytes != old {
                 return Ok(bytes);
             }
             let time = since.get_or_insert_with(Instant::now).elapsed();
             if slept {
-                patience.go_on(WaitStatus { time, round: None })?;
+                policy.on_idle(WaitStatus { time, round: None })?;
             }
-            if time >= patience.spin {
+            if time >= policy.spin {
                 self.sleepers.fetch_add(1, SeqCst);
-                self.futex(libc::FUTEX_WAIT, stuck);
+                self.futex(libc::FUTEX_WAIT, old);
                 self.sleepers.fetch_sub(1, SeqCst);
                 slept = true;
             }

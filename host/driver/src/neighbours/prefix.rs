@@ -1,43 +1,41 @@
-//! Scan and Exscan where hosts have several ranks, which follow each other in rank order. The cards
-//! give each leader the fold of all earlier hosts, and it adds that of each rank's earlier neighbours.
+//! Scan and Exscan where a host has several consecutive ranks. The cards give each leader the fold of all
+//! earlier hosts. For each rank of its host, the leader then folds in the prefix of the host's own ranks.
 
 use netfold_wire::control::FoldScope;
 
-use super::{Leader, link, read, write};
+use super::{Leader, pipe_pair, read, write};
 use crate::{Call, CallData, CallError, CallSpec, WaitPolicy, fold};
 
 impl Leader {
     pub(super) fn scan(
         &mut self,
         call: &mut Call,
-        patience: &mut WaitPolicy,
+        policy: &mut WaitPolicy,
     ) -> Result<(), CallError> {
-        let (mine, is_first) = (call.share.clone(), self.number == 0);
+        let (own, is_first) = (call.spec.clone(), self.number == 0);
         let CallSpec {
             op, element, bytes, ..
-        } = mine;
+        } = own;
         let followers = self.followers.iter();
         let links = Vec::from_iter(
-            followers.flat_map(|(ranks, pipes)| (0..ranks.len()).map(|n| link(pipes, n))),
+            followers.flat_map(|(ranks, pipes)| (0..ranks.len()).map(|n| pipe_pair(pipes, n))),
         );
-        // Of this host's first rank, of its first two, and so on.
-        let mut partials = vec![call.given().to_vec()];
+        // `partials[n]` is the fold of this host's ranks 0 to `n`.
+        let mut partials = vec![call.input().to_vec()];
         for (up, _) in &links {
             let mut next = partials[partials.len() - 1].clone();
-            read(up, &mine, patience, |span, piece| {
-                fold(op, element, &mut next[span], piece)
+            read(up, &own, policy, |span, chunk| {
+                fold(op, element, &mut next[span], chunk)
             })?;
             partials.push(next);
         }
         let mut before = partials[links.len()].clone();
-        let share = CallSpec::prefix(op, element, bytes, FoldScope::Exclusive, is_first);
-        self.member.run(
-            &mut Call::new(share, CallData::InPlace(&mut before)),
-            patience,
-        )?;
+        let spec = CallSpec::prefix(op, element, bytes, FoldScope::Exclusive, is_first);
+        self.member
+            .run(&mut Call::new(spec, CallData::InPlace(&mut before)), policy)?;
 
         let result = |rank: usize| {
-            let last = rank.checked_sub(usize::from(mine.fold == FoldScope::Exclusive));
+            let last = rank.checked_sub(usize::from(own.fold == FoldScope::Exclusive));
             match (is_first, last.map(|last| &partials[last])) {
                 (true, local) => local.cloned().unwrap_or_default(),
                 (false, local) => {
@@ -48,9 +46,9 @@ impl Leader {
             }
         };
         for ((_, down), rank) in links.iter().zip(1..) {
-            write(down, &mine, &result(rank), patience)?;
+            write(down, &own, &result(rank), policy)?;
         }
-        call.deliver(mine.takes, &result(0));
+        call.deliver(own.takes, &result(0));
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use netfold_wire::frame::BEAT;
 use netfold_wire::{Element, Frame, Header, Label, Op};
 
-/// Two rounds short of the wrap.
+/// Two rounds before the round number wraps.
 pub const FIRST_ROUND: u32 = u32::MAX - 1;
 
 /// A frame that owns its payload, of at most one beat.
@@ -34,7 +34,7 @@ impl Packet {
         }
     }
 
-    /// Counted from the group's first.
+    /// The packet's round, counted from the group's first.
     pub fn round(&self) -> u32 {
         self.header.round.wrapping_sub(FIRST_ROUND)
     }
@@ -91,7 +91,8 @@ impl Cell {
         }
     }
 
-    /// Returns what the cell emits. There is no hold-off, as a frame that it silences is as if lost.
+    /// Returns what the cell emits. Hold-off is not modelled, as a result that it suppresses is the same as a
+    /// lost one.
     pub fn handle(&mut self, position: usize, mut packet: Packet) -> Option<Packet> {
         let marked = std::mem::take(&mut packet.header.marked);
         packet.header.sender = self.label;

@@ -20,7 +20,7 @@ pub struct Group {
     /// The most time-outs, of all members together.
     pub timeouts: u8,
     /// The length of a time-out. At zero, a round is resent whenever a later one overtakes it.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Whether a member may take any number of frames before it next transmits.
     pub batches: bool,
 }

@@ -25,7 +25,7 @@ const PAIR: Group = Group {
     windows_kept: 2,
     program: &[Allreduce { rounds: 5 }],
     timeouts: 1,
-    patience: Duration::from_millis(1),
+    timeout: Duration::from_millis(1),
     batches: false,
 };
 const STAR: Group = Group {
@@ -39,7 +39,7 @@ const TREE: Group = Group {
 
 const BCAST: Collective = Bcast { root: 0, rounds: 1 };
 const MIXED: &[Collective] = &[Barrier, Allreduce { rounds: 3 }, BCAST, Barrier];
-/// The third Bcast joins the round of the fourth, and the fourth one that the root must fill.
+/// The third Bcast joins the fourth's round ahead. The fourth joins a round that the root must then fill.
 const RUN: &[Collective] = &[BCAST, BCAST, BCAST, BCAST, Allreduce { rounds: 1 }];
 /// With a window of four, the fifth Bcast joins as far ahead as it may.
 const DEEP: Group = Group {
@@ -113,7 +113,7 @@ fn a_pair_that_joins_three_rounds_ahead() {
 fn an_impatient_pair_that_receives_in_batches() {
     let group = Group {
         program: &[Allreduce { rounds: 3 }, Barrier],
-        patience: Duration::ZERO,
+        timeout: Duration::ZERO,
         batches: true,
         ..PAIR
     };

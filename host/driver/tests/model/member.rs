@@ -1,4 +1,4 @@
-//! The real engine, running a program and watched for broken promises.
+//! The real engine, running a program and checked for faults.
 
 use std::time::Duration;
 
@@ -26,7 +26,7 @@ impl Collective {
         }
     }
 
-    fn share(self, rank: usize) -> CallSpec {
+    fn spec(self, rank: usize) -> CallSpec {
         let bytes = self.bytes();
         match self {
             Self::Barrier => CallSpec::barrier(),
@@ -62,10 +62,10 @@ pub enum Event {
 pub struct Member {
     rank: usize,
     pub engine: Engine,
-    /// Stands still, but for a jump to the deadline at each time-out.
+    /// The clock, which moves only by jumping to the deadline at each time-out.
     now: Duration,
     buffer: Vec<u8>,
-    /// How many calls it has entered, and returned from.
+    /// How many calls the member has entered, and how many it has returned from.
     pub entered: usize,
     pub returned: usize,
     /// A bit for each round whose result the engine has taken.
@@ -75,7 +75,7 @@ pub struct Member {
 
 impl Member {
     pub fn new(group: &Group, rank: usize) -> Self {
-        let seat = MemberConfig {
+        let config = MemberConfig {
             group: 7,
             station: Station {
                 mac: [2; 6],
@@ -88,9 +88,9 @@ impl Member {
             first_round: FIRST_ROUND,
         };
         let timing = RetryTiming {
-            least: group.patience,
-            most: group.patience,
-            longest: group.patience,
+            least: group.timeout,
+            most: group.timeout,
+            longest: group.timeout,
         };
         let tuning = Tuning {
             join_ahead: true,
@@ -98,7 +98,7 @@ impl Member {
         };
         Self {
             rank,
-            engine: Engine::new(seat, timing, tuning),
+            engine: Engine::new(config, timing, tuning),
             now: Duration::ZERO,
             buffer: Vec::new(),
             entered: 0,
@@ -126,7 +126,7 @@ impl Member {
             self.buffer = bytes.clone().map(|i| input(index, self.rank, i)).collect();
         }
         let mut call = Call::new(
-            collective.share(self.rank),
+            collective.spec(self.rank),
             CallData::InPlace(&mut self.buffer),
         );
         let outcome = match event {

@@ -11,7 +11,7 @@ use crate::member::{Fault, Member};
 
 pub const NO_HANG: &str = "all finish once the network behaves";
 
-/// What a search must come upon, lest it pass for want of trying.
+/// A situation that a search must reach, so that it cannot pass by exploring too little.
 #[derive(Clone, Copy)]
 pub enum Goal {
     Repair,

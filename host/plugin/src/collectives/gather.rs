@@ -1,4 +1,4 @@
-//! Collectives in which each rank gives a block of the vector.
+//! Collectives in which each rank supplies one block of the vector.
 
 use std::ffi::c_int;
 
@@ -6,10 +6,11 @@ use netfold_abi::{Buffer, Counts};
 use netfold_driver::CallSpec;
 use netfold_wire::tally::Reason;
 
-use super::{Invocation, Outcome, block, is_root, own_items, packable};
+use super::{Invocation, Outcome, block, is_root, own_items, vector_len};
 use crate::job::{Input, Output, read, write};
 
-/// A rank's `size` bytes: `send`, or a copy of what lies `in_place` in its receive buffer.
+/// This rank's input of `size` bytes: `send` or, for `MPI_IN_PLACE`, a copy of the buffer that `in_place`
+/// returns.
 fn own_block(
     call: Invocation,
     send: Buffer,
@@ -23,28 +24,21 @@ fn own_block(
     read(call.mpi, send, size)
 }
 
-/// An Allgather where there is no root.
+/// A Gather, or an Allgather if `root` is `None`.
 pub fn gather(call: Invocation, send: Buffer, receive: Buffer, root: Option<c_int>) -> Outcome {
     let mpi = call.mpi;
-    call.on(|comm| {
+    call.with_comm(|comm| {
         let receives = root.map_or(Ok(true), |root| is_root(comm, root))?;
         let size = call.size(if receives { &receive } else { &send })?;
-        let (rank, ranks, bytes) = (comm.rank, comm.size, packable(size, comm.size)?);
-        call.offload(
-            comm,
-            CallSpec::gather(bytes, block(size, rank), receives),
-            |_| {
-                let count = receive.count();
-                let input = own_block(
-                    call,
-                    send,
-                    || mpi.items(receive, count * rank as i64, count),
-                    size,
-                )?;
-                let output = receives.then(|| Output::to(mpi, receive.times(ranks), bytes));
-                Ok((input, output.transpose()?.unwrap_or_default()))
-            },
-        )
+        let (rank, ranks, bytes) = (comm.rank, comm.size, vector_len(size, comm.size)?);
+        let spec = CallSpec::gather(bytes, block(size, rank), receives);
+        call.offload(comm, spec, |_| {
+            let count = receive.count();
+            let in_place = || mpi.items(receive, count * rank as i64, count);
+            let input = own_block(call, send, in_place, size)?;
+            let output = receives.then(|| Output::to(mpi, receive.times(ranks), bytes));
+            Ok((input, output.transpose()?.unwrap_or_default()))
+        })
     })
 }
 
@@ -53,23 +47,20 @@ pub fn allgatherv(
     send: Buffer,
     receive: Buffer,
     counts: Counts,
-    places: Counts,
+    displs: Counts,
 ) -> Outcome {
     let mpi = call.mpi;
-    call.on(|comm| {
-        let arrays = counts.of(comm.size).zip(places.of(comm.size));
-        let (counts, places) = arrays.ok_or(Reason::InvalidArgument)?;
+    call.with_comm(|comm| {
+        let arrays = counts.of(comm.size).zip(displs.of(comm.size));
+        let (counts, displs) = arrays.ok_or(Reason::InvalidArgument)?;
         let (rank, item) = (comm.rank, call.size(&receive.with_count(1))?);
         let (own, items) = own_items(counts.clone(), rank)?;
-        let bytes = packable(item, items)?;
-        let share = CallSpec::gather(bytes, own.start * item..own.end * item, true);
-        call.offload(comm, share, |share| {
-            let blocks = Vec::from_iter(
-                places
-                    .zip(counts)
-                    .map(|(at, count)| mpi.items(receive, at, count)),
-            );
-            let input = own_block(call, send, || blocks[rank], share.gives.len())?;
+        let bytes = vector_len(item, items)?;
+        let spec = CallSpec::gather(bytes, own.start * item..own.end * item, true);
+        call.offload(comm, spec, |spec| {
+            let block = |(at, count)| mpi.items(receive, at, count);
+            let blocks = Vec::from_iter(displs.zip(counts).map(block));
+            let input = own_block(call, send, || blocks[rank], spec.gives.len())?;
             let output = Output::staged(bytes, move |mpi, mut rest| {
                 blocks.into_iter().try_for_each(|block| {
                     let bytes;
@@ -84,20 +75,17 @@ pub fn allgatherv(
 
 /// Every rank gets the whole exchange, and keeps its own column.
 pub fn alltoall(call: Invocation, send: Buffer, receive: Buffer) -> Outcome {
-    call.on(|comm| {
+    call.with_comm(|comm| {
         let (rank, ranks, size) = (comm.rank, comm.size, call.size(&receive)?);
-        let (bytes, row) = (packable(size, ranks * ranks)?, size * ranks);
+        let (bytes, row) = (vector_len(size, ranks * ranks)?, size * ranks);
         let (send, receive) = (send.times(ranks), receive.times(ranks));
-        call.offload(
-            comm,
-            CallSpec::gather(bytes, block(row, rank), true),
-            |_| {
-                let output = Output::staged(bytes, move |mpi, all| {
-                    let column = Vec::from_iter(all.chunks(row).map(|row| &row[block(size, rank)]));
-                    write(mpi, &column.concat(), receive)
-                });
-                Ok((own_block(call, send, || receive, row)?, output))
-            },
-        )
+        let spec = CallSpec::gather(bytes, block(row, rank), true);
+        call.offload(comm, spec, |_| {
+            let output = Output::staged(bytes, move |mpi, all| {
+                let column = Vec::from_iter(all.chunks(row).map(|row| &row[block(size, rank)]));
+                write(mpi, &column.concat(), receive)
+            });
+            Ok((own_block(call, send, || receive, row)?, output))
+        })
     })
 }

@@ -1,13 +1,14 @@
-//! Turns each of MPI's collectives into a rank's share of one vector.
+//! Turns each of MPI's collectives into a [`CallSpec`]: the ranges of one vector that a rank sends and
+//! receives.
 //!
-//! Each function returns MPI's code for a call that it took on, or the reason to hand the call on.
-//! In a correct program a reason rests only on what all ranks share: where no arithmetic is done,
+//! Each function returns MPI's code for a call that it handled, or the reason to fall back to the library. In
+//! a correct program, a reason depends only on what is the same on all ranks. For a call without arithmetic,
 //! that is the number of bytes and never the datatype.
 
-mod folding;
+mod broadcast;
 mod gather;
 mod reduce;
-mod spread;
+mod reduction;
 
 use std::ffi::c_int;
 
@@ -21,7 +22,7 @@ use crate::requests;
 
 pub type Outcome = Result<c_int, Reason>;
 
-/// A call of the program's.
+/// One collective call that the program has made.
 #[derive(Clone, Copy)]
 pub struct Invocation {
     pub mpi: &'static Mpi,
@@ -32,24 +33,24 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    fn on(self, job: impl FnOnce(&mut Communicator) -> Outcome) -> Outcome {
+    fn with_comm(self, job: impl FnOnce(&mut Communicator) -> Outcome) -> Outcome {
         if self.request.is_some_and(|place| place.is_null()) {
             return Err(Reason::InvalidArgument);
         }
         Communicator::with(self.mpi, self.comm, job)
     }
 
-    /// `data` is asked for only once the cards are to do the call, so a fallback packs nothing.
+    /// `data` is called only once the call is sure to be offloaded, so that a fallback packs nothing.
     fn offload(
         self,
         comm: &mut Communicator,
-        share: CallSpec,
+        spec: CallSpec,
         data: impl FnOnce(&CallSpec) -> Result<(Input, Output), Reason>,
     ) -> Outcome {
-        let (group, number) = comm.admit(self.mpi, self.call, &share, self.request.is_none())?;
-        let (input, output) = data(&share)?;
+        let (group, number) = comm.admit(self.mpi, self.call, &spec, self.request.is_none())?;
+        let (input, output) = data(&spec)?;
         let mut job = Job {
-            share,
+            spec,
             input,
             output,
         };
@@ -64,10 +65,8 @@ impl Invocation {
     /// The bytes of a buffer.
     fn size(self, buffer: &Buffer) -> Result<usize, Reason> {
         let in_place = self.mpi.is_in_place(buffer);
-        self.mpi
-            .size(buffer)
-            .filter(|_| !in_place)
-            .ok_or(Reason::InvalidArgument)
+        let size = self.mpi.size(buffer).filter(|_| !in_place);
+        size.ok_or(Reason::InvalidArgument)
     }
 
     /// Checks that a rank's two descriptions of its own block agree.
@@ -89,19 +88,18 @@ pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
     };
     match args.data {
         _ if !args.is_offloadable() => Err(Reason::UnsupportedCollective),
-        Barrier => {
-            call.on(|comm| call.offload(comm, CallSpec::barrier(), |_| Ok(Default::default())))
-        }
-        Bcast(buffer, root) => spread::bcast(call, buffer, root),
-        Scatter(send, receive, root) => spread::scatter(call, send, receive, root),
+        Barrier => call
+            .with_comm(|comm| call.offload(comm, CallSpec::barrier(), |_| Ok(Default::default()))),
+        Bcast(buffer, root) => broadcast::bcast(call, buffer, root),
+        Scatter(send, receive, root) => broadcast::scatter(call, send, receive, root),
         Reduce(send, receive, op, root) => reduce::reduce(call, send, receive, op, root),
-        Scan(send, receive, op, prefix) => reduce::scan(call, send, receive, op, prefix),
+        Scan(send, receive, op, scope) => reduce::scan(call, send, receive, op, scope),
         ReduceScatter(send, receive, op, counts) => {
             reduce::reduce_scatter(call, send, receive, op, counts)
         }
         Gather(send, receive, root) => gather::gather(call, send, receive, root),
-        Gatherv(send, receive, counts, places, None) => {
-            gather::allgatherv(call, send, receive, counts, places)
+        Gatherv(send, receive, counts, displs, None) => {
+            gather::allgatherv(call, send, receive, counts, displs)
         }
         Alltoall(send, receive) => gather::alltoall(call, send, receive),
         Gatherv(..) | Scatterv(..) | Alltoallv(..) => Err(Reason::UnsupportedCollective),
@@ -113,8 +111,8 @@ fn is_root(comm: &Communicator, root: c_int) -> Result<bool, Reason> {
     Ok(root.ok_or(Reason::InvalidArgument)? == comm.rank)
 }
 
-/// The length of a vector that any rank may need to pack, which counts bytes in an int.
-fn packable(block: usize, blocks: usize) -> Result<usize, Reason> {
+/// The length of a vector of `blocks` blocks. Any rank may need to pack it, so the length must fit an int.
+fn vector_len(block: usize, blocks: usize) -> Result<usize, Reason> {
     match block.saturating_mul(blocks) {
         0 => Err(Reason::Empty),
         bytes if bytes > c_int::MAX as usize => Err(Reason::TooLarge),
@@ -126,7 +124,7 @@ fn block(size: usize, index: usize) -> std::ops::Range<usize> {
     index * size..(index + 1) * size
 }
 
-/// Of items that are `counts` for each rank: those of `rank`, and how many there are in all.
+/// Given each rank's count of items, returns the range of `rank`'s items and the total count.
 fn own_items(
     counts: impl Iterator<Item = i64>,
     rank: usize,

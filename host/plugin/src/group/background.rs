@@ -1,16 +1,16 @@
-//! A thread for each group that has nonblocking calls, which runs them in order. It never calls
-//! MPI, so it needs no thread level, and goes on whatever the rank does.
+//! A worker thread for each group that has nonblocking calls, which runs them in order. The worker never
+//! calls MPI, so it needs no MPI thread level, and makes progress whatever the rank does.
 
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
-use super::Shared;
+use super::GroupState;
 use netfold_abi::exit;
 
 use crate::job::Job;
 
-/// Rings when any task is done.
-static BELL: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
+/// Notified whenever a task finishes.
+static TASK_DONE: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());
 
 /// A nonblocking call.
 #[derive(Default)]
@@ -27,50 +27,48 @@ impl Task {
     }
 }
 
-/// Sleeps until a task's end makes `ready` true, for at most `limit` and at most a millisecond.
-pub fn pause(limit: Duration, ready: impl Fn() -> bool) {
-    let guard = BELL.0.lock().unwrap_or_else(PoisonError::into_inner);
-    drop(
-        BELL.1
-            .wait_timeout_while(guard, limit.min(Duration::from_millis(1)), |()| !ready()),
-    );
+/// Sleeps until a finished task makes `ready` true, for at most `limit` and at most a millisecond.
+pub fn wait_for_task(limit: Duration, ready: impl Fn() -> bool) {
+    let guard = TASK_DONE.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let limit = limit.min(Duration::from_millis(1));
+    drop(TASK_DONE.1.wait_timeout_while(guard, limit, |()| !ready()));
 }
 
-/// With the call's number. It keeps the group, as a communicator may be freed while a call runs.
-type Work = (Arc<Shared>, Job, u64, Arc<Task>);
+/// A queued call, with its number. It keeps the group alive, as a communicator may be freed while a call
+/// runs.
+type QueuedCall = (Arc<GroupState>, Job, u64, Arc<Task>);
 
-/// Once it is dropped, the thread ends after the calls that it has.
+/// A handle to the worker thread. Once the handle is dropped, the thread finishes its queued calls and ends.
 pub struct Worker {
-    queue: mpsc::Sender<Work>,
+    queue: mpsc::Sender<QueuedCall>,
     pub last: Option<Arc<Task>>,
 }
 
 impl Worker {
     pub fn spawn() -> Self {
-        let (queue, tasks) = mpsc::channel::<Work>();
+        let (queue, tasks) = mpsc::channel::<QueuedCall>();
         let work = move || {
-            for (shared, mut job, call, task) in tasks {
-                // It does not spin, as it may share a core with the rank.
-                shared
-                    .run(&mut job, call, Duration::ZERO, || {})
-                    .unwrap_or_else(|cause| exit(cause));
-                drop(shared);
+            for (state, mut job, call, task) in tasks {
+                // The worker does not spin, as it may share a core with the rank.
+                if let Err(cause) = state.run(&mut job, call, Duration::ZERO, || {}) {
+                    exit(cause);
+                }
+                drop(state);
                 task.0.get_or_init(|| Some(job).into());
-                drop(BELL.0.lock());
-                BELL.1.notify_all();
+                drop(TASK_DONE.0.lock());
+                TASK_DONE.1.notify_all();
             }
         };
         crate::spawn(work);
         Self { queue, last: None }
     }
 
-    pub(super) fn start(&mut self, shared: &Arc<Shared>, job: Job, call: u64) -> Arc<Task> {
+    pub(super) fn start(&mut self, state: &Arc<GroupState>, job: Job, call: u64) -> Arc<Task> {
         let task = Arc::<Task>::default();
         self.last = Some(Arc::clone(&task));
-        let work = (Arc::clone(shared), job, call, Arc::clone(&task));
-        self.queue
-            .send(work)
-            .expect("the thread outlives its queue");
+        let work = (Arc::clone(state), job, call, Arc::clone(&task));
+        let sent = self.queue.send(work);
+        sent.expect("the thread outlives its queue");
         task
     }
 }

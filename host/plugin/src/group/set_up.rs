@@ -10,7 +10,7 @@ use netfold_driver::{
 use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tally::Reason;
 
-use super::{Group, Hold, Shared, Stall};
+use super::{Group, GroupHandle, GroupState, StallMonitor};
 use crate::raw_fallback;
 use crate::session::{Session, reported};
 
@@ -18,11 +18,11 @@ use crate::session::{Session, reported};
 const OUTAGE: u64 = u64::MAX;
 const NO_ROOM: u64 = u64::MAX - 1;
 
-/// A testbed may be set up wrongly, and until a call has begun there is still a way back. All ranks
-/// have just met, so none is late for the trial.
-const TRIAL: Duration = Duration::from_secs(5);
-/// The same, for a rank that can go on to try raw sockets.
-const UDP_TRIAL: Duration = Duration::from_secs(2);
+/// The time limit of the trial Barrier, which finds a misconfigured testbed while falling back is still
+/// possible. All ranks have just synchronised, so none is late for the trial.
+const TRIAL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The trial's time limit for a rank that can go on to try raw sockets.
+const UDP_TRIAL_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Ranks<'a>(&'a Mpi, Handle);
 
@@ -31,11 +31,14 @@ impl Ranks<'_> {
         self.0.allgather(self.1, [mine]).into_flattened()
     }
 
-    /// This rank's value, if every rank has one. An outage passes, so any other reason outranks it.
-    fn if_all<T>(&self, mine: Result<T, Reason>) -> Result<T, Reason> {
-        let code = mine
-            .as_ref()
-            .map_or_else(|&reason| 1 + u64::from(reason != Reason::Outage), |_| 0);
+    /// Returns this rank's value if every rank succeeded. An outage is temporary, so any other failure
+    /// outranks it.
+    fn all_ok<T>(&self, mine: Result<T, Reason>) -> Result<T, Reason> {
+        let code = match mine {
+            Ok(_) => 0,
+            Err(Reason::Outage) => 1,
+            Err(_) => 2,
+        };
         match self.gather(code).into_iter().max() {
             Some(1) => Err(Reason::Outage),
             Some(2) => Err(Reason::SetupFailed),
@@ -55,14 +58,12 @@ pub fn set_up(
 ) -> Result<Group, Reason> {
     let (ranks, rank) = (Ranks(mpi, comm), mpi.rank_and_size(comm).0);
     let session = Session::get().expect("every rank has said which host it is on");
-    // After this, the controller has heard of all that the ranks have released.
+    // This also synchronises the ranks, so the controller has by now seen every release that they sent.
     let world_ranks = ranks.gather(mpi.rank_and_size(mpi.world()).0 as u64);
 
     let opened = (rank == 0).then(|| {
-        match session
-            .control()
-            .open(layout.hosts.clone(), fold, width, call)
-        {
+        let hosts = layout.hosts.clone();
+        match session.control().open(hosts, fold, width, call) {
             Err(ControlError::NoRoom(_)) => NO_ROOM,
             other => reported(other).unwrap_or(OUTAGE),
         }
@@ -73,31 +74,31 @@ pub fn set_up(
         key => key,
     };
 
-    let (hold, member) = (Hold { session, key }, layout.members[rank]);
-    let seat = reported(session.control().join(key, member as u32));
+    let (handle, member) = (GroupHandle { session, key }, layout.members[rank]);
+    let config = reported(session.control().join(key, member as u32));
     let neighbours = layout.ranks(member);
     let pipes = share_pipes(&ranks, key, &neighbours, rank);
-    let role = seat.zip(pipes).and_then(|(seat, pipes)| {
+    let role = config.zip(pipes).and_then(|(config, pipes)| {
         let role = match (neighbours[1..].binary_search(&rank), pipes) {
             (Ok(number), Some(pipes)) => HostRole::Follower(pipes, number),
             (_, pipes) => HostRole::Leader(Box::new(Leader {
-                member: reported(session.member(seat))?,
+                member: reported(session.member(config))?,
                 number: member,
                 members: layout.members.clone(),
                 followers: pipes.map(|pipes| (neighbours[1..].into(), pipes)),
             })),
         };
-        Some((role, seat.window))
+        Some((role, config.window))
     });
     let (mut role, window) =
-        ranks.if_all(role.ok_or(seat.map_or(Reason::Outage, |_| Reason::SetupFailed)))?;
+        ranks.all_ok(role.ok_or(config.map_or(Reason::Outage, |_| Reason::SetupFailed)))?;
     if crate::launch::on_testbed() {
-        let stall = Stall::new(&hold, layout, &world_ranks, rank);
+        let stall = StallMonitor::new(&handle, layout, &world_ranks, rank);
         let outcome = trial(&mut role, stall);
-        let changed = outcome.is_err() && raw_fallback::change(&"a trial round got no result");
-        if let Err(reason) = ranks.if_all(outcome.as_ref().map_err(|_| Reason::SetupFailed)) {
-            if ranks.gather(changed.into()).contains(&1) {
-                drop((role, hold));
+        let fell_back = outcome.is_err() && raw_fallback::activate(&"a trial round got no result");
+        if let Err(reason) = ranks.all_ok(outcome.as_ref().map_err(|_| Reason::SetupFailed)) {
+            if ranks.gather(fell_back.into()).contains(&1) {
+                drop((role, handle));
                 return set_up(mpi, comm, layout, fold, width, call);
             }
             reported(outcome);
@@ -107,8 +108,8 @@ pub fn set_up(
             raw_fallback::announce(&session.settings.host);
         }
     }
-    let shared = Shared {
-        hold,
+    let state = GroupState {
+        handle,
         layout: Arc::clone(layout),
         world_ranks,
         rank,
@@ -116,12 +117,13 @@ pub fn set_up(
     };
     Ok(Group {
         window,
-        shared: shared.into(),
+        state: state.into(),
         worker: None,
     })
 }
 
-/// `Some(None)` for a rank that is alone on its host.
+/// Creates or opens the pipes of this host's ranks. `None` on failure, and `Some(None)` for a rank that is
+/// alone.
 fn share_pipes(
     ranks: &Ranks,
     key: u64,
@@ -136,18 +138,17 @@ fn share_pipes(
     reported(pipes.transpose().map_err(cause))
 }
 
-/// The controller hears of a dead link from the stall, and takes the group round it in time.
-fn trial(role: &mut HostRole, mut stall: Stall) -> Result<(), String> {
-    let limit = if raw_fallback::is_possible() {
-        UDP_TRIAL
-    } else {
-        TRIAL
+/// Runs a trial Barrier. If a link is dead, `stall` tells the controller, which reroutes the group in time.
+fn trial(role: &mut HostRole, mut stall: StallMonitor) -> Result<(), String> {
+    let limit = match raw_fallback::is_possible() {
+        true => UDP_TRIAL_TIMEOUT,
+        false => TRIAL_TIMEOUT,
     };
-    let mut patience = WaitPolicy {
+    let mut policy = WaitPolicy {
         spin: Duration::ZERO,
-        idle: &mut |waiting: WaitStatus| stall.look_into(waiting) && waiting.time < limit,
+        idle: &mut |status: WaitStatus| stall.poll(status) && status.time < limit,
     };
-    let outcome = role.run(&mut Call::barrier(), &mut patience);
+    let outcome = role.run(&mut Call::barrier(), &mut policy);
     outcome.map_err(|_| {
         let found = stall.fault().map(|fault| format!(" ({fault})"));
         format!(

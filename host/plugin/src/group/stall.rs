@@ -1,4 +1,5 @@
-//! A call that gets no result: asks the controller why, says so, and gives up on a lasting fault.
+//! Watches a call that gets no result: asks the controller why, warns the user, and gives up on a lasting
+//! fault.
 
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
@@ -6,106 +7,103 @@ use std::time::Duration;
 use netfold_driver::{ControlError, RankLayout, WaitStatus};
 use netfold_wire::control::StallCause;
 
-use super::Hold;
+use super::GroupHandle;
 
-/// The controller tells a late member from a dead link by who asks, so a member keeps asking.
-const ASK_EVERY: Duration = Duration::from_secs(1);
-const ASK_AT_MOST_EVERY: Duration = Duration::from_millis(50);
+/// The controller tells a late member from a dead link by which members query it, so a member keeps querying.
+const MAX_QUERY_PERIOD: Duration = Duration::from_secs(1);
+const MIN_QUERY_PERIOD: Duration = Duration::from_millis(50);
 /// A controller that takes longer has hung.
-const ANSWER_WITHIN: Duration = Duration::from_secs(8);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(8);
 /// The most causes, or ranks, that a report lists.
-const LISTED: usize = 4;
+const MAX_LISTED: usize = 4;
 
-type Answer = Result<(Vec<StallCause>, bool), ControlError>;
+type StallReply = Result<(Vec<StallCause>, bool), ControlError>;
 
-pub struct Stall<'a> {
-    hold: &'a Hold,
+pub struct StallMonitor<'a> {
+    handle: &'a GroupHandle,
     layout: &'a RankLayout,
     world_ranks: &'a [u64],
     rank: usize,
-    /// Times count from the last result.
-    asked: Duration,
-    /// A thread asks, so that a controller that hangs does not hold the call up.
-    question: Option<Receiver<Answer>>,
-    /// Since when a fault has been found each time, and the latest.
+    /// When the controller was last queried. All times here count from the call's last result.
+    queried_at: Duration,
+    /// The query in progress. It runs on its own thread, so that a hung controller does not block the call.
+    query: Option<Receiver<StallReply>>,
+    /// The time since which every reply has reported a fault, and the causes in the latest reply.
     fault: Option<(Duration, String)>,
     has_given_up: bool,
-    said_unknown: bool,
+    warned_unknown: bool,
 }
 
-impl<'a> Stall<'a> {
+impl<'a> StallMonitor<'a> {
     pub fn new(
-        hold: &'a Hold,
+        handle: &'a GroupHandle,
         layout: &'a RankLayout,
         world_ranks: &'a [u64],
         rank: usize,
     ) -> Self {
         Self {
-            hold,
+            handle,
             layout,
             world_ranks,
             rank,
-            asked: Duration::ZERO,
-            question: None,
+            queried_at: Duration::ZERO,
+            query: None,
             fault: None,
             has_given_up: false,
-            said_unknown: false,
+            warned_unknown: false,
         }
     }
 
-    /// Returns whether to go on waiting.
-    pub fn look_into(&mut self, WaitStatus { time, round }: WaitStatus) -> bool {
-        let settings = self.hold.session.settings;
-        let (tell_at, limit) = (settings.stall_after, settings.give_up_after);
-        if time < self.asked {
-            (self.asked, self.fault) = (Duration::ZERO, None);
+    /// Queries the controller when a query is due, and handles the reply. Returns whether to keep waiting.
+    pub fn poll(&mut self, WaitStatus { time, round }: WaitStatus) -> bool {
+        let settings = self.handle.session.settings;
+        let (warn_at, limit) = (settings.stall_after, settings.give_up_after);
+        if time < self.queried_at {
+            (self.queried_at, self.fault) = (Duration::ZERO, None);
         }
-        // All that wait must have asked a few times before the first report.
-        let period = match tell_at {
-            Duration::ZERO => ASK_EVERY,
-            _ => (tell_at / 4).clamp(ASK_AT_MOST_EVERY, ASK_EVERY),
+        // Every waiting member must have queried a few times before the first warning.
+        let period = match warn_at {
+            Duration::ZERO => MAX_QUERY_PERIOD,
+            _ => (warn_at / 4).clamp(MIN_QUERY_PERIOD, MAX_QUERY_PERIOD),
         };
-        let telling = !tell_at.is_zero() && time >= tell_at;
-        let Some(question) = &self.question else {
-            if let Some(round) = round.filter(|_| time >= self.asked + period) {
-                let (&Hold { session, key }, (answer, question)) = (self.hold, mpsc::channel());
+        let may_warn = !warn_at.is_zero() && time >= warn_at;
+        let Some(query) = &self.query else {
+            if let Some(round) = round.filter(|_| time >= self.queried_at + period) {
+                let (&GroupHandle { session, key }, (sender, receiver)) =
+                    (self.handle, mpsc::channel());
                 crate::spawn(move || {
-                    drop(answer.send(session.control().stalled(key, round, telling)))
+                    drop(sender.send(session.control().stalled(key, round, may_warn)))
                 });
-                (self.asked, self.question) = (time, Some(question));
+                (self.queried_at, self.query) = (time, Some(receiver));
             }
             return true;
         };
-        let Ok(reply) = question.try_recv() else {
-            if telling
-                && time >= self.asked + ANSWER_WITHIN
-                && !std::mem::replace(&mut self.said_unknown, true)
-            {
-                self.tell(
-                    time,
-                    "it cannot learn why, as the controller does not reply",
-                );
+        let Ok(reply) = query.try_recv() else {
+            if may_warn && time >= self.queried_at + REPLY_TIMEOUT && !self.warned_unknown {
+                self.warned_unknown = true;
+                let cause = "it cannot learn why, as the controller does not reply";
+                self.warn(time, cause);
             }
             return true;
         };
-        self.question = None;
-        let (causes, fault, news) = match reply {
-            Ok((findings, news)) => {
-                let causes = some(findings.iter().map(|finding| self.blame(finding)), "; ");
-                (causes, findings.iter().any(|finding| finding.fault), news)
+        self.query = None;
+        let (causes, fault, is_new) = match reply {
+            Ok((found, is_new)) => {
+                let causes = join_first(found.iter().map(|cause| self.describe(cause)), "; ");
+                (causes, found.iter().any(|cause| cause.fault), is_new)
             }
             Err(error) => {
-                let news = telling && !std::mem::replace(&mut self.said_unknown, true);
+                let is_new = may_warn && !std::mem::replace(&mut self.warned_unknown, true);
                 match error {
                     ControlError::Refused(_) => {
-                        ("the controller has lost its group".into(), true, news)
+                        ("the controller has lost its group".into(), true, is_new)
                     }
-                    _ => (format!("it cannot learn why, as {error}"), false, news),
+                    _ => (format!("it cannot learn why, as {error}"), false, is_new),
                 }
             }
         };
-        if news {
-            self.tell(time, &causes);
+        if is_new {
+            self.warn(time, &causes);
         }
         let since = self.fault.take().map_or(time, |fault| fault.0);
         self.fault = fault.then_some((since, causes));
@@ -113,7 +111,7 @@ impl<'a> Stall<'a> {
         !self.has_given_up
     }
 
-    fn tell(&self, time: Duration, causes: &str) {
+    fn warn(&self, time: Duration, causes: &str) {
         let (rank, seconds) = (self.world_ranks[self.rank], time.as_secs_f64());
         crate::warn(format!(
             "rank {rank} has waited {seconds:.0} s for the cards: {causes}"
@@ -125,27 +123,25 @@ impl<'a> Stall<'a> {
         Some(&self.fault.as_ref()?.1)
     }
 
-    /// Why it has given up, if it has.
-    pub fn verdict(&self) -> Option<String> {
-        let (fault, seconds) = (
-            self.fault().filter(|_| self.has_given_up)?,
-            self.asked.as_secs(),
-        );
+    /// The reason for giving up, if the monitor has given up.
+    pub fn give_up_reason(&self) -> Option<String> {
+        let fault = self.fault().filter(|_| self.has_given_up)?;
+        let seconds = self.queried_at.as_secs();
         Some(format!("giving up after {seconds} s: {fault}"))
     }
 
-    fn blame(&self, StallCause { host, message, .. }: &StallCause) -> String {
+    fn describe(&self, StallCause { host, message, .. }: &StallCause) -> String {
         let member = self.layout.hosts.iter().position(|&own| Some(own) == *host);
         let Some(ranks) = member.map(|member| self.layout.ranks(member)) else {
             return message.clone();
         };
         let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
         let names = ranks.iter().map(|&rank| self.world_ranks[rank].to_string());
-        format!("{noun} {}: {message}", some(names, ", "))
+        format!("{noun} {}: {message}", join_first(names, ", "))
     }
 }
 
-fn some(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
-    let more = (items.len() > LISTED).then(|| "and more".to_owned());
-    Vec::from_iter(items.take(LISTED).chain(more)).join(separator)
+fn join_first(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {
+    let more = (items.len() > MAX_LISTED).then(|| "and more".to_owned());
+    Vec::from_iter(items.take(MAX_LISTED).chain(more)).join(separator)
 }

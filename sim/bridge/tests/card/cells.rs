@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::*;
 
-fn marked(sender: Label, round: u32) -> Header {
+fn retransmitted(sender: Label, round: u32) -> Header {
     Header {
         marked: true,
         ..header(sender, round)
@@ -37,10 +37,10 @@ fn any_lengths_and_payloads_survive_gaps_and_back_pressure() {
         let mut expected = Vec::new();
         for round in window * 32..window * 32 + 32 {
             let longest = if rng.random() { 8 } else { 180 };
-            let (length, sure) = (rng.random_range(1..=longest), rng.random_range(0..4));
+            let (length, payload_port) = (rng.random_range(1..=longest), rng.random_range(0..4));
             let mut sum = vec![0.0; length];
             for port in 0..4 {
-                let length = if port == sure || rng.random() {
+                let length = if port == payload_port || rng.random() {
                     length
                 } else {
                     0
@@ -61,7 +61,7 @@ fn any_lengths_and_payloads_survive_gaps_and_back_pressure() {
             card.throttle(rx, tx);
             card.tick();
         }
-        let sent = settle(&mut card);
+        let sent = run_until_idle(&mut card);
         for port in 0..4 {
             let frames = sent.iter().filter(|s| s.port == port).map(|s| &s.frame);
             assert!(frames.eq(&expected), "window {window}, port {port}");
@@ -81,13 +81,13 @@ fn a_flipped_bit_changes_no_slot() {
     };
     let balance = frame.len() - 2;
     (HEADER_AT * 8..balance * 8).for_each(|bit| flip(&mut card, bit));
-    assert!(settle(&mut card).is_empty());
+    assert!(run_until_idle(&mut card).is_empty());
     let flipped = (balance - HEADER_AT) as u32 * 8;
     assert_eq!(drops(&mut card), [(Counter::Crc, flipped)]);
     for length in 1..frame.len() {
         card.feed(0, frame[..length].to_vec());
     }
-    assert!(settle(&mut card).is_empty());
+    assert!(run_until_idle(&mut card).is_empty());
     assert_eq!(count(&mut card, Counter::Stored), 0);
     // The balance is outside the CRC, and no result depends on it.
     flip(&mut card, balance * 8);
@@ -99,7 +99,7 @@ fn a_duplicate_is_not_stored_again() {
     let mut card = star(2);
     send(&mut card, 0, 0, &[1.0]);
     send(&mut card, 0, 0, &[100.0]);
-    settle(&mut card);
+    run_until_idle(&mut card);
     send(&mut card, 1, 0, &[2.0]);
     send(&mut card, 1, 0, &[200.0]);
     assert_eq!(results(&mut card), [encode(header(RESULT, 0), &[3.0])]);
@@ -111,7 +111,7 @@ fn a_slot_tells_older_from_newer_across_the_wrap() {
     let mut card = star(2);
     let (old, new) = (u32::MAX, u32::from(SLOTS) - 1);
     send(&mut card, 0, old, &[100.0]);
-    settle(&mut card);
+    run_until_idle(&mut card);
     send(&mut card, 1, new, &[2.0]);
     assert!(results(&mut card).is_empty());
     let waiting = Slot {
@@ -130,8 +130,8 @@ fn a_slot_tells_older_from_newer_across_the_wrap() {
 fn a_marked_frame_repeats_a_result_outside_the_hold_off() {
     let mut card = star(1);
     send(&mut card, 0, 0, &[1.0]);
-    settle(&mut card);
-    let retry = encode(marked(member(0), 0), &[1.0]);
+    run_until_idle(&mut card);
+    let retry = encode(retransmitted(member(0), 0), &[1.0]);
     card.skip_to(card.cycle() + u64::from(DEFAULT_HOLD_OFF) - 200);
     card.feed(0, retry.clone());
     assert!(results(&mut card).is_empty());
@@ -140,7 +140,10 @@ fn a_marked_frame_repeats_a_result_outside_the_hold_off() {
     assert!(results(&mut card).is_empty());
     card.feed(0, retry.clone());
     card.feed(0, retry);
-    assert_eq!(results(&mut card), [encode(marked(RESULT, 0), &[1.0])]);
+    assert_eq!(
+        results(&mut card),
+        [encode(retransmitted(RESULT, 0), &[1.0])]
+    );
     assert_eq!(count(&mut card, Counter::Folds), 1);
     assert_eq!(count(&mut card, Counter::Repeats), 1);
 }
@@ -149,12 +152,12 @@ fn a_marked_frame_repeats_a_result_outside_the_hold_off() {
 fn another_group_changes_nothing() {
     let mut card = star(1);
     for bit in 0..64 {
-        let mut stranger = header(member(0), 0);
-        stranger.group ^= 1 << bit;
-        card.feed(0, encode(stranger, &[1.0]));
+        let mut other_group = header(member(0), 0);
+        other_group.group ^= 1 << bit;
+        card.feed(0, encode(other_group, &[1.0]));
     }
     card.feed(0, encode(header(Label(member(0).0 + 1024), 0), &[1.0]));
-    assert!(settle(&mut card).is_empty());
+    assert!(run_until_idle(&mut card).is_empty());
     assert_eq!(drops(&mut card), [(Counter::NoRule, 65)]);
 }
 
@@ -162,7 +165,7 @@ fn another_group_changes_nothing() {
 fn installing_clears_slots_and_removing_clears_rules() {
     let mut card = star(2);
     send(&mut card, 0, 0, &[100.0]);
-    settle(&mut card);
+    run_until_idle(&mut card);
     let rules = [input_rule(0, 2), input_rule(1, 2)];
     card::remove(&mut card, &rules).unwrap();
     send(&mut card, 1, 0, &[2.0]);
@@ -195,10 +198,10 @@ fn payloads_that_disagree_are_flagged() {
         |header, _| header.mismatch = true,
     ];
     for (change, round) in changes.iter().zip(0..) {
-        let (mut odd, mut values) = (header(member(1), round), vec![1.0]);
-        change(&mut odd, &mut values);
+        let (mut mismatched, mut values) = (header(member(1), round), vec![1.0]);
+        change(&mut mismatched, &mut values);
         send(&mut card, 0, round, &[1.0]);
-        card.feed(1, encode(odd, &values));
+        card.feed(1, encode(mismatched, &values));
         let result = &results(&mut card)[0];
         assert!(Frame::parse(result).unwrap().header.mismatch, "{round}");
     }
@@ -211,15 +214,15 @@ fn a_slot_that_is_waiting_to_emit_is_not_queued_again() {
     card.throttle(!0, 0);
     let full = [1.0; 180];
     (0..32).for_each(|round| send(&mut card, 0, round, &full));
-    (0..20).for_each(|_| card.feed(0, encode(marked(member(0), 31), &full)));
+    (0..20).for_each(|_| card.feed(0, encode(retransmitted(member(0), 31), &full)));
     (0..10_000).for_each(|_| card.tick());
     card.throttle(!0, !0);
     assert_eq!(results(&mut card).len(), 32);
-    card.feed(0, encode(marked(member(0), 31), &full));
+    card.feed(0, encode(retransmitted(member(0), 31), &full));
     assert_eq!(results(&mut card).len(), 1);
 }
 
-/// Member 1's frames are an input of a second cell, and then ask the first.
+/// Member 0's frames are an input of two cells, by a chain of rules. Member 1's frames only ask the first cell.
 #[test]
 fn a_frame_meets_each_rule_of_a_chain_and_a_marked_one_may_ask() {
     let (mut card, other) = (star(1), Label(RESULT.0 + 1));
@@ -242,13 +245,13 @@ fn a_frame_meets_each_rule_of_a_chain_and_a_marked_one_may_ask() {
 
     let values = [2.5; 100];
     let result = |sender| encode(header(sender, 0), &values);
-    card.feed(1, encode(marked(member(1), 0), &[]));
+    card.feed(1, encode(retransmitted(member(1), 0), &[]));
     send(&mut card, 0, 0, &values);
     assert_eq!(results(&mut card), [result(RESULT), result(other)]);
     for header in [
         header(member(1), 0),
-        marked(member(1), SLOTS.into()),
-        marked(member(1), 0),
+        retransmitted(member(1), SLOTS.into()),
+        retransmitted(member(1), 0),
     ] {
         card.feed(1, encode(header, &[1.0]));
     }

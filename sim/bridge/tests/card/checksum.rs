@@ -6,7 +6,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::*;
 
-/// As a receiver checks it: the words of the pseudo-header and the datagram sum to all ones.
+/// Checks the UDP checksum as a receiver does: the words of the pseudo-header and the datagram sum to all ones.
 fn has_right_checksum(frame: &[u8]) -> bool {
     let (addresses, length, datagram) = (&frame[26..34], &frame[38..40], &frame[34..]);
     let covered = [addresses, &[0, 17], length, datagram].concat();

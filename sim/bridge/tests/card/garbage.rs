@@ -13,7 +13,8 @@ fn values(round: u32, scale: u32) -> Vec<f64> {
     Vec::from_iter((0..=round * 4).map(|i| f64::from((round + i) * scale)))
 }
 
-/// A frame, and the drop that it is. Those that look like inputs would spoil this round or a later one.
+/// A bad frame, and the counter that its drop should raise. Frames that look like inputs would spoil this
+/// round or the next if they were stored.
 fn garbage(rng: &mut ChaCha8Rng, round: u32) -> (Vec<u8>, Counter) {
     let mut header = header(
         member(rng.random_range(0..4)),
@@ -56,7 +57,7 @@ fn garbage(rng: &mut ChaCha8Rng, round: u32) -> (Vec<u8>, Counter) {
 }
 
 /// Returns the results that reach port 0, the frames fed, and the drops that they should cause.
-fn storm(card: &mut Card) -> (Vec<Vec<u8>>, u32, Vec<(Counter, u32)>) {
+fn feed_inputs_among_garbage(card: &mut Card) -> (Vec<Vec<u8>>, u32, Vec<(Counter, u32)>) {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     let (mut fed, mut dropped) = (0, std::collections::BTreeMap::new());
     for round in 0..ROUNDS {
@@ -75,7 +76,7 @@ fn storm(card: &mut Card) -> (Vec<Vec<u8>>, u32, Vec<(Counter, u32)>) {
             }
         }
     }
-    let sent = settle(card).into_iter();
+    let sent = run_until_idle(card).into_iter();
     let results = sent.filter(|s| s.port == 0 && Frame::parse(&s.frame).is_ok());
     (
         results.map(|s| s.frame).collect(),
@@ -91,7 +92,7 @@ fn sums() -> Vec<Vec<u8>> {
 #[test]
 fn garbage_spoils_no_round_and_is_all_counted() {
     let mut card = star(4);
-    let (results, fed, dropped) = storm(&mut card);
+    let (results, fed, dropped) = feed_inputs_among_garbage(&mut card);
     assert!(results == sums());
     assert_eq!(count(&mut card, Counter::Received), fed);
     assert_eq!(count(&mut card, Counter::Stored), 4 * ROUNDS);
@@ -102,7 +103,7 @@ fn garbage_spoils_no_round_and_is_all_counted() {
 fn results_get_through_queues_that_flooded_garbage_fills() {
     let mut card = star(4);
     card.write(reg::FLOOD, 0b1_1111).unwrap();
-    let (results, fed, _) = storm(&mut card);
+    let (results, fed, _) = feed_inputs_among_garbage(&mut card);
     assert!(results == sums());
     assert_eq!(count(&mut card, Counter::Received), fed);
     assert!(count(&mut card, Counter::QueueFull) > 0);

@@ -85,7 +85,7 @@ fn send(card: &mut Card, port: u8, round: u32, values: &[f64]) {
     card.feed(port, encode(header(member(port), round), values));
 }
 
-fn settle(card: &mut Card) -> Vec<Sent> {
+fn run_until_idle(card: &mut Card) -> Vec<Sent> {
     for _ in 0..1_000_000 {
         if card.is_idle() {
             return std::iter::from_fn(|| card.poll_sent()).collect();
@@ -95,9 +95,9 @@ fn settle(card: &mut Card) -> Vec<Sent> {
     panic!("the card never became idle");
 }
 
-/// Settles the card, and returns the frames that left by port 0.
+/// Runs the card until it is idle, and returns the frames that left by port 0.
 fn results(card: &mut Card) -> Vec<Vec<u8>> {
-    let sent = settle(card).into_iter();
+    let sent = run_until_idle(card).into_iter();
     sent.filter(|s| s.port == 0).map(|s| s.frame).collect()
 }
 

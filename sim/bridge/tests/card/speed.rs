@@ -1,4 +1,4 @@
-//! Counted in cycles, so the same on any machine.
+//! Latency and throughput. They are counted in cycles, so they are the same on any machine.
 
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD, frame_len};
 
@@ -47,10 +47,10 @@ fn a_small_result_leaves_within_60_cycles() {
     for together in 1..=4 {
         let mut card = star(4);
         (together..4).for_each(|port| send(&mut card, port, 0, &[1.0]));
-        settle(&mut card);
+        run_until_idle(&mut card);
         (0..together).for_each(|port| send(&mut card, port, 0, &[1.0]));
         let last_beat = card.cycle() + frame_len(8).div_ceil(BEAT) as u64 - 1;
-        let sent = settle(&mut card);
+        let sent = run_until_idle(&mut card);
         assert_eq!(sent.len(), 4);
         let cycles = sent.iter().map(|s| s.cycle - last_beat).max().unwrap();
         println!(
@@ -64,9 +64,9 @@ fn a_small_result_leaves_within_60_cycles() {
 fn a_window_released_at_once_leaves_at_line_rate() {
     let mut card = star(2);
     (0..32).for_each(|round| send(&mut card, 0, round, &values(round, 1)));
-    settle(&mut card);
+    run_until_idle(&mut card);
     (0..32).for_each(|round| send(&mut card, 1, round, &[]));
-    let sent = settle(&mut card);
+    let sent = run_until_idle(&mut card);
     let starts: Vec<u64> = sent
         .iter()
         .filter(|s| s.port == 1)

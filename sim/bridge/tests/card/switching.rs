@@ -26,7 +26,7 @@ fn plain(to: [u8; 6], length: usize) -> Vec<u8> {
 }
 
 fn ports(card: &mut Card) -> Vec<u8> {
-    settle(card).iter().map(|sent| sent.port).collect()
+    run_until_idle(card).iter().map(|sent| sent.port).collect()
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn a_known_address_takes_its_route_at_every_length() {
     let mut card = switch();
     for length in MIN_FRAME..=MAX_FRAME {
         card.feed(1, plain(KNOWN, length));
-        let sent = settle(&mut card);
+        let sent = run_until_idle(&mut card);
         assert_eq!((sent.len(), sent[0].port), (1, DMA_PORT));
         assert_eq!(sent[0].frame, plain(KNOWN, length));
     }
@@ -57,7 +57,10 @@ fn wrong_sizes_are_dropped_whole() {
     for length in [1, 32, 59, 1515, 2048, 2049, 4200, 9014, 100] {
         card.feed(0, plain(KNOWN, length));
     }
-    let sent: Vec<_> = settle(&mut card).into_iter().map(|s| s.frame).collect();
+    let sent: Vec<_> = run_until_idle(&mut card)
+        .into_iter()
+        .map(|s| s.frame)
+        .collect();
     assert_eq!(sent, [plain(KNOWN, 100)]);
     assert_eq!(
         drops(&mut card),
@@ -69,7 +72,7 @@ fn wrong_sizes_are_dropped_whole() {
 fn a_full_queue_drops_whole_frames_and_counts_them() {
     let mut card = switch();
     (0..60).for_each(|i| card.feed(i % 3, plain(KNOWN, 1500)));
-    let sent = settle(&mut card);
+    let sent = run_until_idle(&mut card);
     assert!(sent.len() < 60 && sent.iter().all(|s| s.frame == plain(KNOWN, 1500)));
     assert_eq!(
         drops(&mut card),
@@ -83,7 +86,7 @@ fn tuser_has_the_length_and_the_board_s_bit_for_the_port() {
     card::switch(&mut card, 0b1_1111, &[]).unwrap();
     card.feed(0, plain([0xff; 6], 1001));
     card.feed(1, plain([0xff; 6], 1001));
-    let sent = settle(&mut card);
+    let sent = run_until_idle(&mut card);
     assert_eq!(sent.len(), 8);
     for Sent { port, user, .. } in sent {
         assert_eq!(

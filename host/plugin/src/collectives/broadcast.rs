@@ -1,4 +1,4 @@
-//! Collectives in which one rank gives all.
+//! Collectives in which the root supplies the whole vector.
 
 use std::ffi::c_int;
 
@@ -6,15 +6,15 @@ use netfold_abi::Buffer;
 use netfold_driver::CallSpec;
 use netfold_wire::tally::Reason;
 
-use super::{Invocation, Outcome, block, is_root, packable};
+use super::{Invocation, Outcome, block, is_root, vector_len};
 use crate::job::{Input, Output, read, write};
 
 pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
     let mpi = call.mpi;
-    call.on(|comm| {
-        let (is_root, bytes) = (is_root(comm, root)?, packable(call.size(&buffer)?, 1)?);
-        let share = CallSpec::broadcast(root as usize, bytes, (!is_root).then_some(0..bytes));
-        call.offload(comm, share, |_| {
+    call.with_comm(|comm| {
+        let (is_root, bytes) = (is_root(comm, root)?, vector_len(call.size(&buffer)?, 1)?);
+        let spec = CallSpec::broadcast(root as usize, bytes, (!is_root).then_some(0..bytes));
+        call.offload(comm, spec, |_| {
             if is_root {
                 return Ok((read(mpi, buffer, bytes)?, Output::default()));
             }
@@ -32,13 +32,13 @@ pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
 
 pub fn scatter(call: Invocation, send: Buffer, receive: Buffer, root: c_int) -> Outcome {
     let mpi = call.mpi;
-    call.on(|comm| {
+    call.with_comm(|comm| {
         let is_root = is_root(comm, root)?;
         let size = call.size(if is_root { &send } else { &receive })?;
-        let (ranks, bytes) = (comm.size, packable(size, comm.size)?);
+        let (ranks, bytes) = (comm.size, vector_len(size, comm.size)?);
         let own = block(size, comm.rank);
-        let share = CallSpec::broadcast(root as usize, bytes, (!is_root).then(|| own.clone()));
-        call.offload(comm, share, |_| {
+        let spec = CallSpec::broadcast(root as usize, bytes, (!is_root).then(|| own.clone()));
+        call.offload(comm, spec, |_| {
             if !is_root {
                 return Ok((Input::default(), Output::to(mpi, receive, size)?));
             }

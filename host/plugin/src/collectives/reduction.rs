@@ -1,4 +1,5 @@
-//! Which of the cards' ops and elements stand for one of MPI's ops on a datatype.
+//! Maps an MPI op and datatype to the cards' op and element, and converts items to and from the wire's
+//! layout.
 
 use netfold_abi::{Buffer, Handle, Kind, Mpi};
 use netfold_wire::tally::Reason;
@@ -7,21 +8,22 @@ use netfold_wire::{Element, Op};
 use crate::job::{Input, Output};
 
 #[derive(Clone, Copy)]
-pub struct Folding {
+pub struct Reduction {
     pub op: Op,
     pub element: Element,
     /// The bytes of one item on the wire.
-    pub item: usize,
-    pair: Option<Pair>,
+    pub item_size: usize,
+    pair: Option<LocPair>,
 }
 
-impl Folding {
-    /// What MPI does not allow is left to the library, to refuse or to do in its own way.
+impl Reduction {
+    /// Fails for a combination that MPI does not allow, which the library may refuse or handle in its own
+    /// way.
     pub fn of(mpi: &Mpi, op: Handle, buffer: &Buffer) -> Result<Self, Reason> {
         let op = mpi.op(op).ok_or(Reason::UnsupportedOp)?;
         let kind = mpi.kind(buffer).filter(|known| allows(known.0, op));
-        let folding = kind.and_then(|(kind, size)| Self::new(op, kind, size));
-        folding.ok_or(Reason::UnsupportedDatatype)
+        let reduction = kind.and_then(|(kind, size)| Self::new(op, kind, size));
+        reduction.ok_or(Reason::UnsupportedDatatype)
     }
 
     fn new(op: Op, kind: Kind, size: usize) -> Option<Self> {
@@ -31,12 +33,15 @@ impl Folding {
             TwoIntegers | TwoFloats => Some((size / 2, size / 2)),
             _ => None,
         };
-        let pair = pair.map(|(value, index)| Pair {
+        let pair = pair.map(|(value, index)| LocPair {
             value,
             index,
             index_is_float: kind == TwoFloats,
         });
-        let width = pair.map_or(if kind == Complex { size / 2 } else { size }, Pair::width);
+        let width = pair.map_or(
+            if kind == Complex { size / 2 } else { size },
+            LocPair::width,
+        );
         let choices = match kind {
             Float | Complex | FloatAndInt | TwoFloats => &[Element::F64, Element::F32][..],
             Unsigned | Logical | Byte => &[Element::U64, Element::U32, Element::U16, Element::U8],
@@ -45,27 +50,25 @@ impl Folding {
         Some(Self {
             op,
             element: *choices.iter().find(|element| element.size() == width)?,
-            item: pair.map_or(size, |_| 2 * width),
+            item_size: pair.map_or(size, |_| 2 * width),
             pair,
         })
     }
 
     /// Whether items lie in memory as they do on the wire.
-    pub fn is_plain(&self) -> bool {
+    pub fn has_wire_layout(&self) -> bool {
         self.pair.is_none()
     }
 
     pub fn read(&self, buffer: Buffer, items: usize) -> Option<Input> {
         let Some(pair) = self.pair else {
-            return buffer.bytes(items * self.item).map(Input::from);
+            return buffer.bytes(items * self.item_size).map(Input::from);
         };
-        let mut wire = Vec::with_capacity(items * self.item);
-        for item in buffer.bytes(pair.span(items))?.chunks(self.item) {
+        let mut wire = Vec::with_capacity(items * self.item_size);
+        for item in buffer.bytes(pair.span(items))?.chunks(self.item_size) {
             let (value, index) = item.split_at(pair.width());
-            for number in [
-                signed(&value[..pair.value]),
-                pair.ordered(signed(&index[..pair.index])),
-            ] {
+            let index = pair.sortable(sign_extend(&index[..pair.index]));
+            for number in [sign_extend(&value[..pair.value]), index] {
                 wire.extend(&number.to_le_bytes()[..pair.width()]);
             }
         }
@@ -73,14 +76,14 @@ impl Folding {
     }
 
     pub fn output(&self, buffer: Buffer, items: usize) -> Option<Output> {
-        let size = self.item;
+        let size = self.item_size;
         let Some(pair) = self.pair else {
             return buffer.bytes_mut(items * size).map(Output::Direct);
         };
         let memory = buffer.bytes_mut(pair.span(items))?;
         Some(Output::staged(items * size, move |_, wire| {
             for (item, result) in memory.chunks_mut(size).zip(wire.chunks(size)) {
-                let index = pair.ordered(signed(&result[pair.width()..]));
+                let index = pair.sortable(sign_extend(&result[pair.width()..]));
                 item[..pair.value].copy_from_slice(&result[..pair.value]);
                 item[pair.width()..][..pair.index]
                     .copy_from_slice(&index.to_le_bytes()[..pair.index]);
@@ -104,27 +107,28 @@ fn allows(kind: Kind, op: Op) -> bool {
     }
 }
 
-/// The bytes of a value and of its index. In memory each has the room of the wider, and on the wire
-/// the narrower is extended to fill it.
+/// The sizes in bytes of a MINLOC or MAXLOC pair's value and index. In memory each takes the space of the
+/// wider, and on the wire the narrower is sign-extended to fill that space.
 #[derive(Clone, Copy)]
-struct Pair {
+struct LocPair {
     value: usize,
     index: usize,
     index_is_float: bool,
 }
 
-impl Pair {
+impl LocPair {
     fn width(self) -> usize {
         self.value.max(self.index)
     }
 
-    /// The last item's padding need not be the program's memory.
+    /// The bytes of memory that `items` pairs cover, without the last pair's padding, which the program may
+    /// not own.
     fn span(self, items: usize) -> usize {
         (items * 2 * self.width()).saturating_sub(self.width() - self.index)
     }
 
-    /// Between the bits of a float, and an integer that has its order. It is its own inverse.
-    fn ordered(self, index: i64) -> i64 {
+    /// Maps the bits of a float index to an integer that sorts in the same order. The map is its own inverse.
+    fn sortable(self, index: i64) -> i64 {
         let magnitude = i64::MAX >> (64 - 8 * self.index);
         if self.index_is_float && index < 0 {
             index ^ magnitude
@@ -134,7 +138,7 @@ impl Pair {
     }
 }
 
-fn signed(bytes: &[u8]) -> i64 {
+fn sign_extend(bytes: &[u8]) -> i64 {
     let mut word = [0; 8];
     word[8 - bytes.len()..].copy_from_slice(bytes);
     i64::from_le_bytes(word) >> (64 - 8 * bytes.len())
