@@ -18,3 +18,8 @@ impl crate::report::OutputFile {
         Self::check_distinct(files)
     }
 }
+
+pub(crate) mod in_stats {
+    #[deprecated(note = "renamed to `QUANTILE_LEVELS`")]
+    pub const SHARES: [f64; 21] = crate::stats::QUANTILE_LEVELS;
+}

@@ -1,7 +1,7 @@
 //! Answers "would offload help my program?", for the `netfold` command and the MPI benchmark.
 //!
-//! A [`Program`] is a trace or a model. [`replay`] runs one on a [`Network`]. Every study ends in a
-//! [`Report`], which is text, JSON or a page, and takes its statistics from [`stats`].
+//! A [`Program`] is a trace or a model. [`replay`] runs a program on a [`Network`]. Every study takes its statistics
+//! from [`stats`] and ends in a [`Report`], which can be written as text, JSON or an HTML page.
 
 pub mod census;
 mod deprecated;
@@ -25,7 +25,7 @@ pub use report::Report;
 use std::io::Read;
 use std::path::Path;
 
-/// A mistake in a file, or a question that it cannot answer.
+/// An invalid input file, or a question that the input cannot answer.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct StudyError(pub String);
@@ -42,16 +42,14 @@ impl From<netfold_trace::TraceError> for StudyError {
     }
 }
 
-/// A text file of at most so many MiB.
-fn read(path: &Path, most: u64) -> Result<String, StudyError> {
+/// Reads a text file of at most `max_mib` MiB.
+fn read(path: &Path, max_mib: u64) -> Result<String, StudyError> {
     let text = std::fs::File::open(path)
-        .and_then(|file| std::io::read_to_string(file.take((most << 20) + 1)))
+        .and_then(|file| std::io::read_to_string(file.take((max_mib << 20) + 1)))
         .map_err(|cause| StudyError::at(path, format!("cannot read it as UTF-8 text: {cause}")))?;
-    if text.len() as u64 > most << 20 {
-        return Err(StudyError::at(
-            path,
-            format!("it may be {most} MiB at most"),
-        ));
+    if text.len() as u64 > max_mib << 20 {
+        let cause = format!("it may be {max_mib} MiB at most");
+        return Err(StudyError::at(path, cause));
     }
     Ok(text.trim_start_matches('\u{feff}').into())
 }

@@ -1,15 +1,15 @@
-//! A network that is known by the distributions that `netfold-mpibench` measured on it.
+//! A network model made of the distributions that `netfold-mpibench` measured.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use netfold_trace::{CollectiveCall, DataFlow, LinkParams, Nanos};
+use netfold_trace::{CollectiveCall, LinkParams, Nanos};
 use serde::Deserialize;
 
 use crate::stats::{Distribution, between};
 use crate::{CollectiveCost, MessageCost, Network, Report, StudyError};
 
-const MESSAGES: &str = "latency";
+const LATENCY_CALL: &str = "latency";
 
 #[derive(Deserialize)]
 struct Row {
@@ -19,18 +19,16 @@ struct Row {
     quantiles_us: Distribution,
 }
 
-/// By size.
+/// The distribution of times at each message size.
 type Curve = BTreeMap<u64, Distribution>;
 
-/// Linear in the size, and past the largest too.
-fn time(curve: &Curve, bytes: u64, share: f64) -> Nanos {
-    let point = |(&bytes, times): (&u64, &Distribution), share| (bytes as f64, times.at(share));
-    let micros = match (
-        curve.range(..bytes).next_back(),
-        curve.range(bytes..).next(),
-    ) {
+/// The time at quantile `level`, interpolated linearly between sizes and extrapolated past the largest.
+fn time(curve: &Curve, bytes: u64, level: f64) -> Nanos {
+    let point = |(&bytes, times): (&u64, &Distribution), level| (bytes as f64, times.at(level));
+    let below = curve.range(..bytes).next_back();
+    let micros = match (below, curve.range(bytes..).next()) {
         (Some(below), Some(above)) => {
-            between(point(below, share), point(above, share), bytes as f64)
+            between(point(below, level), point(above, level), bytes as f64)
         }
         (Some(last), None) => {
             let before = curve
@@ -38,9 +36,9 @@ fn time(curve: &Curve, bytes: u64, share: f64) -> Nanos {
                 .nth_back(1)
                 .map_or((0.0, 0.0), |known| point(known, 0.5));
             let further = between(before, point(last, 0.5), bytes as f64) - last.1.at(0.5);
-            last.1.at(share) + further.max(0.0)
+            last.1.at(level) + further.max(0.0)
         }
-        (None, first) => first.map_or(0.0, |first| first.1.at(share)),
+        (None, first) => first.map_or(0.0, |first| first.1.at(level)),
     };
     (1e3 * micros) as Nanos
 }
@@ -48,38 +46,28 @@ fn time(curve: &Curve, bytes: u64, share: f64) -> Nanos {
 pub struct Measured {
     path: PathBuf,
     messages: Curve,
-    /// By name and ranks.
+    /// The curves by collective name, then by number of ranks.
     collectives: BTreeMap<String, BTreeMap<u32, Curve>>,
 }
 
 impl Measured {
     pub fn read(path: &Path) -> Result<Self, StudyError> {
         let mut calls = BTreeMap::<String, BTreeMap<u32, Curve>>::new();
-        let tables = Report::read(path)?
-            .tables
-            .into_iter()
-            .filter(|table| table.name == "calls");
-        for row in tables.flat_map(|table| table.rows) {
+        let mut tables = Report::read(path)?.tables;
+        tables.retain(|table| table.name == "calls");
+        for row in tables.into_iter().flat_map(|table| table.rows) {
             let row: Row = serde_json::from_value(row.into()).map_err(|cause| {
                 StudyError::at(path, format!("netfold-mpibench did not write it: {cause}"))
             })?;
-            calls
-                .entry(row.call)
-                .or_default()
-                .entry(row.ranks)
-                .or_default()
-                .insert(row.bytes, row.quantiles_us);
+            let curves = calls.entry(row.call).or_default();
+            let curve = curves.entry(row.ranks).or_default();
+            curve.insert(row.bytes, row.quantiles_us);
         }
-        let messages = calls
-            .remove(MESSAGES)
-            .and_then(|mut curves| curves.pop_last())
-            .map(|last| last.1);
-        let messages = messages.filter(|curve| curve.len() > 1).ok_or_else(|| {
-            StudyError::at(
-                path,
-                "it needs the `latency` rows of netfold-mpibench, at two sizes or more",
-            )
-        })?;
+        let mut latencies = calls.remove(LATENCY_CALL).unwrap_or_default();
+        let Some((_, messages)) = latencies.pop_last().filter(|(_, curve)| curve.len() > 1) else {
+            let cause = "it needs the `latency` rows of netfold-mpibench, at two sizes or more";
+            return Err(StudyError::at(path, cause));
+        };
         Ok(Self {
             path: path.into(),
             messages,
@@ -87,7 +75,7 @@ impl Measured {
         })
     }
 
-    /// The nearest such network, by the medians of the smallest message and the largest.
+    /// The closest latency and bandwidth model, fitted to the medians of the smallest and the largest message.
     pub fn links(&self) -> LinkParams {
         let largest = self.messages.keys().next_back().copied().unwrap_or(0);
         let latency = time(&self.messages, 0, 0.5);
@@ -101,9 +89,9 @@ impl Measured {
 }
 
 impl Network for Measured {
-    fn message(&mut self, bytes: u64, draw: f64) -> Result<MessageCost, StudyError> {
+    fn message(&mut self, bytes: u64, random: f64) -> Result<MessageCost, StudyError> {
         let [whole, median, least] =
-            [(bytes, draw), (bytes, 0.5), (0, 0.5)].map(|(b, s)| time(&self.messages, b, s));
+            [(bytes, random), (bytes, 0.5), (0, 0.5)].map(|(b, s)| time(&self.messages, b, s));
         let busy = median.saturating_sub(least).min(whole);
         Ok(MessageCost {
             overhead: 0,
@@ -112,43 +100,33 @@ impl Network for Measured {
         })
     }
 
-    /// Another number of ranks than was measured scales the time as it would on [`Self::links`].
+    /// For a number of ranks that was not measured, the time is scaled as it would be on [`Self::links`].
     fn collective(
         &mut self,
-        meeting: &CollectiveCall,
+        call: &CollectiveCall,
         _: bool,
-        draw: f64,
+        random: f64,
     ) -> Result<CollectiveCost, StudyError> {
-        let name = meeting.collective.name();
+        let name = call.collective.name();
         let curves = self.collectives.get(name).into_iter().flatten();
-        let (&ranks, curve) = curves
-            .min_by_key(|(ranks, _)| ranks.abs_diff(meeting.ranks))
-            .ok_or_else(|| {
-                StudyError::at(
-                    &self.path,
-                    format!(
-                        "the program calls {name}, and this has no times for it: measure that too"
-                    ),
-                )
-            })?;
+        let nearest = curves.min_by_key(|(ranks, _)| ranks.abs_diff(call.ranks));
+        let Some((&ranks, curve)) = nearest else {
+            let cause =
+                format!("the program calls {name}, and this has no times for it: measure that too");
+            return Err(StudyError::at(&self.path, cause));
+        };
         let mut links = self.links();
         let mut modelled = |ranks| {
-            Network::collective(
-                &mut links,
-                &CollectiveCall { ranks, ..*meeting },
-                false,
-                draw,
-            )
+            let call = CollectiveCall { ranks, ..*call };
+            Network::collective(&mut links, &call, false, random)
         };
-        let (wanted, known) = (modelled(meeting.ranks)?, modelled(ranks.max(2))?);
-        let time = (time(curve, meeting.bytes, draw) as f64 * (wanted.time + 1) as f64
+        let (wanted, known) = (modelled(call.ranks)?, modelled(ranks.max(2))?);
+        let time = (time(curve, call.bytes, random) as f64 * (wanted.time + 1) as f64
             / (known.time + 1) as f64) as Nanos;
         Ok(CollectiveCost {
-            flow: DataFlow::of(meeting.collective),
             time,
-            overhead: 0,
             busy: wanted.busy.min(time),
-            is_offloaded: false,
+            ..wanted
         })
     }
 }

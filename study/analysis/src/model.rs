@@ -12,7 +12,7 @@ use toml::Spanned;
 use crate::{StudyError, units};
 
 const VERSION: u32 = 1;
-/// Of all ranks together. A replay of so many takes minutes.
+/// The limit on the steps of all ranks together. A replay of so many takes minutes.
 const MAX_STEPS: u64 = 1_000_000_000;
 const MAX_BYTES: f64 = (1u64 << 40) as f64;
 const MAX_TIME: f64 = 86_400e9;
@@ -27,14 +27,14 @@ struct Versioned {
 pub struct Model {
     #[serde(rename = "version")]
     _version: u32,
-    /// The times and sizes hold for this many.
+    /// The number of ranks for which the file gives its times and sizes.
     #[serde(deserialize_with = "count")]
     pub ranks: u32,
     #[serde(default = "one", deserialize_with = "count")]
     repeat: u64,
     #[serde(rename = "step")]
     steps: Vec<Spanned<Step>>,
-    /// What the spans point into.
+    /// The file's text, which the steps' spans point into.
     #[serde(skip)]
     text: String,
 }
@@ -46,7 +46,7 @@ struct Step {
     action: Action,
     #[serde(default, deserialize_with = "time")]
     time: Option<f64>,
-    #[serde(default, deserialize_with = "share")]
+    #[serde(default, deserialize_with = "fraction")]
     spread: Option<f64>,
     #[serde(default, deserialize_with = "size")]
     bytes: Option<f64>,
@@ -76,33 +76,29 @@ fn count<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default + PartialEq>(
 }
 
 /// Reads a value as it would be typed on the command line, with or without quotes.
-fn typed<'a, D: Deserializer<'a>, T, E: std::fmt::Display>(
+fn parse_value<'a, D: Deserializer<'a>, T, E: std::fmt::Display>(
     value: D,
     parse: impl Fn(&str) -> Result<T, E>,
 ) -> Result<T, D::Error> {
     let value = toml::Value::deserialize(value)?;
-    parse(
-        &value
-            .as_str()
-            .map_or_else(|| value.to_string(), String::from),
-    )
-    .map_err(serde::de::Error::custom)
+    let text = (value.as_str()).map_or_else(|| value.to_string(), String::from);
+    parse(&text).map_err(serde::de::Error::custom)
 }
 
 fn time<'a, D: Deserializer<'a>>(value: D) -> Result<Option<f64>, D::Error> {
-    typed(value, units::time).map(|time| Some(time.as_nanos() as f64))
+    parse_value(value, units::time).map(|time| Some(time.as_nanos() as f64))
 }
 
-fn share<'a, D: Deserializer<'a>>(value: D) -> Result<Option<f64>, D::Error> {
-    typed(value, units::probability).map(Some)
+fn fraction<'a, D: Deserializer<'a>>(value: D) -> Result<Option<f64>, D::Error> {
+    parse_value(value, units::probability).map(Some)
 }
 
 fn size<'a, D: Deserializer<'a>>(value: D) -> Result<Option<f64>, D::Error> {
-    typed(value, units::size).map(|size| Some(size as f64))
+    parse_value(value, units::size).map(|size| Some(size as f64))
 }
 
 fn action<'a, D: Deserializer<'a>>(value: D) -> Result<Action, D::Error> {
-    typed(value, |text| match &*text.trim().to_lowercase() {
+    parse_value(value, |text| match &*text.trim().to_lowercase() {
         "compute" => Ok(Action::Compute),
         "halo" => Ok(Action::Halo),
         _ => units::collective(text)
@@ -113,9 +109,8 @@ fn action<'a, D: Deserializer<'a>>(value: D) -> Result<Action, D::Error> {
 
 impl Model {
     pub fn read(path: &Path) -> Result<Self, StudyError> {
-        let (text, fail) = (crate::read(path, 1)?, |cause: &str| {
-            StudyError::at(path, cause.trim_end())
-        });
+        let text = crate::read(path, 1)?;
+        let fail = |cause: &str| StudyError::at(path, cause.trim_end());
         let syntax = |error: toml::de::Error| fail(&error.to_string());
         match toml::from_str::<Versioned>(&text).map_err(syntax)?.version {
             Some(VERSION) => {
@@ -144,18 +139,14 @@ impl Model {
                 "all ranks together may take {MAX_STEPS} steps: repeat less, and scale the answer up"
             ));
         }
-        for ((step, place), number) in self.steps().zip(&self.steps).zip(1..) {
+        for ((step, spanned), number) in self.steps().zip(&self.steps).zip(1..) {
             let computes = step.action == Action::Compute;
             let has_size = !computes && step.action != Action::Collective(Collective::Barrier);
-            let (amount, most) = (
-                self.amount(step, ranks),
-                if computes {
-                    MAX_TIME / self.repeat as f64
-                } else {
-                    MAX_BYTES
-                },
-            );
-            let mistakes = [
+            let most = match computes {
+                true => MAX_TIME / self.repeat as f64,
+                false => MAX_BYTES,
+            };
+            let checks = [
                 (
                     computes != step.time.is_some(),
                     "compute needs a `time`, and no other step takes one",
@@ -178,13 +169,13 @@ impl Model {
                     "give 1 to 4 `dimensions`",
                 ),
                 (
-                    !(0.0..=most).contains(&amount),
+                    !(0.0..=most).contains(&self.amount(step, ranks)),
                     "once scaled, it may compute for a day in all, or move 1 TiB at a time",
                 ),
             ];
-            if let Some((_, mistake)) = mistakes.iter().find(|mistake| mistake.0) {
-                let line = 1 + self.text[..place.span().start].matches('\n').count();
-                return Err(format!("line {line}, step {number}: {mistake}"));
+            if let Some((_, error)) = checks.iter().find(|check| check.0) {
+                let line = 1 + self.text[..spanned.span().start].matches('\n').count();
+                return Err(format!("line {line}, step {number}: {error}"));
             }
         }
         Ok(())
@@ -210,27 +201,24 @@ impl Model {
         }));
         let last = names.len() as u16;
         let plans = Vec::from_iter(self.steps().map(|step| {
-            (
-                self.amount(step, ranks),
-                neighbours(rank, ranks, step.dimensions.unwrap_or(1)),
-            )
+            let dimensions = step.dimensions.unwrap_or(1);
+            let peers = neighbours(rank, ranks, dimensions);
+            (self.amount(step, ranks), peers)
         }));
-        let turns = (0..self.repeat).flat_map(|turn| {
+        let due_steps = (0..self.repeat).flat_map(|iteration| {
             self.steps()
                 .enumerate()
-                .filter(move |(_, step)| turn % step.every == 0)
+                .filter(move |(_, step)| iteration % step.every == 0)
                 .map(Some)
         });
-        let calls = turns.chain([None]).flat_map(move |turn| {
-            let Some((index, step)) = turn else {
-                return vec![
-                    Event::Call {
-                        function: last,
-                        work,
-                        took: 0,
-                    },
-                    Event::End,
-                ];
+        let enter = |function, work| Event::Call {
+            function,
+            work,
+            took: 0,
+        };
+        let calls = due_steps.chain([None]).flat_map(move |next| {
+            let Some((index, step)) = next else {
+                return vec![enter(last, work), Event::End];
             };
             let (amount, neighbours) = &plans[index];
             if step.action == Action::Compute {
@@ -239,14 +227,10 @@ impl Model {
                 work += (amount * (1.0 + noise)) as Nanos;
                 return Vec::new();
             }
-            let mut events = vec![Event::Call {
-                function: index as u16,
-                work: std::mem::take(&mut work),
-                took: 0,
-            }];
+            let mut events = vec![enter(index as u16, std::mem::take(&mut work))];
             let bytes = amount.round() as u64;
             if let Action::Collective(collective) = step.action {
-                let meeting = CollectiveCall {
+                let call = CollectiveCall {
                     collective,
                     communicator: 0,
                     number: collectives,
@@ -256,7 +240,7 @@ impl Model {
                     offloadable: true,
                 };
                 events.push(Event::Collective {
-                    meeting,
+                    meeting: call,
                     request: None,
                 });
                 collectives += 1;
@@ -283,19 +267,19 @@ impl Model {
     }
 }
 
-/// On a grid that is as square as it can be, and does not wrap.
+/// A rank's neighbours on a grid that is as square as possible and does not wrap.
 fn neighbours(rank: u32, ranks: u32, dimensions: u32) -> Vec<u32> {
     let (mut found, mut stride) = (Vec::new(), 1);
-    for left in (1..=dimensions).rev() {
+    for remaining in (1..=dimensions).rev() {
         let rest = ranks / stride;
         let side = (1..=rest)
-            .take_while(|side| side.pow(left) <= rest)
+            .take_while(|side| side.pow(remaining) <= rest)
             .filter(|side| rest.is_multiple_of(*side))
             .last()
             .unwrap_or(1);
-        let place = rank / stride % side;
-        found.extend((place > 0).then(|| rank - stride));
-        found.extend((place + 1 < side).then(|| rank + stride));
+        let coordinate = rank / stride % side;
+        found.extend((coordinate > 0).then(|| rank - stride));
+        found.extend((coordinate + 1 < side).then(|| rank + stride));
         stride *= side;
     }
     found

@@ -7,7 +7,7 @@ use crate::report::{Plot, Table};
 use crate::stats::Sample;
 use crate::{Network, Program, Report, StudyError};
 
-/// Replays the programs in turn, `runs` times in all, on the network without offload and with it.
+/// Replays the programs in turn, `runs` times in all, on each of `networks`: first without offload, then with it.
 pub fn predict(
     programs: &[Program],
     networks: [&mut dyn Network; 2],
@@ -16,13 +16,11 @@ pub fn predict(
 ) -> Result<Report, StudyError> {
     let first = &programs[0];
     if let Some(other) = programs.iter().find(|other| other.ranks != first.ranks) {
-        return Err(StudyError::at(
-            &other.path,
-            format!(
-                "it has {} ranks, and the first has {}",
-                other.ranks, first.ranks
-            ),
-        ));
+        let cause = format!(
+            "it has {} ranks, and the first has {}",
+            other.ranks, first.ranks
+        );
+        return Err(StudyError::at(&other.path, cause));
     }
     let mut report = Report::new(format!(
         "The predicted run time of {}, on {} ranks",
@@ -44,17 +42,12 @@ pub fn predict(
             ("speed_up", "Speed-up"),
         ],
     );
-    let mut plain = None;
-    for (case, network) in ["without offload", "with offload"]
-        .into_iter()
-        .zip(networks)
-    {
+    let mut baseline = None;
+    let cases = ["without offload", "with offload"];
+    let runs = runs.next_multiple_of(programs.len() as u64);
+    for (case, network) in cases.into_iter().zip(networks) {
         let mut outcomes = Vec::new();
-        for (program, run) in programs
-            .iter()
-            .cycle()
-            .zip(0..runs.next_multiple_of(programs.len() as u64))
-        {
+        for (program, run) in programs.iter().cycle().zip(0..runs) {
             let outcome = replay(program, network, seed.wrapping_add(run))?;
             outcome.warn(program, &mut report);
             outcomes.push(outcome);
@@ -63,21 +56,19 @@ pub fn predict(
             Sample::new(outcomes.iter().map(|outcome| part(outcome) as f64 / 1e9))
         };
         let time = seconds(|outcome| outcome.time);
-        let plain = *plain.get_or_insert(time.median());
+        let baseline = *baseline.get_or_insert(time.median());
         table.push(json!({
             "case": case, "seconds": time.median(), "low": time.quantile(0.05), "high": time.quantile(0.95),
             "work": seconds(|o| o.work).median(), "messages": seconds(|o| o.messages).median(),
             "collectives": seconds(|o| o.collectives).median(), "offloaded": outcomes[0].offloaded,
-            "speed_up": if time.median() > 0.0 { plain / time.median() } else { 1.0 }, "calls": outcomes[0].calls,
+            "speed_up": if time.median() > 0.0 { baseline / time.median() } else { 1.0 }, "calls": outcomes[0].calls,
         }));
     }
     if programs.len() == 1 && first.path.is_dir() {
         report.notes.push("One trace cannot show how the program's own work varies. Give several for an interval that covers that.".into());
     }
-    table.plots.push(Plot {
-        interval: Some(["low".into(), "high".into()]),
-        ..Plot::bars("case", "seconds")
-    });
+    let plot = Plot::bars("case", "seconds").with_interval("low", "high");
+    table.plots.push(plot);
     report.tables.push(table);
     Ok(report)
 }

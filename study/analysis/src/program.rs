@@ -7,7 +7,7 @@ use netfold_trace::{Clock, Event, Reader, rank_file};
 use crate::StudyError;
 use crate::model::Model;
 
-/// A replay keeps a file open for each.
+/// The most ranks that a program may have, because a replay keeps a file open for each rank.
 pub const MAX_RANKS: u32 = 16384;
 
 /// One rank's events.
@@ -21,7 +21,8 @@ pub struct Program {
 }
 
 impl Program {
-    /// A folder is a trace, and a file is a model. `ranks` is for a model.
+    /// Opens a trace if `path` is a folder, and a model if it is a file. `ranks` scales a model, and must match a
+    /// trace.
     pub fn open(path: &Path, ranks: Option<u32>) -> Result<Self, StudyError> {
         let fail = |cause: &str| Err(StudyError::at(path, cause));
         let (found, clock, model) = if path.is_dir() {
@@ -50,10 +51,8 @@ impl Program {
                 "a program may have 1 to {MAX_RANKS} ranks, not {found}"
             ));
         }
-        if let Some(model) = &model {
-            model
-                .check(found)
-                .map_err(|cause| StudyError::at(path, cause))?;
+        if let Some(Err(cause)) = model.as_ref().map(|model| model.check(found)) {
+            return fail(&cause);
         }
         Ok(Self {
             path: path.into(),
@@ -63,17 +62,15 @@ impl Program {
         })
     }
 
-    /// The seed draws a model's work.
+    /// One rank's events. `seed` determines the random variation of a model's compute times.
     pub fn events(&self, rank: u32, seed: u64) -> Result<Events<'_>, StudyError> {
         if let Some(model) = &self.model {
             return Ok(Box::new(model.events(rank, self.ranks, seed).map(Ok)));
         }
         let reader = Reader::open(&self.path, rank)?;
         if reader.header.ranks != self.ranks {
-            return Err(StudyError::at(
-                &rank_file(&self.path, rank),
-                "it is of another run than rank 0's",
-            ));
+            let cause = "it is of another run than rank 0's";
+            return Err(StudyError::at(&rank_file(&self.path, rank), cause));
         }
         Ok(Box::new(reader.map(|event| Ok(event?))))
     }

@@ -27,51 +27,42 @@ struct Axis {
     value: fn(&LinkParams) -> f64,
 }
 
-/// The first sample is the undisturbed one. It is 0 where nothing changes, and 1 where the mean
-/// and the standard deviation together double, on average over the levels.
+/// The sensitivity score, where `samples[0]` is the undisturbed run. The score is 0 if nothing changes, and 1 if the
+/// sum of the mean and the standard deviation doubles, on average over the levels.
 fn score(samples: &[Sample]) -> f64 {
-    let reach = |sample: &Sample| sample.mean() + sample.deviation();
+    let upper = |sample: &Sample| sample.mean() + sample.deviation();
     let changes = samples[1..]
         .iter()
-        .map(|sample| reach(sample) - reach(&samples[0]));
-    Sample::new(changes).mean() / reach(&samples[0]).max(1e-9)
+        .map(|sample| upper(sample) - upper(&samples[0]));
+    Sample::new(changes).mean() / upper(&samples[0]).max(1e-9)
 }
 
 impl Sweep {
     fn axes(&self) -> Vec<Axis> {
         let base = self.base;
+        let latency = |&latency| LinkParams { latency, ..base };
+        let bandwidth = |&rate| LinkParams {
+            bandwidth: Some(rate),
+            ..base
+        };
+        let traffic = |&traffic| LinkParams { traffic, ..base };
         let mut axes = vec![
             Axis {
                 name: "latency",
                 heading: "Latency, µs",
-                levels: self
-                    .latencies
-                    .iter()
-                    .map(|&latency| LinkParams { latency, ..base })
-                    .collect(),
+                levels: self.latencies.iter().map(latency).collect(),
                 value: |links| links.latency as f64 / 1e3,
             },
             Axis {
                 name: "bandwidth",
                 heading: "Bandwidth, Gb/s",
-                levels: self
-                    .bandwidths
-                    .iter()
-                    .map(|&rate| LinkParams {
-                        bandwidth: Some(rate),
-                        ..base
-                    })
-                    .collect(),
+                levels: self.bandwidths.iter().map(bandwidth).collect(),
                 value: |links| links.bandwidth.unwrap_or(0) as f64 / 1e9,
             },
             Axis {
                 name: "traffic",
                 heading: "Other traffic, %",
-                levels: self
-                    .traffic
-                    .iter()
-                    .map(|&traffic| LinkParams { traffic, ..base })
-                    .collect(),
+                levels: self.traffic.iter().map(traffic).collect(),
                 value: |links| 100.0 * links.traffic,
             },
         ];
@@ -84,21 +75,18 @@ impl Sweep {
             * (1 + self.latencies.len() + self.bandwidths.len() + self.traffic.len()) as u64
     }
 
-    /// `time` runs the program on a network with a seed. Each pass takes the networks in a new
-    /// order, so that a change in the machine's load falls on all alike.
+    /// Runs the sweep. `time` runs the program on a network with a seed. Each pass takes the networks in a new order,
+    /// so that a change in the machine's load affects all networks alike.
     pub fn run<E>(
         &self,
         title: String,
         mut time: impl FnMut(LinkParams, u64) -> Result<Nanos, E>,
     ) -> Result<Report, E> {
         let (axes, mut rng) = (self.axes(), ChaCha8Rng::seed_from_u64(self.seed));
-        let networks = Vec::from_iter(
-            std::iter::once(&self.base).chain(axes.iter().flat_map(|axis| &axis.levels)),
-        );
-        let (mut times, mut order) = (
-            vec![Vec::new(); networks.len()],
-            Vec::from_iter(0..networks.len()),
-        );
+        let mut networks = vec![&self.base];
+        networks.extend(axes.iter().flat_map(|axis| &axis.levels));
+        let mut times = vec![Vec::new(); networks.len()];
+        let mut order = Vec::from_iter(0..networks.len());
         for pass in 0..self.repeats {
             order.shuffle(&mut rng);
             for &index in &order {
@@ -119,26 +107,17 @@ impl Sweep {
                 ("high", "To"),
             ],
         );
-        for Axis {
-            name,
-            heading,
-            levels,
-            value,
-        } in &axes
-        {
-            let samples = Vec::from_iter(
-                undisturbed
-                    .clone()
-                    .into_iter()
-                    .chain(samples.by_ref().take(levels.len())),
-            );
+        for axis in &axes {
+            let (name, levels) = (axis.name, &axis.levels);
+            let disturbed = samples.by_ref().take(levels.len());
+            let samples = Vec::from_iter(undisturbed.iter().cloned().chain(disturbed));
             let [score, low, high] = bootstrap(&samples, score);
             scores.push(json!({ "axis": name, "score": score, "low": low, "high": high }));
             let mut curve = Table::new(
                 name,
                 &format!("Seconds by {name}. The first row is undisturbed"),
                 &[
-                    ("level", heading),
+                    ("level", axis.heading),
                     ("mean", "Mean, s"),
                     ("deviation", "Deviation"),
                     ("least", "Least"),
@@ -148,20 +127,16 @@ impl Sweep {
             );
             for (links, sample) in std::iter::once(&self.base).chain(levels).zip(&samples) {
                 curve.push(json!({
-                    "level": value(links), "mean": sample.mean(), "deviation": sample.deviation(),
+                    "level": (axis.value)(links), "mean": sample.mean(), "deviation": sample.deviation(),
                     "least": sample.quantile(0.0), "most": sample.quantile(1.0), "slowdown": sample.mean() / samples[0].mean().max(1e-9),
                 }));
             }
-            curve.plots.push(Plot {
-                interval: Some(["least".into(), "most".into()]),
-                ..Plot::lines("level", "mean")
-            });
+            let plot = Plot::lines("level", "mean").with_interval("least", "most");
+            curve.plots.push(plot);
             report.tables.push(curve);
         }
-        scores.plots.push(Plot {
-            interval: Some(["low".into(), "high".into()]),
-            ..Plot::bars("axis", "score")
-        });
+        let plot = Plot::bars("axis", "score").with_interval("low", "high");
+        scores.plots.push(plot);
         report.tables.insert(0, scores);
         Ok(report)
     }

@@ -1,4 +1,4 @@
-//! Names, and numbers with units, as people type them.
+//! Parses names, and numbers with units, as people type them.
 
 use std::time::Duration;
 
@@ -30,7 +30,7 @@ pub fn time(text: &str) -> Result<Duration, &'static str> {
     )
 }
 
-/// Likewise, up to a second.
+/// A [`time`] of at most one second.
 pub fn short_time(text: &str) -> Result<Duration, &'static str> {
     (time(text)
         .ok()
@@ -65,7 +65,7 @@ pub fn frequency(text: &str) -> Result<u64, &'static str> {
         .ok_or("give a frequency from 1MHz to 10GHz, such as 200MHz")
 }
 
-/// A name in any case, with or without MPI's prefix.
+/// Normalises a name: lower case, without `MPI_`, and with `_` for `-`.
 pub fn plain(text: &str) -> String {
     text.trim()
         .to_lowercase()
@@ -73,22 +73,15 @@ pub fn plain(text: &str) -> String {
         .replace('-', "_")
 }
 
-/// The one of `all` that has this name.
+/// Finds the item of `all` whose name is `text`. The error lists the choices.
 pub fn choose<T: Copy>(text: &str, all: &[T], name: fn(T) -> &'static str) -> Result<T, String> {
-    let found = all
-        .iter()
-        .copied()
-        .find(|&choice| name(choice) == plain(text));
-    found.ok_or_else(|| {
-        format!(
-            "choose from {}",
-            Vec::from_iter(all.iter().copied().map(name)).join(", ")
-        )
-    })
+    let names = Vec::from_iter(all.iter().copied().map(name));
+    let found = names.iter().position(|&name| name == plain(text));
+    (found.map(|index| all[index])).ok_or_else(|| format!("choose from {}", names.join(", ")))
 }
 
 pub fn collective(text: &str) -> Result<Collective, String> {
-    // With blocks of one size, these are the same calls.
+    // With equal blocks, these variants are the same collectives.
     let name = match &*plain(text) {
         "allgatherv" => "allgather",
         "reduce_scatter_block" => "reduce_scatter",
@@ -97,12 +90,12 @@ pub fn collective(text: &str) -> Result<Collective, String> {
     choose(name, Collective::ALL, Collective::name)
 }
 
-/// In any case, or `5M` would be five months; and with Greek's mu or the micro sign.
+/// Parses a duration in either case, since `5M` would otherwise be five months. Accepts Greek mu and the micro sign.
 fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     humantime::parse_duration(&text.trim().to_lowercase().replace('μ', "µ"))
 }
 
-/// A number with a decimal prefix and perhaps one of `units`, but never with bytes.
+/// Parses a number with a decimal prefix and, optionally, one of `units`. A unit of bytes is refused.
 fn scaled(text: &str, units: &[&str]) -> Option<u64> {
     let text = text.trim();
     let number = units

@@ -1,4 +1,4 @@
-//! One of the program's calls, from its entry until it may return.
+//! One intercepted MPI call, from its entry until the emulated network lets it return.
 
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -13,15 +13,16 @@ use crate::clock::now;
 use crate::communicators::Communicator;
 use crate::emulator::last_entry::LastEntry;
 use crate::meter::{Meter, State};
-use crate::requests::{Pending, Receive};
-use crate::tracer::Moment;
+use crate::requests::{PendingOp, Receive};
+use crate::tracer::Timestamp;
 
-/// A wait that ends later than it should by a twentieth of its length, and by this much, has overrun.
-const LEAST_OVERRUN: Nanos = 1000;
+/// A wait counts as an overrun if it ends late by more than this time and by more than a twentieth of its length.
+const MIN_OVERRUN: Nanos = 1000;
 
 thread_local! {
-    /// What MPI or another wrapper calls meanwhile is part of the same call.
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
+    /// Set during an intercepted call. MPI functions that the library or another wrapper calls meanwhile are part of
+    /// that call.
+    static IN_CALL: Cell<bool> = const { Cell::new(false) };
 }
 
 /// What a trace records of a collective's arguments.
@@ -36,31 +37,33 @@ pub struct InterceptedCall {
     pub meter: &'static Meter,
     pub mpi: &'static Mpi,
     name: &'static str,
-    entered: Moment,
+    entered: Timestamp,
     pub events: Vec<Event>,
-    /// It is a poll that found nothing.
-    pub is_fruitless: bool,
+    /// The call is a Test or a probe that found nothing.
+    pub is_empty_poll: bool,
+    /// When the call may return, or 0 for at once.
     due: Nanos,
-    takes: bool,
+    /// Whether `due` depends on another rank.
+    awaits_peer: bool,
 }
 
 impl InterceptedCall {
     pub fn begin(name: &'static str) -> Option<Self> {
-        let meter = Meter::get().filter(|_| !INSIDE.replace(true))?;
-        let entered = Moment::now(meter.clock);
+        let meter = Meter::get().filter(|_| !IN_CALL.replace(true))?;
         Some(Self {
             meter,
             mpi: meter.mpi,
             name,
-            entered,
+            entered: Timestamp::now(meter.clock),
             events: Vec::new(),
-            is_fruitless: false,
+            is_empty_poll: false,
             due: 0,
-            takes: false,
+            awaits_peer: false,
         })
     }
 
-    /// Runs `body` as one of the program's calls, or `unmetered` within another call and where no meter runs.
+    /// Runs `body` as a metered call. Runs `unmetered` instead if the call is nested in another, or no meter is
+    /// running.
     pub fn run(
         name: &'static str,
         unmetered: impl FnOnce() -> c_int,
@@ -73,8 +76,8 @@ impl InterceptedCall {
         })
     }
 
-    /// Ties what a nonblocking call has started to its request, and passes the call's code on.
-    pub fn keep(&self, pending: Pending, request: Handles, code: c_int) -> c_int {
+    /// Stores a nonblocking operation under its request, if `code` means success. Returns `code`.
+    pub fn track_request(&self, pending: PendingOp, request: Handles, code: c_int) -> c_int {
         if code == 0 {
             (self.meter.state().requests).add(self.mpi.handle(request, 0), pending);
         }
@@ -88,10 +91,10 @@ impl InterceptedCall {
         found
     }
 
-    /// To be called before the real send or receive begins.
-    pub fn start(&mut self, transfer: Transfer, blocking: bool) -> Pending {
+    /// Records the start of a send or a receive. Call this before the real operation begins.
+    pub fn start(&mut self, transfer: Transfer, blocking: bool) -> PendingOp {
         let Some(communicator) = self.communicator(transfer.comm) else {
-            return Pending::default();
+            return PendingOp::default();
         };
         let address = communicator.address(transfer.peer, transfer.tag);
         let State {
@@ -101,7 +104,7 @@ impl InterceptedCall {
         match (transfer.direction, address) {
             // MPICH leaves the status of such a receive as it was.
             (Direction::Receive, _) if transfer.peer == self.mpi.constants.proc_null => {
-                Pending::default()
+                PendingOp::default()
             }
             (Direction::Receive, _) => {
                 if let Some((emulator, address)) = emulator.as_mut().zip(address) {
@@ -113,21 +116,19 @@ impl InterceptedCall {
                     address,
                     is_timed: false,
                 });
-                Pending {
+                PendingOp {
                     receive,
-                    takes: true,
-                    ..Pending::default()
+                    awaits_peer: true,
+                    ..PendingOp::default()
                 }
             }
             (Direction::Send { bytes, synchronous }, Some((peer, channel))) => {
-                let (message, request) = (
-                    Message {
-                        peer,
-                        channel,
-                        bytes,
-                    },
-                    (!blocking).then_some(number as u32),
-                );
+                let message = Message {
+                    peer,
+                    channel,
+                    bytes,
+                };
+                let request = (!blocking).then_some(number as u32);
                 self.events.push(Event::Send {
                     message,
                     synchronous,
@@ -139,87 +140,74 @@ impl InterceptedCall {
                 let due = due.unwrap_or_else(|cause| {
                     netfold_abi::exit(format!("cannot emulate a message to rank {peer}: {cause}"))
                 });
-                Pending {
+                PendingOp {
                     due,
-                    takes: synchronous,
-                    traced: request,
-                    ..Pending::default()
+                    awaits_peer: synchronous,
+                    trace_request: request,
+                    ..PendingOp::default()
                 }
             }
-            (Direction::Send { .. }, None) => Pending::default(),
+            (Direction::Send { .. }, None) => PendingOp::default(),
         }
     }
 
-    /// Likewise for a collective.
+    /// Records the start of a collective. Call this before the real collective begins.
     pub fn start_collective(
         &mut self,
         comm: Handle,
         blocking: bool,
         arguments: impl FnOnce(&Communicator) -> CollectiveSize,
-    ) -> Pending {
+    ) -> PendingOp {
         let Some(communicator) = self.communicator(comm) else {
-            return Pending::default();
+            return PendingOp::default();
         };
-        let CollectiveSize {
-            collective,
-            root,
-            bytes,
-            offloadable,
-        } = arguments(&communicator);
-        let Some((world_root, _)) = communicator.address(root, 0) else {
-            return Pending::default();
+        let size = arguments(&communicator);
+        let Some((world_root, _)) = communicator.address(size.root, 0) else {
+            return PendingOp::default();
         };
-        let meeting = CollectiveCall {
-            collective,
+        let call = CollectiveCall {
+            collective: size.collective,
             communicator: communicator.id,
             number: communicator.collectives.fetch_add(1, Ordering::Relaxed),
             ranks: communicator.members.len() as u32,
             root: world_root,
-            bytes,
-            offloadable,
+            bytes: size.bytes,
+            offloadable: size.offloadable,
         };
-        let (flow, is_root, mut state) = (
-            DataFlow::of(collective),
-            root == communicator.rank,
-            self.meter.state(),
-        );
+        let flow = DataFlow::of(size.collective);
+        let is_root = size.root == communicator.rank;
+        let mut state = self.meter.state();
         let request = (!blocking).then(|| state.requests.next_number() as u32);
-        self.events.push(Event::Collective { meeting, request });
-        let part = (state.emulator.as_mut())
-            .map(|e| e.collective(self.entered.wall, &meeting, flow.gives(is_root)));
+        self.events.push(Event::Collective {
+            meeting: call,
+            request,
+        });
+        let timing = (state.emulator.as_mut())
+            .map(|e| e.collective(self.entered.wall, &call, flow.gives(is_root)));
         drop(state);
-        Pending {
-            due: part.as_ref().map_or(0, |part| part.released),
-            takes: flow.takes(is_root),
-            traced: request,
+        let last_entry = |time| LastEntry::start(self.mpi, flow, size.root, comm, time);
+        PendingOp {
+            due: timing.as_ref().map_or(0, |timing| timing.released),
+            awaits_peer: flow.takes(is_root),
+            trace_request: request,
             receive: None,
-            latest: part.map(|part| {
-                (
-                    LastEntry::start(self.mpi, flow, root, comm, part.start),
-                    part.time,
-                )
-            }),
+            last_entry: timing.map(|timing| (last_entry(timing.start), timing.duration)),
         }
     }
 
-    /// To be called once the real one has completed. `envelope` is asked of a receive alone.
-    pub fn finish(&mut self, mut pending: Pending, envelope: impl FnOnce() -> Option<Envelope>) {
-        self.events.extend(pending.traced.map(Event::Wait));
+    /// Records the end of an operation that MPI has completed. `envelope` is called only for a receive.
+    pub fn finish(&mut self, mut pending: PendingOp, envelope: impl FnOnce() -> Option<Envelope>) {
+        self.events.extend(pending.trace_request.map(Event::Wait));
         pending.time_collective(self.mpi);
         if let Some(receive) = &pending.receive {
             let envelope = envelope();
-            let matched = envelope.and_then(|got| {
-                Some((
-                    receive.communicator.address(got.source, got.tag)?,
-                    got.bytes,
-                ))
-            });
+            let matched = envelope.and_then(|got| receive.communicator.source(got));
             let mut state = self.meter.state();
-            let address = receive.address.or(matched.map(|(address, _)| address));
+            let address = receive.address.or(matched);
             let earlier = address.map_or(0, |address| {
-                state.requests.overtaken(address, receive.number)
+                state.requests.remove_posted(address, receive.number)
             });
-            if let Some(((peer, channel), bytes)) = matched {
+            if let Some(((peer, channel), Envelope { bytes, .. })) = matched.zip(envelope) {
                 self.events
                     .extend((earlier > 0).then_some(Event::Overtake(earlier)));
                 self.events.push(Event::Receive(Message {
@@ -232,14 +220,15 @@ impl InterceptedCall {
                 pending.time_receive(emulator, envelope);
             }
         }
-        self.delay(pending.due, pending.takes);
+        self.delay(pending.due, pending.awaits_peer);
     }
 
-    pub fn delay(&mut self, due: Nanos, takes: bool) {
-        (self.due, self.takes) = (self.due.max(due), self.takes || takes);
+    /// Keeps the call from returning before `due`.
+    pub fn delay(&mut self, due: Nanos, awaits_peer: bool) {
+        (self.due, self.awaits_peer) = (self.due.max(due), self.awaits_peer || awaits_peer);
     }
 
-    /// Whether the emulated network lets a request complete within this time from now.
+    /// Whether the emulated network lets a request complete no later than `within` from now.
     pub fn is_due(&self, request: Handle, within: Nanos) -> bool {
         let State {
             requests, emulator, ..
@@ -251,51 +240,45 @@ impl InterceptedCall {
         )
     }
 
-    /// When a message that was probed arrives.
+    /// When a probed message arrives on the emulated network.
     pub fn arrival(&self, comm: Handle, envelope: Option<Envelope>) -> Nanos {
         let State {
             communicators,
             emulator,
             ..
         } = &mut *self.meter.state();
-        let address = envelope.and_then(|got| {
-            communicators
-                .get(self.mpi, comm)?
-                .address(got.source, got.tag)
-        });
-        emulator
-            .as_mut()
-            .zip(address)
-            .map_or(0, |(emulator, address)| {
-                emulator.arrival(address, u64::MAX, false)
-            })
+        let address = envelope.and_then(|got| communicators.get(self.mpi, comm)?.source(got));
+        match (emulator, address) {
+            (Some(emulator), Some(address)) => emulator.arrival(address, u64::MAX, false),
+            _ => 0,
+        }
     }
 
+    /// Waits until the call is due, and then counts and traces it.
     pub fn end(self) {
-        let left = if self.due > 0 {
+        let returned = if self.due > 0 {
             self.meter.hold_until(self.due)
         } else {
             0
         };
         let mut state = self.meter.state();
         if let Some(emulator) = state.emulator.as_mut() {
-            if self.takes || self.due > 0 {
-                emulator.set_lag(if self.takes { 0 } else { left - self.due });
-            }
-            if !self.takes {
-                emulator.collect();
+            if self.awaits_peer {
+                emulator.set_lag(0);
+            } else {
+                if self.due > 0 {
+                    emulator.set_lag(returned - self.due);
+                }
+                emulator.drain_inbox();
             }
         }
-        if let Some(wait) = self
-            .due
-            .checked_sub(self.entered.wall)
-            .filter(|_| self.takes)
-        {
+        if self.awaits_peer && self.due >= self.entered.wall {
+            let wait = self.due - self.entered.wall;
             state.summary.waits += 1;
-            state.summary.overruns += u64::from(left - self.due > LEAST_OVERRUN.max(wait / 20));
+            state.summary.overruns += u64::from(returned - self.due > MIN_OVERRUN.max(wait / 20));
         }
-        let events = (!self.is_fruitless).then_some(&self.events[..]);
+        let events = (!self.is_empty_poll).then_some(&self.events[..]);
         state.trace(|tracer| tracer.write(self.name, self.entered, events));
-        INSIDE.set(false);
+        IN_CALL.set(false);
     }
 }

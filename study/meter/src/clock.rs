@@ -2,7 +2,7 @@
 
 use netfold_trace::Nanos;
 
-/// The same on all of a machine's processes.
+/// The monotonic wall clock, which all processes on a machine share.
 pub fn now() -> Nanos {
     read(libc::CLOCK_MONOTONIC)
 }

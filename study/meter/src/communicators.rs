@@ -1,47 +1,55 @@
-//! Gives each communicator a number that all its ranks work out alike, with no message between them.
+//! Gives each communicator an ID that all its ranks compute alike, without exchanging a message.
 
 use std::ffi::c_int;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use netfold_abi::{CommMap, Handle, Mpi};
+use netfold_abi::{CommMap, Envelope, Handle, Mpi};
 use rustc_hash::FxHashMap;
 
 pub struct Communicator {
     pub id: u64,
     pub rank: c_int,
-    /// The world's rank of each rank.
+    /// Each member's rank in `MPI_COMM_WORLD`.
     pub members: Vec<u32>,
     pub collectives: AtomicU64,
-    /// How many communicators all its ranks have made from it.
+    /// How many communicators have been created from this one by calls that all its ranks make.
     children: AtomicU64,
 }
 
 impl Communicator {
-    /// Names the next communicator that all its ranks make from it.
-    pub fn next_child(&self) -> (u64, u64) {
+    /// Returns the key of the next communicator that all ranks create from this one.
+    pub fn next_child(&self) -> ChildKey {
         (self.id, self.children.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// The world's rank of a peer, and the channel. `None` for `MPI_PROC_NULL` and for wildcards.
+    /// A peer's rank in `MPI_COMM_WORLD`, and the channel. `None` for `MPI_PROC_NULL` and for wildcards.
     pub fn address(&self, peer: c_int, tag: c_int) -> Option<(u32, u64)> {
         let peer = *self.members.get(usize::try_from(peer).ok()?)?;
         Some((peer, self.id.wrapping_add(tag.try_into().ok()?)))
+    }
+
+    /// The address that a received or probed message came from.
+    pub fn source(&self, envelope: Envelope) -> Option<(u32, u64)> {
+        self.address(envelope.source, envelope.tag)
     }
 }
 
 /// `None` for an intercommunicator, and for one with ranks from outside the world.
 type Metered = Option<Arc<Communicator>>;
+/// A parent's ID and a serial number, which tell communicators with the same members apart.
+type ChildKey = (u64, u64);
 
-pub static KNOWN: CommMap<Metered> = CommMap::new();
+pub static COMM_STATES: CommMap<Metered> = CommMap::new();
 
 #[derive(Default)]
 pub struct Communicators {
-    /// Those of `MPI_Comm_idup` until their first use, as MPI allows no attribute before they are complete.
+    /// Communicators from `MPI_Comm_idup`, until their first use: MPI allows no attribute on an incomplete
+    /// communicator.
     unused: FxHashMap<Handle, Metered>,
-    /// How many there have been with no such parent, by the hash of their members.
-    made: FxHashMap<u64, u64>,
+    /// How many communicators have been created with no child key, by the hash of their members.
+    parentless: FxHashMap<u64, u64>,
 }
 
 fn hash(value: impl Hash) -> u64 {
@@ -55,26 +63,19 @@ impl Communicators {
         self.get_or_add(mpi, comm, None)
     }
 
-    /// `birth` is from the parent's [`Communicator::next_child`].
+    /// `key` comes from the parent's [`Communicator::next_child`].
     #[allow(unsafe_code)]
-    pub fn get_or_add(&mut self, mpi: &Mpi, comm: Handle, birth: Option<(u64, u64)>) -> Metered {
+    pub fn get_or_add(&mut self, mpi: &Mpi, comm: Handle, key: Option<ChildKey>) -> Metered {
         let add = || {
-            (self.unused.remove(&mpi.masked(comm)))
-                .unwrap_or_else(|| self.describe(mpi, comm, birth))
+            (self.unused.remove(&mpi.masked(comm))).unwrap_or_else(|| self.describe(mpi, comm, key))
         };
-        // SAFETY: the meter has one `Communicators`, and this borrows it.
-        unsafe { KNOWN.with(mpi, comm, |state| state.get_or_insert_with(add).clone()) }?
+        // SAFETY: the meter has one `Communicators`, and this method borrows it mutably.
+        unsafe { COMM_STATES.with(mpi, comm, |state| state.get_or_insert_with(add).clone()) }?
     }
 
-    /// Adds the communicator that `MPI_Comm_idup` is making of `parent`.
-    pub fn add_unused(
-        &mut self,
-        mpi: &Mpi,
-        comm: Handle,
-        parent: Handle,
-        birth: Option<(u64, u64)>,
-    ) {
-        let described = self.describe(mpi, parent, birth);
+    /// Adds the duplicate of `parent` that `MPI_Comm_idup` is creating.
+    pub fn add_unused(&mut self, mpi: &Mpi, comm: Handle, parent: Handle, key: Option<ChildKey>) {
+        let described = self.describe(mpi, parent, key);
         self.unused.insert(comm, described);
     }
 
@@ -82,17 +83,17 @@ impl Communicators {
         self.unused.remove(&comm);
     }
 
-    fn describe(&mut self, mpi: &Mpi, comm: Handle, birth: Option<(u64, u64)>) -> Metered {
+    fn describe(&mut self, mpi: &Mpi, comm: Handle, key: Option<ChildKey>) -> Metered {
         let members = (!mpi.is_inter(comm)).then(|| mpi.world_ranks(comm))??;
-        let is_world = birth.is_none() && mpi.is(comm, mpi.world());
-        let birth = birth.unwrap_or_else(|| {
-            let earlier = self.made.entry(hash(&members)).or_default();
+        let is_world = key.is_none() && mpi.is(comm, mpi.world());
+        let key = key.unwrap_or_else(|| {
+            let earlier = self.parentless.entry(hash(&members)).or_default();
             *earlier += 1;
             (u64::MAX, *earlier)
         });
         Some(Arc::new(Communicator {
-            // A small number takes less room in a trace.
-            id: if is_world { 0 } else { hash((&members, birth)) },
+            // The world's ID is 0, because a small number takes fewer bytes in a trace.
+            id: if is_world { 0 } else { hash((&members, key)) },
             rank: mpi.rank_and_size(comm).0 as c_int,
             members,
             collectives: 0.into(),

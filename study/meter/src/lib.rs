@@ -1,8 +1,8 @@
 //! The library that `netfold profile` and `netfold emulate` preload. One build serves Open MPI and
 //! MPICH, and it shares no process state with the offload plugin.
 //!
-//! `interceptor` makes an `InterceptedCall` of each of the program's calls, which works out what the call
-//! sent and received. The `tracer` writes that down, and the `emulator` says when the call may return.
+//! `interceptor` wraps each of the program's MPI calls in an `InterceptedCall`, which works out what the call sent and
+//! received. The `tracer` records the result, and the `emulator` says when the call may return.
 
 mod call;
 #[allow(unsafe_code)]

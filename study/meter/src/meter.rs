@@ -11,12 +11,12 @@ use netfold_trace::{Clock, Header, Nanos};
 
 use crate::clock::now;
 use crate::communicators::Communicators;
-use crate::emulator::{Emulator, reach};
+use crate::emulator::{Emulator, speed_check};
 use crate::requests::Requests;
 use crate::tracer::Tracer;
 
-/// The end of a hold has no call into MPI, which could run past it.
-const LAST_STRETCH: Nanos = 3000;
+/// The last part of a delay is a pure spin, because a call into MPI could run past the deadline.
+const FINAL_SPIN: Nanos = 3000;
 
 static METER: OnceLock<Meter> = OnceLock::new();
 static RUNNING: AtomicBool = AtomicBool::new(false);
@@ -27,7 +27,7 @@ pub struct Meter {
     progress: Mutex<Option<Progress<'static>>>,
     pub clock: Clock,
     pub emulates: bool,
-    crowded: bool,
+    oversubscribed: bool,
     rank: u32,
     started: Nanos,
     folder: Option<PathBuf>,
@@ -45,7 +45,7 @@ pub struct State {
 }
 
 impl State {
-    /// A program goes on without its trace, which is then read as cut short.
+    /// Writes to the trace, if any. After a write error the program goes on untraced, and its trace reads as cut short.
     pub fn trace(&mut self, write: impl FnOnce(&mut Tracer) -> std::io::Result<()>) {
         if let Some(Err(cause)) = self.tracer.as_mut().map(write) {
             warn(format!("this rank's trace ends here: {cause}"));
@@ -60,33 +60,26 @@ impl Meter {
     }
 
     pub fn start() {
-        let Some(orders) = env::var(meter::ORDERS)
+        let Some(config) = env::var(meter::ORDERS)
             .ok()
             .and_then(|text| serde_json::from_str(&text).ok())
         else {
             return;
         };
         let mpi = Mpi::start().unwrap_or_else(|| exit("this MPI is neither Open MPI nor MPICH"));
-        METER.get_or_init(|| Self::new(mpi, orders));
+        METER.get_or_init(|| Self::new(mpi, config));
         RUNNING.store(true, Ordering::Relaxed);
     }
 
-    fn new(mpi: &'static Mpi, orders: MeterConfig) -> Self {
-        let MeterConfig {
-            links,
-            seed,
-            crowded,
-        } = orders;
+    fn new(mpi: &'static Mpi, config: MeterConfig) -> Self {
         let (rank, ranks) = mpi.rank_and_size(mpi.constants.world);
         netfold_abi::check_world(ranks);
-        let (folder, mut state) = (
-            env::var_os(meter::FOLDER).map(PathBuf::from),
-            State::default(),
-        );
+        let folder = env::var_os(meter::FOLDER).map(PathBuf::from);
+        let mut state = State::default();
         state.communicators.get(mpi, mpi.constants.world);
 
         let trace = env::var_os(meter::TRACE).map(PathBuf::from);
-        let clock = if crowded && trace.is_some() {
+        let clock = if config.crowded && trace.is_some() {
             Clock::Cpu
         } else {
             Clock::Wall
@@ -98,21 +91,19 @@ impl Meter {
         };
         state.tracer = trace.map(|folder| {
             Tracer::create(&folder, header).unwrap_or_else(|cause| {
-                exit(format!(
-                    "cannot write a trace in {}: {cause}",
-                    folder.display()
-                ))
+                let folder = folder.display();
+                exit(format!("cannot write a trace in {folder}: {cause}"))
             })
         });
-        state.emulator = links.zip(folder.clone()).map(|(links, folder)| {
+        state.emulator = config.links.zip(folder.clone()).map(|(links, folder)| {
             if ranks > 1 && rank < 2 {
-                reach::check(mpi, rank, links);
+                speed_check::check(mpi, rank, links);
             }
             mpi.private_comm();
-            Emulator::new(links, seed, header.rank, folder)
+            Emulator::new(links, config.seed, header.rank, folder)
                 .unwrap_or_else(|cause| exit(format!("the ranks cannot share memory: {cause}")))
         });
-        // So all ranks' times count from one moment.
+        // The barrier makes all ranks' times count from the same moment.
         mpi.barrier();
         state.tracer.as_mut().map(Tracer::start);
         let emulates = state.emulator.is_some();
@@ -121,7 +112,7 @@ impl Meter {
             progress: emulates.then(|| Progress::new(mpi)).into(),
             clock,
             emulates,
-            crowded,
+            oversubscribed: config.crowded,
             rank: header.rank,
             started: now(),
             folder,
@@ -133,22 +124,22 @@ impl Meter {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Moves the program's other messages, and lets other ranks have the core.
+    /// Lets MPI make progress on the program's other messages, and yields the core if ranks share it.
     pub fn idle(&self) {
         if let Ok(Some(progress)) = self.progress.try_lock().as_deref_mut() {
             progress.test_once();
         }
-        if self.crowded {
+        if self.oversubscribed {
             std::thread::yield_now();
         }
     }
 
-    /// Returns the time.
+    /// Waits until `due`, and returns the time at which the wait ended.
     pub fn hold_until(&self, due: Nanos) -> Nanos {
         loop {
             match now() {
                 time if time >= due => return time,
-                time if time + LAST_STRETCH < due => self.idle(),
+                time if time + FINAL_SPIN < due => self.idle(),
                 _ => std::hint::spin_loop(),
             }
         }
@@ -159,11 +150,8 @@ impl Meter {
         let (elapsed, mut state) = (now() - self.started, self.state());
         state.tracer = None;
         drop(self.progress.lock().map(|mut progress| progress.take()));
-        let summary = serde_json::to_vec(&Summary {
-            elapsed,
-            ..state.summary
-        })
-        .unwrap_or_default();
+        state.summary.elapsed = elapsed;
+        let summary = serde_json::to_vec(&state.summary).unwrap_or_default();
         if let Some(Err(cause)) = (self.folder.as_ref())
             .map(|folder| fs::write(meter::summary_file(folder, self.rank), summary))
         {

@@ -1,4 +1,4 @@
-//! What each of the program's requests stands for.
+//! The sends, receives and collectives behind the program's requests.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -12,73 +12,72 @@ use crate::emulator::last_entry::LastEntry;
 use crate::emulator::{Address, Emulator};
 
 #[derive(Default)]
-pub struct Pending {
-    /// When it completes on the emulated network, as far as is known.
+pub struct PendingOp {
+    /// When the operation completes on the emulated network, as far as is known.
     pub due: Nanos,
-    /// Whether that depends on another rank.
-    pub takes: bool,
+    /// Whether `due` depends on another rank.
+    pub awaits_peer: bool,
     /// A send's or a collective's number in the trace.
-    pub traced: Option<u32>,
+    pub trace_request: Option<u32>,
     pub receive: Option<Receive>,
-    /// With the time from the latest start to the collective's end.
-    pub latest: Option<(LastEntry, Nanos)>,
+    /// For an emulated collective: the query for the last rank's start, and the time from that start to the end.
+    pub last_entry: Option<(LastEntry, Nanos)>,
 }
 
 pub struct Receive {
     pub communicator: Arc<Communicator>,
     pub number: u64,
-    /// Unless it has a wildcard.
+    /// `None` if the source or the tag is a wildcard.
     pub address: Option<Address>,
     pub is_timed: bool,
 }
 
-impl Pending {
-    /// Learns when a receive's message arrives. `envelope` is `None` if it got none.
+impl PendingOp {
+    /// The address and the number of a receive that has no wildcard.
+    pub fn posted_receive(&self) -> Option<(Address, u64)> {
+        let receive = self.receive.as_ref()?;
+        Some((receive.address?, receive.number))
+    }
+
+    /// Sets `due` to the arrival of a receive's message. `envelope` is `None` if the receive got no message.
     pub fn time_receive(&mut self, emulator: &mut Emulator, envelope: Option<Envelope>) {
         if let Some(receive) = self.receive.as_mut().filter(|receive| !receive.is_timed) {
             receive.is_timed = true;
-            match (
-                envelope.and_then(|got| receive.communicator.address(got.source, got.tag)),
-                receive.address,
-            ) {
+            let source = envelope.and_then(|got| receive.communicator.source(got));
+            match (source, receive.address) {
                 (Some(address), _) => self.due = emulator.arrival(address, receive.number, true),
-                (None, Some(address)) => emulator.withdraw(address, receive.number),
+                (None, Some(address)) => emulator.remove_receive(address, receive.number),
                 (None, None) => {}
             }
         }
     }
 
-    /// Waits to learn when a collective ends.
+    /// Blocks until the last rank's start is known, and sets `due` to the end of the collective.
     pub fn time_collective(&mut self, mpi: &Mpi) {
-        if let Some((latest, time)) = self.latest.take() {
-            let latest = latest.wait(mpi);
-            self.due = self.due.max(if self.takes { latest + time } else { 0 });
+        if let Some((last_entry, time)) = self.last_entry.take() {
+            let latest = last_entry.wait(mpi);
+            if self.awaits_peer {
+                self.due = self.due.max(latest + time);
+            }
         }
     }
 
-    /// Whether `due` is final. It does not block.
+    /// Makes `due` final if that is possible without blocking, and returns whether `due` is final.
     pub fn is_timed(&mut self, mpi: &Mpi, emulator: &mut Emulator, request: Handle) -> bool {
-        if self
-            .receive
-            .as_ref()
-            .is_some_and(|receive| !receive.is_timed)
+        if let Some(receive) = &self.receive
+            && !receive.is_timed
         {
-            return mpi
-                .peek(request)
-                .map(|envelope| self.time_receive(emulator, envelope))
-                .is_some();
+            let completed = mpi.peek(request);
+            return (completed.map(|envelope| self.time_receive(emulator, envelope))).is_some();
         }
-        let is_known = self
-            .latest
-            .as_ref()
-            .is_none_or(|(latest, _)| latest.is_known(mpi));
+        let is_known = (self.last_entry.as_ref()).is_none_or(|(entry, _)| entry.is_known(mpi));
         is_known.then(|| self.time_collective(mpi)).is_some()
     }
 }
 
 #[derive(Default)]
 pub struct Requests {
-    pub pending: RequestMap<Pending>,
+    pub pending: RequestMap<PendingOp>,
     pub persistent: FxHashMap<Handle, Transfer>,
     /// The numbers of the nonblocking receives that have no wildcard, in order.
     posted: FxHashMap<Address, VecDeque<u64>>,
@@ -91,20 +90,15 @@ impl Requests {
         self.count
     }
 
-    pub fn add(&mut self, request: Handle, pending: Pending) {
-        if let Some(Receive {
-            address: Some(address),
-            number,
-            ..
-        }) = pending.receive
-        {
+    pub fn add(&mut self, request: Handle, pending: PendingOp) {
+        if let Some((address, number)) = pending.posted_receive() {
             self.posted.entry(address).or_default().push_back(number);
         }
         self.pending.add(request, pending);
     }
 
-    /// Ends a receive, and returns how many of those that were posted before it have not ended.
-    pub fn overtaken(&mut self, address: Address, number: u64) -> u32 {
+    /// Removes a posted receive, and returns how many earlier receives from `address` are still posted.
+    pub fn remove_posted(&mut self, address: Address, number: u64) -> u32 {
         let Some(posted) = self.posted.get_mut(&address) else {
             return 0;
         };

@@ -9,26 +9,23 @@ use rustc_hash::FxHashMap;
 use crate::clock::{cpu_time, now};
 
 /// A rank that polls again sooner than this is waiting, not working.
-const POLLING: Nanos = 2000;
+const MAX_POLL_GAP: Nanos = 2000;
 
-/// A moment, by the wall clock and by the one that times work.
+/// A point in time, on the wall clock and on the clock that times work.
 #[derive(Clone, Copy)]
-pub struct Moment {
+pub struct Timestamp {
     pub wall: Nanos,
     work: Nanos,
 }
 
-impl Moment {
+impl Timestamp {
     pub fn now(clock: Clock) -> Self {
         let wall = now();
-        Self {
-            wall,
-            work: if clock == Clock::Cpu {
-                cpu_time()
-            } else {
-                wall
-            },
-        }
+        let work = match clock {
+            Clock::Cpu => cpu_time(),
+            Clock::Wall => wall,
+        };
+        Self { wall, work }
     }
 }
 
@@ -36,61 +33,56 @@ pub struct Tracer {
     writer: Writer,
     clock: Clock,
     functions: FxHashMap<&'static str, u16>,
-    left: Moment,
-    /// The work and the wait in the fruitless polls since the last call that was written.
+    last_return: Timestamp,
+    /// The work and the wait of the empty polls since the last call that was written.
     polled: Option<(Nanos, Nanos)>,
 }
 
 impl Tracer {
     pub fn create(folder: &Path, header: Header) -> io::Result<Self> {
-        let (writer, clock) = (Writer::create(folder, header)?, header.clock);
-        let left = Moment::now(clock);
         Ok(Self {
-            writer,
-            clock,
+            writer: Writer::create(folder, header)?,
+            clock: header.clock,
             functions: FxHashMap::default(),
-            left,
+            last_return: Timestamp::now(header.clock),
             polled: None,
         })
     }
 
-    /// The first call's work counts from here.
+    /// Starts timing the work before the first call.
     pub fn start(&mut self) {
-        self.left = Moment::now(self.clock);
+        self.last_return = Timestamp::now(self.clock);
     }
 
-    /// `events` is `None` for a fruitless poll.
+    /// Records a call. `events` is `None` for a poll that found nothing, whose times are added to the next call.
     pub fn write(
         &mut self,
         name: &'static str,
-        entered: Moment,
+        entered: Timestamp,
         events: Option<&[Event]>,
     ) -> io::Result<()> {
-        let gap = entered.work.saturating_sub(self.left.work);
+        let gap = entered.work.saturating_sub(self.last_return.work);
         let (work, waited) = match self.polled.take() {
-            Some((work, waited)) if gap < POLLING => (work, waited + gap),
+            Some((work, waited)) if gap < MAX_POLL_GAP => (work, waited + gap),
             Some((work, waited)) => (work + gap, waited),
             None => (gap, 0),
         };
-        self.left = Moment::now(self.clock);
-        let took = waited + self.left.wall - entered.wall;
-        if let Some(events) = events {
-            let next = self.functions.len() as u16;
-            let function = *self.functions.entry(name).or_insert(next);
-            if function == next {
-                self.writer.write(&Event::Function(name.into()))?;
-            }
-            self.writer.write(&Event::Call {
-                function,
-                work,
-                took,
-            })?;
-            events
-                .iter()
-                .try_for_each(|event| self.writer.write(event))?;
-        } else {
+        self.last_return = Timestamp::now(self.clock);
+        let took = waited + self.last_return.wall - entered.wall;
+        let Some(events) = events else {
             self.polled = Some((work, took));
+            return Ok(());
+        };
+        let next = self.functions.len() as u16;
+        let function = *self.functions.entry(name).or_insert(next);
+        if function == next {
+            self.writer.write(&Event::Function(name.into()))?;
         }
-        Ok(())
+        self.writer.write(&Event::Call {
+            function,
+            work,
+            took,
+        })?;
+        events.iter().try_for_each(|event| self.writer.write(event))
     }
 }

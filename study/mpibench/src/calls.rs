@@ -1,19 +1,20 @@
 //! The calls that are timed.
 
 use mpi::collective::SystemOperation;
+use mpi::request::WaitGuard;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 use netfold_study::units;
 use netfold_wire::Collective;
 
-/// The messages of one stream.
+/// How many messages a bandwidth test sends at once.
 pub const WINDOW: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Call {
     /// One message, one way.
     Latency,
-    /// A stream of them.
+    /// A stream of [`WINDOW`] messages, one way.
     Bandwidth,
     Collective(Collective),
 }
@@ -44,8 +45,12 @@ impl Call {
         }
     }
 
-    /// The most that one rank gives or takes.
-    pub fn sent(self, bytes: usize, ranks: usize) -> usize {
+    pub fn folds(self) -> bool {
+        matches!(self, Self::Collective(collective) if collective.folds())
+    }
+
+    /// The most bytes that one rank sends or receives.
+    pub fn buffer_bytes(self, bytes: usize, ranks: usize) -> usize {
         match self {
             Self::Latency => bytes,
             Self::Bandwidth => bytes.saturating_mul(WINDOW),
@@ -59,7 +64,7 @@ pub struct Caller<'a> {
     world: &'a SimpleCommunicator,
     call: Call,
     bytes: usize,
-    /// For a rank that sends or receives.
+    /// The peer in a point-to-point test, if this rank takes part.
     partner: Option<i32>,
     data: [Vec<u8>; 2],
     numbers: [Vec<f32>; 2],
@@ -72,9 +77,12 @@ impl<'a> Caller<'a> {
         bytes: usize,
         partner: Option<i32>,
     ) -> Self {
-        let length = call.sent(bytes, world.size() as usize);
-        let folds = matches!(call, Call::Collective(collective) if collective.folds());
-        let (data, numbers) = if folds { (0, length / 4) } else { (length, 0) };
+        let length = call.buffer_bytes(bytes, world.size() as usize);
+        let (data, numbers) = if call.folds() {
+            (0, length / 4)
+        } else {
+            (length, 0)
+        };
         Self {
             world,
             call,
@@ -94,11 +102,8 @@ impl<'a> Caller<'a> {
     }
 
     fn transfer(&mut self, partner: i32) {
-        let (sends, partner, bytes) = (
-            self.world.rank() < partner,
-            self.world.process_at_rank(partner),
-            self.bytes,
-        );
+        let (sends, bytes) = (self.world.rank() < partner, self.bytes);
+        let partner = self.world.process_at_rank(partner);
         let [input, output] = &mut self.data;
         match (self.call, sends) {
             (Call::Latency, true) => partner.send(&input[..]),
@@ -110,9 +115,7 @@ impl<'a> Caller<'a> {
                         .split_off_mut(..bytes)
                         .expect("there is one for each message");
                     match sends {
-                        true => mpi::request::WaitGuard::from(
-                            partner.immediate_send(scope, &input[..bytes]),
-                        ),
+                        true => WaitGuard::from(partner.immediate_send(scope, &input[..bytes])),
                         false => partner
                             .immediate_receive_into_with_tag(scope, block, 0)
                             .into(),
@@ -124,13 +127,9 @@ impl<'a> Caller<'a> {
     }
 
     fn collective(&mut self, collective: Collective) {
-        let (world, root, sum) = (
-            self.world,
-            self.world.process_at_rank(0),
-            SystemOperation::sum(),
-        );
-        let ([input, output], [terms, sums], bytes) =
-            (&mut self.data, &mut self.numbers, self.bytes);
+        let (world, bytes, sum) = (self.world, self.bytes, SystemOperation::sum());
+        let root = world.process_at_rank(0);
+        let ([input, output], [terms, sums]) = (&mut self.data, &mut self.numbers);
         match (collective, world.rank() == 0) {
             (Collective::Barrier, _) => world.barrier(),
             (Collective::Bcast, _) => root.broadcast_into(&mut output[..]),

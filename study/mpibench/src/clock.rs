@@ -1,8 +1,8 @@
 //! Relates each rank's clock to rank 0's.
 //!
-//! A rank asks rank 0 for the time. That was read between the question and the answer, so taking it
-//! for the middle errs by half the round trip at most, however unlike the two ways are. Between two
-//! such fixes a clock with a steady drift is on the line through them, and errs by no more.
+//! A rank asks rank 0 for the time. Rank 0 reads its clock between the request and the reply, so assuming the midpoint
+//! errs by at most half the round trip, however asymmetric the path is. Between two such sync points, a clock with a
+//! steady drift is interpolated linearly, with no greater error.
 
 use std::time::Duration;
 
@@ -10,8 +10,8 @@ use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
 use nix::time::ClockId;
 
-/// The round trips of a fix, of which the shortest counts.
-const TRIPS: usize = 30;
+/// The round trips that one sync point takes. Only the shortest is used.
+const ROUND_TRIPS: usize = 30;
 const TAG: i32 = 1;
 
 /// This rank's own clock, in nanoseconds.
@@ -22,17 +22,19 @@ pub fn now() -> i64 {
 }
 
 #[derive(Clone, Copy)]
-struct Fix {
+struct SyncPoint {
     own: i64,
-    /// Rank 0's time less its own.
+    /// Rank 0's time minus this rank's.
     offset: i64,
     bound: i64,
 }
 
-impl Fix {
-    fn take(world: &SimpleCommunicator) -> Self {
+impl SyncPoint {
+    fn measure(world: &SimpleCommunicator) -> Self {
         if world.rank() == 0 {
-            for rank in (1..world.size()).flat_map(|rank| [world.process_at_rank(rank); TRIPS]) {
+            for rank in
+                (1..world.size()).flat_map(|rank| [world.process_at_rank(rank); ROUND_TRIPS])
+            {
                 rank.receive_with_tag::<u8>(TAG);
                 rank.send_with_tag(&now(), TAG);
             }
@@ -43,9 +45,9 @@ impl Fix {
             };
         }
         let trip = |_| {
-            let (master, asked) = (world.process_at_rank(0), now());
-            master.send_with_tag(&0u8, TAG);
-            let (time, answered) = (master.receive_with_tag::<i64>(TAG).0, now());
+            let (root, asked) = (world.process_at_rank(0), now());
+            root.send_with_tag(&0u8, TAG);
+            let (time, answered) = (root.receive_with_tag::<i64>(TAG).0, now());
             let own = asked.midpoint(answered);
             // A thousandth covers the drift within the trip, and 2 ns the rounding.
             Self {
@@ -54,9 +56,9 @@ impl Fix {
                 bound: (answered - asked) * 501 / 1000 + 2,
             }
         };
-        (0..TRIPS)
+        (0..ROUND_TRIPS)
             .map(trip)
-            .min_by_key(|fix| fix.bound)
+            .min_by_key(|point| point.bound)
             .expect("there is a trip")
     }
 
@@ -70,41 +72,41 @@ impl Fix {
 }
 
 pub struct Clock {
-    first: Fix,
-    before: Fix,
-    latest: Fix,
+    first: SyncPoint,
+    previous: SyncPoint,
+    latest: SyncPoint,
 }
 
 impl Clock {
-    /// All ranks call it.
+    /// Takes the first sync point. All ranks must call this together.
     pub fn new(world: &SimpleCommunicator) -> Self {
-        let first = Fix::take(world);
-        // Long enough for the next fix to give a first idea of the drift.
+        let first = SyncPoint::measure(world);
+        // Long enough for the next sync point to give a first estimate of the drift.
         std::thread::sleep(Duration::from_millis(200));
         Self {
             first,
-            before: first,
+            previous: first,
             latest: first,
         }
     }
 
-    /// All ranks call it.
-    pub fn fix(&mut self, world: &SimpleCommunicator) {
-        (self.before, self.latest) = (self.latest, Fix::take(world));
+    /// Takes a further sync point. All ranks must call this together.
+    pub fn sync(&mut self, world: &SimpleCommunicator) {
+        (self.previous, self.latest) = (self.latest, SyncPoint::measure(world));
     }
 
-    /// Rank 0's time now, as far as that can be told before the next fix.
+    /// Estimates rank 0's current time, by extrapolating from the latest sync point.
     pub fn estimate(&self) -> i64 {
         self.latest.convert(self.first.drift(self.latest), now())
     }
 
-    /// Rank 0's time for a reading between the last two fixes.
+    /// Converts a reading taken between the last two sync points to rank 0's time.
     pub fn correct(&self, own: i64) -> i64 {
-        self.before.convert(self.before.drift(self.latest), own)
+        self.previous.convert(self.previous.drift(self.latest), own)
     }
 
-    /// The most by which that errs.
+    /// The largest error of [`Self::correct`].
     pub fn bound(&self) -> i64 {
-        self.before.bound.max(self.latest.bound)
+        self.previous.bound.max(self.latest.bound)
     }
 }

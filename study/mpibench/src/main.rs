@@ -21,13 +21,13 @@ use self::clock::Clock;
 use self::options::Options;
 use self::results::Results;
 
-const MISTAKE: u8 = 2;
-const FAILED: u8 = 125;
+const EXIT_USAGE: u8 = 2;
+const EXIT_FAILED: u8 = 125;
 
 fn main() -> ExitCode {
     let universe = mpi::initialize().expect("MPI starts once");
     let world = universe.world();
-    let complain = |cause: &dyn std::fmt::Display, status| {
+    let fail = |cause: &dyn std::fmt::Display, status| {
         if world.rank() == 0 {
             writeln!(io::stderr(), "netfold-mpibench: {cause}").ok();
         }
@@ -41,7 +41,7 @@ fn main() -> ExitCode {
         }
     };
     if let Err(cause) = options.check(world.size() as usize) {
-        return complain(&cause, MISTAKE);
+        return fail(&cause, EXIT_USAGE);
     }
     let results = (world.rank() == 0)
         .then(|| Results::new(&options, world.size() as usize))
@@ -53,14 +53,14 @@ fn main() -> ExitCode {
         SystemOperation::max(),
     );
     match results {
-        Err(cause) => complain(&cause, MISTAKE),
-        Ok(_) if failed > 0 => MISTAKE.into(),
+        Err(cause) => fail(&cause, EXIT_USAGE),
+        Ok(_) if failed > 0 => EXIT_USAGE.into(),
         Ok(results) => measure(&world, &options, results)
-            .map_or_else(|cause| complain(&cause, FAILED), |()| ExitCode::SUCCESS),
+            .map_or_else(|cause| fail(&cause, EXIT_FAILED), |()| ExitCode::SUCCESS),
     }
 }
 
-/// Rank 0 has the results.
+/// Runs every experiment. `results` is `Some` on rank 0 only.
 fn measure(
     world: &SimpleCommunicator,
     options: &Options,

@@ -7,10 +7,10 @@ use netfold_wire::Collective;
 
 use crate::calls::Call;
 
-/// Rank 0 holds every rank's readings of one size at once.
-const MOST_READINGS: usize = 50_000_000;
-/// What one rank sends in a call.
-const MOST_BYTES: usize = 1 << 30;
+/// The limit on iterations times ranks, because rank 0 holds every rank's readings of one size at once.
+const MAX_READINGS: usize = 50_000_000;
+/// The most that one rank may send in a call.
+const MAX_BYTES: usize = 1 << 30;
 
 /// Times every MPI call on every rank against a synchronised clock. Start it with mpirun or srun.
 #[derive(clap::Parser)]
@@ -63,12 +63,8 @@ impl Options {
     }
 
     pub fn iterations(&self, call: Call, bytes: usize) -> usize {
-        self.iterations
-            .unwrap_or(if bytes > 8 << 10 || call == Call::Bandwidth {
-                100
-            } else {
-                1000
-            }) as usize
+        let is_slow = bytes > 8 << 10 || call == Call::Bandwidth;
+        self.iterations.unwrap_or(if is_slow { 100 } else { 1000 }) as usize
     }
 
     pub fn check(&self, ranks: usize) -> Result<(), String> {
@@ -76,22 +72,19 @@ impl Options {
             return Err("it needs two ranks or more: start it with `mpirun -n 2`, of the MPI that it was built with".into());
         }
         for (call, bytes) in self.experiments() {
-            if call.sent(bytes, ranks).max(self.contention.unwrap_or(0)) > MOST_BYTES {
+            let (name, sent) = (call.name(), call.buffer_bytes(bytes, ranks));
+            if sent.max(self.contention.unwrap_or(0)) > MAX_BYTES {
                 return Err(format!(
-                    "{} of {bytes} bytes: a rank may send 1 GiB in a call, so give smaller sizes",
-                    call.name()
+                    "{name} of {bytes} bytes: a rank may send 1 GiB in a call, so give smaller sizes"
                 ));
-            } else if matches!(call, Call::Collective(collective) if collective.folds())
-                && bytes % 4 != 0
-            {
+            } else if call.folds() && bytes % 4 != 0 {
                 return Err(format!(
-                    "{} sums floats: give sizes that are multiples of 4",
-                    call.name()
+                    "{name} sums floats: give sizes that are multiples of 4"
                 ));
-            } else if self.iterations(call, bytes) * ranks > MOST_READINGS {
+            } else if self.iterations(call, bytes) * ranks > MAX_READINGS {
                 return Err(format!(
                     "--iterations: give at most {} for {ranks} ranks",
-                    MOST_READINGS / ranks
+                    MAX_READINGS / ranks
                 ));
             }
         }

@@ -29,11 +29,8 @@ fn micros(from: i64, to: i64) -> f64 {
 
 impl<'a> Results<'a> {
     pub fn new(options: &'a Options, ranks: usize) -> Result<Self, StudyError> {
-        let samples = options
-            .samples
-            .as_ref()
-            .map(|path| OutputFile::open("--samples", path))
-            .transpose()?;
+        let open = |path| OutputFile::open("--samples", path);
+        let samples = options.samples.as_deref().map(open).transpose()?;
         let mut calls = Table::new(
             "calls",
             "µs from the first rank's entry until the last has left",
@@ -54,8 +51,7 @@ impl<'a> Results<'a> {
         calls.plots.push(Plot {
             shape: Shape::LogLines,
             series: Some("call".into()),
-            interval: Some(["least_us".into(), "p99_us".into()]),
-            ..Plot::lines("bytes", "p50_us")
+            ..Plot::lines("bytes", "p50_us").with_interval("least_us", "p99_us")
         });
         let mut histograms = Table::new(
             "histograms",
@@ -86,37 +82,31 @@ impl<'a> Results<'a> {
         })
     }
 
-    /// `readings` has each rank's.
+    /// Adds the results of one call at one size. `readings` is indexed by rank, then by iteration.
     pub fn add(&mut self, call: Call, bytes: usize, readings: &[Vec<Reading>]) {
         let (iterations, name) = (readings[0].len(), call.name());
         let pairs = (0..self.ranks / 2).filter_map(|rank| {
-            Some((
-                &readings[rank],
-                &readings[partner(rank, self.ranks, self.options.all_pairs)?],
-            ))
+            let peer = partner(rank, self.ranks, self.options.all_pairs)?;
+            Some((&readings[rank], &readings[peer]))
         });
-        let whole = |turn: usize| {
-            let all = readings.iter().map(|rank| rank[turn]);
-            micros(
-                all.clone().map(|r| r.entered).min().unwrap_or(0),
-                all.map(|r| r.left).max().unwrap_or(0),
-            )
+        let span = |iteration: usize| {
+            let all = readings.iter().map(|rank| rank[iteration]);
+            let first = all.clone().map(|r| r.entered).min().unwrap_or(0);
+            micros(first, all.map(|r| r.left).max().unwrap_or(0))
         };
         let times = match call {
-            Call::Collective(_) => Sample::new((0..iterations).map(whole)),
+            Call::Collective(_) => Sample::new((0..iterations).map(span)),
             _ => Sample::new(pairs.clone().flat_map(|(from, to)| {
                 from.iter()
                     .zip(to)
                     .map(|(sent, got)| micros(sent.entered, got.left))
             })),
         };
-        let bound = micros(
-            0,
-            readings.iter().map(|rank| rank[0].bound).max().unwrap_or(0),
-        );
+        let bound = readings.iter().map(|rank| rank[0].bound).max();
+        let bound = micros(0, bound.unwrap_or(0));
         let megabytes = (call == Call::Bandwidth)
             .then(|| (pairs.count() * WINDOW * bytes) as f64 / times.mean());
-        let [p50, p90, p99] = [0.5, 0.9, 0.99].map(|share| times.quantile(share));
+        let [p50, p90, p99] = [0.5, 0.9, 0.99].map(|level| times.quantile(level));
         self.calls.push(json!({
             "call": name, "ranks": self.ranks, "bytes": bytes, "count": times.count(), "least_us": times.quantile(0.0), "mean_us": times.mean(),
             "p50_us": p50, "p90_us": p90, "p99_us": p99, "most_us": times.quantile(1.0), "clock_bound_us": bound, "megabytes": megabytes,
@@ -128,51 +118,37 @@ impl<'a> Results<'a> {
         }
         if let Some((_, text)) = &mut self.samples {
             for (rank, readings) in readings.iter().enumerate() {
-                for (
-                    turn,
-                    Reading {
-                        own_entered,
-                        entered,
-                        left,
-                        bound,
-                    },
-                ) in readings.iter().enumerate()
-                {
-                    write!(
-                        text,
-                        "\n{name},{bytes},{rank},{turn},{own_entered},{entered},{left},{bound}"
-                    )
-                    .ok();
+                for (iteration, r) in readings.iter().enumerate() {
+                    let times = format!("{},{},{},{}", r.own_entered, r.entered, r.left, r.bound);
+                    write!(text, "\n{name},{bytes},{rank},{iteration},{times}").ok();
                 }
             }
         }
 
-        let means = Sample::new(
-            readings
-                .iter()
-                .map(|rank| Sample::new(rank.iter().map(|r| micros(r.entered, r.left))).mean()),
-        );
-        let figure = |heading, value: f64| (heading, format!("{value:.2}"));
+        let duration = |r: &Reading| micros(r.entered, r.left);
+        let mean = |rank: &Vec<Reading>| Sample::new(rank.iter().map(duration)).mean();
+        let means = Sample::new(readings.iter().map(mean));
+        let column = |heading, value: f64| (heading, format!("{value:.2}"));
         let mut columns = match (call, megabytes) {
-            (_, Some(megabytes)) => vec![figure("Bandwidth (MB/s)", megabytes)],
+            (_, Some(megabytes)) => vec![column("Bandwidth (MB/s)", megabytes)],
             (Call::Collective(_), _) => vec![
-                figure("Avg Latency(us)", means.mean()),
-                figure("Min Latency(us)", means.quantile(0.0)),
-                figure("Max Latency(us)", means.quantile(1.0)),
+                column("Avg Latency(us)", means.mean()),
+                column("Min Latency(us)", means.quantile(0.0)),
+                column("Max Latency(us)", means.quantile(1.0)),
                 ("Iterations", iterations.to_string()),
             ],
-            _ => vec![figure("Avg Latency(us)", times.mean())],
+            _ => vec![column("Avg Latency(us)", times.mean())],
         };
         if megabytes.is_none() {
             columns.extend([
-                figure("P50 Tail Lat(us)", p50),
-                figure("P90 Tail Lat(us)", p90),
-                figure("P99 Tail Lat(us)", p99),
+                column("P50 Tail Lat(us)", p50),
+                column("P90 Tail Lat(us)", p90),
+                column("P99 Tail Lat(us)", p99),
             ]);
         }
-        columns.push(figure("Clock Bound(us)", bound));
+        columns.push(column("Clock Bound(us)", bound));
         if !self.options.json {
-            // A reader that has seen enough is no failure.
+            // A closed pipe, as with `head`, is not a failure.
             self.print(call, bytes, &columns).ok();
         }
     }
@@ -181,13 +157,13 @@ impl<'a> Results<'a> {
         let mut out = io::stdout().lock();
         let width = |heading: &str| if heading == "Iterations" { 12 } else { 18 };
         if self.heading.replace(call) != Some(call) {
-            write!(
+            writeln!(
                 out,
-                "\n# netfold-mpibench {}, {} ranks\n{:10}",
+                "\n# netfold-mpibench {}, {} ranks",
                 call.name(),
-                self.ranks,
-                "# Size"
+                self.ranks
             )?;
+            write!(out, "{:10}", "# Size")?;
             columns
                 .iter()
                 .try_for_each(|(heading, _)| write!(out, "{heading:>0$}", width(heading)))?;
@@ -205,16 +181,13 @@ impl<'a> Results<'a> {
             "The times of MPI's calls, measured on {} ranks",
             self.ranks
         ));
-        report.notes.extend(
-            self.options
-                .all_pairs
-                .then(|| "All pairs send at once.".into()),
-        );
-        report.notes.extend(
-            self.options
-                .contention
-                .map(|bytes| format!("Each rank sends {bytes} further bytes during each call.")),
-        );
+        if self.options.all_pairs {
+            report.notes.push("All pairs send at once.".into());
+        }
+        if let Some(bytes) = self.options.contention {
+            let note = format!("Each rank sends {bytes} further bytes during each call.");
+            report.notes.push(note);
+        }
         report.tables = vec![self.calls, self.histograms];
         self.files.write(&report)?;
         self.samples

@@ -16,13 +16,13 @@ static long long rank(void) {
 /* Rank R is 1000 R seconds ahead, and gains 500 R parts in a million. */
 int clock_gettime(clockid_t clock, struct timespec *time) {
   static int (*real)(clockid_t, struct timespec *);
-  static long long place;
+  static long long own_rank;
   if (!real)
-    place = rank(), real = dlsym(RTLD_NEXT, "clock_gettime");
+    own_rank = rank(), real = dlsym(RTLD_NEXT, "clock_gettime");
   int code = real(clock, time);
   if (clock == CLOCK_MONOTONIC) {
     long long nanos = time->tv_sec * 1000000000 + time->tv_nsec;
-    nanos += place * 1000000000000 + nanos * place / 2000;
+    nanos += own_rank * 1000000000000 + nanos * own_rank / 2000;
     time->tv_sec = nanos / 1000000000, time->tv_nsec = nanos % 1000000000;
   }
   return code;

@@ -1,4 +1,4 @@
-//! The benchmark under `mpirun`, with faults planted in its clocks and its calls.
+//! The benchmark under `mpirun`, with faults injected into its clocks and its calls.
 
 use std::fs;
 use std::process::{Command, Output};
@@ -7,10 +7,10 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 fn bench(folder: &TempDir, ranks: &str, arguments: &str) -> Output {
-    let plant = folder.path().join("plant.so");
+    let injector = folder.path().join("plant.so");
     let built = Command::new("mpicc")
         .args(["-O2", "-shared", "-fPIC", "tests/plant.c", "-o"])
-        .arg(&plant)
+        .arg(&injector)
         .status();
     assert!(built.unwrap().success());
     let open_mpi = [
@@ -21,7 +21,7 @@ fn bench(folder: &TempDir, ranks: &str, arguments: &str) -> Output {
     ];
     (Command::new("mpirun")
         .args(["-n", ranks, "env"])
-        .arg(format!("LD_PRELOAD={}", plant.display())))
+        .arg(format!("LD_PRELOAD={}", injector.display())))
     .arg(env!("CARGO_BIN_EXE_netfold-mpibench"))
     .args(arguments.split(' '))
     .envs(open_mpi.map(|name| (format!("OMPI_{name}"), "1")))
@@ -82,12 +82,12 @@ fn true_time_and_a_tail_are_recovered() {
     println!("the clocks erred by {worst} ns at most, within a stated {widest} ns");
 
     let report: Value = serde_json::from_str(&json).unwrap();
-    let at = |share| {
-        let place = netfold_study::stats::SHARES
+    let at = |level| {
+        let index = netfold_study::stats::QUANTILE_LEVELS
             .iter()
-            .position(|&known| known == share)
+            .position(|&known| known == level)
             .unwrap();
-        report["tables"][0]["rows"][0]["quantiles_us"][place]
+        report["tables"][0]["rows"][0]["quantiles_us"][index]
             .as_f64()
             .unwrap()
     };

@@ -12,6 +12,7 @@ use netfold_trace::LinkParams;
 use netfold_trace::meter::{self, MeterConfig, Summary};
 use tokio::runtime::Runtime;
 
+/// The message for a run in which the meter never started.
 pub const UNSEEN: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
 
 #[derive(clap::Args)]
@@ -26,7 +27,7 @@ pub struct Options {
 
 pub struct Metered {
     pub ranks: usize,
-    /// There are more ranks than cores.
+    /// The machine is oversubscribed: there are more ranks than cores.
     pub crowded: bool,
     /// The program has no standard input or output.
     pub quiet: bool,
@@ -38,12 +39,12 @@ pub struct Metered {
 
 pub struct Run {
     pub ending: Ending,
-    /// Of the ranks that reached `MPI_Finalize`.
+    /// The summaries of the ranks that reached `MPI_Finalize`.
     pub summaries: Vec<Summary>,
 }
 
 impl Run {
-    /// Of all ranks. `None` if none reached `MPI_Finalize`.
+    /// The summary of all ranks together. `None` if no rank reached `MPI_Finalize`.
     pub fn summary(&self) -> Option<Summary> {
         self.summaries.iter().copied().reduce(|a, b| Summary {
             elapsed: a.elapsed.max(b.elapsed),
@@ -53,9 +54,10 @@ impl Run {
         })
     }
 
-    pub fn overruns(&self, crowded: bool) -> Option<String> {
+    /// A warning, if more than a tenth of the waits took longer than on the emulated network.
+    pub fn overruns(&self, oversubscribed: bool) -> Option<String> {
         let all = self.summary().filter(|all| 10 * all.overruns > all.waits)?;
-        let cause = if crowded {
+        let cause = if oversubscribed {
             "there are more ranks than cores"
         } else {
             "this machine is too slow or too busy"
@@ -66,11 +68,9 @@ impl Run {
         ))
     }
 
+    /// A warning, if any calls were neither traced nor delayed.
     pub fn unmetered(&self) -> Option<String> {
-        let calls = self
-            .summary()
-            .map(|all| all.unmetered)
-            .filter(|&calls| calls > 0)?;
+        let calls = self.summary().filter(|all| all.unmetered > 0)?.unmetered;
         Some(format!(
             "{calls} calls on intercommunicators, or with ranks of another job, were left as they are"
         ))
@@ -80,10 +80,8 @@ impl Run {
 impl Metered {
     pub fn new(options: &Options, words: &[OsString]) -> Result<Self> {
         let ranks = options.ranks.unwrap_or(2);
-        let (launcher, runtime) = (
-            Launcher::choose(&options.mpirun, words)?,
-            netfold_launch::runtime()?,
-        );
+        let launcher = Launcher::choose(&options.mpirun, words)?;
+        let runtime = netfold_launch::runtime()?;
         Ok(Self {
             ranks,
             crowded: ranks > std::thread::available_parallelism()?.get(),
@@ -102,16 +100,13 @@ impl Metered {
         trace: Option<&Path>,
     ) -> Result<Run> {
         let (job, crowded) = (Job::new()?, self.crowded);
+        let config = MeterConfig {
+            links,
+            seed,
+            crowded,
+        };
         let mut variables = vec![
-            (
-                meter::ORDERS,
-                serde_json::to_string(&MeterConfig {
-                    links,
-                    seed,
-                    crowded,
-                })?
-                .into(),
-            ),
+            (meter::ORDERS, serde_json::to_string(&config)?.into()),
             (meter::FOLDER, job.folder().into()),
         ];
         variables.extend(trace.map(|folder| (meter::TRACE, folder.into())));

@@ -1,32 +1,33 @@
-//! What a rank did. The order of variants and fields is the file format.
+//! The events of a rank's trace. The order of variants and fields is the file format.
 
 use netfold_wire::Collective;
 use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
 
-/// A call is a `Call`, and then an event for each thing that it did. Ranks are those of
-/// `MPI_COMM_WORLD`.
+/// An MPI call is recorded as a `Call`, followed by an event for each send, receive or collective in it. Ranks are
+/// those of `MPI_COMM_WORLD`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Event {
-    /// Names the function of the next number, from 0, without `MPI_`.
+    /// Gives the next function number, from 0, its name without `MPI_`.
     Function(String),
     Call {
         function: u16,
-        /// The rank's own time since the call before.
+        /// The rank's compute time since the previous call.
         work: Nanos,
-        /// With that of the fruitless polls that led up to it.
+        /// The time inside MPI, including the unsuccessful polls that led up to this call.
         took: Nanos,
     },
     Send {
         message: Message,
-        /// It completes only once the receiver has it.
+        /// The send completes only once the receiver has the message.
         synchronous: bool,
         request: Option<u32>,
     },
     /// A receive has completed, whichever call began it.
     Receive(Message),
     Collective {
+        /// This rank's view of the collective.
         meeting: CollectiveCall,
         request: Option<u32>,
     },
@@ -36,14 +37,14 @@ pub enum Event {
     Forget(u32),
     /// The rank has entered `MPI_Finalize`.
     End,
-    /// This many receives of the next one's channel were posted before it, and have not completed.
+    /// How many receives on the next `Receive`'s channel were posted before that receive and have not completed.
     Overtake(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Message {
     pub peer: u32,
-    /// Stands for the communicator and the tag.
+    /// Identifies the communicator and the tag.
     pub channel: u64,
     pub bytes: u64,
 }
@@ -52,14 +53,15 @@ pub struct Message {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CollectiveCall {
     pub collective: Collective,
-    /// The same on all its ranks.
+    /// The communicator's ID, which is the same on all its ranks.
     pub communicator: u64,
     /// How many collectives the communicator had before.
     pub number: u64,
     pub ranks: u32,
     pub root: u32,
-    /// Of the message, or of one block. Where blocks differ, the mean of those that the rank knows to travel.
+    /// The size of the message, or of one block. If blocks differ, the mean of the blocks that this rank knows to cross
+    /// the network.
     pub bytes: u64,
-    /// The cards can do this function, with this op and datatype.
+    /// The cards can offload this function, with this op and datatype.
     pub offloadable: bool,
 }

@@ -12,8 +12,8 @@ use crate::Event;
 
 pub const VERSION: u32 = 1;
 pub(crate) const MAGIC: &str = "netfold trace ";
-/// The bytes of an event, at most.
-pub(crate) const LONGEST: usize = 128;
+/// The largest encoded size of an event, in bytes.
+pub(crate) const MAX_EVENT_BYTES: usize = 128;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
@@ -31,11 +31,11 @@ impl TraceError {
     }
 }
 
-/// What timed the work between calls.
+/// The clock that timed the work between calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Clock {
     Wall,
-    /// Where ranks share cores, the wall clock would count the others' work too.
+    /// CPU time, for ranks that share cores, where the wall clock would count other ranks' work too.
     Cpu,
 }
 
@@ -63,37 +63,14 @@ impl Reader {
         let path = rank_file(folder, rank);
         let fail = |cause: String| TraceError::new(&path, cause);
         let unreadable = |cause| fail(format!("cannot read it: {cause}"));
-        let (mut input, mut line) = (
-            BufReader::new(File::open(&path).map_err(unreadable)?),
-            Vec::new(),
-        );
+        let mut input = BufReader::new(File::open(&path).map_err(unreadable)?);
+        let mut line = Vec::new();
         (&mut input)
             .take(32)
             .read_until(b'\n', &mut line)
             .map_err(unreadable)?;
-        let line = String::from_utf8_lossy(&line);
-        match line
-            .strip_prefix(MAGIC)
-            .and_then(|rest| rest.strip_suffix('\n')?.parse().ok())
-        {
-            Some(VERSION) => {}
-            Some(other) => {
-                return Err(fail(format!(
-                    "it has version {other}, and this netfold reads version {VERSION}"
-                )));
-            }
-            None if MAGIC.starts_with(line.trim_end_matches('\0')) => {
-                return Err(fail(
-                    "it is cut short before its first call: trace the program again".into(),
-                ));
-            }
-            None => {
-                return Err(fail(
-                    "it is not a trace that `netfold profile` wrote".into(),
-                ));
-            }
-        }
-        let header = take(&mut input)
+        check_version(&String::from_utf8_lossy(&line)).map_err(fail)?;
+        let header = decode(&mut input)
             .ok()
             .filter(|h: &Header| h.rank == rank && rank < h.ranks);
         let header =
@@ -106,24 +83,39 @@ impl Reader {
         })
     }
 
-    fn is_sound(&self, event: &Event) -> bool {
+    fn is_valid(&self, event: &Event) -> bool {
         let ranks = self.header.ranks;
         match event {
             Event::Send { message, .. } | Event::Receive(message) => message.peer < ranks,
-            Event::Collective { meeting, .. } => {
-                meeting.root < ranks && (1..=ranks).contains(&meeting.ranks)
+            Event::Collective { meeting: call, .. } => {
+                call.root < ranks && (1..=ranks).contains(&call.ranks)
             }
             _ => true,
         }
     }
 }
 
-fn take<T: DeserializeOwned>(input: &mut BufReader<File>) -> postcard::Result<T> {
+/// Checks the first line of a rank's file.
+fn check_version(line: &str) -> Result<(), String> {
+    let version = line.strip_prefix(MAGIC);
+    match version.and_then(|rest| rest.strip_suffix('\n')?.parse().ok()) {
+        Some(VERSION) => Ok(()),
+        Some(other) => Err(format!(
+            "it has version {other}, and this netfold reads version {VERSION}"
+        )),
+        None if MAGIC.starts_with(line.trim_end_matches('\0')) => {
+            Err("it is cut short before its first call: trace the program again".into())
+        }
+        None => Err("it is not a trace that `netfold profile` wrote".into()),
+    }
+}
+
+fn decode<T: DeserializeOwned>(input: &mut BufReader<File>) -> postcard::Result<T> {
     if let Ok((value, rest)) = postcard::take_from_bytes(input.buffer()) {
         input.consume(input.buffer().len() - rest.len());
         return Ok(value);
     }
-    postcard::from_io((input, &mut [0; LONGEST])).map(|(value, _)| value)
+    postcard::from_io((input, &mut [0; MAX_EVENT_BYTES])).map(|(value, _)| value)
 }
 
 impl Iterator for Reader {
@@ -133,12 +125,12 @@ impl Iterator for Reader {
         if self.has_ended {
             return None;
         }
-        match take(&mut self.input) {
+        match decode(&mut self.input) {
             Ok(None) => {
                 self.has_ended = true;
                 None
             }
-            Ok(Some(event)) if self.is_sound(&event) => {
+            Ok(Some(event)) if self.is_valid(&event) => {
                 self.has_ended = event == Event::End;
                 Some(Ok(event))
             }

@@ -1,4 +1,4 @@
-//! What the meter in each rank and the studies outside it agree on.
+//! The formats and formulas that the meter in each rank shares with the studies outside it.
 //!
 //! A trace is a file of [`Event`]s for each rank. [`LinkParams`] gives the times of messages and
 //! collectives on a network of some latency and bandwidth, for emulation and for replay alike.

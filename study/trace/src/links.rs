@@ -9,50 +9,50 @@ use serde::{Deserialize, Serialize};
 use crate::{CollectiveCall, Nanos};
 
 /// The mean burst of competing traffic, in bytes.
-const BURST: f64 = 65536.0;
+const MEAN_BURST_BYTES: f64 = 65536.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LinkParams {
-    /// One way, for an empty message.
+    /// The one-way latency of an empty message.
     pub latency: Nanos,
     /// Bits a second. `None` is no limit.
     pub bandwidth: Option<u64>,
-    /// The share of each link that other traffic takes, below 1.
+    /// The fraction of each link that competing traffic takes, below 1.
     pub traffic: f64,
 }
 
 impl LinkParams {
-    /// The bytes that may still wait for the link when a send completes.
+    /// The size of the send buffer: the bytes that may still be queued for the link when a send completes.
     pub const BUFFER: u64 = 64 << 10;
 
-    /// How long some bytes take up what other traffic leaves of a link.
+    /// How long `bytes` occupy a link, at the bandwidth that competing traffic leaves.
     pub fn busy(&self, bytes: u64) -> Nanos {
-        self.time_of(bytes as f64) as Nanos
+        self.transfer_time(bytes as f64) as Nanos
     }
 
-    fn time_of(&self, bytes: f64) -> f64 {
+    fn transfer_time(&self, bytes: f64) -> f64 {
         self.bandwidth.map_or(0.0, |rate| {
             8e9 * bytes / (rate as f64 * (1.0 - self.traffic))
         })
     }
 
-    /// The latency, and any wait behind other traffic, as in an M/M/1 queue of bursts.
+    /// The latency, plus a random wait behind competing traffic, as in an M/M/1 queue of bursts.
     pub fn delay(&self, rng: &mut impl Rng) -> Nanos {
         if self.traffic == 0.0 {
             return self.latency;
         }
         let bursts = (self.traffic / (1.0 - rng.random::<f64>())).ln().max(0.0);
-        self.latency + self.time_of(bursts * BURST) as Nanos
+        self.latency + self.transfer_time(bursts * MEAN_BURST_BYTES) as Nanos
     }
 
-    /// The time from the start of a collective until its end, and how much of that a rank's link is busy.
-    pub fn collective(&self, meeting: &CollectiveCall, rng: &mut impl Rng) -> (Nanos, Nanos) {
-        let (ranks, bytes) = (u64::from(meeting.ranks), meeting.bytes);
+    /// Returns the duration of a collective, and how much of that time a rank's link is busy.
+    pub fn collective(&self, call: &CollectiveCall, rng: &mut impl Rng) -> (Nanos, Nanos) {
+        let (ranks, bytes) = (u64::from(call.ranks), call.bytes);
         let steps = u64::from(ranks.next_power_of_two().ilog2());
-        let choices = match meeting.collective.has_blocks() {
+        let choices = match call.collective.has_blocks() {
             true => [(steps, bytes.saturating_mul(ranks - 1)); 2],
-            // A tree or a doubling moves the whole message in each step. Halving and then
-            // doubling takes twice the steps, and moves it about twice in all.
+            // A tree or recursive doubling moves the whole message in each step. Recursive halving followed by doubling
+            // takes twice the steps, and moves the message about twice in all.
             false => [
                 (steps, bytes.saturating_mul(steps)),
                 (2 * steps, (bytes / ranks).saturating_mul(2 * (ranks - 1))),
@@ -65,10 +65,8 @@ impl LinkParams {
         } else {
             whole
         };
-        (
-            busy.saturating_add((0..steps).map(|_| self.delay(rng)).sum()),
-            busy,
-        )
+        let delays = (0..steps).map(|_| self.delay(rng)).sum();
+        (busy.saturating_add(delays), busy)
     }
 }
 
@@ -89,12 +87,12 @@ impl DataFlow {
         }
     }
 
-    /// Whether others wait for this rank.
+    /// Whether a rank contributes data, so that other ranks wait for it.
     pub fn gives(self, is_root: bool) -> bool {
         self == Self::AmongAll || is_root == (self == Self::FromRoot)
     }
 
-    /// Whether it waits for others.
+    /// Whether a rank receives data, and so waits for other ranks.
     pub fn takes(self, is_root: bool) -> bool {
         self == Self::AmongAll || !self.gives(is_root)
     }
@@ -115,30 +113,30 @@ impl Uplink {
     }
 }
 
-/// The switch's link to a rank. Messages may be told of in any order, and share it.
+/// The switch's link to a rank. Messages share its time, and may be added in any order.
 #[derive(Clone, Debug, Default)]
 pub struct Downlink {
-    /// The latest times in which it is taken, in order and apart.
-    taken: VecDeque<(Nanos, Nanos)>,
+    /// The most recent intervals in which the link is busy, sorted and disjoint.
+    reserved: VecDeque<(Nanos, Nanos)>,
 }
 
 impl Downlink {
-    const REMEMBERED: usize = 64;
+    const MAX_INTERVALS: usize = 64;
 
-    /// Takes the first `busy` of free time from `start` on, and returns when that ends.
+    /// Reserves the first `busy` nanoseconds of free time from `start` on, and returns when the reservation ends.
     pub fn receive(&mut self, start: Nanos, busy: Nanos) -> Nanos {
         if busy == 0 {
             return start;
         }
-        let place = self.taken.partition_point(|&(_, until)| until < start);
+        let index = self.reserved.partition_point(|&(_, until)| until < start);
         let (mut first, mut end) = (start, start.saturating_add(busy));
-        while let Some(&(from, until)) = self.taken.get(place).filter(|span| span.0 < end) {
+        while let Some(&(from, until)) = self.reserved.get(index).filter(|span| span.0 < end) {
             (first, end) = (first.min(from), end.saturating_add(until - from.max(start)));
-            self.taken.remove(place);
+            self.reserved.remove(index);
         }
-        self.taken.insert(place, (first, end));
-        if self.taken.len() > Self::REMEMBERED {
-            self.taken.pop_front();
+        self.reserved.insert(index, (first, end));
+        if self.reserved.len() > Self::MAX_INTERVALS {
+            self.reserved.pop_front();
         }
         end
     }

@@ -1,4 +1,4 @@
-//! What the command tells the meter, and what it hears back.
+//! The configuration that the command passes to the meter, and the summary that each rank returns.
 
 use std::path::{Path, PathBuf};
 
@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 pub use crate::deprecated::in_meter::*;
 use crate::{LinkParams, Nanos};
 
-/// The variable that holds [`MeterConfig`], as JSON.
+/// The environment variable that holds [`MeterConfig`], as JSON.
 pub const ORDERS: &str = "NETFOLD_METER";
-/// The variable that names the folder for a trace.
+/// The environment variable that names the folder for a trace.
 pub const TRACE: &str = "NETFOLD_METER_TRACE";
-/// The variable that names the folder that emulating ranks share.
+/// The environment variable that names the folder that emulating ranks share.
 pub const FOLDER: &str = "NETFOLD_METER_FOLDER";
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -19,20 +19,20 @@ pub struct MeterConfig {
     /// The network to emulate.
     pub links: Option<LinkParams>,
     pub seed: u64,
-    /// There are more ranks than cores.
+    /// The machine is oversubscribed: there are more ranks than cores.
     pub crowded: bool,
 }
 
-/// What a rank leaves in the shared folder when it enters `MPI_Finalize`, as JSON.
+/// The totals that a rank writes to the shared folder, as JSON, when it enters `MPI_Finalize`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Summary {
-    /// Since `MPI_Init` returned.
+    /// The time since `MPI_Init` returned.
     pub elapsed: Nanos,
     /// Calls that had to wait for another rank's data.
     pub waits: u64,
-    /// Those of them that this machine ended later than the network would have.
+    /// The waits that ended later on this machine than they would have on the emulated network.
     pub overruns: u64,
-    /// Calls that were left as they are.
+    /// Calls that were neither traced nor delayed.
     pub unmetered: u64,
 }
 

@@ -8,24 +8,24 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use memmap2::{MmapMut, MmapOptions};
 
-use crate::file::{LONGEST, MAGIC};
+use crate::file::{MAGIC, MAX_EVENT_BYTES};
 use crate::{Event, Header, VERSION, rank_file};
 
 const WINDOW: usize = 1 << 18;
 
-/// Dropping it cuts off the zeros that it has not used.
+/// Writes one rank's trace. Dropping the writer truncates the file's unused zeros.
 pub struct Writer {
     file: File,
-    /// Where the window lies in the file, and how much of it is written.
+    /// The mapped window's offset in the file, and how many of its bytes are written.
     start: u64,
     used: usize,
     window: MmapMut,
 }
 
-/// The zeros are written first, so that a full disk is an error and not a signal.
+/// Maps a window from `start` on. Zeros are written first, so that a full disk is an error and not a signal.
 fn map(file: &File, start: u64) -> io::Result<MmapMut> {
     file.write_all_at(&vec![0; WINDOW], start)?;
-    // SAFETY: the file is that long, and no one else has a reason to change it.
+    // SAFETY: the file covers the window, and no one else has a reason to change the file.
     unsafe { MmapOptions::new().offset(start).len(WINDOW).map_mut(file) }
 }
 
@@ -50,15 +50,15 @@ impl Writer {
     }
 
     pub fn write(&mut self, event: &Event) -> io::Result<()> {
-        if self.used + LONGEST > WINDOW {
+        if self.used + MAX_EVENT_BYTES > WINDOW {
             self.window = map(&self.file, self.start + self.used as u64)?;
             (self.start, self.used) = (self.start + self.used as u64, 0);
         }
-        let (is_some, rest) = self.window[self.used..][..LONGEST].split_at_mut(1);
+        let (is_some, rest) = self.window[self.used..][..MAX_EVENT_BYTES].split_at_mut(1);
         self.used += 1 + postcard::to_slice(event, rest)
             .map_err(io::Error::other)?
             .len();
-        // So an event is there whole or not at all.
+        // The `Some` tag is written last, so that a crash leaves an event whole or absent.
         compiler_fence(Ordering::Release);
         is_some[0] = 1;
         Ok(())

@@ -21,7 +21,7 @@ const VERSION_1: &[u8] = b"netfold trace 1\n\x00\x02\x01\
     \x01\x06\x04\
     \x01\x07";
 
-fn meeting(collective: Collective, ranks: u32, bytes: u64) -> CollectiveCall {
+fn collective_call(collective: Collective, ranks: u32, bytes: u64) -> CollectiveCall {
     CollectiveCall {
         collective,
         communicator: 5,
@@ -53,7 +53,7 @@ fn events() -> Vec<Event> {
         },
         Event::Receive(message),
         Event::Collective {
-            meeting: meeting(Collective::Exscan, 2, 8),
+            meeting: collective_call(Collective::Exscan, 2, 8),
             request: None,
         },
         Event::Wait(3),
@@ -123,13 +123,13 @@ fn a_writer_that_never_ends_loses_nothing() {
 
 #[test]
 fn what_is_no_trace_is_refused_with_the_cause() {
-    let stranger = [&VERSION_1[..19], b"\x01\x03\x02\x09\x01\x01\x07"].concat();
+    let unknown_peer = [&VERSION_1[..19], b"\x01\x03\x02\x09\x01\x01\x07"].concat();
     for (bytes, cause) in [
         (&b""[..], "cut short before its first call"),
         (b"time,rank\n", "not a trace"),
         (b"netfold trace 2\n", "it has version 2"),
         (b"netfold trace 1\n\x01\x02\x00", "rank 0's"),
-        (&stranger, "damaged"),
+        (&unknown_peer, "damaged"),
     ] {
         assert!(
             read(bytes).unwrap_err().to_string().contains(cause),
@@ -139,16 +139,16 @@ fn what_is_no_trace_is_refused_with_the_cause() {
 }
 
 #[test]
-fn an_inlet_gives_each_message_the_first_free_time() {
+fn a_downlink_gives_each_message_the_first_free_time() {
     let mut rng = SmallRng::seed_from_u64(1);
     for _ in 0..200 {
-        let (mut inlet, mut taken) = (Downlink::default(), [false; 1000]);
+        let (mut downlink, mut taken) = (Downlink::default(), [false; 1000]);
         for _ in 0..30 {
             let (start, busy) = (rng.random_range(0..400), rng.random_range(1..20));
             let free = Vec::from_iter((start..1000).filter(|&time| !taken[time]).take(busy));
             free.iter().for_each(|&time| taken[time] = true);
             assert_eq!(
-                inlet.receive(start as u64, busy as u64),
+                downlink.receive(start as u64, busy as u64),
                 free[busy - 1] as u64 + 1
             );
         }
@@ -166,7 +166,7 @@ fn collectives_follow_the_documented_formulas() {
     let time = |collective, ranks, bytes| {
         links
             .collective(
-                &meeting(collective, ranks, bytes),
+                &collective_call(collective, ranks, bytes),
                 &mut SmallRng::seed_from_u64(0),
             )
             .0

@@ -8,24 +8,24 @@ mod world;
 
 use netfold_trace::Nanos;
 
-use self::rank::{Rank, Stop};
+use self::rank::{Rank, StopReason};
 use self::world::World;
 use crate::{Network, Program, Report, StudyError};
 
 #[derive(Clone, Debug, Default)]
 pub struct Outcome {
-    /// Until the last rank ends.
+    /// The time until the last rank ends.
     pub time: Nanos,
-    /// Means over the ranks.
+    /// The time in computing, in messages and in collectives, each as a mean over the ranks.
     pub work: Nanos,
     pub messages: Nanos,
     pub collectives: Nanos,
-    /// Sums over the ranks.
+    /// All calls and the offloaded calls, each summed over the ranks.
     pub calls: u64,
     pub offloaded: u64,
     /// The ranks whose traces are cut short.
     pub cut: Vec<u32>,
-    /// The most messages and collectives that were kept at once.
+    /// The most messages and collectives that were in flight, and so in memory, at once.
     pub most_kept: usize,
     has_synchronous_sends: bool,
 }
@@ -45,28 +45,26 @@ pub fn replay(
     seed: u64,
 ) -> Result<Outcome, StudyError> {
     let mut world = World::new(network, program.ranks, seed)?;
-    let ranks =
-        (0..program.ranks).map(|number| Ok(Rank::new(number, program.events(number, seed)?)));
-    let mut ranks = ranks.collect::<Result<Vec<_>, StudyError>>()?;
+    let events = (0..program.ranks).map(|number| program.events(number, seed));
+    let mut events = events.collect::<Result<Vec<_>, _>>()?;
+    let mut ranks = Vec::from_iter((0..program.ranks).map(Rank::new));
     let mut outcome = Outcome::default();
     while let Some(number) = world.next_rank() {
-        let rank = &mut ranks[number as usize];
-        match rank.run(&mut world)? {
-            Stop::Ahead => world.set_aside(number),
-            Stop::Cut => outcome.cut.push(number),
-            Stop::Blocked | Stop::Ended => {}
+        let index = number as usize;
+        match ranks[index].run(&mut events[index], &mut world)? {
+            StopReason::Ahead => world.pause(number),
+            StopReason::Truncated => outcome.cut.push(number),
+            StopReason::Blocked | StopReason::Ended => {}
         }
     }
     outcome.cut.sort_unstable();
     if outcome.cut.is_empty()
-        && let Some(stuck) = ranks.iter().find_map(Rank::complaint)
+        && let Some(stuck) = ranks.iter().find_map(Rank::blocked_on)
     {
         let cause =
             "its ranks may have threads that call MPI at once, or use calls that are not traced";
-        return Err(StudyError::at(
-            &program.path,
-            format!("{stuck}, which never comes: {cause}"),
-        ));
+        let message = format!("{stuck}, which never comes: {cause}");
+        return Err(StudyError::at(&program.path, message));
     }
     let mean = |part: fn(&Rank) -> Nanos| {
         (ranks.iter().map(|rank| part(rank) as f64).sum::<f64>() / ranks.len() as f64) as Nanos
@@ -78,8 +76,8 @@ pub fn replay(
         collectives: mean(|rank| rank.in_collectives),
         calls: ranks.iter().map(|rank| rank.calls).sum(),
         offloaded: ranks.iter().map(|rank| rank.offloaded).sum(),
-        most_kept: world.most_kept,
-        has_synchronous_sends: ranks.iter().any(|rank| rank.is_synchronous),
+        most_kept: world.max_in_flight,
+        has_synchronous_sends: ranks.iter().any(|rank| rank.has_synchronous_sends),
         ..outcome
     })
 }

@@ -8,80 +8,69 @@ use super::world::World;
 use crate::StudyError;
 use crate::program::Events;
 
-/// Times add up without overflow below this, which is over a hundred years.
-const LONGEST: Nanos = 1 << 62;
+/// Times below this limit, which is over a hundred years, add up without overflow.
+const MAX_TIME: Nanos = 1 << 62;
 
-pub enum Stop {
+/// Why a rank stopped running.
+pub enum StopReason {
     Blocked,
+    /// The rank is far ahead, and should let the others catch up.
     Ahead,
     Ended,
-    Cut,
+    Truncated,
 }
 
 /// What must happen before a call returns.
 #[derive(Clone, Copy)]
-enum Need {
+enum Condition {
     Time(Nanos),
-    /// With how many earlier ones of its channel are for other receives.
+    /// A message, and how many earlier messages on its channel belong to other receives.
     Message(Message, u32),
-    /// `time` is for a rank that takes data.
+    /// The end of a collective. A rank that receives data waits until `time` after the last start. Any other rank has
+    /// no `time`, and goes on at `released`.
     Collective {
-        meeting: CollectiveCall,
+        call: CollectiveCall,
         released: Nanos,
         time: Option<Nanos>,
     },
 }
 
-pub struct Rank<'a> {
+#[derive(Default)]
+pub struct Rank {
     number: u32,
-    events: Events<'a>,
     pub now: Nanos,
     pub work: Nanos,
     pub in_collectives: Nanos,
     pub calls: u64,
     pub offloaded: u64,
-    pub is_synchronous: bool,
+    pub has_synchronous_sends: bool,
     sent: u64,
     overtaken: u32,
-    need: Option<Need>,
-    /// When the sends of the current call let it return. Its other sends do not wait for that.
+    condition: Option<Condition>,
+    /// When the sends of the current call let the call return. Further sends in the same call start without waiting.
     released: Nanos,
-    requests: FxHashMap<u32, Need>,
+    requests: FxHashMap<u32, Condition>,
     /// The root, for each communicator whose last collective was a Bcast.
-    runs: FxHashMap<u64, u32>,
-    outlet: Uplink,
-    inlet: Downlink,
+    bcast_roots: FxHashMap<u64, u32>,
+    uplink: Uplink,
+    downlink: Downlink,
 }
 
-impl<'a> Rank<'a> {
-    pub fn new(number: u32, events: Events<'a>) -> Self {
+impl Rank {
+    pub fn new(number: u32) -> Self {
         Self {
             number,
-            events,
-            now: 0,
-            work: 0,
-            in_collectives: 0,
-            calls: 0,
-            offloaded: 0,
-            is_synchronous: false,
-            sent: 0,
-            overtaken: 0,
-            need: None,
-            released: 0,
-            requests: FxHashMap::default(),
-            runs: FxHashMap::default(),
-            outlet: Uplink::default(),
-            inlet: Downlink::default(),
+            ..Self::default()
         }
     }
 
-    /// What it is still waiting for.
-    pub fn complaint(&self) -> Option<String> {
-        let awaited = match self.need? {
-            Need::Time(_) => return None,
-            Need::Message(message, _) => format!("a message from rank {}", message.peer),
-            Need::Collective { meeting, .. } => {
-                format!("the end of a collective ({})", meeting.collective.name())
+    /// Describes what the rank is blocked on, if anything.
+    pub fn blocked_on(&self) -> Option<String> {
+        let awaited = match self.condition? {
+            Condition::Time(_) => return None,
+            Condition::Message(message, _) => format!("a message from rank {}", message.peer),
+            Condition::Collective { call, .. } => {
+                format!("the end of a collective ({})", call.collective.name())
             }
         };
         Some(format!(
@@ -90,21 +79,25 @@ impl<'a> Rank<'a> {
         ))
     }
 
-    pub fn run(&mut self, world: &mut World) -> Result<Stop, StudyError> {
+    pub fn run(
+        &mut self,
+        events: &mut Events,
+        world: &mut World,
+    ) -> Result<StopReason, StudyError> {
         loop {
-            if let Some(need) = self.need
-                && self.meet(need, world).is_none()
+            if let Some(condition) = self.condition
+                && self.wait_for(condition, world).is_none()
             {
-                return Ok(Stop::Blocked);
+                return Ok(StopReason::Blocked);
             }
-            self.need = None;
+            self.condition = None;
             let mut is_ahead = false;
-            match self.events.next().transpose()? {
-                None => return Ok(Stop::Cut),
-                Some(Event::End) => return Ok(Stop::Ended),
+            match events.next().transpose()? {
+                None => return Ok(StopReason::Truncated),
+                Some(Event::End) => return Ok(StopReason::Ended),
                 Some(Event::Function(_)) => {}
                 Some(Event::Call { work, .. }) => {
-                    let work = work.min(LONGEST);
+                    let work = work.min(MAX_TIME);
                     self.now = self.now.max(self.released).saturating_add(work);
                     (self.work, self.calls) = (self.work + work, self.calls + 1);
                 }
@@ -116,44 +109,46 @@ impl<'a> Rank<'a> {
                     let due;
                     (due, is_ahead) = self.send(world, message, synchronous)?;
                     match request {
-                        Some(request) => drop(self.requests.insert(request, Need::Time(due))),
+                        Some(request) => _ = self.requests.insert(request, Condition::Time(due)),
                         None => self.released = self.released.max(due),
                     }
                 }
                 Some(Event::Overtake(earlier)) => self.overtaken = earlier,
                 Some(Event::Receive(message)) => {
-                    self.need = Some(Need::Message(message, std::mem::take(&mut self.overtaken)))
+                    let earlier = std::mem::take(&mut self.overtaken);
+                    self.condition = Some(Condition::Message(message, earlier));
                 }
-                Some(Event::Collective { meeting, .. }) if meeting.ranks == 1 => {}
-                Some(Event::Collective { meeting, request }) => {
-                    let need;
-                    (need, is_ahead) = self.enter(world, meeting)?;
+                Some(Event::Collective { meeting: call, .. }) if call.ranks == 1 => {}
+                Some(Event::Collective {
+                    meeting: call,
+                    request,
+                }) => {
+                    let condition;
+                    (condition, is_ahead) = self.enter(world, call)?;
                     match request {
-                        Some(request) => drop(self.requests.insert(request, need)),
-                        None => self.need = Some(need),
+                        Some(request) => drop(self.requests.insert(request, condition)),
+                        None => self.condition = Some(condition),
                     }
                 }
-                Some(Event::Wait(request)) => self.need = self.requests.remove(&request),
+                Some(Event::Wait(request)) => self.condition = self.requests.remove(&request),
                 Some(Event::Forget(request)) => drop(self.requests.remove(&request)),
             }
-            if self.now >= LONGEST {
+            if self.now >= MAX_TIME {
                 return Err(StudyError(
                     "the program would run for more than a hundred years".into(),
                 ));
             } else if is_ahead {
-                return Ok(Stop::Ahead);
+                return Ok(StopReason::Ahead);
             }
         }
     }
 
-    /// When the data starts to leave, and when the sender may go on.
+    /// Queues data on the uplink. Returns when the data starts to leave, and when the sender may go on.
     fn queue(&mut self, world: &World, overhead: Nanos, busy: Nanos) -> (Nanos, Nanos) {
-        self.now += overhead.min(LONGEST);
-        let start = self.outlet.send(self.now, busy).min(LONGEST);
-        (
-            start,
-            start.saturating_add(busy).saturating_sub(world.buffer),
-        )
+        self.now += overhead.min(MAX_TIME);
+        let start = self.uplink.send(self.now, busy).min(MAX_TIME);
+        let released = start.saturating_add(busy).saturating_sub(world.buffer);
+        (start, released)
     }
 
     fn send(
@@ -163,78 +158,65 @@ impl<'a> Rank<'a> {
         synchronous: bool,
     ) -> Result<(Nanos, bool), StudyError> {
         self.sent += 1;
-        self.is_synchronous |= synchronous;
+        self.has_synchronous_sends |= synchronous;
         let address = (message.peer, self.number, message.channel);
         if message.peer == self.number {
             return Ok((0, world.send(address, self.now, Default::default())));
         }
-        let passage = world.network.message(
-            message.bytes,
-            world.draw(!u64::from(self.number), self.sent),
-        )?;
-        let (start, released) = self.queue(world, passage.overhead, passage.busy);
-        let delay = passage.delay.min(LONGEST);
+        let random = world.random(!u64::from(self.number), self.sent);
+        let cost = world.network.message(message.bytes, random)?;
+        let (start, released) = self.queue(world, cost.overhead, cost.busy);
+        let delay = cost.delay.min(MAX_TIME);
         let due = if synchronous {
-            (start + 2 * delay).saturating_add(passage.busy)
+            (start + 2 * delay).saturating_add(cost.busy)
         } else {
             released
         };
-        Ok((due, world.send(address, start + delay, passage)))
+        Ok((due, world.send(address, start + delay, cost)))
     }
 
     fn enter(
         &mut self,
         world: &mut World,
-        meeting: CollectiveCall,
-    ) -> Result<(Need, bool), StudyError> {
-        let is_bcast = meeting.collective == Collective::Bcast;
-        let in_run = self.runs.remove(&meeting.communicator) == Some(meeting.root) && is_bcast;
-        self.runs
-            .extend(is_bcast.then_some((meeting.communicator, meeting.root)));
-        let cost = world.network.collective(
-            &meeting,
-            in_run,
-            world.draw(meeting.communicator, meeting.number),
-        )?;
-        let (is_root, entered) = (meeting.root == self.number, self.now);
-        let given = cost
-            .flow
-            .gives(is_root)
-            .then(|| self.queue(world, cost.overhead, cost.busy));
+        call: CollectiveCall,
+    ) -> Result<(Condition, bool), StudyError> {
+        let is_bcast = call.collective == Collective::Bcast;
+        let in_run = self.bcast_roots.remove(&call.communicator) == Some(call.root) && is_bcast;
+        self.bcast_roots
+            .extend(is_bcast.then_some((call.communicator, call.root)));
+        let random = world.random(call.communicator, call.number);
+        let cost = world.network.collective(&call, in_run, random)?;
+        let (is_root, entered) = (call.root == self.number, self.now);
+        let (gives, takes) = (cost.flow.gives(is_root), cost.flow.takes(is_root));
+        let queued = gives.then(|| self.queue(world, cost.overhead, cost.busy));
+        let (start, released) = queued.unzip();
         self.in_collectives += self.now - entered;
         self.offloaded += u64::from(cost.is_offloaded);
-        let is_ahead = world.enter(self.number, &meeting, cost.flow, given.map(|given| given.0));
-        let time = cost
-            .flow
-            .takes(is_root)
-            .then_some(cost.time.saturating_sub(cost.overhead));
-        Ok((
-            Need::Collective {
-                meeting,
-                released: given.map_or(0, |given| given.1),
-                time,
-            },
-            is_ahead,
-        ))
+        let is_ahead = world.enter(self.number, &call, cost.flow, start);
+        let condition = Condition::Collective {
+            call,
+            released: released.unwrap_or(0),
+            time: takes.then_some(cost.time.saturating_sub(cost.overhead)),
+        };
+        Ok((condition, is_ahead))
     }
 
-    fn meet(&mut self, need: Need, world: &mut World) -> Option<()> {
-        let due = match need {
-            Need::Time(due) => due,
-            Need::Message(Message { peer, channel, .. }, earlier) => {
-                let (start, passage) =
+    /// Advances the clock until `condition` holds. Returns `None` if another rank must run first.
+    fn wait_for(&mut self, condition: Condition, world: &mut World) -> Option<()> {
+        let due = match condition {
+            Condition::Time(due) => due,
+            Condition::Message(Message { peer, channel, .. }, earlier) => {
+                let (start, cost) =
                     world.receive((self.number, peer, channel), earlier as usize)?;
-                self.inlet
-                    .receive(start, passage.busy)
-                    .max(self.now)
-                    .saturating_add(passage.overhead)
+                let arrival = self.downlink.receive(start, cost.busy);
+                arrival.max(self.now).saturating_add(cost.overhead)
             }
-            Need::Collective {
-                meeting,
+            Condition::Collective {
+                call,
                 released,
                 time,
             } => {
-                let latest = world.leave(self.number, &meeting, time.is_some())?;
+                let latest = world.leave(self.number, &call, time.is_some())?;
                 let due = time.map_or(released, |time| latest.saturating_add(time));
                 self.in_collectives += due.saturating_sub(self.now);
                 due

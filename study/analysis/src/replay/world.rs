@@ -1,4 +1,4 @@
-//! What lies between the ranks of a replay: messages on their way, collectives under way, and whose turn it is.
+//! The state that the ranks of a replay share: messages and collectives in flight, and the queue of runnable ranks.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -10,37 +10,38 @@ use rustc_hash::FxHashMap;
 
 use crate::{MessageCost, Network, StudyError};
 
-/// A rank that has started this many things that others have yet to take lets them catch up. That
-/// keeps memory from growing with the length of a trace.
-const LEAD: usize = 1024;
+/// A rank is paused once this many messages and collectives that it started are in flight, so that the other ranks
+/// catch up. This keeps memory from growing with the length of a trace.
+const MAX_LEAD: usize = 1024;
 
 /// A receiver, a sender and a channel.
 pub type Address = (u32, u32, u64);
 
-struct Gathering {
-    /// The rank that came first, whose lead it counts in.
+struct OpenCollective {
+    /// The rank that entered first, whose in-flight count includes this collective.
     first: u32,
-    missing_givers: u32,
-    missing: u32,
-    latest: Nanos,
+    missing_senders: u32,
+    yet_to_leave: u32,
+    last_start: Nanos,
     waiting: Vec<u32>,
 }
 
 pub struct World<'a> {
     pub network: &'a mut dyn Network,
-    /// How long the bytes take that may wait for a link once a send has completed.
+    /// How long a link takes to drain a full send buffer.
     pub buffer: Nanos,
     seed: u64,
-    /// When each one's first bit arrives.
+    /// The messages in flight, each with the time at which its first bit arrives.
     messages: FxHashMap<Address, VecDeque<(Nanos, MessageCost)>>,
-    gatherings: FxHashMap<(u64, u64), Gathering>,
-    /// For each rank.
+    collectives: FxHashMap<(u64, u64), OpenCollective>,
+    /// For each rank, the address that it waits for a message from.
     awaited: Vec<Option<Address>>,
-    leads: Vec<usize>,
-    is_aside: Vec<bool>,
+    /// For each rank, how many messages and collectives that it started are in flight.
+    in_flight: Vec<usize>,
+    is_paused: Vec<bool>,
     ready: VecDeque<u32>,
-    kept: usize,
-    pub most_kept: usize,
+    total_in_flight: usize,
+    pub max_in_flight: usize,
 }
 
 impl<'a> World<'a> {
@@ -50,70 +51,69 @@ impl<'a> World<'a> {
             network,
             seed,
             messages: FxHashMap::default(),
-            gatherings: FxHashMap::default(),
+            collectives: FxHashMap::default(),
             awaited: vec![None; ranks as usize],
-            leads: vec![0; ranks as usize],
-            is_aside: vec![false; ranks as usize],
+            in_flight: vec![0; ranks as usize],
+            is_paused: vec![false; ranks as usize],
             ready: (0..ranks).collect(),
-            kept: 0,
-            most_kept: 0,
+            total_in_flight: 0,
+            max_in_flight: 0,
         })
     }
 
-    /// Uniform, and the same for the same two numbers.
-    pub fn draw(&self, of: u64, number: u64) -> f64 {
-        let mixed = [of, number].into_iter().fold(self.seed, |seed, part| {
+    /// A uniform random value from 0 to 1, which depends only on the seed, `stream` and `number`.
+    pub fn random(&self, stream: u64, number: u64) -> f64 {
+        let mixed = [stream, number].into_iter().fold(self.seed, |seed, part| {
             SmallRng::seed_from_u64(seed).random::<u64>() ^ part
         });
         SmallRng::seed_from_u64(mixed).random()
     }
 
-    /// Where all are blocked or set aside, those that are set aside get a longer lead.
+    /// The next rank to run. If all ranks are blocked or paused, the paused ranks resume and get further ahead.
     pub fn next_rank(&mut self) -> Option<u32> {
         if self.ready.is_empty() {
-            for (rank, is_aside) in (0..).zip(&mut self.is_aside) {
-                self.ready.extend(std::mem::take(is_aside).then_some(rank));
+            for (rank, is_paused) in (0..).zip(&mut self.is_paused) {
+                self.ready.extend(std::mem::take(is_paused).then_some(rank));
             }
         }
         self.ready.pop_front()
     }
 
-    pub fn set_aside(&mut self, rank: u32) {
-        self.is_aside[rank as usize] = true;
+    pub fn pause(&mut self, rank: u32) {
+        self.is_paused[rank as usize] = true;
     }
 
-    /// Returns whether the rank should stop.
-    fn lead(&mut self, rank: u32) -> bool {
-        self.leads[rank as usize] += 1;
-        self.kept += 1;
-        self.most_kept = self.most_kept.max(self.kept);
-        self.leads[rank as usize].is_multiple_of(LEAD)
+    /// Counts a message or a collective that `rank` started. Returns whether the rank should pause.
+    fn add_in_flight(&mut self, rank: u32) -> bool {
+        self.in_flight[rank as usize] += 1;
+        self.total_in_flight += 1;
+        self.max_in_flight = self.max_in_flight.max(self.total_in_flight);
+        self.in_flight[rank as usize].is_multiple_of(MAX_LEAD)
     }
 
-    fn follow(&mut self, rank: u32) {
-        self.leads[rank as usize] -= 1;
-        self.kept -= 1;
-        if self.leads[rank as usize] < LEAD && std::mem::take(&mut self.is_aside[rank as usize]) {
+    fn remove_in_flight(&mut self, rank: u32) {
+        self.in_flight[rank as usize] -= 1;
+        self.total_in_flight -= 1;
+        if self.in_flight[rank as usize] < MAX_LEAD
+            && std::mem::take(&mut self.is_paused[rank as usize])
+        {
             self.ready.push_back(rank);
         }
     }
 
-    /// Returns whether the sender is far ahead.
-    pub fn send(&mut self, address: Address, at: Nanos, passage: MessageCost) -> bool {
-        self.messages
-            .entry(address)
-            .or_default()
-            .push_back((at, passage));
-        if self.awaited[address.0 as usize]
-            .take_if(|awaited| *awaited == address)
-            .is_some()
-        {
+    /// Puts a message in flight. Returns whether the sender is far ahead.
+    pub fn send(&mut self, address: Address, at: Nanos, cost: MessageCost) -> bool {
+        let queue = self.messages.entry(address).or_default();
+        queue.push_back((at, cost));
+        let awaited = &mut self.awaited[address.0 as usize];
+        if awaited.take_if(|awaited| *awaited == address).is_some() {
             self.ready.push_back(address.0);
         }
-        self.lead(address.1)
+        self.add_in_flight(address.1)
     }
 
-    /// The message after so many `earlier` ones. If there is none, the receiver runs again when there may be.
+    /// Takes the message that follows `earlier` others from `address`. If there is none, the receiver runs again after
+    /// the next send to `address`.
     pub fn receive(&mut self, address: Address, earlier: usize) -> Option<(Nanos, MessageCost)> {
         let mut queue = match self.messages.entry(address) {
             Entry::Occupied(queue) if queue.get().len() > earlier => queue,
@@ -126,57 +126,56 @@ impl<'a> World<'a> {
         if queue.get().is_empty() {
             queue.remove();
         }
-        self.follow(address.1);
+        self.remove_in_flight(address.1);
         message
     }
 
-    /// `start` is `None` for a rank that gives nothing. Returns whether the rank is far ahead.
+    /// Enters a collective. `start` is `None` if the rank contributes no data. Returns whether the rank is far ahead.
     pub fn enter(
         &mut self,
         rank: u32,
-        meeting: &CollectiveCall,
+        call: &CollectiveCall,
         flow: DataFlow,
         start: Option<Nanos>,
     ) -> bool {
-        let (key, ranks) = ((meeting.communicator, meeting.number), meeting.ranks);
-        let is_ahead = !self.gatherings.contains_key(&key) && self.lead(rank);
-        let gathering = self.gatherings.entry(key).or_insert(Gathering {
+        let (key, ranks) = ((call.communicator, call.number), call.ranks);
+        let is_ahead = !self.collectives.contains_key(&key) && self.add_in_flight(rank);
+        let open = self.collectives.entry(key).or_insert(OpenCollective {
             first: rank,
-            missing_givers: u32::from(flow.gives(true))
+            missing_senders: u32::from(flow.gives(true))
                 + (ranks - 1) * u32::from(flow.gives(false)),
-            missing: ranks,
-            latest: 0,
+            yet_to_leave: ranks,
+            last_start: 0,
             waiting: Vec::new(),
         });
         if let Some(start) = start {
-            gathering.latest = gathering.latest.max(start);
-            gathering.missing_givers = gathering.missing_givers.saturating_sub(1);
-            if gathering.missing_givers == 0 {
-                self.ready.extend(gathering.waiting.drain(..));
+            open.last_start = open.last_start.max(start);
+            open.missing_senders = open.missing_senders.saturating_sub(1);
+            if open.missing_senders == 0 {
+                self.ready.extend(open.waiting.drain(..));
             }
         }
         is_ahead
     }
 
-    /// The latest start. If the rank takes data and one is missing, it runs again when none is.
-    pub fn leave(&mut self, rank: u32, meeting: &CollectiveCall, takes: bool) -> Option<Nanos> {
-        let Entry::Occupied(mut entry) = self
-            .gatherings
-            .entry((meeting.communicator, meeting.number))
-        else {
+    /// Leaves a collective, and returns the last contributor's start. If the rank `takes` data and a contributor is
+    /// missing, returns `None`, and the rank runs again once all contributors have entered.
+    pub fn leave(&mut self, rank: u32, call: &CollectiveCall, takes: bool) -> Option<Nanos> {
+        let key = (call.communicator, call.number);
+        let Entry::Occupied(mut entry) = self.collectives.entry(key) else {
             return None;
         };
-        let gathering = entry.get_mut();
-        if takes && gathering.missing_givers > 0 {
-            gathering.waiting.push(rank);
+        let open = entry.get_mut();
+        if takes && open.missing_senders > 0 {
+            open.waiting.push(rank);
             return None;
         }
-        gathering.missing -= 1;
-        let latest = gathering.latest;
-        if gathering.missing == 0 {
+        open.yet_to_leave -= 1;
+        let last_start = open.last_start;
+        if open.yet_to_leave == 0 {
             let first = entry.remove().first;
-            self.follow(first);
+            self.remove_in_flight(first);
         }
-        Some(latest)
+        Some(last_start)
     }
 }

@@ -19,9 +19,9 @@ const COLOURS: [RGBColor; 7] = [
     RGBColor(120, 80, 40),
 ];
 const FONT: (&str, u32) = ("sans-serif", 16);
-const LINE: i32 = 20;
+const LINE_HEIGHT: i32 = 20;
 
-type Drawn = Result<(), Box<dyn Error + Send + Sync>>;
+type DrawResult = Result<(), Box<dyn Error + Send + Sync>>;
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub struct Point {
 
 pub struct Series {
     pub label: String,
-    /// In order of `x`. A bar is of the first.
+    /// The points, in order of `x`. A bar shows the first point.
     pub points: Vec<Point>,
     pub is_grey: bool,
 }
@@ -41,14 +41,14 @@ pub struct Series {
 pub struct Chart {
     pub shape: Shape,
     pub title: String,
-    /// What the axes show.
+    /// The labels of the two axes.
     pub x: String,
     pub y: String,
     pub series: Vec<Series>,
 }
 
-/// With a margin, and never empty.
-fn span(values: impl Iterator<Item = f64>) -> Range<f64> {
+/// The range of an axis that shows `values`, with a margin. The range is never empty.
+fn axis_range(values: impl Iterator<Item = f64>) -> Range<f64> {
     let (least, most) = values.fold((f64::MAX, f64::MIN), |(least, most), value| {
         (least.min(value), most.max(value))
     });
@@ -64,7 +64,7 @@ fn span(values: impl Iterator<Item = f64>) -> Range<f64> {
     }
 }
 
-fn tick(value: f64) -> String {
+fn tick_label(value: f64) -> String {
     let text = figure(if value.abs() < 1e-12 { 0.0 } else { value });
     if text.contains('.') {
         text.trim_end_matches('0').trim_end_matches('.').into()
@@ -75,21 +75,17 @@ fn tick(value: f64) -> String {
 
 impl Chart {
     pub fn to_svg(&self) -> Result<String, Box<dyn Error + Send + Sync>> {
-        let longest = self
-            .series
-            .iter()
-            .map(|series| series.label.chars().count().min(80))
-            .max();
-        let labels = 8 * longest.unwrap_or(0) as i32 + 50;
-        let listed = LINE * self.series.len() as i32 + 70;
+        let length = |series: &Series| series.label.chars().count().min(80);
+        let label_width = 8 * self.series.iter().map(length).max().unwrap_or(0) as i32 + 50;
+        let list_height = LINE_HEIGHT * self.series.len() as i32 + 70;
         let height = if self.shape == Shape::Bars {
-            listed
+            list_height
         } else {
-            listed.max(380)
+            list_height.max(380)
         };
         let mut svg = String::new();
         {
-            let root = SVGBackend::with_string(&mut svg, (labels as u32 + 720, height as u32))
+            let root = SVGBackend::with_string(&mut svg, (label_width as u32 + 720, height as u32))
                 .into_drawing_area();
             root.fill(&WHITE)?;
             let titled = if self.title.is_empty() {
@@ -99,7 +95,7 @@ impl Chart {
             };
             let area = titled.margin(10, 0, 10, 20);
             if self.shape == Shape::Bars {
-                self.bars(&area, labels + 60)
+                self.bars(&area, label_width + 60)
             } else {
                 self.lines(&area)
             }?;
@@ -116,53 +112,34 @@ impl Chart {
         }
     }
 
-    /// Values too large to scale are left out.
+    /// Each point with the index of its series. Points too large to scale are left out.
     fn points(&self) -> impl Iterator<Item = (usize, &Point)> {
-        let all = self
-            .series
-            .iter()
-            .enumerate()
+        let all = (self.series.iter().enumerate())
             .flat_map(|(index, series)| series.points.iter().map(move |point| (index, point)));
-        all.filter(|(_, point)| {
-            ends(point)
-                .iter()
-                .chain([&point.x])
-                .all(|value| value.abs() < 1e30)
-        })
+        let fits = |value: f64| value.abs() < 1e30;
+        all.filter(move |(_, point)| fits(point.x) && ends(point).into_iter().all(fits))
     }
 
-    fn bars(&self, area: &Area, left: i32) -> Drawn {
-        let longest = self
-            .points()
-            .flat_map(|(_, point)| ends(point))
-            .fold(1e-9, f64::max);
-        let place = |value: f64| left + (600.0 * value.max(0.0) / longest) as i32;
+    fn bars(&self, area: &Area, left: i32) -> DrawResult {
+        let values = self.points().flat_map(|(_, point)| ends(point));
+        let longest = values.fold(1e-9, f64::max);
+        let to_x = |value: f64| left + (600.0 * value.max(0.0) / longest) as i32;
         for (index, point) in self.points() {
-            let (top, [_, low, high]) = (index as i32 * LINE, ends(point));
-            area.draw(&Text::new(
-                self.series[index].label.as_str(),
-                (0, top),
-                FONT,
-            ))?;
-            area.draw(&Rectangle::new(
-                [(left, top), (place(point.y), top + 14)],
-                self.colour(index).filled(),
-            ))?;
-            area.draw(&PathElement::new(
-                [(place(low), top + 7), (place(high), top + 7)],
-                BLACK.stroke_width(2),
-            ))?;
+            let (top, [_, low, high]) = (index as i32 * LINE_HEIGHT, ends(point));
+            let label = self.series[index].label.as_str();
+            area.draw(&Text::new(label, (0, top), FONT))?;
+            let bar = [(left, top), (to_x(point.y), top + 14)];
+            area.draw(&Rectangle::new(bar, self.colour(index).filled()))?;
+            let interval = [(to_x(low), top + 7), (to_x(high), top + 7)];
+            area.draw(&PathElement::new(interval, BLACK.stroke_width(2)))?;
             area.draw(&Text::new(figure(point.y), (left - 80, top), FONT))?;
         }
-        Ok(area.draw(&Text::new(
-            self.y.as_str(),
-            (left, self.series.len() as i32 * LINE + 4),
-            FONT,
-        ))?)
+        let bottom = self.series.len() as i32 * LINE_HEIGHT + 4;
+        Ok(area.draw(&Text::new(self.y.as_str(), (left, bottom), FONT))?)
     }
 
-    fn lines(&self, area: &Area) -> Drawn {
-        // The axes are linear in the logarithm, as plotters would label only powers of ten.
+    fn lines(&self, area: &Area) -> DrawResult {
+        // A logarithmic axis is drawn as a linear axis of logarithms, because plotters would label only powers of ten.
         let is_log = self.shape != Shape::Lines;
         let scale = |value: f64| {
             if is_log && value > 0.0 {
@@ -172,22 +149,19 @@ impl Chart {
             }
         };
         let label = |&value: &f64| match is_log {
-            true => tick(
+            true => tick_label(
                 (10f64.powf(value - value.floor() + 1.0)).round() * 10f64.powf(value.floor() - 1.0),
             ),
-            false => tick(value),
+            false => tick_label(value),
         };
         let floor = match self.shape {
             Shape::Lines => Some(0.0),
             Shape::Histogram => Some(scale(0.5)),
             _ => None,
         };
-        let xs = span(self.points().map(|(_, point)| scale(point.x)));
-        let ys = span(
-            self.points()
-                .flat_map(|(_, point)| ends(point).map(scale))
-                .chain(floor),
-        );
+        let xs = axis_range(self.points().map(|(_, point)| scale(point.x)));
+        let ys = self.points().flat_map(|(_, point)| ends(point).map(scale));
+        let ys = axis_range(ys.chain(floor));
         let bottom = floor.map_or(ys.start, |floor| {
             floor.min(ys.start + (ys.end - ys.start) / 27.0)
         });
@@ -217,28 +191,23 @@ impl Chart {
                     .filter(|found| found.0 == index)
                     .map(|found| found.1)
             };
-            let upright = |point: &Point| {
+            let stem = |point: &Point| {
                 let [y, low, high] = ends(point).map(scale);
-                let (low, high) = if self.shape == Shape::Histogram {
-                    (bottom, y)
-                } else {
-                    (low, high)
-                };
-                // Side by side within their bin, so that none hides another.
-                let beside = if self.shape == Shape::Histogram {
-                    0.03 * index as f64 / self.series.len() as f64
-                } else {
-                    0.0
-                };
-                PathElement::new([low, high].map(|y| (scale(point.x) + beside, y)), style)
+                let x = scale(point.x);
+                if self.shape != Shape::Histogram {
+                    return PathElement::new([(x, low), (x, high)], style);
+                }
+                // The series stand side by side within their bin, so that no stem hides another.
+                let x = x + 0.03 * index as f64 / self.series.len() as f64;
+                PathElement::new([(x, bottom), (x, y)], style)
             };
-            chart.draw_series(points().map(upright))?;
+            chart.draw_series(points().map(stem))?;
             if self.shape != Shape::Histogram {
                 let line = points().map(|point| (scale(point.x), scale(point.y)));
                 chart.draw_series(LineSeries::new(line, style.filled()).point_size(3))?;
             }
             if !series.label.is_empty() {
-                let top = index as i32 * LINE + 10;
+                let top = index as i32 * LINE_HEIGHT + 10;
                 legend.draw(&PathElement::new([(5, top + 6), (25, top + 6)], style))?;
                 legend.draw(&Text::new(series.label.as_str(), (32, top), FONT))?;
             }
@@ -247,7 +216,7 @@ impl Chart {
     }
 }
 
-/// Its value, and the ends of its interval.
+/// A point's value, and the two ends of its interval.
 fn ends(point: &Point) -> [f64; 3] {
     let (low, high) = point.interval.unwrap_or((point.y, point.y));
     [point.y, low, high]

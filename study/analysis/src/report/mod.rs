@@ -19,7 +19,7 @@ use crate::StudyError;
 
 const VERSION: u32 = 1;
 
-/// Its `Display` is the text form, without the warnings.
+/// The result of a study. `Display` gives the text form, without the warnings.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Report {
     version: u32,
@@ -31,27 +31,27 @@ pub struct Report {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Table {
-    /// For programs.
+    /// The name by which programs find the table in the JSON.
     pub name: String,
     pub title: String,
-    /// The key in a row, and the heading. A row may have further keys, which are not shown.
+    /// Each column's key in a row, and its heading. A row may have further keys, which are not shown.
     pub columns: Vec<(String, String)>,
     pub rows: Vec<Map<String, Value>>,
     pub plots: Vec<Plot>,
-    /// It is too long to read, and only its plots are shown.
+    /// The table is too long to read, so only its plots are shown.
     pub is_plotted_only: bool,
 }
 
-/// Its strings are keys of the rows.
+/// What to plot of a table. Each string is a key of the table's rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Plot {
     pub shape: Shape,
     pub x: String,
     pub y: String,
     pub interval: Option<[String; 2]>,
-    /// Each value of this has a line.
+    /// The key whose values each get a line.
     pub series: Option<String>,
-    /// Each value of this has a plot.
+    /// The key whose values each get a separate plot.
     pub panels: Option<String>,
 }
 
@@ -62,7 +62,7 @@ pub enum Shape {
     Lines,
     /// Both axes are logarithmic.
     LogLines,
-    /// Likewise, with a stem up to each point.
+    /// Both axes are logarithmic, and each point is drawn as a stem.
     Histogram,
 }
 
@@ -83,6 +83,12 @@ impl Plot {
             shape: Shape::Bars,
             ..Self::lines(label, y)
         }
+    }
+
+    /// Adds error bars, whose ends are under the keys `low` and `high`.
+    pub fn with_interval(mut self, low: &str, high: &str) -> Self {
+        self.interval = Some([low.into(), high.into()]);
+        self
     }
 }
 
@@ -115,7 +121,7 @@ impl Table {
     }
 }
 
-/// With four significant digits, and at most six decimals.
+/// Formats a number with four significant digits, and at most six decimals.
 pub fn figure(value: f64) -> String {
     let decimals = if value == 0.0 {
         0.0
@@ -125,7 +131,7 @@ pub fn figure(value: f64) -> String {
     format!("{value:.0$}", decimals as usize)
 }
 
-fn cell(row: &Map<String, Value>, key: &str) -> String {
+fn format_field(row: &Map<String, Value>, key: &str) -> String {
     match row.get(key) {
         None | Some(Value::Null) => String::new(),
         Some(Value::String(text)) => text.clone(),
@@ -148,28 +154,24 @@ impl Report {
     }
 
     pub fn read(path: &Path) -> Result<Self, StudyError> {
-        let wrong = |cause| StudyError::at(path, format!("it is not the JSON of a study: {cause}"));
+        let fail = |cause: &str| StudyError::at(path, cause);
+        let invalid = |cause| fail(&format!("it is not the JSON of a study: {cause}"));
         let text = crate::read(path, 64)?;
         if text.trim().is_empty() {
-            return Err(StudyError::at(
-                path,
+            return Err(fail(
                 "the file is empty: give what a study's --json or --report wrote",
             ));
         }
-        let value: Value = serde_json::from_str(&text).map_err(wrong)?;
-        match value["version"]
-            .as_u64()
-            .filter(|&version| version != u64::from(VERSION))
-        {
-            Some(other) => Err(StudyError::at(
-                path,
-                format!("it has version {other}, and this netfold reads version {VERSION}"),
-            )),
-            None => serde_json::from_value(value).map_err(wrong),
+        let value: Value = serde_json::from_str(&text).map_err(invalid)?;
+        match value["version"].as_u64() {
+            Some(other) if other != u64::from(VERSION) => Err(fail(&format!(
+                "it has version {other}, and this netfold reads version {VERSION}"
+            ))),
+            _ => serde_json::from_value(value).map_err(invalid),
         }
     }
 
-    /// Adds a warning that it does not have.
+    /// Adds a warning, unless the report already has it.
     pub fn warn(&mut self, warning: Option<String>) {
         let new = warning.filter(|warning| !self.warnings.contains(warning));
         self.warnings.extend(new);
@@ -191,7 +193,12 @@ impl fmt::Display for Report {
             text.load_style(comfy_table::presets::NOTHING)
                 .set_header(table.columns.iter().map(|column| &column.1));
             text.add_rows(table.rows.iter().map(|row| {
-                Vec::from_iter(table.columns.iter().map(|column| cell(row, &column.0)))
+                Vec::from_iter(
+                    table
+                        .columns
+                        .iter()
+                        .map(|column| format_field(row, &column.0)),
+                )
             }));
             for (column, (key, _)) in text.column_iter_mut().zip(&table.columns) {
                 column.set_padding((2, 0));

@@ -7,32 +7,26 @@ use std::path::{Path, PathBuf};
 
 use crate::StudyError;
 
-/// Opened before the run, so that a bad path is known at once. What the file held stays until
-/// there is a result, and a file that was made for one that never came is removed.
+/// An output file that is opened before the run, so that a bad path is reported at once. The old contents stay until
+/// there is a result. A file that `open` created is removed if no result is written.
 pub struct OutputFile {
     path: PathBuf,
     file: File,
-    placeholder: bool,
+    remove_on_drop: bool,
 }
 
 impl OutputFile {
     pub fn open(option: &str, path: &Path) -> Result<Self, StudyError> {
-        let placeholder = fs::symlink_metadata(path).is_err();
-        let file = File::options()
-            .append(true)
-            .create(true)
-            .open(path)
-            .map_err(|cause| {
-                StudyError(format!(
-                    "{option} {}: cannot write it: {cause}",
-                    path.display()
-                ))
-            })?;
-        let path = path.into();
+        let remove_on_drop = fs::symlink_metadata(path).is_err();
+        let file = File::options().append(true).create(true).open(path);
+        let file = file.map_err(|cause| {
+            let path = path.display();
+            StudyError(format!("{option} {path}: cannot write it: {cause}"))
+        })?;
         Ok(Self {
-            path,
+            path: path.into(),
             file,
-            placeholder,
+            remove_on_drop,
         })
     }
 
@@ -50,18 +44,18 @@ impl OutputFile {
     }
 
     pub fn write(mut self, text: &str) -> io::Result<()> {
-        self.empty()?;
+        self.truncate()?;
         writeln!(self.file, "{text}").map_err(|cause| {
             io::Error::other(format!("cannot write {}: {cause}", self.path.display()))
         })?;
-        self.placeholder = false;
+        self.remove_on_drop = false;
         Ok(())
     }
 
-    /// For a result that is written as it comes.
+    /// Truncates the file and returns it, for a result that is written piece by piece.
     pub fn begin(mut self) -> io::Result<File> {
-        self.empty()?;
-        self.placeholder = false;
+        self.truncate()?;
+        self.remove_on_drop = false;
         self.file.try_clone()
     }
 
@@ -69,8 +63,8 @@ impl OutputFile {
         &self.path
     }
 
-    fn empty(&self) -> io::Result<()> {
-        // A file behind /dev/stdout holds the program's output.
+    fn truncate(&self) -> io::Result<()> {
+        // A file behind /dev/stdout holds the program's output, and must not be truncated.
         if self.file.metadata()?.is_file() && !self.is_stream() {
             self.file.set_len(0)?;
         }
@@ -86,7 +80,7 @@ impl OutputFile {
 
 impl Drop for OutputFile {
     fn drop(&mut self) {
-        if self.placeholder {
+        if self.remove_on_drop {
             fs::remove_file(&self.path).ok();
         }
     }

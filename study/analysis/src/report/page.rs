@@ -4,7 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use serde_json::{Map, Value};
 
 use super::chart::{Chart, Point, Series};
-use super::{Plot, Report, Shape, Table, cell};
+use super::{Plot, Report, Shape, Table, format_field};
 
 const STYLE: &str = "body { font: 16px/1.45 system-ui, sans-serif; max-width: 64em; margin: 2em auto; padding: 0 1em; color: #222; background: #fff }
 h1 { font-size: 1.5em; margin-top: 1.6em; overflow-wrap: anywhere } h2 { font-size: 1.1em; margin-top: 1.8em }
@@ -38,19 +38,15 @@ pub fn page(reports: &[Report]) -> String {
 }
 
 fn section(table: &Table) -> Markup {
-    let columns = Vec::from_iter(
-        table
-            .columns
-            .iter()
-            .map(|(key, heading)| (key, heading, table.is_numeric(key))),
-    );
+    let columns = table.columns.iter();
+    let columns = Vec::from_iter(columns.map(|(key, text)| (key, text, table.is_numeric(key))));
     html! {
         h2 { (table.title) }
         @if !table.is_plotted_only {
             .scroll { table {
                 tr { @for &(_, heading, is_number) in &columns { th.number[is_number] { (heading) } } }
                 @for row in &table.rows {
-                    tr { @for &(key, _, is_number) in &columns { td.number[is_number] { (cell(row, key)) } } }
+                    tr { @for &(key, _, is_number) in &columns { td.number[is_number] { (format_field(row, key)) } } }
                 }
             } }
         }
@@ -65,14 +61,14 @@ fn section(table: &Table) -> Markup {
     }
 }
 
-/// By a key's value, in the order in which those first come.
+/// Groups rows by their value under `key`, in the order in which the values first appear.
 fn grouped<'a>(
     rows: impl Iterator<Item = &'a Row>,
     key: Option<&str>,
 ) -> Vec<(String, Vec<&'a Row>)> {
     let mut groups: Vec<(String, Vec<_>)> = Vec::new();
     for row in rows {
-        let value = key.map(|key| cell(row, key)).unwrap_or_default();
+        let value = key.map(|key| format_field(row, key)).unwrap_or_default();
         match groups.iter_mut().rfind(|group| group.0 == value) {
             Some(group) => group.1.push(row),
             None => groups.push((value, vec![row])),
@@ -83,12 +79,8 @@ fn grouped<'a>(
 
 fn chart(table: &Table, plot: &Plot, title: String, rows: Vec<&Row>) -> Chart {
     let heading = |key: &str| {
-        table
-            .columns
-            .iter()
-            .find(|column| column.0 == key)
-            .map_or(key, |column| &column.1)
-            .to_owned()
+        let column = table.columns.iter().find(|column| column.0 == key);
+        column.map_or(key, |column| &column.1).to_owned()
     };
     let point = |row: &&Row| {
         let number = |key: &String| row.get(key)?.as_f64();

@@ -3,7 +3,7 @@
 use netfold_study::census::census;
 use netfold_study::replay::replay;
 use netfold_study::sensitivity::Sweep;
-use netfold_study::stats::SHARES;
+use netfold_study::stats::QUANTILE_LEVELS;
 use netfold_study::{Measured, Report};
 use serde_json::json;
 
@@ -69,7 +69,7 @@ fn a_mistake_in_a_model_is_named() {
 
 #[test]
 fn measured_times_are_drawn_with_their_tail() {
-    let row = |call, bytes, usual: f64, tail: f64| json!({ "call": call, "ranks": 2, "bytes": bytes, "quantiles_us": SHARES.map(|share| if share < 0.99 { usual } else { tail }) });
+    let row = |call, bytes, usual: f64, tail: f64| json!({ "call": call, "ranks": 2, "bytes": bytes, "quantiles_us": QUANTILE_LEVELS.map(|level| if level < 0.99 { usual } else { tail }) });
     let (folder, mut report) = (TempDir::new().unwrap(), Report::new(String::new()));
     report
         .tables

@@ -35,7 +35,7 @@ fn receive(peer: u32) -> Event {
 }
 
 fn collective(collective: Collective, number: u64, request: Option<u32>) -> Event {
-    let meeting = CollectiveCall {
+    let call = CollectiveCall {
         collective,
         communicator: 0,
         number,
@@ -44,10 +44,13 @@ fn collective(collective: Collective, number: u64, request: Option<u32>) -> Even
         bytes: 8,
         offloadable: true,
     };
-    Event::Collective { meeting, request }
+    Event::Collective {
+        meeting: call,
+        request,
+    }
 }
 
-fn play_as_given(ranks: &[Vec<Event>]) -> Result<Outcome, StudyError> {
+fn run_as_given(ranks: &[Vec<Event>]) -> Result<Outcome, StudyError> {
     let folder = TempDir::new().unwrap();
     for (rank, events) in (0..).zip(ranks) {
         let mut writer = Writer::create(
@@ -64,12 +67,12 @@ fn play_as_given(ranks: &[Vec<Event>]) -> Result<Outcome, StudyError> {
     replay(&Program::open(folder.path(), None)?, &mut { LINKS }, 0)
 }
 
-fn play<const N: usize>(ranks: [Vec<Event>; N]) -> Result<Outcome, StudyError> {
-    play_as_given(&ranks.map(|events| [events, vec![work(0), Event::End]].concat()))
+fn run<const N: usize>(ranks: [Vec<Event>; N]) -> Result<Outcome, StudyError> {
+    run_as_given(&ranks.map(|events| [events, vec![work(0), Event::End]].concat()))
 }
 
 fn time<const N: usize>(ranks: [Vec<Event>; N]) -> u64 {
-    play(ranks).unwrap().time
+    run(ranks).unwrap().time
 }
 
 #[test]
@@ -161,7 +164,7 @@ fn what_is_kept_does_not_grow_with_the_trace() {
             vec![send(1, 8, None); length],
             vec![[work(1000), receive(0)]; length].concat(),
         ];
-        [play(stream), play([bcasts(), bcasts()])].map(|outcome| outcome.unwrap().most_kept)
+        [run(stream), run([bcasts(), bcasts()])].map(|outcome| outcome.unwrap().most_kept)
     };
     assert_eq!(kept(5000), kept(50_000));
 }
@@ -181,13 +184,13 @@ fn a_rank_may_get_far_ahead_where_it_must() {
 
 #[test]
 fn a_wait_without_end_is_an_error_unless_a_trace_is_cut() {
-    let error = play([vec![work(5), receive(1)], vec![]])
+    let error = run([vec![work(5), receive(1)], vec![]])
         .unwrap_err()
         .to_string();
     assert!(
         error.contains("in its call 1, rank 0 waits for a message from rank 1"),
         "{error}"
     );
-    let outcome = play_as_given(&[vec![work(5), receive(1), Event::End], vec![work(70)]]).unwrap();
+    let outcome = run_as_given(&[vec![work(5), receive(1), Event::End], vec![work(70)]]).unwrap();
     assert_eq!((outcome.time, outcome.cut), (70, vec![1]));
 }

@@ -1,4 +1,4 @@
-//! Finds when the last rank entered a collective, by a collective of the meter's beside the program's.
+//! Finds when the last rank entered a collective, by running a second collective beside the program's.
 
 use std::ffi::c_int;
 
@@ -6,14 +6,14 @@ use netfold_abi::{Handle, Mpi, call};
 use netfold_trace::{DataFlow, Nanos};
 use netfold_wire::Op;
 
-/// Only the ranks that this rank waits for count.
+/// A running query for the latest start time among the ranks that this rank waits for.
 pub struct LastEntry {
     /// This rank's time and the result. MPI holds their addresses until the request completes.
     times: *mut [Nanos; 2],
     request: Handle,
 }
 
-// SAFETY: only its holder and MPI use the allocation.
+// SAFETY: only the owner of the `LastEntry` and MPI use the allocation.
 unsafe impl Send for LastEntry {}
 
 impl LastEntry {

@@ -1,14 +1,15 @@
 //! Works out when messages and collectives would end on the emulated network.
 //!
-//! The real ones go ahead at once, so the machine's own latency hides within the emulated one.
+//! The real operations go ahead at once, so the machine's own latency hides within the emulated latency.
 
 mod inbox;
 #[allow(unsafe_code)]
 pub mod last_entry;
 #[allow(unsafe_code)]
-pub mod reach;
+pub mod speed_check;
 
 use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::io;
 use std::path::PathBuf;
 
@@ -17,45 +18,45 @@ use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rustc_hash::FxHashMap;
 
-use self::inbox::{Inbox, Stamp};
+use self::inbox::{ArrivalNotice, Inbox};
 
-/// Neither MPI sends a smaller message by rendezvous.
-const LARGE: u64 = 4000;
+/// Neither Open MPI nor MPICH sends a smaller message by rendezvous.
+const MIN_RENDEZVOUS_BYTES: u64 = 4000;
 
-/// A sender and a channel. Its messages match receives in order.
+/// A sender and a channel. Messages from one address match receives in order.
 pub type Address = (u32, u64);
 
 #[derive(Default)]
 struct Channel {
     arrivals: VecDeque<Nanos>,
-    /// The numbers of the receives that name it and have no arrival yet, in order.
+    /// The numbers of the receives that name this address and have no arrival yet, in order.
     posted: VecDeque<u64>,
 }
 
-/// This rank's part in a collective.
-pub struct Part {
-    /// When its data begins to leave, or 0 if it gives none.
+/// The times of this rank's part in a collective.
+pub struct CollectiveTiming {
+    /// When the rank's data begins to leave, or 0 if the rank contributes none.
     pub start: Nanos,
-    /// When it may return, if it takes nothing.
+    /// When the rank may return, if it receives no data.
     pub released: Nanos,
-    /// From the latest start to the end.
-    pub time: Nanos,
+    /// The time from the last rank's start to the end of the collective.
+    pub duration: Nanos,
 }
 
 pub struct Emulator {
     links: LinkParams,
     rank: u32,
     folder: PathBuf,
-    own: Inbox,
-    others: FxHashMap<u32, Inbox>,
+    inbox: Inbox,
+    peer_inboxes: FxHashMap<u32, Inbox>,
     channels: FxHashMap<Address, Channel>,
-    outlet: Uplink,
-    inlet: Downlink,
+    uplink: Uplink,
+    downlink: Downlink,
     rng: SmallRng,
-    /// How late the last call returned, if it only sent. A large message holds its real sender
-    /// until it is received, and that would let the latency throttle a stream.
+    /// How late the last call returned, if that call only sent. The next send is backdated by this much: MPI blocks the
+    /// sender of a large message until it is received, which would let the latency throttle a stream.
     lag: Nanos,
-    last_sent: u64,
+    last_sent_bytes: u64,
 }
 
 impl Emulator {
@@ -63,60 +64,49 @@ impl Emulator {
         Ok(Self {
             links,
             rank,
-            own: Inbox::open(&folder, rank)?,
+            inbox: Inbox::open(&folder, rank)?,
             folder,
-            others: FxHashMap::default(),
+            peer_inboxes: FxHashMap::default(),
             channels: FxHashMap::default(),
-            outlet: Uplink::default(),
-            inlet: Downlink::default(),
+            uplink: Uplink::default(),
+            downlink: Downlink::default(),
             rng: SmallRng::seed_from_u64(seed << 32 ^ u64::from(rank)),
             lag: 0,
-            last_sent: 0,
+            last_sent_bytes: 0,
         })
     }
 
     pub fn set_lag(&mut self, lag: Nanos) {
-        self.lag = if self.last_sent < LARGE {
+        self.lag = if self.last_sent_bytes < MIN_RENDEZVOUS_BYTES {
             0
         } else {
             lag.min(self.links.latency)
         };
     }
 
-    /// When the data starts to leave, and when the sender may go on.
+    /// Queues data on the uplink. Returns when the data starts to leave, and when the sender may go on.
     fn queue(&mut self, now: Nanos, bytes: u64, busy: Nanos) -> (Nanos, Nanos) {
-        self.last_sent = bytes;
-        let start = self.outlet.send(now - self.lag, busy);
-        (
-            start,
-            (start + busy)
-                .saturating_sub(self.links.busy(LinkParams::BUFFER))
-                .max(now - self.lag),
-        )
+        self.last_sent_bytes = bytes;
+        let start = self.uplink.send(now - self.lag, busy);
+        let buffered = (start + busy).saturating_sub(self.links.busy(LinkParams::BUFFER));
+        (start, buffered.max(now - self.lag))
     }
 
     /// Returns when the send completes.
     pub fn send(&mut self, now: Nanos, message: Message, synchronous: bool) -> io::Result<Nanos> {
-        let Message {
-            peer,
-            channel,
-            bytes,
-        } = message;
-        if peer == self.rank {
+        if message.peer == self.rank {
             return Ok(now);
         }
-        let (busy, delay) = (self.links.busy(bytes), self.links.delay(&mut self.rng));
-        let (start, released) = self.queue(now, bytes, busy);
-        let inbox = match self.others.get(&peer) {
-            Some(&inbox) => inbox,
-            None => *self
-                .others
-                .entry(peer)
-                .or_insert(Inbox::open(&self.folder, peer)?),
+        let busy = self.links.busy(message.bytes);
+        let delay = self.links.delay(&mut self.rng);
+        let (start, released) = self.queue(now, message.bytes, busy);
+        let inbox = match self.peer_inboxes.entry(message.peer) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(Inbox::open(&self.folder, message.peer)?),
         };
-        inbox.put(Stamp {
+        inbox.put(ArrivalNotice {
             from: self.rank,
-            channel,
+            channel: message.channel,
             start: start + delay,
             busy,
         })?;
@@ -127,33 +117,38 @@ impl Emulator {
         })
     }
 
-    pub fn collective(&mut self, now: Nanos, meeting: &CollectiveCall, gives: bool) -> Part {
-        let (time, busy) = self.links.collective(meeting, &mut self.rng);
+    pub fn collective(
+        &mut self,
+        now: Nanos,
+        call: &CollectiveCall,
+        gives: bool,
+    ) -> CollectiveTiming {
+        let (duration, busy) = self.links.collective(call, &mut self.rng);
         let (start, released) = if gives {
-            self.queue(now, meeting.bytes, busy)
+            self.queue(now, call.bytes, busy)
         } else {
             (0, 0)
         };
-        Part {
+        CollectiveTiming {
             start,
             released,
-            time,
+            duration,
         }
     }
 
-    /// Notes a receive that names its sender and tag. Numbers rise.
-    pub fn post(&mut self, address: Address, number: u64) {
-        self.channels
-            .entry(address)
-            .or_default()
-            .posted
-            .push_back(number);
+    fn channel(&mut self, address: Address) -> &mut Channel {
+        self.channels.entry(address).or_default()
     }
 
-    pub fn withdraw(&mut self, address: Address, number: u64) {
+    /// Records a receive that names its sender and tag. Each `number` must be greater than the one before.
+    pub fn post(&mut self, address: Address, number: u64) {
+        self.channel(address).posted.push_back(number);
+    }
+
+    pub fn remove_receive(&mut self, address: Address, number: u64) {
         if let Some(channel) = self.channels.get_mut(&address) {
-            if let Ok(place) = channel.posted.binary_search(&number) {
-                channel.posted.remove(place);
+            if let Ok(index) = channel.posted.binary_search(&number) {
+                channel.posted.remove(index);
             }
             if channel.posted.is_empty() && channel.arrivals.is_empty() {
                 self.channels.remove(&address);
@@ -161,40 +156,30 @@ impl Emulator {
         }
     }
 
-    pub fn collect(&mut self) {
-        while let Some(Stamp {
-            from,
-            channel,
-            start,
-            busy,
-        }) = self.own.take()
-        {
-            let arrival = self.inlet.receive(start, busy);
-            self.channels
-                .entry((from, channel))
-                .or_default()
-                .arrivals
-                .push_back(arrival);
+    /// Drains the inbox, and works out when each announced message arrives.
+    pub fn drain_inbox(&mut self) {
+        while let Some(notice) = self.inbox.take() {
+            let arrival = self.downlink.receive(notice.start, notice.busy);
+            let channel = self.channel((notice.from, notice.channel));
+            channel.arrivals.push_back(arrival);
         }
     }
 
-    /// When the message arrives that the receive of this number matches. Those that were posted
-    /// before it have matched the messages before. With `take`, it is asked for no more.
+    /// Returns when the message arrives that receive `number` matches. Receives posted earlier match the earlier
+    /// messages. With `take`, the message and the receive are removed.
     pub fn arrival(&mut self, address: Address, number: u64, take: bool) -> Nanos {
-        self.collect();
-        let arrival = self
-            .channels
-            .get_mut(&address)
-            .and_then(|Channel { arrivals, posted }| {
-                let place = posted.partition_point(|&earlier| earlier < number);
-                if take {
-                    arrivals.remove(place)
-                } else {
-                    arrivals.get(place).copied()
-                }
-            });
+        self.drain_inbox();
+        let channel = self.channels.get_mut(&address);
+        let arrival = channel.and_then(|Channel { arrivals, posted }| {
+            let index = posted.partition_point(|&earlier| earlier < number);
+            if take {
+                arrivals.remove(index)
+            } else {
+                arrivals.get(index).copied()
+            }
+        });
         if take {
-            self.withdraw(address, number);
+            self.remove_receive(address, number);
         }
         arrival.unwrap_or(0)
     }

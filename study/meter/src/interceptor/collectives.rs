@@ -1,4 +1,4 @@
-//! The size of each collective, from those of its arguments that count on this rank.
+//! Works out each collective's size from the arguments that are significant on this rank.
 
 use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Counts, Handles, Mpi};
 use netfold_wire::Collective::*;
@@ -70,8 +70,8 @@ pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> Collective
     }
 }
 
-/// The mean bytes of the blocks that cross the busiest link. If the counts are `shared` by all ranks,
-/// any rank's link may be the busiest.
+/// The mean size of the blocks that cross the busiest link. If all ranks pass the same counts (`shared`), any rank's
+/// link may be the busiest.
 fn mean_block(
     mpi: &Mpi,
     comm: &Communicator,
@@ -81,20 +81,16 @@ fn mean_block(
     shared: bool,
 ) -> u64 {
     let ranks = comm.members.len();
-    let blocks = counts
-        .of(ranks)
-        .into_iter()
-        .flatten()
-        .enumerate()
-        .map(|(rank, count)| {
-            let buffer = datatypes.map_or(buffer, |array| {
-                buffer.with_datatype(mpi.handle(array, rank))
-            });
-            mpi.bytes(&buffer.with_count(count))
+    let counts = counts.of(ranks).into_iter().flatten();
+    let blocks = counts.enumerate().map(|(rank, count)| {
+        let buffer = datatypes.map_or(buffer, |array| {
+            buffer.with_datatype(mpi.handle(array, rank))
         });
-    let staying = match shared {
+        mpi.bytes(&buffer.with_count(count))
+    });
+    let local_block = match shared {
         true => blocks.clone().min(),
         false => blocks.clone().nth(comm.rank as usize),
     };
-    (blocks.sum::<u64>() - staying.unwrap_or(0)).div_ceil(ranks.max(2) as u64 - 1)
+    (blocks.sum::<u64>() - local_block.unwrap_or(0)).div_ceil(ranks.max(2) as u64 - 1)
 }

@@ -1,4 +1,4 @@
-//! Every form of Wait and Test. MPI does not get to see a request that the emulated network holds.
+//! Every form of Wait and Test. A request that is not yet due on the emulated network is hidden from MPI.
 
 use std::ffi::c_int;
 
@@ -10,12 +10,12 @@ use crate::call::InterceptedCall;
 
 /// `MPI_UNDEFINED`, in both ABIs.
 const UNDEFINED: c_int = -32766;
-/// A Test completes a request this early and then waits, so that its own work hides within the latency.
-const HEAD_START: Nanos = 1000;
+/// A Test completes a request this early and then waits, so that the Test's own cost hides within the latency.
+const EARLY_COMPLETION: Nanos = 1000;
 
 pub struct Completion<'a> {
     call: &'a mut InterceptedCall,
-    /// With `_spare` as the statuses, if the program wants none.
+    /// The call's arguments. If the program ignores the statuses, they point into `_spare`.
     args: CompletionArgs,
     /// The handles before the call.
     requests: Vec<Handle>,
@@ -39,7 +39,7 @@ impl<'a> Completion<'a> {
         let (mpi, args) = (self.call.mpi, self.args);
         if !args.is_wait {
             let (code, is_done) = self.test(args.flag, next);
-            self.call.is_fruitless = !is_done;
+            self.call.is_empty_poll = !is_done;
             return code;
         }
         if matches!(args.form, All) || !self.call.meter.emulates {
@@ -51,7 +51,7 @@ impl<'a> Completion<'a> {
         // SAFETY: `flag` outlives the loop.
         let flag = unsafe { OutInt::new(&raw mut flag as usize) };
         let poll = |statuses| {
-            // SAFETY: the statuses are the Wait's, or as many spare ones.
+            // SAFETY: `statuses` is the Wait's array, or a spare array of the same length.
             let (code, is_done) = unsafe { mpi.test_instead(&args, statuses) };
             flag.set(is_done.into());
             code
@@ -63,7 +63,7 @@ impl<'a> Completion<'a> {
         }
     }
 
-    /// Finishes the requests that a call with this code has completed.
+    /// Finishes the requests that MPI has completed in a call that returned `code`.
     fn finish(&mut self, code: c_int) {
         let (mpi, args, all) = (self.call.mpi, self.args, 0..self.requests.len());
         let is_freed =
@@ -79,12 +79,12 @@ impl<'a> Completion<'a> {
                 Vec::from_iter((0..count.get()).map(|i| indices.at(i as usize) as usize))
             }
         };
-        for (place, &index) in done.iter().enumerate() {
+        for (position, &index) in done.iter().enumerate() {
             let pending = (self.call.meter.state().requests.pending).take(self.requests[index]);
             if let Some(pending) = pending {
                 self.call.finish(pending, || {
                     // SAFETY: a call that succeeds fills a status for each request that it completes.
-                    (code == 0).then(|| unsafe { mpi.envelope(args.statuses, place) })?
+                    (code == 0).then(|| unsafe { mpi.envelope(args.statuses, position) })?
                 });
             }
         }
@@ -94,7 +94,7 @@ impl<'a> Completion<'a> {
     fn test(&mut self, flag: Option<OutInt>, test: NextWithStatus) -> (c_int, bool) {
         let (mpi, args) = (self.call.mpi, self.args);
         let is_held = |&index: &usize| {
-            self.call.meter.emulates && !self.call.is_due(self.requests[index], HEAD_START)
+            self.call.meter.emulates && !self.call.is_due(self.requests[index], EARLY_COMPLETION)
         };
         let (held, mut code) = (Vec::from_iter((0..self.requests.len()).filter(is_held)), 0);
         if held.is_empty() || !matches!(args.form, All) {

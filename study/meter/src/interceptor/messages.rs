@@ -11,10 +11,9 @@ use netfold_trace::Event;
 use crate::call::InterceptedCall;
 use crate::clock::now;
 use crate::meter::Meter;
-use crate::requests::Receive;
 
-/// Hands a call on with a place for its status. Returns its code and, if it found a message, that
-/// message's envelope. A call with no `flag` finds one whenever it succeeds.
+/// Calls `next` with a valid status, even if the program ignores it. Returns the error code, and the envelope of the
+/// message that the call found, if any. A call with no `flag` finds a message whenever it succeeds.
 fn with_status(
     mpi: &Mpi,
     status: usize,
@@ -37,19 +36,15 @@ impl MessageInterceptor for Meter {
         status: usize,
         next: NextWithStatus,
     ) -> c_int {
-        InterceptedCall::run(
-            name,
-            || next(status),
-            |call| {
-                let started =
-                    [send, Some(receive)].map(|transfer| Some(call.start(transfer?, true)));
-                let (code, envelope) = with_status(call.mpi, status, None, next);
-                for pending in started.into_iter().flatten() {
-                    call.finish(pending, || envelope);
-                }
-                code
-            },
-        )
+        let unmetered = || next(status);
+        InterceptedCall::run(name, unmetered, |call| {
+            let started = [send, Some(receive)].map(|transfer| Some(call.start(transfer?, true)));
+            let (code, envelope) = with_status(call.mpi, status, None, next);
+            for pending in started.into_iter().flatten() {
+                call.finish(pending, || envelope);
+            }
+            code
+        })
     }
 
     fn send(name: Name, send: Transfer, next: Next) -> c_int {
@@ -63,7 +58,7 @@ impl MessageInterceptor for Meter {
     fn start_nonblocking(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int {
         InterceptedCall::run(name, next, |call| {
             let pending = call.start(transfer, false);
-            call.keep(pending, request, next())
+            call.track_request(pending, request, next())
         })
     }
 
@@ -83,9 +78,9 @@ impl MessageInterceptor for Meter {
             let (mpi, mut started) = (call.mpi, Vec::new());
             for (index, request) in mpi.handles(array).enumerate() {
                 let transfer = call.meter.state().requests.persistent.remove(&request);
-                started.extend(
-                    transfer.map(|transfer| (index, transfer, call.start(transfer, false))),
-                );
+                if let Some(transfer) = transfer {
+                    started.push((index, transfer, call.start(transfer, false)));
+                }
             }
             let code = next();
             // Open MPI may have replaced a request with another.
@@ -104,14 +99,9 @@ impl MessageInterceptor for Meter {
             let (request, mut state) = (call.mpi.handle(request, 0), call.meter.state());
             state.requests.persistent.remove(&request);
             if let Some(mut pending) = state.requests.pending.take(request) {
-                call.events.extend(pending.traced.map(Event::Forget));
-                if let Some(Receive {
-                    address: Some(address),
-                    number,
-                    ..
-                }) = pending.receive
-                {
-                    state.requests.overtaken(address, number);
+                call.events.extend(pending.trace_request.map(Event::Forget));
+                if let Some((address, number)) = pending.posted_receive() {
+                    state.requests.remove_posted(address, number);
                 }
                 if let Some(emulator) = &mut state.emulator {
                     pending.time_receive(emulator, None);
@@ -123,18 +113,15 @@ impl MessageInterceptor for Meter {
     }
 
     fn probe(name: Name, wanted: Transfer, status: usize, next: NextWithStatus) -> c_int {
-        InterceptedCall::run(
-            name,
-            || next(status),
-            |call| {
-                let (code, envelope) = with_status(call.mpi, status, None, next);
-                call.delay(call.arrival(wanted.comm, envelope), true);
-                code
-            },
-        )
+        let unmetered = || next(status);
+        InterceptedCall::run(name, unmetered, |call| {
+            let (code, envelope) = with_status(call.mpi, status, None, next);
+            call.delay(call.arrival(wanted.comm, envelope), true);
+            code
+        })
     }
 
-    /// MPI is not asked while the message that it would find is still on the emulated network.
+    /// The probe is not passed to MPI while the message that it would find is still on the emulated network.
     fn poll_probe(
         name: Name,
         wanted: Transfer,
@@ -143,27 +130,23 @@ impl MessageInterceptor for Meter {
         status: usize,
         next: NextWithStatus,
     ) -> c_int {
-        InterceptedCall::run(
-            name,
-            || next(status),
-            |call| {
-                let has_arrived = |envelope| call.arrival(wanted.comm, envelope) <= now();
-                let is_there = !call.meter.emulates
-                    || (call.mpi.probe(wanted.peer, wanted.tag, wanted.comm))
-                        .is_some_and(has_arrived);
-                let (code, envelope) = if is_there || flag.is_null() {
-                    with_status(call.mpi, status, Some(flag), next)
-                } else {
-                    flag.set(0);
-                    (0, None)
-                };
-                call.is_fruitless = envelope.is_none();
-                if takes && envelope.is_some() {
-                    let pending = call.start(wanted, true);
-                    call.finish(pending, || envelope);
-                }
-                code
-            },
-        )
+        let unmetered = || next(status);
+        InterceptedCall::run(name, unmetered, |call| {
+            let has_arrived = |envelope| call.arrival(wanted.comm, envelope) <= now();
+            let is_there = !call.meter.emulates
+                || (call.mpi.probe(wanted.peer, wanted.tag, wanted.comm)).is_some_and(has_arrived);
+            let (code, envelope) = if is_there || flag.is_null() {
+                with_status(call.mpi, status, Some(flag), next)
+            } else {
+                flag.set(0);
+                (0, None)
+            };
+            call.is_empty_poll = envelope.is_none();
+            if takes && envelope.is_some() {
+                let pending = call.start(wanted, true);
+                call.finish(pending, || envelope);
+            }
+            code
+        })
     }
 }

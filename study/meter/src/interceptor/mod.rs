@@ -15,13 +15,14 @@ use netfold_trace::Event;
 
 use self::completion::Completion;
 use crate::call::InterceptedCall;
-use crate::communicators::KNOWN;
+use crate::communicators::COMM_STATES;
 use crate::meter::Meter;
 
 netfold_abi::export_mpi!(Meter, messages);
 
 impl Interceptor for Meter {
-    /// Another wrapper may call `PMPI_Init_thread` from its `MPI_Init`, and has yet to do its own set-up then.
+    /// Only the outermost call starts the meter: another wrapper may call `PMPI_Init_thread` from its `MPI_Init`,
+    /// before its own set-up is done.
     fn init(next: Next) -> c_int {
         static ENTERED: AtomicBool = AtomicBool::new(false);
         let is_outer = !ENTERED.swap(true, Ordering::Relaxed);
@@ -56,19 +57,17 @@ impl Interceptor for Meter {
             call.finish(pending, || None);
             if code == 0 {
                 let (mpi, known) = (call.mpi, &mut call.meter.state().communicators);
-                let birth = match origin {
+                let parent = match origin {
                     CommOrigin::Parent(parent) | CommOrigin::Nonblocking(parent) => {
                         known.get(mpi, parent)
                     }
                     CommOrigin::Group => None,
                 };
-                let (comm, birth) = (
-                    mpi.handle(created, 0),
-                    birth.map(|parent| parent.next_child()),
-                );
+                let comm = mpi.handle(created, 0);
+                let key = parent.map(|parent| parent.next_child());
                 match origin {
-                    CommOrigin::Nonblocking(parent) => known.add_unused(mpi, comm, parent, birth),
-                    _ => drop(known.get_or_add(mpi, comm, birth)),
+                    CommOrigin::Nonblocking(parent) => known.add_unused(mpi, comm, parent, key),
+                    _ => drop(known.get_or_add(mpi, comm, key)),
                 }
             }
             code
@@ -79,10 +78,10 @@ impl Interceptor for Meter {
         let Some(meter) = Meter::get() else {
             return next();
         };
-        // This holds within another call too, as in an attribute's callback, since MPI will reuse the handle.
+        // The handle is forgotten even in a nested call, such as an attribute's callback, because MPI will reuse it.
         let comm = meter.mpi.handle(comm, 0);
         meter.state().communicators.forget_unused(comm);
-        KNOWN.free(meter.mpi, comm, || {
+        COMM_STATES.free(meter.mpi, comm, || {
             InterceptedCall::run(name, next, |_| next())
         })
     }
@@ -94,7 +93,7 @@ impl Interceptor for Meter {
             let pending = call.start_collective(args.comm, args.request.is_none(), size);
             let code = next();
             match args.request {
-                Some(request) => return call.keep(pending, request, code),
+                Some(request) => return call.track_request(pending, request, code),
                 None => call.finish(pending, || None),
             }
             code
@@ -102,17 +101,16 @@ impl Interceptor for Meter {
     }
 
     fn complete(name: Name, args: CompletionArgs, next: NextWithStatus) -> c_int {
-        InterceptedCall::run(
-            name,
-            || next(args.statuses),
-            |call| Completion::new(call, args).run(next),
-        )
+        let unmetered = || next(args.statuses);
+        InterceptedCall::run(name, unmetered, |call| {
+            Completion::new(call, args).run(next)
+        })
     }
 
-    /// This call completes nothing, so in a trace it is one more poll.
+    /// `MPI_Request_get_status` completes nothing, so a trace counts it as an empty poll.
     fn get_status(name: Name, request: Handles, flag: OutInt, next: Next) -> c_int {
         InterceptedCall::run(name, next, |call| {
-            call.is_fruitless = true;
+            call.is_empty_poll = true;
             if flag.is_null() || call.is_due(call.mpi.handle(request, 0), 0) {
                 return next();
             }

@@ -24,14 +24,14 @@ use netfold_wire::registers::Registers;
 use serde_json::json;
 
 const HOSTS: [usize; 6] = [2, 4, 8, 16, 64, 256];
-/// The µs that a register access is assumed to take over PCIe.
-const ACCESS: f64 = 1.0;
+/// The assumed time of a register access over PCIe, in µs.
+const REGISTER_ACCESS_US: f64 = 1.0;
 
 /// Counts register accesses.
 #[derive(Clone)]
-struct Counted(SharedCard, Arc<AtomicU64>);
+struct CountingRegisters(SharedCard, Arc<AtomicU64>);
 
-impl Registers for Counted {
+impl Registers for CountingRegisters {
     fn read(&mut self, address: u16) -> io::Result<u32> {
         self.1.fetch_add(1, Ordering::Relaxed);
         self.0.read(address)
@@ -48,8 +48,8 @@ fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
     (start.elapsed().as_secs_f64() * 1e6, result)
 }
 
-/// The µs of planning, of set-up and of release, and the register accesses of the last two.
-fn group_life(
+/// Plans, sets up and releases one group. Returns the µs of each step, then the register accesses of the last two.
+fn measure_group(
     topology: &Topology,
     control: &mut ControlClient,
     accesses: &AtomicU64,
@@ -72,34 +72,27 @@ fn group_life(
     let (group, installing) = (group?, accesses.swap(0, Ordering::Relaxed));
     let (release, released) = timed(|| control.release(group));
     released?;
-    Ok([
-        planning,
-        set_up,
-        release,
-        installing as f64,
-        accesses.load(Ordering::Relaxed) as f64,
-    ])
+    let removing = accesses.load(Ordering::Relaxed) as f64;
+    Ok([planning, set_up, release, installing as f64, removing])
 }
 
-fn lives(topology: &Topology, repeats: u32) -> Result<Vec<[f64; 5]>> {
+fn measure_groups(topology: &Topology, repeats: u32) -> Result<Vec<[f64; 5]>> {
     let (job, accesses) = (Job::new()?, Arc::new(AtomicU64::new(0)));
     let cards = topology
         .cards()
         .iter()
-        .map(|_| Counted(SharedCard::default(), accesses.clone()));
+        .map(|_| CountingRegisters(SharedCard::default(), accesses.clone()));
     let controller = Controller::new(topology.clone(), cards.collect(), Vec::<Model>::new())?;
-    let (address, topology) = (
-        Address::Unix(job.folder().join("controller")),
-        topology.clone(),
-    );
+    let address = Address::Unix(job.folder().join("controller"));
+    let topology = topology.clone();
     netfold_launch::runtime()?.block_on(async {
         let listener = Listener::bind(&address, None).await?;
         let client = tokio::task::spawn_blocking(move || {
             let mut control = ControlClient::connect(&address, None)?;
-            (0..repeats).map(|_| group_life(&topology, &mut control, &accesses)).collect()
+            (0..repeats).map(|_| measure_group(&topology, &mut control, &accesses)).collect()
         });
         tokio::select! {
-            lives = client => lives?,
+            runs = client => runs?,
             Err(error) = listener.serve(Arc::new(Mutex::new(controller)), say) => Err(error).context("the controller failed"),
         }
     })
@@ -119,7 +112,7 @@ pub fn tables(repeats: u32) -> Result<[Table; 2]> {
             ("accesses", "Register accesses"),
         ],
     );
-    let mut paid = Table::new(
+    let mut payback = Table::new(
         "payback",
         "The Allreduces of 8 B after which a group has paid for itself",
         &[
@@ -131,9 +124,9 @@ pub fn tables(repeats: u32) -> Result<[Table; 2]> {
     );
     for hosts in HOSTS {
         let topology = Topology::from_name(&format!("tree:{hosts}"))?;
-        let lives = lives(&topology, repeats)?;
+        let runs = measure_groups(&topology, repeats)?;
         let [planning, set_up, release, installing, removing] =
-            std::array::from_fn(|part| Sample::new(lives.iter().map(|life| life[part])));
+            std::array::from_fn(|part| Sample::new(runs.iter().map(|run| run[part])));
         for (operation, times) in [
             ("plan", &planning),
             ("set up", &set_up),
@@ -148,14 +141,12 @@ pub fn tables(repeats: u32) -> Result<[Table; 2]> {
             ("install rules", installing.median()),
             ("remove rules", removing.median()),
         ] {
-            costs.push(json!({ "operation": operation, "hosts": hosts, "source": "simulated", "time_us": accesses * ACCESS, "accesses": accesses as u64 }));
+            costs.push(json!({ "operation": operation, "hosts": hosts, "source": "simulated", "time_us": accesses * REGISTER_ACCESS_US, "accesses": accesses as u64 }));
         }
         let row = Bench::new(topology, Workload::once(Collective::Allreduce)).measure(8, drop)?;
-        let (cost, gain) = (
-            set_up.median() + release.median(),
-            micros(row.host) - micros(row.offload),
-        );
-        paid.push(json!({ "hosts": hosts, "cost_us": cost, "gain_us": gain, "calls": (gain > 0.0).then(|| (cost / gain).ceil() as u64) }));
+        let cost = set_up.median() + release.median();
+        let gain = micros(row.host) - micros(row.offload);
+        payback.push(json!({ "hosts": hosts, "cost_us": cost, "gain_us": gain, "calls": (gain > 0.0).then(|| (cost / gain).ceil() as u64) }));
     }
     costs.rows.sort_by_key(|row| {
         ["plan", "install rules", "set up", "remove rules", "release"]
@@ -168,5 +159,5 @@ pub fn tables(repeats: u32) -> Result<[Table; 2]> {
         series: Some("operation".into()),
         ..Plot::lines("hosts", "time_us")
     });
-    Ok([costs, paid])
+    Ok([costs, payback])
 }

@@ -18,38 +18,34 @@ use netfold_wire::{Element, Op};
 use nix::time::ClockId;
 use serde_json::{Value, json};
 
-/// For each large one.
+/// How many small calls are timed for each large call.
 const SMALL_CALLS: u32 = 40;
-const PATIENCE: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The µs of each call, and the percentage of them that this thread was on a core.
+/// Returns the µs of each call, and the percentage of the time that this thread was on a core.
 fn time(member: &mut Member, spin: Duration, bytes: usize, calls: u32) -> Result<(Sample, f64)> {
     let (input, mut output, mut times) = (vec![7; bytes], vec![0; bytes], Vec::new());
     let cpu = || ClockId::CLOCK_THREAD_CPUTIME_ID.now().map(Duration::from);
     let (began, cpu_before) = (Instant::now(), cpu()?);
     for _ in 0..calls {
-        let mut call = Call::new(
-            CallSpec::fold(Op::Sum, Element::U64, bytes, 0..bytes),
-            CallData::Exchange(&input, &mut output),
-        );
+        let spec = CallSpec::fold(Op::Sum, Element::U64, bytes, 0..bytes);
+        let mut call = Call::new(spec, CallData::Exchange(&input, &mut output));
+        let mut policy = WaitPolicy {
+            spin,
+            idle: &mut |waiting| waiting.time < CALL_TIMEOUT,
+        };
         let start = Instant::now();
-        member.run(
-            &mut call,
-            &mut WaitPolicy {
-                spin,
-                idle: &mut |waiting| waiting.time < PATIENCE,
-            },
-        )?;
+        member.run(&mut call, &mut policy)?;
         times.push(start.elapsed().as_secs_f64() * 1e6);
     }
-    let share = 100.0 * (cpu()? - cpu_before).div_duration_f64(began.elapsed());
+    let cpu_percent = 100.0 * (cpu()? - cpu_before).div_duration_f64(began.elapsed());
     ensure!(input == output, "a result was wrong: please report this");
-    Ok((Sample::new(times), share))
+    Ok((Sample::new(times), cpu_percent))
 }
 
 fn row(mut member: Member, transport: Transport, polls: bool, repeats: u32) -> Result<Value> {
     let (spin, waiting) = if polls {
-        (PATIENCE, "polling")
+        (CALL_TIMEOUT, "polling")
     } else {
         (Duration::ZERO, "blocking")
     };
@@ -62,7 +58,9 @@ fn row(mut member: Member, transport: Transport, polls: bool, repeats: u32) -> R
     }))
 }
 
-fn seat(controller: &mut impl Service<Request = Request, Reply = Reply>) -> Result<MemberConfig> {
+fn join_group(
+    controller: &mut impl Service<Request = Request, Reply = Reply>,
+) -> Result<MemberConfig> {
     let mut ask = |request| controller.handle_request(Client(0), request);
     let reply = match ask(Request::Open {
         hosts: vec![0],
@@ -73,13 +71,13 @@ fn seat(controller: &mut impl Service<Request = Request, Reply = Reply>) -> Resu
         Reply::Opened { group } => ask(Request::Join { group, member: 0 }),
         other => other,
     };
-    let Reply::Joined(seat) = reply else {
+    let Reply::Joined(config) = reply else {
         bail!("the group was not set up: {reply:?}")
     };
-    Ok(seat)
+    Ok(config)
 }
 
-/// `best` is raw if this process has a network namespace.
+/// `best` is the raw transport if this process has its own network namespace.
 pub fn table(best: Transport, repeats: u32) -> Result<Table> {
     let mut table = Table::new(
         "transports",
@@ -96,36 +94,29 @@ pub fn table(best: Transport, repeats: u32) -> Result<Table> {
         ],
     );
     let topology = Topology::from_name("star:1")?;
-    let cabled = (best == Transport::Raw).then_some(&[Transport::Raw, Transport::Udp][..]);
-    for transports in cabled.into_iter().chain([&[Transport::Unix][..]]) {
-        let (site, mut network) = (
-            Site::new(1, transports[0])?,
-            Network::new(topology.clone(), Faults::default())?,
-        );
-        let mut controller = Controller::new(
-            topology.clone(),
-            network.cards().to_vec(),
-            Vec::<Model>::new(),
-        )?;
+    let over_ethernet = (best == Transport::Raw).then_some(&[Transport::Raw, Transport::Udp][..]);
+    for transports in over_ethernet.into_iter().chain([&[Transport::Unix][..]]) {
+        let endpoints = Site::new(1, transports[0])?;
+        let mut network = Network::new(topology.clone(), Faults::default())?;
+        let cards = network.cards().to_vec();
+        let mut controller = Controller::new(topology.clone(), cards, Vec::<Model>::new())?;
         netfold_launch::runtime()?.block_on(async {
-            let mut edge = site.edge().await.context("cannot cable the host")?;
+            let mut ports = endpoints.edge().await.context("cannot cable the host")?;
             for (&transport, polls) in transports.iter().flat_map(|transport| [(transport, true), (transport, false)]) {
-                let (seat, interface) = (seat(&mut controller)?, site.interface(0));
+                let (config, interface) = (join_group(&mut controller)?, endpoints.interface(0));
                 let host = tokio::task::spawn_blocking(move || {
-                    let port = Port::open(transport, &interface, Duration::ZERO, &seat)?;
-                    row(Member::new(seat, port, live::timing(&Faults::default())), transport, polls, repeats)
+                    let port = Port::open(transport, &interface, Duration::ZERO, &config)?;
+                    row(Member::new(config, port, live::timing(&Faults::default())), transport, polls, repeats)
                 });
                 table.push(tokio::select! {
                     row = host => row?,
-                    Err(error) = edge.serve(&mut network) => Err(error).context("the simulated network failed"),
+                    Err(error) = ports.serve(&mut network) => Err(error).context("the simulated network failed"),
                 }?);
             }
             anyhow::Ok(())
         })?;
     }
-    table.plots.push(Plot {
-        interval: Some(["low".into(), "high".into()]),
-        ..Plot::bars("case", "latency_us")
-    });
+    let plot = Plot::bars("case", "latency_us").with_interval("low", "high");
+    table.plots.push(plot);
     Ok(table)
 }

@@ -9,7 +9,7 @@ use netfold_study::Report;
 use netfold_study::report::{Plot, Table};
 use serde_json::json;
 
-/// Takes each measured figure `repeat` times. Call it before any thread starts, as it enters a namespace.
+/// Takes each measured figure `repeat` times. This enters a namespace, so call it before any thread starts.
 pub fn report(repeat: u32) -> Result<Report> {
     let best = netfold_launch::transport::enter(None)?;
     let mut report = Report::new("What netfold's parts cost".into());
@@ -42,20 +42,21 @@ fn simulated() -> Result<Table> {
             ("large_cpu", "CPU %, large"),
         ],
     );
-    let usual = Setting::default();
-    let windows =
-        [1, 2, 4, 8, 16, 32].map(|window| ("window", window.into(), Setting { window, ..usual }));
+    let defaults = Setting::default();
+    let windows = [1, 2, 4, 8, 16, 32]
+        .map(|window| ("window", window.into(), Setting { window, ..defaults }));
     let payloads = [128, 256, 512, 1024, 1440].map(|bytes| {
+        let payload = Some(bytes);
         (
             "payload",
             bytes,
             Setting {
-                payload: Some(bytes),
-                ..usual
+                payload,
+                ..defaults
             },
         )
     });
-    let groups = [1, 2, 4, 8].map(|groups| ("groups", groups, Setting { groups, ..usual }));
+    let groups = [1, 2, 4, 8].map(|groups| ("groups", groups, Setting { groups, ..defaults }));
     for (name, value, setting) in windows.into_iter().chain(payloads).chain(groups) {
         let (small, large) = (setting.simulate(SMALL)?, setting.simulate(LARGE)?);
         table.push(json!({
