@@ -10,6 +10,8 @@ pub(crate) mod in_timed {
     pub use netfold_planning::conditions::{Conditions, Picos, micros, picos, serialize_micros};
     #[deprecated(note = "renamed to `LatencyBreakdown`")]
     pub type Journey = crate::timed::LatencyBreakdown;
+    #[deprecated(note = "renamed to `STALL_TIMEOUT`")]
+    pub const PATIENCE: std::time::Duration = crate::timed::STALL_TIMEOUT;
 }
 
 pub(crate) mod in_live {

@@ -1,4 +1,4 @@
-//! What a link may do to a frame.
+//! Link faults: loss, duplication, reordering and corruption of frames.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ pub struct FaultCounts {
     pub corrupted: u64,
 }
 
-/// Draws the faults.
+/// Applies [`Faults`] to frames at random.
 pub struct FaultInjector {
     faults: Faults,
     longest_delay: Duration,
@@ -49,20 +49,20 @@ impl FaultInjector {
     /// The copies of a frame that reach the far end, each with its delay.
     pub fn cross(&mut self, frame: Vec<u8>) -> impl Iterator<Item = (Duration, Vec<u8>)> + use<> {
         let mut copies = [None, None];
-        if self.strikes(self.faults.loss) {
+        if self.occurs(self.faults.loss) {
             self.counts.lost += 1;
         } else {
-            if self.strikes(self.faults.duplicate) {
+            if self.occurs(self.faults.duplicate) {
                 self.counts.duplicated += 1;
-                copies[1] = Some(self.disturb(frame.clone()));
+                copies[1] = Some(self.corrupt_and_delay(frame.clone()));
             }
-            copies[0] = Some(self.disturb(frame));
+            copies[0] = Some(self.corrupt_and_delay(frame));
         }
         copies.into_iter().flatten()
     }
 
-    fn disturb(&mut self, mut frame: Vec<u8>) -> (Duration, Vec<u8>) {
-        if self.strikes(self.faults.corrupt) {
+    fn corrupt_and_delay(&mut self, mut frame: Vec<u8>) -> (Duration, Vec<u8>) {
+        if self.occurs(self.faults.corrupt) {
             self.counts.corrupted += 1;
             for _ in 0..self.rng.random_range(1..=3) {
                 let bit = self.rng.random_range(0..frame.len() * 8);
@@ -70,7 +70,7 @@ impl FaultInjector {
             }
         }
         let mut delay = Duration::ZERO;
-        if self.strikes(self.faults.reorder) {
+        if self.occurs(self.faults.reorder) {
             self.counts.reordered += 1;
             delay = self
                 .rng
@@ -79,7 +79,7 @@ impl FaultInjector {
         (delay, frame)
     }
 
-    fn strikes(&mut self, probability: f64) -> bool {
+    fn occurs(&mut self, probability: f64) -> bool {
         probability > 0.0 && self.rng.random_bool(probability)
     }
 }

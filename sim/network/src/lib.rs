@@ -1,9 +1,10 @@
-//! Verilated cards joined by links, for those who run netfold without a board.
+//! Verilated cards joined by links, for running netfold without a board.
 //!
 //! [`live::Network`] carries the frames of real processes, on the wall clock.
 //! [`timed::Simulation`] models hosts and links too, on virtual time. [`Faults`] says how the links
-//! of either misbehave, and a [`Recorder`] writes down what happens in either.
+//! of either network fail, and a [`Recorder`] writes what happens in either to files.
 
+mod delay_queue;
 mod deprecated;
 mod faults;
 pub mod live;

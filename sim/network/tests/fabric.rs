@@ -62,9 +62,9 @@ impl Fabric {
                 .controller
                 .handle_request(Client(member.into()), request)
             {
-                Reply::Joined(seat) => (
+                Reply::Joined(config) => (
                     host as usize,
-                    Engine::new(seat, live::timing(&self.faults), Tuning::default()),
+                    Engine::new(config, live::timing(&self.faults), Tuning::default()),
                 ),
                 other => panic!("{other:?}"),
             }
@@ -83,7 +83,7 @@ impl Fabric {
     }
 
     /// Sums a pattern in which each member has a bit of its own. `lose` sees each frame that a host
-    /// sends or receives. Returns how many it saw.
+    /// sends or receives. Returns how many frames `lose` saw.
     fn allreduce(
         &mut self,
         group: &mut Group,
@@ -141,9 +141,9 @@ impl Fabric {
         seen
     }
 
-    /// Has some members begin a Barrier, and returns what the first of them hears after some ticks.
+    /// Has some members begin a Barrier, and returns the findings that the first of them gets after 20 ticks.
     fn stall(&mut self, group: &mut Group, waiting: &[usize]) -> Vec<(String, bool)> {
-        let (mut call, mut heard) = (Call::barrier(), Vec::new());
+        let (mut call, mut reported) = (Call::barrier(), Vec::new());
         for &member in waiting {
             group.members[member].1.begin(self.now, &mut call).unwrap();
         }
@@ -151,12 +151,12 @@ impl Fabric {
             self.now += Duration::from_millis(250);
             for &member in waiting.iter().rev() {
                 let (host, engine) = &mut group.members[member];
-                let (seat, round) = (*engine.seat(), engine.oldest_round().unwrap());
+                let (config, round) = (*engine.seat(), engine.oldest_round().unwrap());
                 engine.handle_timeout(self.now);
                 let frame = engine.poll_transmit(self.now, &call).unwrap();
                 self.network
-                    .handle_frame(self.now, *host, frame.to_vec(seat.station));
-                let (group, sender, telling) = (seat.group, seat.sender, false);
+                    .handle_frame(self.now, *host, frame.to_vec(config.station));
+                let (group, sender, telling) = (config.group, config.sender, false);
                 let request = Request::Stalled {
                     group,
                     sender,
@@ -168,12 +168,12 @@ impl Fabric {
                 else {
                     panic!("no findings");
                 };
-                heard = findings;
+                reported = findings;
             }
             while self.network.advance(self.now) {}
             self.controller.handle_tick();
         }
-        heard
+        reported
             .into_iter()
             .map(|found| (found.message, found.fault))
             .collect()
@@ -208,7 +208,7 @@ impl Fabric {
     }
 }
 
-fn named(name: &str) -> Fabric {
+fn load_fabric(name: &str) -> Fabric {
     Fabric::new(Topology::load(name).unwrap(), Faults::default())
 }
 
@@ -249,7 +249,7 @@ fn any_subset_of_hosts_gets_the_right_sum_under_faults() {
 
 #[test]
 fn the_loss_of_any_one_frame_of_a_host_is_repaired() {
-    let mut fabric = named("tree:8");
+    let mut fabric = load_fabric("tree:8");
     let mut group = fabric.open(&[0, 1, 3, 7], Narrow).unwrap();
     let frames = fabric.allreduce(&mut group, 1000, |_| false);
     assert_eq!(frames, 4 * 6 * 2);
@@ -261,7 +261,7 @@ fn the_loss_of_any_one_frame_of_a_host_is_repaired() {
 #[test]
 fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
     for (width, window, most) in [(Wide, WIDE_WINDOW, 8), (Narrow, NARROW_WINDOW, 64)] {
-        let mut fabric = named("tree:8");
+        let mut fabric = load_fabric("tree:8");
         let all = Vec::from_iter(0..8);
         let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&all, width)));
         assert_eq!(groups.len(), most);
@@ -276,7 +276,7 @@ fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
 #[test]
 fn windows_for_a_long_round_trip_take_at_most_half_of_a_card() {
     for (round_trip, larger) in [(50, &[64, 64][..]), (100, &[128]), (10_000_000, &[128])] {
-        let mut fabric = named("star:2");
+        let mut fabric = load_fabric("star:2");
         fabric.controller.round_trip = Duration::from_micros(round_trip);
         let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Wide)));
         let windows = Vec::from_iter(groups.iter().map(|group| group.members[0].1.seat().window));
@@ -288,7 +288,7 @@ fn windows_for_a_long_round_trip_take_at_most_half_of_a_card() {
 
 #[test]
 fn a_group_lasts_until_its_last_holder_has_gone() {
-    let mut fabric = named("star:2");
+    let mut fabric = load_fabric("star:2");
     let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Wide)));
     assert!(matches!(
         fabric.release(&groups[0], 5),
@@ -298,7 +298,7 @@ fn a_group_lasts_until_its_last_holder_has_gone() {
     assert!(fabric.open(&[0], Narrow).is_none());
     fabric.allreduce(&mut groups[0], 1, |_| false);
     assert_eq!(fabric.release(&groups[0], 1), Reply::Released);
-    // What is left of a card's room makes a narrower window, not a refusal.
+    // A card with few free slots gives a narrower window, not a refusal.
     let windows = [Narrow, Wide].map(|w| fabric.open(&[0], w).unwrap().members[0].1.seat().window);
     assert_eq!(windows, [NARROW_WINDOW, WIDE_WINDOW / 2]);
 }
@@ -328,7 +328,7 @@ fn other_traffic_is_switched_and_never_loops() {
 
 #[test]
 fn groups_that_only_want_spare_room_leave_half_of_it() {
-    let mut fabric = named("star:2");
+    let mut fabric = load_fabric("star:2");
     let groups = std::iter::from_fn(|| fabric.open(&[0, 1], Spare));
     let windows = Vec::from_iter(groups.map(|group| group.members[0].1.seat().window));
     assert_eq!(
@@ -339,7 +339,7 @@ fn groups_that_only_want_spare_room_leave_half_of_it() {
 
 #[test]
 fn only_a_group_whose_holders_all_rest_gives_way_and_they_all_hear_of_it() {
-    let mut fabric = named("star:2");
+    let mut fabric = load_fabric("star:2");
     let groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Narrow)));
     let group = groups[9].key;
     let mut ask = |client, request| fabric.controller.handle_request(Client(client), request);
@@ -372,15 +372,15 @@ fn only_a_group_whose_holders_all_rest_gives_way_and_they_all_hear_of_it() {
 
 #[test]
 fn a_stall_tells_a_late_rank_from_a_dead_rank_link_or_card() {
-    let check = |waiting: &[usize], harm: fn(&mut Fabric), words: &str, fault| {
-        let mut fabric = named("ring:3");
+    let check = |waiting: &[usize], inject: fn(&mut Fabric), words: &str, fault| {
+        let mut fabric = load_fabric("ring:3");
         let mut group = fabric.open(&[0, 1], Narrow).unwrap();
         fabric.allreduce(&mut group, 1, |_| false);
-        harm(&mut fabric);
-        let heard = fabric.stall(&mut group, waiting);
+        inject(&mut fabric);
+        let reported = fabric.stall(&mut group, waiting);
         assert!(
-            matches!(&heard[..], [(said, is)] if said.contains(words) && *is == fault),
-            "{words}: {heard:?}"
+            matches!(&reported[..], [(message, is)] if message.contains(words) && *is == fault),
+            "{words}: {reported:?}"
         );
     };
     const fn port(node: usize, number: u16) -> Port {
@@ -424,7 +424,7 @@ fn a_stall_tells_a_late_rank_from_a_dead_rank_link_or_card() {
 
 #[test]
 fn a_new_controller_keeps_the_groups_whose_holders_come_back() {
-    let mut fabric = named("star:3");
+    let mut fabric = load_fabric("star:3");
     let [mut kept, mut left, halved] = [(); 3].map(|()| fabric.open(&[2, 0], Wide).unwrap());
     let mut card = fabric.network.cards()[0].clone();
     let rules = card::rules(&mut card).unwrap();
@@ -459,7 +459,7 @@ fn a_new_controller_keeps_the_groups_whose_holders_come_back() {
 
 #[test]
 fn ten_thousand_groups_leave_no_rule_and_no_slot_behind() {
-    let mut fabric = named("star:2");
+    let mut fabric = load_fabric("star:2");
     for _ in 0..10_000 {
         fabric.open(&[0, 1], Narrow).unwrap();
         (0..2).for_each(|client| fabric.controller.handle_disconnect(Client(client)).unwrap());

@@ -16,9 +16,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
 const HOSTS: u16 = 6;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
-struct Lab {
+struct Testbed {
     topology: Topology,
     ovs: OpenVSwitch,
     remote: Remote,
@@ -51,15 +51,15 @@ fn open(controller: &mut Controller<SharedCard>, hosts: &[u32]) -> Reply {
     )
 }
 
-fn until(mut done: impl FnMut() -> bool) {
+fn wait_until(mut done: impl FnMut() -> bool) {
     let began = Instant::now();
     while !done() {
-        assert!(began.elapsed() < PATIENCE);
+        assert!(began.elapsed() < TIMEOUT);
         std::thread::sleep(Duration::from_millis(20));
     }
 }
 
-impl Lab {
+impl Testbed {
     fn new() -> Self {
         let (topology, folder) = (
             Topology::load(&format!("openflow:{HOSTS}")).unwrap(),
@@ -71,7 +71,7 @@ impl Lab {
             |error| eprintln!("{error}"),
         );
         let ovs = OpenVSwitch::start(&topology, folder.path()).unwrap();
-        let remote = listener.unwrap().wait(PATIENCE).unwrap().remove(0);
+        let remote = listener.unwrap().wait(TIMEOUT).unwrap().remove(0);
         Self {
             controller: controller(&topology, remote.clone()),
             topology,
@@ -107,11 +107,14 @@ impl Lab {
 
 #[test]
 fn the_model_and_open_vswitch_deliver_the_same_frames() {
-    let (mut lab, model) = (Lab::new(), Model::default());
-    let mut twin = controller(&lab.topology, model.clone());
+    let (mut testbed, model) = (Testbed::new(), Model::default());
+    let mut modelled = controller(&testbed.topology, model.clone());
     for hosts in [&[0, 1, 2, 3, 4, 5][..], &[4, 1], &[5, 0, 3, 2]] {
         assert!(matches!(
-            [open(&mut lab.controller, hosts), open(&mut twin, hosts)],
+            [
+                open(&mut testbed.controller, hosts),
+                open(&mut modelled, hosts)
+            ],
             [Reply::Opened { .. }, Reply::Opened { .. }]
         ));
     }
@@ -120,17 +123,23 @@ fn the_model_and_open_vswitch_deliver_the_same_frames() {
         number,
     };
     let mut cables = Vec::from_iter(
-        (1..=HOSTS).map(|number| UnixStream::connect(lab.ovs.port(port(number))).unwrap()),
+        (1..=HOSTS).map(|number| UnixStream::connect(testbed.ovs.port(port(number))).unwrap()),
     );
-    let flows = lab.tables().concat();
+    let flows = testbed.tables().concat();
     let labels = Vec::from_iter(flows.split("nw_dst=").skip(1).map(|rest| {
         let ip: std::net::Ipv4Addr = rest.split(' ').next().unwrap().parse().unwrap();
         Label(ip.to_bits() & 0xff_ffff)
     }));
 
-    let (mut rng, station) = (ChaCha8Rng::seed_from_u64(1), lab.topology.host_station(0));
-    let (mut copies, mut sent, before) =
-        ([0; HOSTS as usize], 0, lab.remote.counters().unwrap().sent);
+    let (mut rng, station) = (
+        ChaCha8Rng::seed_from_u64(1),
+        testbed.topology.host_station(0),
+    );
+    let (mut copies, mut sent, before) = (
+        [0; HOSTS as usize],
+        0,
+        testbed.remote.counters().unwrap().sent,
+    );
     for round in 0..1500 {
         let header = Header {
             group: 0,
@@ -155,7 +164,7 @@ fn the_model_and_open_vswitch_deliver_the_same_frames() {
                 frame.splice(
                     ..14,
                     [
-                        &lab.topology.host_station(round as usize % 6).mac[..],
+                        &testbed.topology.host_station(round as usize % 6).mac[..],
                         &[2; 8],
                     ]
                     .concat(),
@@ -183,8 +192,8 @@ fn the_model_and_open_vswitch_deliver_the_same_frames() {
         copies[ports.len()] += 1;
         sent += ports.len() as u64;
     }
-    until(|| lab.remote.counters().unwrap().received == 1500);
-    assert_eq!(lab.remote.counters().unwrap().sent - before, sent);
+    wait_until(|| testbed.remote.counters().unwrap().received == 1500);
+    assert_eq!(testbed.remote.counters().unwrap().sent - before, sent);
     assert!(
         [0, 1, 5].iter().all(|&count| copies[count] > 20),
         "{copies:?}"
@@ -193,67 +202,73 @@ fn the_model_and_open_vswitch_deliver_the_same_frames() {
 
 #[test]
 fn it_reconciles_after_a_reconnect_and_removes_only_its_own() {
-    let mut lab = Lab::new();
-    lab.tool("ovs-ofctl add-group s0 group_id=7,type=all,bucket=output:1");
-    lab.tool("ovs-ofctl add-flow s0 cookie=0x5,priority=9,arp,actions=group:7");
-    let idle = lab.tables();
-    open(&mut lab.controller, &[0, 1, 2, 3, 4, 5]);
-    let busy = lab.tables();
+    let mut testbed = Testbed::new();
+    testbed.tool("ovs-ofctl add-group s0 group_id=7,type=all,bucket=output:1");
+    testbed.tool("ovs-ofctl add-flow s0 cookie=0x5,priority=9,arp,actions=group:7");
+    let idle = testbed.tables();
+    open(&mut testbed.controller, &[0, 1, 2, 3, 4, 5]);
+    let busy = testbed.tables();
     assert!(busy.len() > idle.len() + 5);
 
-    lab.tool("ovs-ofctl del-flows s0 ip");
-    lab.tool("ovs-ofctl mod-group s0 group_id=0x4e000000,type=all,bucket=output:2");
-    lab.tool("ovs-ofctl add-group s0 group_id=0x4e000009,type=all");
-    lab.tool("ovs-ofctl add-flow s0 cookie=0x4e46000000000001,priority=3,actions=drop");
-    lab.tool("ovs-appctl bridge/reconnect s0");
-    until(|| lab.tables() == busy);
+    testbed.tool("ovs-ofctl del-flows s0 ip");
+    testbed.tool("ovs-ofctl mod-group s0 group_id=0x4e000000,type=all,bucket=output:2");
+    testbed.tool("ovs-ofctl add-group s0 group_id=0x4e000009,type=all");
+    testbed.tool("ovs-ofctl add-flow s0 cookie=0x4e46000000000001,priority=3,actions=drop");
+    testbed.tool("ovs-appctl bridge/reconnect s0");
+    wait_until(|| testbed.tables() == busy);
 
-    lab.controller.handle_disconnect(Client(0)).unwrap();
-    until(|| lab.tables() == idle);
-    lab.remote.clear().unwrap();
+    testbed.controller.handle_disconnect(Client(0)).unwrap();
+    wait_until(|| testbed.tables() == idle);
+    testbed.remote.clear().unwrap();
     assert!(
-        matches!(&lab.tables()[..], [flow, group] if flow.contains("cookie=0x5,") && group.contains("group_id=7,"))
+        matches!(&testbed.tables()[..], [flow, group] if flow.contains("cookie=0x5,") && group.contains("group_id=7,"))
     );
 }
 
 #[test]
 fn a_full_table_is_a_lack_of_room_and_leaves_nothing() {
-    let mut lab = Lab::new();
-    let (idle, limit) = (lab.tables(), lab.remote.counters().unwrap().flows + 3);
-    lab.tool(&format!("ovs-vsctl -- --id=@t create flow_table flow_limit={limit} overflow_policy=refuse -- set bridge s0 flow_tables:0=@t"));
+    let mut testbed = Testbed::new();
+    let (idle, limit) = (
+        testbed.tables(),
+        testbed.remote.counters().unwrap().flows + 3,
+    );
+    testbed.tool(&format!("ovs-vsctl -- --id=@t create flow_table flow_limit={limit} overflow_policy=refuse -- set bridge s0 flow_tables:0=@t"));
     let message = "switch s0: its flow table is full".into();
     assert_eq!(
-        open(&mut lab.controller, &[0, 1, 2, 3, 4, 5]),
+        open(&mut testbed.controller, &[0, 1, 2, 3, 4, 5]),
         Reply::NoRoom { message }
     );
-    assert_eq!(lab.tables(), idle);
-    let Reply::Status(status) = lab.controller.handle_request(Client(0), Request::Status) else {
+    assert_eq!(testbed.tables(), idle);
+    let Reply::Status(status) = testbed
+        .controller
+        .handle_request(Client(0), Request::Status)
+    else {
         panic!("no status");
     };
     assert!(status.cards.iter().all(|card| card.free_slots == 512));
     assert!(matches!(
-        open(&mut lab.controller, &[0, 1]),
+        open(&mut testbed.controller, &[0, 1]),
         Reply::Opened { .. }
     ));
 }
 
 #[test]
 fn a_port_that_goes_down_is_not_planned_on() {
-    let mut lab = Lab::new();
-    lab.tool("ovs-ofctl mod-port s0 2 down");
+    let mut testbed = Testbed::new();
+    testbed.tool("ovs-ofctl mod-port s0 2 down");
     let message = "no working links join c0 to c1".to_owned();
-    until(|| {
-        open(&mut lab.controller, &[0, 1])
+    wait_until(|| {
+        open(&mut testbed.controller, &[0, 1])
             == Reply::NoRoom {
                 message: message.clone(),
             }
     });
     assert!(matches!(
-        open(&mut lab.controller, &[0, 2]),
+        open(&mut testbed.controller, &[0, 2]),
         Reply::Opened { .. }
     ));
-    lab.tool("ovs-ofctl mod-port s0 2 up");
-    until(|| matches!(open(&mut lab.controller, &[0, 1]), Reply::Opened { .. }));
+    testbed.tool("ovs-ofctl mod-port s0 2 up");
+    wait_until(|| matches!(open(&mut testbed.controller, &[0, 1]), Reply::Opened { .. }));
 }
 
 #[test]
@@ -264,7 +279,7 @@ fn it_answers_echoes_and_turns_away_an_older_version() {
     );
     let _listener =
         Listener::bind(&OpenVSwitch::controller(folder.path()), &topology, drop).unwrap();
-    let heard = |version: u8| {
+    let replies = |version: u8| {
         let mut switch = UnixStream::connect(folder.path().join("openflow")).unwrap();
         switch
             .write_all(&[version, 0, 0, 8, 0, 0, 0, 0, 4, 2, 0, 10, 0, 0, 0, 9, 1, 2])
@@ -275,9 +290,9 @@ fn it_answers_echoes_and_turns_away_an_older_version() {
         bytes
     };
     assert!(
-        heard(5)
+        replies(5)
             .windows(10)
             .any(|message| message == [4, 3, 0, 10, 0, 0, 0, 9, 1, 2])
     );
-    assert_eq!(heard(1), [4, 0, 0, 8, 0, 0, 0, 0]);
+    assert_eq!(replies(1), [4, 0, 0, 8, 0, 0, 0, 0]);
 }

@@ -11,8 +11,9 @@ use netfold_planning::{Planner, Topology};
 use netfold_wire::{Element, Op};
 use serde::Serialize;
 
+use crate::baseline::Baseline;
 use crate::ranks::Ranks;
-use crate::{Collective, Workload, baseline};
+use crate::{Collective, Workload};
 
 /// Every rank's buffer is in memory at once.
 const MAX_BYTES: usize = 4 << 30;
@@ -29,12 +30,12 @@ pub enum BenchError {
 #[derive(Clone, Debug)]
 pub struct Bench {
     pub topology: Arc<Topology>,
-    /// They are on its first hosts, one on each.
+    /// The ranks run on the topology's first hosts, one on each.
     pub ranks: usize,
     pub planner: Planner,
     pub workload: Workload,
     pub conditions: Conditions,
-    /// They strike the offload alone. Their seed draws the skew too.
+    /// The faults apply to the offload, not to the baseline. Their seed is also the seed of the skew.
     pub faults: Faults,
     pub tuning: Tuning,
 }
@@ -57,17 +58,17 @@ pub struct Row {
     pub verified: bool,
     #[serde(rename = "breakdown_us")]
     pub breakdown: Breakdown,
-    /// Of all calls, from the cards' registers.
+    /// The folds of all calls, from the cards' registers.
     pub folds: u64,
-    /// Of all calls: frames that hosts sent again, and that a stalled port dropped.
+    /// Summed over all calls: frames that hosts sent again, and that a stalled port dropped.
     pub resent: u64,
     pub overflowed: u64,
-    /// For nonblocking calls.
+    /// For nonblocking calls: how much of their time computing hides.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hidden: Option<OverlapRatio>,
 }
 
-/// The share of a call's time that does not show, when the rank computes for that long before it
+/// The fraction of a call's time that is hidden, when the rank computes for as long as the call takes before it
 /// waits.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct OverlapRatio {
@@ -79,7 +80,7 @@ pub struct OverlapRatio {
 /// The offload's time in microseconds, along the chain of causes that ends at the last rank.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Breakdown {
-    /// Calls, the way between host and wire, time-outs, and the work of a skew.
+    /// System calls, the path between host and wire, time-outs, and the work of a skew.
     pub host: f64,
     pub wire: f64,
     pub mac: f64,
@@ -134,38 +135,30 @@ impl Bench {
             op,
             Op::Land | Op::Lor | Op::Lxor | Op::Band | Op::Bor | Op::Bxor
         );
-        let mistake = if self.workload.calls() == 0 {
+        let problem = if self.workload.calls() == 0 {
             "there is no call to time".into()
         } else if ranks == 1 {
             "one rank has no one to talk to: give a topology of 2 hosts or more".into()
         } else if collectives.iter().any(|c| c.fold() != self.workload.fold()) {
             "a scan has a group of its own: time it alone".into()
         } else if *root >= ranks {
-            format!(
-                "there is no rank {root} to be the root: give 0 to {}",
-                ranks - 1
-            )
+            let last = ranks - 1;
+            format!("there is no rank {root} to be the root: give 0 to {last}")
         } else if bytes == 0 && collectives.iter().any(|&c| c != Collective::Barrier) {
             "a call of 0 bytes returns at once: give a size of 1 or more".into()
         } else if folds && on_bits && matches!(element, Element::F32 | Element::F64) {
-            format!(
-                "{} does not apply to floats: give an integer --datatype",
-                op.name()
-            )
+            let op = op.name();
+            format!("{op} does not apply to floats: give an integer --datatype")
         } else if !bytes.is_multiple_of(size) && folds {
-            format!(
-                "{bytes} bytes is no whole number of {}{pairs}: give a multiple of {size}",
-                element.name()
-            )
+            let name = element.name();
+            format!("{bytes} bytes is no whole number of {name}{pairs}: give a multiple of {size}")
         } else if bytes.saturating_mul(copies) > MAX_BYTES {
-            format!(
-                "the ranks' buffers may take 4 GiB in all: give at most {} bytes",
-                MAX_BYTES / copies
-            )
+            let most = MAX_BYTES / copies;
+            format!("the ranks' buffers may take 4 GiB in all: give at most {most} bytes")
         } else {
             return Ok(());
         };
-        Err(BenchError::Invalid(mistake))
+        Err(BenchError::Invalid(problem))
     }
 
     /// Runs the offload alone, and says whether every result was right. `progress` is called
@@ -175,16 +168,12 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
-        self.overlapped(
-            bytes,
-            DRIVER_COST,
-            Overlap::default(),
-            &Recorder::default(),
-            progress,
-        )
+        let recorder = &Recorder::default();
+        self.simulate(bytes, DRIVER_COST, Overlap::default(), recorder, progress)
     }
 
-    pub(crate) fn overlapped(
+    /// As [`Self::offload`], with every option. `overlap` applies only to a nonblocking workload.
+    pub(crate) fn simulate(
         &self,
         bytes: usize,
         driver_cost: Picos,
@@ -193,24 +182,17 @@ impl Bench {
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
         self.check(bytes)?;
-        let Self {
-            topology,
-            workload,
-            conditions,
-            faults,
-            tuning,
-            ..
-        } = self;
-        let mut program = Ranks::new(workload, self.ranks, bytes, faults.seed);
+        let workload = &self.workload;
+        let mut program = Ranks::new(workload, self.ranks, bytes, self.faults.seed);
         program.overlap = workload.nonblocking.then_some(overlap);
         let setup = Setup {
-            topology,
+            topology: &self.topology,
             members: self.ranks,
             planner: &self.planner,
             fold: workload.fold(),
-            conditions: *conditions,
-            faults: *faults,
-            tuning: *tuning,
+            conditions: self.conditions,
+            faults: self.faults,
+            tuning: self.tuning,
         };
         let mut outcome =
             Simulation::with_driver_cost(setup, driver_cost, recorder, || progress(None))?
@@ -228,7 +210,7 @@ impl Bench {
         self.record(bytes, &Recorder::default(), progress)
     }
 
-    /// Likewise, with the run that gives [`Row::offload`] recorded.
+    /// As [`Self::measure`], with the run that gives [`Row::offload`] recorded.
     pub fn record(
         &self,
         bytes: usize,
@@ -238,7 +220,7 @@ impl Bench {
         self.record_with_driver_cost(bytes, DRIVER_COST, recorder, progress)
     }
 
-    /// Likewise, with another cost than [`DRIVER_COST`].
+    /// As [`Self::record`], with `driver_cost` in place of [`DRIVER_COST`].
     pub fn record_with_driver_cost(
         &self,
         bytes: usize,
@@ -246,55 +228,40 @@ impl Bench {
         recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        let (outcome, mut verified) = self.overlapped(
-            bytes,
-            driver_cost,
-            Overlap::default(),
-            recorder,
-            &mut progress,
-        )?;
-        let Self {
-            topology,
-            workload,
-            conditions,
-            faults,
-            ..
-        } = self;
+        let mut simulate = |overlap, recorder: &Recorder| {
+            self.simulate(bytes, driver_cost, overlap, recorder, &mut progress)
+        };
+        let (outcome, mut verified) = simulate(Overlap::default(), recorder)?;
+        let (workload, conditions) = (&self.workload, &self.conditions);
         let (ranks, calls) = (self.ranks, workload.calls() as u64);
-        let mut hide = |spare_core| {
-            let compute = outcome.time / calls;
-            let (both, right) = self.overlapped(
-                bytes,
-                driver_cost,
-                Overlap {
-                    compute,
-                    spare_core,
-                },
-                &Recorder::default(),
-                &mut progress,
-            )?;
-            verified &= right;
-            let share = (2.0 - both.time as f64 / outcome.time as f64).clamp(0.0, 1.0);
-            Ok::<_, BenchError>((share * 1000.0).round() / 1000.0)
+        let mut overlap_ratio = |spare_core| {
+            let overlap = Overlap {
+                compute: outcome.time / calls,
+                spare_core,
+            };
+            let (overlapped, correct) = simulate(overlap, &Recorder::default())?;
+            verified &= correct;
+            let ratio = (2.0 - overlapped.time as f64 / outcome.time as f64).clamp(0.0, 1.0);
+            Ok::<_, BenchError>((ratio * 1000.0).round() / 1000.0)
         };
         let hidden = match workload.nonblocking {
             true => Some(OverlapRatio {
-                spare_core: hide(true)?,
-                one_core: hide(false)?,
+                spare_core: overlap_ratio(true)?,
+                one_core: overlap_ratio(false)?,
             }),
             false => None,
         };
         let prefix = if workload.nonblocking { "i" } else { "" };
-        let race = baseline::Baseline {
+        let baseline = Baseline {
             conditions,
             workload,
             ranks,
             bytes,
-            seed: faults.seed,
+            seed: self.faults.seed,
         };
-        let (host, algorithms) = race.best(|| progress(None));
+        let (host, algorithms) = baseline.best(|| progress(None));
 
-        let (cards, collectives) = (topology.nodes_across(ranks), &workload.collectives);
+        let (cards, collectives) = (self.topology.nodes_across(ranks), &workload.collectives);
         let floors = collectives
             .iter()
             .map(|c| floor(conditions, cards, c.message(bytes, ranks)));

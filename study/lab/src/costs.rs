@@ -1,8 +1,9 @@
-//! What an Allreduce costs on virtual time, as one setting at a time leaves its default.
+//! What an Allreduce costs on virtual time, with one setting at a time changed from its default.
 
+use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service};
 use netfold_driver::{Engine, RetryTiming, Tuning};
-use netfold_network::timed::{Error, LONGEST_DELAY, Network, PATIENCE};
+use netfold_network::timed::{Error, LONGEST_DELAY, Network, STALL_TIMEOUT};
 use netfold_network::{FaultInjector, Faults, SharedCard};
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, micros, picos};
@@ -13,7 +14,7 @@ use crate::jobs::Jobs;
 use crate::ranks::Ranks;
 use crate::{Collective, Workload};
 
-/// Each group has a host in every quarter of it, so all groups share its middle.
+/// Each group has a host in every quarter of this tree, so all groups cross the cards in its middle.
 pub const TOPOLOGY: &str = "tree:32";
 pub const MEMBERS: usize = 4;
 /// The sizes whose calls give the latency and the bandwidth.
@@ -22,10 +23,10 @@ pub const LARGE: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Setting {
-    /// A power of two, up to the widest.
+    /// A power of two, up to the widest window.
     pub window: u16,
     pub payload: Option<usize>,
-    /// Up to 8.
+    /// How many groups run at once: up to 8.
     pub groups: usize,
 }
 
@@ -39,7 +40,7 @@ impl Default for Setting {
     }
 }
 
-/// A call's time in µs, and the share of that in which a host's core sends or receives.
+/// A call's time in µs, and the fraction of that time in which a host's core sends or receives.
 #[derive(Clone, Copy, Debug)]
 pub struct CallCost {
     pub time: f64,
@@ -47,18 +48,14 @@ pub struct CallCost {
 }
 
 impl Setting {
-    /// All groups make one call at once, and the last to end counts.
+    /// All groups make one call at once, and the time is that of the last group to finish.
     pub fn simulate(self, bytes: usize) -> Result<CallCost, Error> {
         let topology = Topology::from_name(TOPOLOGY).expect("it is a topology's name");
         let cards = Vec::from_iter(topology.cards().iter().map(|_| SharedCard::default()));
-        let mut controller = Controller::new(
-            topology.clone(),
-            cards.clone(),
-            Vec::<netfold_controller::openflow::Model>::new(),
-        )?;
+        let mut controller = Controller::new(topology.clone(), cards.clone(), Vec::<Model>::new())?;
         controller.seed(0);
         let mut ask = |request| controller.handle_request(Client(0), request);
-        let (stride, mut seats) = (topology.hosts().len() / MEMBERS, Vec::new());
+        let (stride, mut configs) = (topology.hosts().len() / MEMBERS, Vec::new());
         for first in 0..self.groups {
             let hosts = Vec::from_iter((0..MEMBERS).map(|member| (first + member * stride) as u32));
             let group = match ask(Request::Open {
@@ -72,47 +69,29 @@ impl Setting {
             };
             for (member, host) in (0..).zip(hosts) {
                 match ask(Request::Join { group, member }) {
-                    Reply::Joined(seat) => seats.push((host as usize, seat)),
+                    Reply::Joined(config) => configs.push((host as usize, config)),
                     other => return Err(Error::Refused(format!("{other:?}"))),
                 }
             }
         }
 
-        let (weather, mut jobs) = (
-            FaultInjector::new(Faults::default(), LONGEST_DELAY),
-            Jobs::default(),
-        );
-        let mut network = Network::new(&topology, Conditions::default(), weather, &cards, &[])?;
+        let injector = FaultInjector::new(Faults::default(), LONGEST_DELAY);
+        let mut network = Network::new(&topology, Conditions::default(), injector, &cards, &[])?;
+        let (workload, mut jobs) = (Workload::once(Collective::Allreduce), Jobs::default());
         for _ in 0..self.groups {
-            jobs.add(
-                vec![Ranks::new(
-                    &Workload::once(Collective::Allreduce),
-                    MEMBERS,
-                    bytes,
-                    0,
-                )],
-                MEMBERS,
-            );
+            jobs.add(vec![Ranks::new(&workload, MEMBERS, bytes, 0)], MEMBERS);
         }
-        for (host, mut seat) in seats {
-            seat.window = seat.window.min(self.window);
-            network.start(
-                0,
-                host,
-                Engine::new(
-                    seat,
-                    RetryTiming::default(),
-                    Tuning {
-                        payload: self.payload,
-                        ..Tuning::default()
-                    },
-                ),
-            );
+        let tuning = Tuning {
+            payload: self.payload,
+            ..Tuning::default()
+        };
+        for (host, mut config) in configs {
+            config.window = config.window.min(self.window);
+            network.start(0, host, Engine::new(config, RetryTiming::default(), tuning));
         }
         while network.running() > 0 {
-            network
-                .step(network.active_at() + picos(PATIENCE), &mut jobs)?
-                .ok_or(Error::Stalled)?;
+            let until = network.active_at() + picos(STALL_TIMEOUT);
+            network.step(until, &mut jobs)?.ok_or(Error::Stalled)?;
         }
         assert!(
             jobs.wrong.is_none(),

@@ -20,11 +20,9 @@ impl Baseline<'_> {
             }))
         }));
         let firsts = candidates.iter().map(|list| list[0].composition.clone());
-        let (time, best) = self.descend(firsts.collect(), &candidates, tick);
-        (
-            time,
-            best.iter().map(|way| way.phases[0].algorithm).collect(),
-        )
+        let (time, best) = self.coordinate_descent(firsts.collect(), &candidates, tick);
+        let algorithms = best.iter().map(|best| best.phases[0].algorithm);
+        (time, algorithms.collect())
     }
 }
 

@@ -6,19 +6,19 @@ use netfold_planning::conditions::Picos;
 
 use crate::ranks::Ranks;
 
-/// Where a rank is.
-struct Place {
+/// A rank's job, its member number in the job, and its current phase.
+struct JobRank {
     job: usize,
     member: usize,
     phase: usize,
 }
 
-/// Ranks are numbered as the network numbers them.
+/// Runs several jobs as one [`Program`]. Ranks have the network's numbering.
 #[derive(Default)]
 pub struct Jobs {
     /// Each job's phases.
     jobs: Vec<Vec<Ranks>>,
-    ranks: Vec<Place>,
+    ranks: Vec<JobRank>,
     /// The first job, member and phase with a wrong result.
     pub wrong: Option<[usize; 3]>,
 }
@@ -27,7 +27,7 @@ impl Jobs {
     pub fn add(&mut self, phases: Vec<Ranks>, members: usize) {
         let (job, phase) = (self.jobs.len(), 0);
         self.ranks
-            .extend((0..members).map(|member| Place { job, member, phase }));
+            .extend((0..members).map(|member| JobRank { job, member, phase }));
         self.jobs.push(phases);
     }
 
@@ -35,7 +35,7 @@ impl Jobs {
         self.jobs.len()
     }
 
-    /// The calls from which every rank of their job has returned.
+    /// The number of calls from which every rank of their job has returned.
     pub fn finished(&self) -> usize {
         self.jobs.iter().flatten().map(Ranks::finished).sum()
     }
@@ -43,27 +43,25 @@ impl Jobs {
 
 impl Program for Jobs {
     fn prepare(&mut self, rank: usize) -> Option<Picos> {
-        let place = &mut self.ranks[rank];
+        let state = &mut self.ranks[rank];
         loop {
-            if let Some(work) = self.jobs[place.job]
-                .get_mut(place.phase)?
-                .prepare(place.member)
-            {
+            let phase = self.jobs[state.job].get_mut(state.phase)?;
+            if let Some(work) = phase.prepare(state.member) {
                 return Some(work);
             }
-            place.phase += 1;
+            state.phase += 1;
         }
     }
 
     fn call(&mut self, rank: usize) -> Call<'_> {
-        let Place { job, member, phase } = self.ranks[rank];
+        let JobRank { job, member, phase } = self.ranks[rank];
         self.jobs[job][phase].call(member)
     }
 
     fn finish(&mut self, rank: usize) {
-        let Place { job, member, phase } = self.ranks[rank];
+        let JobRank { job, member, phase } = self.ranks[rank];
         self.jobs[job][phase].finish(member);
-        if self.jobs[job][phase].has_erred() {
+        if self.jobs[job][phase].has_wrong_result() {
             self.wrong.get_or_insert([job, member, phase]);
         }
     }

@@ -1,8 +1,8 @@
-//! Times collectives on virtual time, for those who tune netfold or ask whether it would help them.
+//! Times collectives on virtual time, to tune netfold or to find out whether it would help a program.
 //!
 //! [`Bench`] describes an experiment. Measuring it at one size gives a [`Row`]: the offload's time,
 //! that of the fastest host algorithm in [`baseline`], and the floor. [`campaign`] looks for wrong
-//! answers and hangs instead. [`costs`] varies one setting at a time, and [`networks`] lends its
+//! answers and hangs instead. [`costs`] varies one setting at a time, and [`networks`] supplies simulated
 //! times to the replay of a program.
 
 pub mod baseline;
@@ -12,9 +12,9 @@ pub mod costs;
 mod deprecated;
 mod jobs;
 pub mod networks;
-mod numbers;
 mod plot;
 mod ranks;
+mod test_data;
 mod workload;
 
 pub use bench::{Bench, BenchError, Breakdown, OverlapRatio, Row};

@@ -18,7 +18,7 @@ use crate::baseline::Baseline;
 pub use crate::deprecated::in_networks::*;
 use crate::{Bench, BenchError, Workload};
 
-/// These sizes are simulated as they are needed. Times are linear between them, and past them.
+/// These sizes are simulated as they are needed. Times at other sizes are interpolated or extrapolated linearly.
 const SIZES: [u64; 9] = [
     8,
     32,
@@ -30,18 +30,18 @@ const SIZES: [u64; 9] = [
     128 << 10,
     512 << 10,
 ];
-/// No size is simulated whose messages, on all ranks together, take more.
-const MOST_BYTES: usize = 64 << 20;
-/// The runs that make a distribution, where links have faults.
+/// No size is simulated whose messages, on all ranks together, take more bytes than this.
+const MAX_TOTAL_BYTES: usize = 64 << 20;
+/// How many runs make up the distribution of a time, where links have faults.
 const SEEDS: u64 = 20;
-/// No message is larger, and so times do not overflow.
-const LARGEST: u64 = 1 << 40;
+/// Message sizes are capped at this, so that times do not overflow.
+const MAX_MESSAGE: u64 = 1 << 40;
 
 fn nanos(time: Picos) -> Nanos {
     time / 1000
 }
 
-/// Conditions with these links' bandwidth, in which hosts take what the wire leaves of their latency.
+/// Fits `conditions` to `links`: the same bandwidth, and host costs that make up the latency beyond the wire's.
 pub fn conditions_like(links: LinkParams, conditions: Conditions) -> Conditions {
     let link_rate = links.bandwidth.map_or(conditions.link_rate, |rate| {
         (rate as f64 * (1.0 - links.traffic)) as u64
@@ -68,13 +68,13 @@ pub fn conditions_like(links: LinkParams, conditions: Conditions) -> Conditions 
 
 /// Times by collective, ranks and size. `None` where the cards have no room.
 #[derive(Default)]
-struct Curves(HashMap<(Collective, u32, u64), Option<Sample>>);
+struct TimeCache(HashMap<(Collective, u32, u64), Option<Sample>>);
 
-impl Curves {
+impl TimeCache {
     fn time(
         &mut self,
-        meeting: &CollectiveCall,
-        draw: f64,
+        call: &CollectiveCall,
+        quantile: f64,
         mut simulate: impl FnMut(usize) -> Result<Option<Sample>, StudyError>,
     ) -> Result<Option<Nanos>, StudyError> {
         let CollectiveCall {
@@ -82,9 +82,9 @@ impl Curves {
             ranks,
             bytes,
             ..
-        } = *meeting;
+        } = *call;
         let fits = |size: &u64| {
-            collective.message(*size as usize, ranks as usize) * ranks as usize <= MOST_BYTES
+            collective.message(*size as usize, ranks as usize) * ranks as usize <= MAX_TOTAL_BYTES
         };
         let last = SIZES.partition_point(fits).max(2) - 1;
         let above = SIZES.partition_point(|&size| size < bytes).min(last);
@@ -92,13 +92,10 @@ impl Curves {
             let key = (collective, ranks, SIZES[index]);
             let times = match self.0.entry(key) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(place) => place.insert(simulate(key.2 as usize)?),
+                Entry::Vacant(entry) => entry.insert(simulate(key.2 as usize)?),
             };
-            Ok::<_, StudyError>(
-                times
-                    .as_ref()
-                    .map(|times| (key.2 as f64, times.quantile(draw) / 1e3)),
-            )
+            let time = times.as_ref().map(|times| times.quantile(quantile) / 1e3);
+            Ok::<_, StudyError>(time.map(|time| (key.2 as f64, time)))
         };
         let below = if SIZES[above] == bytes {
             above
@@ -114,7 +111,7 @@ impl Curves {
 /// Hosts on one plain switch, each collective by its fastest algorithm. `tick` is for showing progress.
 pub struct BaselineNetwork<'a> {
     conditions: Conditions,
-    curves: Curves,
+    cache: TimeCache,
     tick: &'a dyn Fn(),
 }
 
@@ -122,7 +119,7 @@ impl<'a> BaselineNetwork<'a> {
     pub fn new(conditions: Conditions, tick: &'a dyn Fn()) -> Self {
         Self {
             conditions,
-            curves: Curves::default(),
+            cache: TimeCache::default(),
             tick,
         }
     }
@@ -130,38 +127,34 @@ impl<'a> BaselineNetwork<'a> {
 
 impl Network for BaselineNetwork<'_> {
     fn message(&mut self, bytes: u64, _: f64) -> Result<MessageCost, StudyError> {
-        let (conditions, bytes) = (&self.conditions, bytes.min(LARGEST) as usize);
-        let way = 2 * (conditions.host_to_wire + conditions.cable) + conditions.switch;
+        let (conditions, bytes) = (&self.conditions, bytes.min(MAX_MESSAGE) as usize);
+        let path = 2 * (conditions.host_to_wire + conditions.cable) + conditions.switch;
         Ok(MessageCost {
             overhead: nanos(conditions.cost(1)),
             busy: nanos(on_wire(conditions, bytes)),
-            delay: nanos(way + on_wire(conditions, bytes.min(PAYLOAD))),
+            delay: nanos(path + on_wire(conditions, bytes.min(PAYLOAD))),
         })
     }
 
     fn collective(
         &mut self,
-        meeting: &CollectiveCall,
+        call: &CollectiveCall,
         _: bool,
-        draw: f64,
+        quantile: f64,
     ) -> Result<CollectiveCost, StudyError> {
-        let (workload, ranks, flow) = (
-            &Workload::once(meeting.collective),
-            meeting.ranks as usize,
-            DataFlow::of(meeting.collective),
-        );
-        let time = self.curves.time(meeting, draw, |bytes| {
-            let race = Baseline {
+        let (ranks, flow) = (call.ranks as usize, DataFlow::of(call.collective));
+        let time = self.cache.time(call, quantile, |bytes| {
+            let baseline = Baseline {
                 conditions: &self.conditions,
-                workload,
+                workload: &Workload::once(call.collective),
                 ranks,
                 bytes,
                 seed: 0,
             };
-            Ok(Some(Sample::new([race.best(self.tick).0 as f64])))
+            Ok(Some(Sample::new([baseline.best(self.tick).0 as f64])))
         })?;
-        let sent = meeting.collective.message(meeting.bytes as usize, ranks);
-        let (time, own) = (time.unwrap_or(0), self.message(sent as u64, draw)?);
+        let sent = call.collective.message(call.bytes as usize, ranks);
+        let (time, own) = (time.unwrap_or(0), self.message(sent as u64, quantile)?);
         let sends = if flow == DataFlow::FromRoot {
             ranks.next_power_of_two().ilog2()
         } else {
@@ -177,24 +170,24 @@ impl Network for BaselineNetwork<'_> {
     }
 }
 
-/// What times the offloaded collectives.
+/// The source of the times of offloaded collectives.
 pub enum OffloadTimes<'a> {
-    /// The RTL, with a communicator on the first hosts. The workload and the ranks are replaced.
+    /// The RTL, with a communicator on the first hosts. The bench's workload and ranks are replaced for each call.
     Simulated(Box<Bench>, &'a dyn Fn()),
     Measured(Box<dyn Network>),
 }
 
-/// A network with cards, which do what the plugin would give them by default.
+/// A network with cards, which run the collectives that the plugin would offload by default.
 pub struct OffloadNetwork<'a> {
     network: Box<dyn Network + 'a>,
     cards: OffloadTimes<'a>,
-    /// What each communicator pays at its first collective, for each of its ranks.
+    /// The set-up time for each rank, added to a communicator's first collective.
     set_up: Nanos,
     /// Links whose other traffic the cards' times leave out.
     pub shared: Option<LinkParams>,
     /// For simulated cards, in place of [`DRIVER_COST`].
     pub driver_cost: Picos,
-    curves: Curves,
+    cache: TimeCache,
 }
 
 impl<'a> OffloadNetwork<'a> {
@@ -205,24 +198,24 @@ impl<'a> OffloadNetwork<'a> {
             set_up,
             shared: None,
             driver_cost: DRIVER_COST,
-            curves: Curves::default(),
+            cache: TimeCache::default(),
         }
     }
 
-    fn time(&mut self, meeting: &CollectiveCall, draw: f64) -> Result<Option<Nanos>, StudyError> {
-        let (collective, ranks) = (meeting.collective, meeting.ranks as usize);
-        let vector = collective.vector(meeting.bytes as usize, ranks);
+    fn time(&mut self, call: &CollectiveCall, quantile: f64) -> Result<Option<Nanos>, StudyError> {
+        let (collective, ranks) = (call.collective, call.ranks as usize);
+        let vector = collective.vector(call.bytes as usize, ranks);
         let has_work = (vector > 0 || collective == Collective::Barrier)
             && (vector < 1 << 31 || collective.folds());
-        if !(meeting.offloadable
-            && has_work
-            && is_worth_offloading(collective.call(), ranks, vector))
+        if !(call.offloadable && has_work && is_worth_offloading(collective.call(), ranks, vector))
         {
             return Ok(None);
         }
         match &mut self.cards {
-            OffloadTimes::Measured(times) => Ok(Some(times.collective(meeting, false, draw)?.time)),
-            OffloadTimes::Simulated(bench, tick) => self.curves.time(meeting, draw, |bytes| {
+            OffloadTimes::Measured(times) => {
+                Ok(Some(times.collective(call, false, quantile)?.time))
+            }
+            OffloadTimes::Simulated(bench, tick) => self.cache.time(call, quantile, |bytes| {
                 let mut bench = Bench {
                     ranks,
                     workload: Workload::once(collective),
@@ -235,15 +228,13 @@ impl<'a> OffloadNetwork<'a> {
                 for run in 0..if is_faulty { SEEDS } else { 1 } {
                     bench.faults.seed = faults.seed.wrapping_add(run);
                     let (overlap, recorder) = (Overlap::default(), &Recorder::default());
-                    match bench.overlapped(bytes, self.driver_cost, overlap, recorder, |_| tick()) {
+                    match bench.simulate(bytes, self.driver_cost, overlap, recorder, |_| tick()) {
                         Ok((outcome, true)) => times.push(outcome.time as f64),
                         Ok(_) => panic!("a result was wrong: please report this"),
                         Err(BenchError::Simulation(timed::Error::NoRoom(_))) => return Ok(None),
                         Err(cause) => {
-                            return Err(StudyError(format!(
-                                "{} on the cards: {cause}",
-                                collective.name()
-                            )));
+                            let name = collective.name();
+                            return Err(StudyError(format!("{name} on the cards: {cause}")));
                         }
                     }
                 }
@@ -254,68 +245,49 @@ impl<'a> OffloadNetwork<'a> {
 }
 
 impl Network for OffloadNetwork<'_> {
-    fn message(&mut self, bytes: u64, draw: f64) -> Result<MessageCost, StudyError> {
-        self.network.message(bytes, draw)
+    fn message(&mut self, bytes: u64, quantile: f64) -> Result<MessageCost, StudyError> {
+        self.network.message(bytes, quantile)
     }
 
     fn collective(
         &mut self,
-        meeting: &CollectiveCall,
+        call: &CollectiveCall,
         in_run: bool,
-        draw: f64,
+        quantile: f64,
     ) -> Result<CollectiveCost, StudyError> {
-        // An offloaded call waits behind as many bursts as a small one of the hosts does.
+        // An offloaded call waits behind as many bursts as a small host collective does.
         let bursts = match self.shared {
-            Some(links) => {
-                Network::collective(
-                    &mut LinkParams {
-                        latency: 0,
-                        ..links
-                    },
-                    &CollectiveCall {
-                        bytes: 0,
-                        ..*meeting
-                    },
-                    false,
-                    draw,
-                )?
-                .time
+            Some(mut links) => {
+                links.latency = 0;
+                let empty = CollectiveCall { bytes: 0, ..*call };
+                Network::collective(&mut links, &empty, false, quantile)?.time
             }
             None => 0,
         };
-        let cost = match self
-            .time(meeting, draw)?
-            .map(|time| time.saturating_add(bursts))
-        {
-            None => self.network.collective(meeting, in_run, draw)?,
-            // The others have joined ahead, so the root waits for its own result alone.
-            Some(time) if in_run && meeting.bytes <= MAX_PAYLOAD as u64 => CollectiveCost {
+        let offloaded = self.time(call, quantile)?;
+        let mut cost = match offloaded.map(|time| time.saturating_add(bursts)) {
+            None => self.network.collective(call, in_run, quantile)?,
+            // The other ranks have joined ahead, so the root waits for its own result alone.
+            Some(time) if in_run && call.bytes <= MAX_PAYLOAD as u64 => CollectiveCost {
                 flow: DataFlow::FromRoot,
                 time,
                 overhead: time,
                 busy: 0,
                 is_offloaded: true,
             },
-            Some(time) => {
-                let busy = self.network.message(meeting.bytes, 0.5)?.busy.min(time);
-                CollectiveCost {
-                    flow: DataFlow::AmongAll,
-                    time,
-                    overhead: 0,
-                    busy,
-                    is_offloaded: true,
-                }
-            }
-        };
-        Ok(match meeting.number {
-            0 => CollectiveCost {
+            Some(time) => CollectiveCost {
                 flow: DataFlow::AmongAll,
-                time: cost
-                    .time
-                    .saturating_add(self.set_up * u64::from(meeting.ranks)),
-                ..cost
+                time,
+                overhead: 0,
+                busy: self.network.message(call.bytes, 0.5)?.busy.min(time),
+                is_offloaded: true,
             },
-            _ => cost,
-        })
+        };
+        if call.number == 0 {
+            let set_up = self.set_up * u64::from(call.ranks);
+            cost.flow = DataFlow::AmongAll;
+            cost.time = cost.time.saturating_add(set_up);
+        }
+        Ok(cost)
     }
 }

@@ -9,11 +9,11 @@ pub struct Series {
     pub label: String,
     /// Microseconds by bytes, in order of size.
     pub times: Vec<(usize, f64)>,
-    /// It is drawn in grey.
+    /// A baseline is drawn in grey.
     pub is_baseline: bool,
 }
 
-/// A line for each series, or a bar where all have one size.
+/// Draws a line for each series, or a bar if all series have the same single size.
 pub fn plot(title: &str, series: &[Series]) -> Result<String, Box<dyn Error + Send + Sync>> {
     let mut sizes = series
         .iter()

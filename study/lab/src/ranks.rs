@@ -8,7 +8,7 @@ use netfold_planning::conditions::Picos;
 use netfold_wire::control::FoldScope;
 
 use crate::Workload;
-use crate::numbers::Numbers;
+use crate::test_data::TestData;
 
 struct Rank {
     work: Box<dyn Iterator<Item = Picos>>,
@@ -24,7 +24,8 @@ pub struct Ranks {
     ranks: Vec<Rank>,
     /// The result of each call under way, and how many ranks have yet to finish it.
     expected: HashMap<usize, (Vec<u8>, usize)>,
-    right: usize,
+    /// How many calls returned the expected result, summed over the ranks.
+    correct: usize,
 }
 
 impl Ranks {
@@ -40,40 +41,40 @@ impl Ranks {
             overlap: workload.nonblocking.then(Overlap::default),
             ranks: (0..ranks).map(rank).collect(),
             expected: HashMap::new(),
-            right: 0,
+            correct: 0,
         }
     }
 
     /// Whether every rank has finished every call, with the right result.
     pub fn verified(&self) -> bool {
-        self.right == self.ranks.len() * self.workload.calls()
+        self.correct == self.ranks.len() * self.workload.calls()
     }
 
-    /// The calls that every rank has finished.
+    /// The number of calls that every rank has finished.
     pub fn finished(&self) -> usize {
         self.ranks.iter().map(|rank| rank.call).min().unwrap_or(0)
     }
 
     /// Whether a rank has returned from a call with a wrong result.
-    pub fn has_erred(&self) -> bool {
-        self.right < self.ranks.iter().map(|rank| rank.call).sum()
+    pub fn has_wrong_result(&self) -> bool {
+        self.correct < self.ranks.iter().map(|rank| rank.call).sum()
     }
 
-    fn share(&self, call: usize, rank: usize) -> CallSpec {
-        self.workload
-            .share(call, self.bytes, rank, self.ranks.len())
+    fn spec(&self, call: usize, rank: usize) -> CallSpec {
+        self.workload.spec(call, self.bytes, rank, self.ranks.len())
     }
 
-    /// The vector that `ranks` make of a call, with zeros where none of them gives.
+    /// A call's vector from the inputs of `ranks` alone, with zeros where none of these ranks contributes.
     fn vector(&self, call: usize, ranks: std::ops::Range<usize>) -> Vec<u8> {
         let CallSpec {
             op, element, bytes, ..
-        } = self.share(call, 0);
-        let (numbers, mut vector) = (Numbers { op, element, call }, vec![0; bytes]);
+        } = self.spec(call, 0);
+        let (data, mut vector) = (TestData { op, element, call }, vec![0; bytes]);
         if self.workload.collective(call).folds() {
-            numbers.fold(ranks, &mut vector);
+            data.fold(ranks, &mut vector);
         } else {
-            ranks.for_each(|rank| numbers.noise(rank, &mut vector[self.share(call, rank).gives]));
+            ranks
+                .for_each(|rank| data.random_bytes(rank, &mut vector[self.spec(call, rank).gives]));
         }
         vector
     }
@@ -87,28 +88,22 @@ impl Program for Ranks {
     }
 
     fn call(&mut self, rank: usize) -> Call<'_> {
-        let share = self.share(self.ranks[rank].call, rank);
-        Call::new(share, CallData::InPlace(&mut self.ranks[rank].buffer))
+        let spec = self.spec(self.ranks[rank].call, rank);
+        Call::new(spec, CallData::InPlace(&mut self.ranks[rank].buffer))
     }
 
     fn finish(&mut self, rank: usize) {
         let (call, all) = (self.ranks[rank].call, self.ranks.len());
-        let givers = match self.workload.fold() {
-            FoldScope::All => all,
-            FoldScope::Inclusive => rank + 1,
-            FoldScope::Exclusive => rank,
+        // Only where all ranks fold the same inputs do they share one expected result.
+        let (inputs, users) = match self.workload.fold() {
+            FoldScope::All => (all, all),
+            FoldScope::Inclusive => (rank + 1, 1),
+            FoldScope::Exclusive => (rank, 1),
         };
-        let (known, sharers) = (
-            self.expected.remove(&call),
-            if self.workload.fold() == FoldScope::All {
-                all
-            } else {
-                1
-            },
-        );
-        let (expected, waiting) = known.unwrap_or_else(|| (self.vector(call, 0..givers), sharers));
-        let takes = self.share(call, rank).takes;
-        self.right += usize::from(self.ranks[rank].buffer[takes.clone()] == expected[takes]);
+        let known = self.expected.remove(&call);
+        let (expected, waiting) = known.unwrap_or_else(|| (self.vector(call, 0..inputs), users));
+        let takes = self.spec(call, rank).takes;
+        self.correct += usize::from(self.ranks[rank].buffer[takes.clone()] == expected[takes]);
         self.ranks[rank].call += 1;
         if waiting > 1 {
             self.expected.insert(call, (expected, waiting - 1));

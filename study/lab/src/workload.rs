@@ -9,9 +9,9 @@ use rand_chacha::ChaCha8Rng;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Workload {
-    /// Called in turn. Not empty.
+    /// The collectives, which are called in turn. Must not be empty.
     pub collectives: Vec<Collective>,
-    /// How many times each is called.
+    /// How many times each collective is called.
     pub repeats: usize,
     /// The mean of the exponentially distributed work before each call on each rank.
     pub skew: Picos,
@@ -50,7 +50,7 @@ impl Workload {
         self.collectives[call % self.collectives.len()]
     }
 
-    pub(crate) fn share(&self, call: usize, bytes: usize, rank: usize, ranks: usize) -> CallSpec {
+    pub(crate) fn spec(&self, call: usize, bytes: usize, rank: usize, ranks: usize) -> CallSpec {
         use Collective::*;
         let (collective, is_root) = (self.collective(call), rank == self.root);
         let bytes = collective.vector(bytes, ranks);
@@ -79,12 +79,10 @@ impl Workload {
         ranks: usize,
     ) -> impl Iterator<Item = Picos> + use<> {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
-        // Stream 0 draws the faults.
+        // Stream 0 is for the link faults.
         rng.set_stream(1 + rank as u64);
-        let (mean, late) = (
-            self.skew as f64,
-            if rank + 1 == ranks { self.late } else { 0 },
-        );
+        let mean = self.skew as f64;
+        let late = if rank + 1 == ranks { self.late } else { 0 };
         (0..self.calls())
             .map(move |_| late + (mean * rng.sample::<f64, _>(rand_distr::Exp1)) as Picos)
     }

@@ -62,7 +62,7 @@ fn check_all(topology: &Topology, ranks: usize, rng: &mut ChaCha8Rng) {
             .unwrap();
         schedule
             .check(topology, workload.fold())
-            .unwrap_or_else(|flaw| panic!("{flaw}: {what}"));
+            .unwrap_or_else(|error| panic!("{error}: {what}"));
         if scan.is_none() {
             let json = schedule.to_json(topology);
             assert_eq!(

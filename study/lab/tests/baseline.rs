@@ -12,10 +12,10 @@ use rand_chacha::ChaCha8Rng;
 
 const CASES: usize = 33;
 
-/// For each byte, the ranks whose inputs are in it. With no bytes, whom the rank has heard of.
-type Holding = Vec<u32>;
+/// For each byte, the ranks whose inputs are in it. With no bytes, the ranks that this rank has heard from.
+type InputMasks = Vec<u32>;
 
-fn follow(algorithm: &Composition, ranks: usize, bytes: usize) -> Vec<Holding> {
+fn execute(algorithm: &Composition, ranks: usize, bytes: usize) -> Vec<InputMasks> {
     let places = |span: Range<usize>| match bytes {
         0 => vec![0],
         _ => span.map(|at| at % bytes).collect(),
@@ -23,12 +23,12 @@ fn follow(algorithm: &Composition, ranks: usize, bytes: usize) -> Vec<Holding> {
     let steps = |rank| algorithm.steps(ranks, rank).peekable();
     let mut scripts = Vec::from_iter((0..ranks).map(steps));
     let mut held = Vec::from_iter((0..ranks).map(|rank| vec![1 << rank; bytes.max(1)]));
-    let mut mail: HashMap<_, VecDeque<Vec<(usize, u32)>>> = HashMap::new();
+    let mut in_flight: HashMap<_, VecDeque<Vec<(usize, u32)>>> = HashMap::new();
     let mut idle = 0;
     for rank in (0..ranks).cycle() {
         let waits = |step: &Step| match step {
             Step::Take(from, _) | Step::Fold(from, _) => {
-                mail.get(&(*from, rank)).is_none_or(VecDeque::is_empty)
+                in_flight.get(&(*from, rank)).is_none_or(VecDeque::is_empty)
             }
             _ => false,
         };
@@ -44,12 +44,17 @@ fn follow(algorithm: &Composition, ranks: usize, bytes: usize) -> Vec<Holding> {
             Step::Work(_) => {}
             Step::Send(to, span) => {
                 let message = places(span).into_iter().map(|at| (at, held[rank][at]));
-                mail.entry((rank, to))
+                in_flight
+                    .entry((rank, to))
                     .or_default()
                     .push_back(message.collect());
             }
             Step::Take(from, span) | Step::Fold(from, span) => {
-                let message = mail.get_mut(&(from, rank)).unwrap().pop_front().unwrap();
+                let message = in_flight
+                    .get_mut(&(from, rank))
+                    .unwrap()
+                    .pop_front()
+                    .unwrap();
                 assert!(
                     message.iter().map(|part| part.0).eq(places(span)),
                     "{algorithm}"
@@ -73,7 +78,7 @@ fn follow(algorithm: &Composition, ranks: usize, bytes: usize) -> Vec<Holding> {
         scripts.iter_mut().all(|script| script.peek().is_none()),
         "{algorithm} deadlocks"
     );
-    assert!(mail.values().all(VecDeque::is_empty));
+    assert!(in_flight.values().all(VecDeque::is_empty));
     held
 }
 
@@ -96,7 +101,7 @@ fn plain(collective: Collective, ranks: usize, bytes: usize) -> Vec<Composition>
         .collect()
 }
 
-/// With each algorithm for each part.
+/// Every composition of a recipe: each algorithm for each part.
 fn composed(
     collective: Collective,
     recipe: &[(Collective, usize)],
@@ -104,9 +109,13 @@ fn composed(
 ) -> Vec<Composition> {
     let mut all = vec![Vec::<Phase>::new()];
     for &(part, bytes) in recipe {
-        let ways = plain(part, ranks, bytes);
+        let compositions = plain(part, ranks, bytes);
         let longer = |start: &Vec<Phase>| {
-            Vec::from_iter(ways.iter().map(|way| [&start[..], &way.phases].concat()))
+            Vec::from_iter(
+                compositions
+                    .iter()
+                    .map(|way| [&start[..], &way.phases].concat()),
+            )
         };
         all = all.iter().flat_map(longer).collect();
     }
@@ -115,7 +124,7 @@ fn composed(
         .collect()
 }
 
-fn race<T>(
+fn with_baseline<T>(
     collectives: &[Collective],
     ranks: usize,
     bytes: usize,
@@ -135,10 +144,10 @@ fn race<T>(
 }
 
 fn best(collectives: &[Collective], ranks: usize, bytes: usize) -> Picos {
-    race(collectives, ranks, bytes, |race| race.best(|| {}).0)
+    with_baseline(collectives, ranks, bytes, |baseline| baseline.best(|| {}).0)
 }
 
-/// The search skips most candidates. This tries them all.
+/// The search skips most candidates. This test tries them all.
 #[test]
 fn no_algorithm_or_composition_beats_the_baseline() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
@@ -148,15 +157,18 @@ fn no_algorithm_or_composition_beats_the_baseline() {
             .powf(rng.random_range(0.0..if collective.has_blocks() { 14.0 } else { 18.0 }))
             as usize;
         let bytes = collective.message(size, ranks);
-        let mut ways = plain(collective, ranks, bytes);
+        let mut compositions = plain(collective, ranks, bytes);
         for recipe in Composition::recipes(collective, ranks, bytes) {
-            ways.extend(composed(collective, &recipe, ranks));
+            compositions.extend(composed(collective, &recipe, ranks));
         }
-        race(&[collective], ranks, size, |race| {
-            let (least, best) = race.best(|| {});
-            assert_eq!(race.time_composed(&best, Picos::MAX, || {}), Some(least));
-            for way in ways.chunks(1) {
-                let time = race.time_composed(way, least, || {});
+        with_baseline(&[collective], ranks, size, |baseline| {
+            let (least, best) = baseline.best(|| {});
+            assert_eq!(
+                baseline.time_composed(&best, Picos::MAX, || {}),
+                Some(least)
+            );
+            for way in compositions.chunks(1) {
+                let time = baseline.time_composed(way, least, || {});
                 assert_eq!(
                     time, None,
                     "{size} B on {ranks} ranks: {} beats {}, at {least}",
@@ -225,18 +237,19 @@ fn every_algorithm_delivers_every_input_once() {
                 Scan | Exscan => Some((2 << rank) - 1),
                 _ => Some(all),
             };
-            let mut ways = plain(collective, ranks, bytes);
+            let mut compositions = plain(collective, ranks, bytes);
             for recipe in Composition::recipes(collective, ranks, bytes) {
-                // The others move blocks about in ways that spans do not describe.
+                // The other recipes move blocks about in ways that spans do not describe.
                 if recipe
                     .iter()
                     .all(|&(part, size)| size == bytes && part != Alltoall)
                 {
-                    ways.extend(composed(collective, &recipe, ranks).into_iter().step_by(97));
+                    compositions
+                        .extend(composed(collective, &recipe, ranks).into_iter().step_by(97));
                 }
             }
-            for algorithm in ways {
-                for (rank, held) in follow(&algorithm, ranks, bytes).iter().enumerate() {
+            for algorithm in compositions {
+                for (rank, held) in execute(&algorithm, ranks, bytes).iter().enumerate() {
                     let right = |(byte, &inputs)| wanted(rank, byte).is_none_or(|w| w == inputs);
                     assert!(
                         held.iter().enumerate().all(right),
@@ -253,18 +266,18 @@ fn every_algorithm_delivers_every_input_once() {
 fn an_alltoall_moves_each_block_as_far_as_it_must_go() {
     for ranks in 2..=18 {
         for algorithm in algorithms(Collective::Alltoall, ranks, ranks) {
-            follow(
+            execute(
                 &Composition::plain(Collective::Alltoall, algorithm, ranks),
                 ranks,
                 ranks,
             );
-            let part = RankPosition {
+            let pos = RankPosition {
                 ranks,
                 rank: 0,
                 bytes: ranks,
             };
             let sends = algorithm
-                .steps(Collective::Alltoall, part)
+                .steps(Collective::Alltoall, pos)
                 .filter_map(|step| match step {
                     Step::Send(to, span) => Some((to * span.len(), span.len())),
                     _ => None,
@@ -296,7 +309,8 @@ fn the_baseline_is_within_a_tenth_of_the_closed_forms() {
         (Collective::Allreduce, 1024, [93.0, 138.3, 310.9, 1907.6]),
     ] {
         for (bytes, closed_form) in SIZES.into_iter().zip(closed_forms) {
-            let (time, best) = race(&[collective], ranks, bytes, |race| race.best(|| {}));
+            let (time, best) =
+                with_baseline(&[collective], ranks, bytes, |baseline| baseline.best(|| {}));
             let ratio = micros(time) / closed_form;
             println!("{collective:?} {ranks} {bytes}: {ratio:.3}, {}", best[0]);
             assert!(

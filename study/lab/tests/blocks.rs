@@ -12,7 +12,7 @@ fn measure(hosts: usize, workload: Workload, bytes: usize) -> Row {
     row
 }
 
-/// Returns how many calls it tried.
+/// Checks that the largest offloaded size of each call gains. Returns how many calls were checked.
 fn assert_gains_at_the_limits(counts: &[usize]) -> usize {
     let mut tried = 0;
     for &collective in Collective::ALL.iter().filter(|c| !c.may_be_nonblocking()) {

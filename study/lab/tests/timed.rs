@@ -132,7 +132,7 @@ fn a_longer_round_trip_gets_a_window_that_keeps_the_link_full() {
     assert_eq!(measure(&bench, 8).window, 32);
     bench.conditions.host_to_wire = 22 * US;
     let row = measure(&bench, 1 << 20);
-    // The share of the time in which the link carries this call's frames.
+    // The fraction of the time in which the link carries this call's frames.
     let busy = bench.conditions.on_wire(729 * 1510, 729) as f64 / row.offload as f64;
     assert!(row.window > 32 && busy >= 0.9, "{busy} with {row:?}");
 }

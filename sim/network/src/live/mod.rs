@@ -1,13 +1,13 @@
-//! The live network: real processes at the edge, and the RTL running as fast as it can.
+//! The live network: real processes as its hosts, and the RTL running as fast as it can.
 //!
 //! Its links take no time and have no rate, so its wall time says nothing about a board.
 
-mod edge;
+mod board;
+mod host_ports;
 pub mod machines;
 pub mod namespace;
 mod network;
 mod ovs;
-mod stand_in;
 
 use std::time::Duration;
 
@@ -16,10 +16,10 @@ use netfold_driver::RetryTiming;
 use crate::Faults;
 
 pub use crate::deprecated::in_live::*;
-pub use edge::HostPorts;
+pub use board::StandInBoard;
+pub use host_ports::HostPorts;
 pub use network::Network;
 pub use ovs::OpenVSwitch;
-pub use stand_in::StandInBoard;
 
 const HOLD_OFF: Duration = Duration::from_micros(400);
 const LONGEST_DELAY: Duration = Duration::from_millis(1);

@@ -6,6 +6,7 @@ use std::{fs, io};
 use caps::{CapSet, Capability};
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
+use rtnetlink::packet_route::link::LinkMessage;
 use rtnetlink::{Handle, LinkUnspec, LinkVeth};
 
 /// The end of a host's cable that its ranks use.
@@ -22,7 +23,7 @@ pub(super) fn card_interface(host: usize) -> String {
 pub fn enter() -> io::Result<()> {
     // In a user namespace root would lose its rights over other users' files.
     if geteuid().is_root() && unshare(CloneFlags::CLONE_NEWNET).is_ok() {
-        quieten();
+        set_sysctls();
         return Ok(());
     }
     map_user(|id| id)?;
@@ -32,20 +33,20 @@ pub fn enter() -> io::Result<()> {
     Ok(())
 }
 
-/// Enters new user and network namespaces, in which the user and the group have the ids `inside`.
+/// Enters new user and network namespaces, where `inside` maps the present user and group ids to the new ones.
 pub(super) fn map_user(inside: fn(u32) -> u32) -> io::Result<()> {
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET)?;
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{} {uid} 1", inside(uid)))?;
     fs::write("/proc/self/gid_map", format!("{} {gid} 1", inside(gid)))?;
-    quieten();
+    set_sysctls();
     Ok(())
 }
 
-/// Stops IPv6 chattering on each new link, and IPv4 wanting a route back to each card. Containers
-/// often forbid the change, and seldom need it.
-pub(super) fn quieten() {
+/// Disables IPv6, which sends frames of its own on each new link, and IPv4's reverse-path filter, which needs a
+/// route back to each card. Errors are ignored: containers often forbid the change, and seldom need it.
+pub(super) fn set_sysctls() {
     for (setting, value) in [
         ("ipv6/conf/default/disable_ipv6", "1"),
         ("ipv4/conf/default/rp_filter", "0"),
@@ -65,24 +66,26 @@ pub(super) async fn with_netlink(
     outcome.map_err(|cause| io::Error::other(format!("cannot make virtual links: {cause}")))
 }
 
+pub(super) async fn add_link(netlink: &Handle, link: LinkMessage) -> Result<(), rtnetlink::Error> {
+    netlink.link().add(link).execute().await
+}
+
+pub(super) async fn set_link_up(netlink: &Handle, name: &str) -> Result<(), rtnetlink::Error> {
+    let link = LinkUnspec::new_with_name(name).up();
+    netlink.link().set(link.build()).execute().await
+}
+
+/// Makes a veth pair for each host, and brings the pairs and loopback up.
 pub async fn cable(hosts: usize) -> io::Result<()> {
     with_netlink(async |netlink| {
         let mut names = vec!["lo".to_owned()];
         for host in 0..hosts {
             let (near, far) = (host_interface(host), card_interface(host));
-            netlink
-                .link()
-                .add(LinkVeth::new(&near, &far).build())
-                .execute()
-                .await?;
+            add_link(netlink, LinkVeth::new(&near, &far).build()).await?;
             names.extend([near, far]);
         }
         for name in names {
-            netlink
-                .link()
-                .set(LinkUnspec::new_with_name(&name).up().build())
-                .execute()
-                .await?;
+            set_link_up(netlink, &name).await?;
         }
         Ok(())
     })
@@ -90,7 +93,7 @@ pub async fn cable(hosts: usize) -> io::Result<()> {
     (0..hosts).try_for_each(|host| disable_tx_offload(&host_interface(host)))
 }
 
-/// A veth would hand the card TCP segments and UDP datagrams that have no checksum and are longer than a frame.
+/// With offload on, a veth hands the card TCP segments and UDP datagrams with no checksum and longer than a frame.
 #[allow(unsafe_code)]
 pub(super) fn disable_tx_offload(interface: &str) -> io::Result<()> {
     use nix::libc;

@@ -1,6 +1,5 @@
 //! Moves frames between cards and clocks those that have work. It owns no socket and no clock.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
@@ -11,10 +10,11 @@ use netfold_wire::frame::MIN_FRAME;
 use netfold_wire::registers::{self as reg, Registers};
 
 use super::{HOLD_OFF, LONGEST_DELAY};
+use crate::delay_queue::DelayQueue;
 use crate::{FaultCounts, FaultInjector, Faults, Recorder, SharedCard};
 
 /// The most cycles that one card runs before the others, and the sockets, get their turn.
-const SLICE: usize = 512;
+const CYCLES_PER_TURN: usize = 512;
 
 const PERIOD: Picos = 5000;
 
@@ -25,16 +25,15 @@ fn cycles(time: Duration) -> u64 {
 pub struct Network {
     topology: Topology,
     cards: Vec<SharedCard>,
-    saboteur: FaultInjector,
+    injector: FaultInjector,
     recorder: Recorder,
-    /// Reordered frames, by when they are due and then by a serial number.
-    held: BTreeMap<(Duration, u64), (Peer, Vec<u8>)>,
-    serial: u64,
-    /// The ends that no frame reaches.
-    dead: Vec<Peer>,
-    /// For each host.
+    /// Reordered frames, each with its destination.
+    delayed: DelayQueue<Duration, (Peer, Vec<u8>)>,
+    /// The ends of cut cables, which no frame reaches.
+    cut_ends: Vec<Peer>,
+    /// For each host, the frames that have reached it.
     arrived: Vec<Vec<Vec<u8>>>,
-    /// Switches are outside, like hosts.
+    /// Frames that have reached switches, which run outside this process as hosts do.
     switched: Vec<(Port, Vec<u8>)>,
 }
 
@@ -45,11 +44,8 @@ impl Network {
 
     /// The record includes the controller's work on the cards.
     pub fn recorded(topology: Topology, faults: Faults, recorder: Recorder) -> io::Result<Self> {
-        let mut cards: Vec<SharedCard> = topology
-            .cards()
-            .iter()
-            .map(|card| recorder.card(&card.name))
-            .collect();
+        let names = topology.cards().iter().map(|card| &card.name);
+        let mut cards = Vec::from_iter(names.map(|name| recorder.card(name)));
         recorder.begin(&topology, &cards, PERIOD);
         for card in &mut cards {
             card.write(reg::HOLD_OFF, cycles(HOLD_OFF) as u32)?;
@@ -59,11 +55,10 @@ impl Network {
         }
         Ok(Self {
             cards,
-            saboteur: FaultInjector::new(faults, LONGEST_DELAY),
+            injector: FaultInjector::new(faults, LONGEST_DELAY),
             recorder,
-            held: BTreeMap::new(),
-            serial: 0,
-            dead: Vec::new(),
+            delayed: DelayQueue::new(),
+            cut_ends: Vec::new(),
             arrived: vec![Vec::new(); topology.hosts().len()],
             switched: Vec::new(),
             topology,
@@ -74,25 +69,25 @@ impl Network {
         &self.cards
     }
 
-    /// Breaks the cables on these ports, both ways, and mends all others.
+    /// Breaks the cables on these ports, both ways, and restores all other cables.
     pub fn cut(&mut self, ports: &[Port]) {
         let ends = ports
             .iter()
             .map(|&port| [Some(Peer::Port(port)), self.topology.peer(port)]);
-        self.dead = ends.flatten().flatten().collect();
+        self.cut_ends = ends.flatten().flatten().collect();
     }
 
     pub fn fault_counts(&self) -> FaultCounts {
-        self.saboteur.counts()
+        self.injector.counts()
     }
 
     pub fn handle_frame(&mut self, now: Duration, host: usize, mut frame: Vec<u8>) {
-        // As the host's MAC would.
+        // Pad a short frame, as the host's MAC would.
         frame.resize(frame.len().max(MIN_FRAME), 0);
         self.cross(now, Peer::Port(self.topology.hosts()[host].port), frame);
     }
 
-    /// A frame leaves a card or a switch.
+    /// Carries a frame that a card or a switch has sent from `port`.
     pub fn handle_sent(&mut self, now: Duration, port: Port, frame: Vec<u8>) {
         if let Some(peer) = self.topology.peer(port) {
             self.cross(now, peer, frame);
@@ -101,17 +96,16 @@ impl Network {
 
     /// Does a slice of work, and returns whether there may be more to do at once.
     pub fn advance(&mut self, now: Duration) -> bool {
-        while let Some(entry) = self.held.first_entry().filter(|entry| entry.key().0 <= now) {
-            let (to, frame) = entry.remove();
+        while let Some((to, frame)) = self.delayed.pop_due(now) {
             self.deliver(now, to, frame);
         }
         let mut worked = false;
-        for index in 0..self.cards.len() {
-            let mut card = self.cards[index].lock();
+        for node in 0..self.cards.len() {
+            let mut card = self.cards[node].lock();
             if !card.is_idle() {
                 worked = true;
                 card.skip_to(cycles(now));
-                for _ in 0..SLICE {
+                for _ in 0..CYCLES_PER_TURN {
                     card.tick();
                     if card.is_idle() {
                         break;
@@ -120,17 +114,11 @@ impl Network {
             }
             let sent: Vec<_> = std::iter::from_fn(|| card.poll_sent()).collect();
             drop(card);
-            self.recorder.with(|record| record.look_into(index));
+            self.recorder.with(|record| record.poll_card(node));
             for sent in sent {
                 worked = true;
-                self.handle_sent(
-                    now,
-                    Port {
-                        node: index,
-                        number: sent.port.into(),
-                    },
-                    sent.frame,
-                );
+                let number = sent.port.into();
+                self.handle_sent(now, Port { node, number }, sent.frame);
             }
         }
         worked
@@ -138,7 +126,7 @@ impl Network {
 
     /// When to call [`Self::advance`] again, once it has no more to do.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.held.keys().next().map(|&(due, _)| due)
+        self.delayed.next_due()
     }
 
     /// Takes the frames that have reached each host.
@@ -156,23 +144,22 @@ impl Network {
     fn cross(&mut self, now: Duration, to: Peer, frame: Vec<u8>) {
         self.recorder
             .with(|record| record.sent(to, picos(now), 0, &frame));
-        for (delay, frame) in self.saboteur.cross(frame) {
+        for (delay, frame) in self.injector.cross(frame) {
             if delay.is_zero() {
                 self.deliver(now, to, frame);
             } else {
-                self.serial += 1;
-                self.held.insert((now + delay, self.serial), (to, frame));
+                self.delayed.push(now + delay, (to, frame));
             }
         }
     }
 
     fn deliver(&mut self, now: Duration, to: Peer, frame: Vec<u8>) {
-        if self.dead.contains(&to) {
+        if self.cut_ends.contains(&to) {
             return;
         }
         self.recorder.with(|record| {
             record.arrived(to, picos(now), &frame);
-            record.reach(picos(now));
+            record.advance_to(picos(now));
         });
         match to {
             Peer::Host(host) => self.arrived[host].push(frame),

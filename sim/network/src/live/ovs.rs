@@ -19,7 +19,7 @@ use nix::sys::signal::Signal;
 
 use super::HostPorts;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Dropping it stops the daemons.
 pub struct OpenVSwitch {
@@ -41,20 +41,18 @@ impl OpenVSwitch {
         };
         this.run("ovsdb-tool", ["create"])?;
         this.daemon("ovsdb-server", &["--remote=punix:db.sock"])?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + START_TIMEOUT;
         while !folder.join("db.sock").exists()
             && Instant::now() < deadline
             && this.daemons[0].try_wait()?.is_none()
         {
             std::thread::sleep(Duration::from_millis(2));
         }
-        this.run(
-            "ovs-vsctl",
-            ["--retry", "--timeout=10", "--no-wait", "init"],
-        )?;
+        let init = ["--retry", "--timeout=10", "--no-wait", "init"];
+        this.run("ovs-vsctl", init)?;
         this.start_bridges()?;
 
-        let mut line = format!("--timeout={}", PATIENCE.as_secs());
+        let mut line = format!("--timeout={}", START_TIMEOUT.as_secs());
         for (index, switch) in topology.switches().iter().enumerate() {
             let (node, datapath) = (topology.cards().len() + index, switch.datapath);
             line += &format!(
@@ -75,7 +73,7 @@ impl OpenVSwitch {
         Ok(this)
     }
 
-    /// Starts the process that is all the bridges. After its end they come back with no flows.
+    /// Starts `ovs-vswitchd`, which runs all the bridges. After a restart they have no flows.
     pub fn start_bridges(&mut self) -> io::Result<()> {
         self.daemons.truncate(1);
         let arguments = [
@@ -87,7 +85,7 @@ impl OpenVSwitch {
         self.daemon("ovs-vswitchd", &arguments)
     }
 
-    /// Returns once that process has ended.
+    /// Returns once `ovs-vswitchd` has ended.
     pub async fn bridges_ended(&mut self) {
         while self
             .daemons
@@ -98,12 +96,12 @@ impl OpenVSwitch {
         }
     }
 
-    /// Cables every bridge to the live network.
-    pub async fn attach(&self, topology: &Topology, edge: &mut HostPorts) -> io::Result<()> {
+    /// Connects every bridge to the live network.
+    pub async fn attach(&self, topology: &Topology, ports: &mut HostPorts) -> io::Result<()> {
         for node in topology.cards().len()..topology.nodes() {
             for &(number, _) in topology.cables(node) {
                 let port = Port { node, number };
-                edge.attach_switch(port, self.port(port)).await?;
+                ports.attach_switch(port, self.port(port)).await?;
             }
         }
         Ok(())
@@ -114,7 +112,7 @@ impl OpenVSwitch {
         self.folder.join(port_name(port))
     }
 
-    /// One of Open vSwitch's programs, set to work on this one.
+    /// A command for one of Open vSwitch's programs, with the environment that points it at this instance.
     pub fn command(&self, program: &str) -> Command {
         // The daemons are not on a plain user's path.
         let path = std::env::var("PATH").unwrap_or_default() + ":/usr/local/sbin:/usr/sbin";
@@ -136,15 +134,15 @@ impl OpenVSwitch {
             .command(program)
             .args(arguments)
             .output()
-            .map_err(|e| missing(program, &e))?;
+            .map_err(|e| spawn_error(program, &e))?;
         if output.status.success() {
             return Ok(());
         }
         let log = fs::read_to_string(self.folder.join("ovs.log")).unwrap_or_default();
-        let said = String::from_utf8_lossy(&output.stderr);
+        let stderr = String::from_utf8_lossy(&output.stderr);
         Err(io::Error::other(format!(
             "{program} failed: {} {}",
-            said.trim(),
+            stderr.trim(),
             log.lines().last().unwrap_or("")
         )))
     }
@@ -156,7 +154,7 @@ impl OpenVSwitch {
             .create(true)
             .open(self.folder.join("ovs.log"))?;
         let mut command = self.command(program);
-        // Ctrl-C is not for it: its counters are still to be read.
+        // A process group of its own keeps Ctrl-C from the daemon, whose counters are read afterwards.
         command
             .args(arguments)
             .arg("-vsyslog:off")
@@ -166,7 +164,7 @@ impl OpenVSwitch {
         // SAFETY: the closure makes one system call, and touches no memory.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGKILL)?)) };
         self.daemons
-            .push(command.spawn().map_err(|e| missing(program, &e))?);
+            .push(command.spawn().map_err(|e| spawn_error(program, &e))?);
         Ok(())
     }
 }
@@ -175,7 +173,7 @@ fn port_name(Port { node, number }: Port) -> String {
     format!("p{node}-{number}")
 }
 
-fn missing(program: &str, cause: &io::Error) -> io::Error {
+fn spawn_error(program: &str, cause: &io::Error) -> io::Error {
     io::Error::other(format!(
         "cannot run {program} ({cause}): install the package `openvswitch-switch`"
     ))

@@ -1,6 +1,6 @@
 //! Frames as they arrive, in pcapng, with an interface for each direction of each link.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use netfold_planning::conditions::Picos;
@@ -12,30 +12,30 @@ use pcap_file::pcapng::blocks::interface_description::{
 };
 
 use super::Output;
+use crate::delay_queue::DelayQueue;
 
-const SURE: &str = "an output keeps its errors, and each interface is described before its frames";
+const NO_ERROR: &str =
+    "an output keeps its errors, and each interface is described before its frames";
 
 pub struct Capture {
     writer: PcapNgWriter<Output>,
     interfaces: HashMap<String, u32>,
-    /// A simulation knows of arrivals ahead of time and in any order. By time and serial number.
-    ahead: BTreeMap<(Picos, u64), (u32, Vec<u8>)>,
-    serial: u64,
+    /// Packets not yet written. A simulation reports arrivals ahead of time and in any order.
+    pending: DelayQueue<Picos, EnhancedPacketBlock<'static>>,
 }
 
 impl Capture {
     pub fn new(output: Output) -> Self {
         Self {
-            writer: PcapNgWriter::new(output).expect(SURE),
+            writer: PcapNgWriter::new(output).expect(NO_ERROR),
             interfaces: HashMap::new(),
-            ahead: BTreeMap::new(),
-            serial: 0,
+            pending: DelayQueue::new(),
         }
     }
 
     pub fn add(&mut self, link: String, at: Picos, frame: &[u8]) {
         let next = self.interfaces.len() as u32;
-        let interface = *self.interfaces.entry(link).or_insert_with_key(|link| {
+        let interface_id = *self.interfaces.entry(link).or_insert_with_key(|link| {
             let description = InterfaceDescriptionBlock {
                 linktype: DataLink::ETHERNET,
                 snaplen: 0,
@@ -44,29 +44,22 @@ impl Capture {
                     InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::NANO),
                 ],
             };
-            self.writer.write_pcapng_block(description).expect(SURE);
+            self.writer.write_pcapng_block(description).expect(NO_ERROR);
             next
         });
-        self.serial += 1;
-        self.ahead
-            .insert((at, self.serial), (interface, frame.into()));
+        let packet = EnhancedPacketBlock {
+            interface_id,
+            timestamp: Duration::from_nanos(at / 1000),
+            original_len: frame.len() as u32,
+            data: frame.to_vec().into(),
+            options: Vec::new(),
+        };
+        self.pending.push(at, packet);
     }
 
     pub fn write_until(&mut self, now: Picos) {
-        while let Some(entry) = self
-            .ahead
-            .first_entry()
-            .filter(|entry| entry.key().0 <= now)
-        {
-            let ((at, _), (interface_id, frame)) = entry.remove_entry();
-            let packet = EnhancedPacketBlock {
-                interface_id,
-                timestamp: Duration::from_nanos(at / 1000),
-                original_len: frame.len() as u32,
-                data: frame.into(),
-                options: Vec::new(),
-            };
-            self.writer.write_pcapng_block(packet).expect(SURE);
+        while let Some(packet) = self.pending.pop_due(now) {
+            self.writer.write_pcapng_block(packet).expect(NO_ERROR);
         }
     }
 

@@ -1,4 +1,4 @@
-//! Writes down what happens in a simulation: its frames, a timeline, and one card's waveform.
+//! Records what happens in a simulation: its frames, a timeline, and one card's waveform.
 
 mod capture;
 mod timeline;
@@ -16,11 +16,11 @@ use self::capture::Capture;
 use self::timeline::Timeline;
 use crate::SharedCard;
 
-/// Each simulation after the first starts at a multiple of this.
-const GAP: Picos = 100_000_000;
+/// In the files, each simulation after the first starts at a multiple of this time.
+const EPOCH_ALIGNMENT: Picos = 100_000_000;
 
 /// A file to record into. The simulation goes on after a write has failed, and
-/// [`Recorder::finish`] tells of that.
+/// [`Recorder::finish`] returns the error.
 pub struct Output {
     name: String,
     writer: io::Result<BufWriter<Box<dyn Write + Send>>>,
@@ -63,12 +63,13 @@ impl Write for Output {
     }
 }
 
-/// The default records nothing. Simulations may use one in turn, but only one may have the waveform.
+/// The default records nothing. Several simulations may use a recorder in turn, but only one of them may have
+/// the waveform.
 #[derive(Clone, Default)]
 pub struct Recorder(Option<Arc<Mutex<Record>>>);
 
 impl Recorder {
-    /// `waveform` has the name of its card.
+    /// `waveform` is the name of the card to trace, and the file for its waveform.
     pub fn new(
         pcap: Option<Output>,
         timeline: Option<Output>,
@@ -88,7 +89,7 @@ impl Recorder {
         self.0.is_some()
     }
 
-    /// Has the timeline call that controller's cells by their names.
+    /// Makes the timeline show the cells of `controller` by name.
     pub fn name_cells<R>(&self, controller: &mut Controller<R>) {
         let recorder = self.clone();
         controller.on_cell = Box::new(move |label, name| {
@@ -113,24 +114,17 @@ impl Recorder {
         }
     }
 
-    /// A new card of the kind that the record needs.
+    /// Makes the card called `name`, with tracing if its waveform is to be recorded.
     pub(crate) fn card(&self, name: &str) -> SharedCard {
         let mut traced = false;
-        self.with(|record| {
-            traced = record
-                .waveform
-                .as_ref()
-                .is_some_and(|(card, _)| card == name)
-        });
-        if traced {
-            Card::with_waveform()
-        } else {
-            Card::default()
+        self.with(|record| traced = matches!(&record.waveform, Some((card, _)) if card == name));
+        match traced {
+            true => Card::with_waveform().into(),
+            false => SharedCard::default(),
         }
-        .into()
     }
 
-    /// A simulation's time 0 is now.
+    /// Starts recording a simulation, whose time 0 is now.
     pub(crate) fn begin(&self, topology: &Topology, cards: &[SharedCard], period: Picos) {
         self.with(|record| {
             let watch = |card: &SharedCard| {
@@ -139,20 +133,23 @@ impl Recorder {
             };
             record.cards = cards.iter().map(watch).collect();
             (record.topology, record.period) = (topology.clone(), period);
-            record.epoch = record.latest.next_multiple_of(GAP);
-            record.timeline.iter_mut().for_each(Timeline::forget_rounds);
+            record.epoch = record.latest.next_multiple_of(EPOCH_ALIGNMENT);
+            record
+                .timeline
+                .iter_mut()
+                .for_each(Timeline::clear_open_rounds);
         });
     }
 }
 
-/// It takes the times of the simulation that began last.
+/// The state of a recording. Its methods take times on the clock of the simulation that began last.
 #[derive(Default)]
 pub(crate) struct Record {
     capture: Option<Capture>,
     timeline: Option<Timeline>,
     waveform: Option<(String, Output)>,
     topology: Topology,
-    /// Each with its cycle at time 0.
+    /// Each card, with its cycle at time 0.
     cards: Vec<(SharedCard, u64)>,
     period: Picos,
     /// In the files' time: when this simulation began, and the latest event.
@@ -161,20 +158,20 @@ pub(crate) struct Record {
 }
 
 impl Record {
-    /// No frame will arrive before `now` any more.
-    pub fn reach(&mut self, now: Picos) {
+    /// Writes out the frames up to `now`. The caller must report no earlier arrival afterwards.
+    pub fn advance_to(&mut self, now: Picos) {
         self.latest = self.latest.max(self.epoch + now);
         if let Some(capture) = &mut self.capture {
             capture.write_until(self.epoch + now);
         }
     }
 
-    /// A frame takes up the link that leads `to` there.
+    /// Records that a frame occupies the link that ends at `to`.
     pub fn sent(&mut self, to: Peer, start: Picos, length: Picos, frame: &[u8]) {
-        let (link, start) = (self.link(to), self.epoch + start);
-        let from = self.far(to);
+        let (link, start) = (self.link_name(to), self.epoch + start);
+        let from = self.other_end(to);
         if let Some(timeline) = &mut self.timeline {
-            timeline.carried(link, start, length, frame);
+            timeline.link_busy(link, start, length, frame);
             if let Peer::Host(host) = from {
                 timeline.host_sent(&self.topology.hosts()[host].name, start, frame);
             }
@@ -182,31 +179,27 @@ impl Record {
     }
 
     pub fn arrived(&mut self, to: Peer, at: Picos, frame: &[u8]) {
-        let (link, at) = (self.link(to), self.epoch + at);
+        let (link, at) = (self.link_name(to), self.epoch + at);
         self.latest = self.latest.max(at);
         if let Some(capture) = &mut self.capture {
             capture.add(link, at, frame);
         }
         if let (Some(timeline), Peer::Host(host)) = (&mut self.timeline, to) {
-            timeline.host_heard(&self.topology.hosts()[host].name, at, frame);
+            timeline.host_received(&self.topology.hosts()[host].name, at, frame);
         }
     }
 
-    /// A host's core pays for sending these frames, or with none for receiving.
-    pub fn worked(&mut self, host: usize, start: Picos, length: Picos, frames: usize) {
+    /// Records CPU time that a host spent on sending `frames` frames, or on receiving if `frames` is 0.
+    pub fn host_busy(&mut self, host: usize, start: Picos, length: Picos, frames: usize) {
         if let Some(timeline) = self.timeline.as_mut().filter(|_| length > 0) {
             let call = if frames > 0 { "send" } else { "receive" };
-            timeline.host_worked(
-                &self.topology.hosts()[host].name,
-                self.epoch + start,
-                length,
-                call,
-            );
+            let name = &self.topology.hosts()[host].name;
+            timeline.host_busy(name, self.epoch + start, length, call);
         }
     }
 
-    /// Takes what a card has done since the last look. A switch has nothing to show.
-    pub fn look_into(&mut self, node: usize) {
+    /// Records a card's stored inputs and waveform since the last poll. Does nothing if `node` is a switch.
+    pub fn poll_card(&mut self, node: usize) {
         let Some((card, origin)) = self.cards.get(node) else {
             return;
         };
@@ -222,23 +215,20 @@ impl Record {
         }
     }
 
-    fn far(&self, end: Peer) -> Peer {
+    fn other_end(&self, end: Peer) -> Peer {
         match end {
             Peer::Host(host) => Peer::Port(self.topology.hosts()[host].port),
             Peer::Port(port) => self.topology.peer(port).expect("a frame came by its cable"),
         }
     }
 
-    fn link(&self, to: Peer) -> String {
-        format!(
-            "{} > {}",
-            self.topology.end(self.far(to)),
-            self.topology.end(to)
-        )
+    fn link_name(&self, to: Peer) -> String {
+        let from = self.other_end(to);
+        format!("{} > {}", self.topology.end(from), self.topology.end(to))
     }
 
     fn finish(mut self) -> io::Result<()> {
-        (0..self.cards.len()).for_each(|card| self.look_into(card));
+        (0..self.cards.len()).for_each(|card| self.poll_card(card));
         let outputs = [
             self.capture.map(Capture::finish),
             self.timeline.map(Timeline::finish),

@@ -1,7 +1,7 @@
 //! Hosts, links and cells over time, as the JSON trace events that Perfetto opens.
 //!
-//! Each of the three is a process there. What never overlaps is on a thread. Rounds do, so they are
-//! asynchronous slices, which Perfetto stacks on one track for each name.
+//! Hosts, links and cells are one Perfetto process each. Slices that never overlap go on a thread. Rounds
+//! overlap, so they are asynchronous slices, which Perfetto stacks on one track for each name.
 
 use std::collections::HashMap;
 
@@ -47,7 +47,7 @@ impl Timeline {
         timeline
     }
 
-    pub fn carried(&mut self, link: String, start: Picos, length: Picos, bytes: &[u8]) {
+    pub fn link_busy(&mut self, link: String, start: Picos, length: Picos, bytes: &[u8]) {
         let (name, args) = match Frame::parse(bytes) {
             Ok(Frame { header, payload }) => (
                 if header.marked {
@@ -62,11 +62,11 @@ impl Timeline {
         self.slice((LINKS, link), name, [start, length], args);
     }
 
-    pub fn host_worked(&mut self, host: &str, start: Picos, length: Picos, call: &str) {
+    pub fn host_busy(&mut self, host: &str, start: Picos, length: Picos, call: &str) {
         self.slice((HOSTS, host.into()), call, [start, length], json!({}));
     }
 
-    /// A marked frame repeats one, whose round may be over already.
+    /// Begins a round's slice, unless the frame is marked: a retransmission's round may be over already.
     pub fn host_sent(&mut self, host: &str, at: Picos, bytes: &[u8]) {
         if let Ok(Frame { header, .. }) = Frame::parse(bytes)
             && !header.marked
@@ -75,7 +75,7 @@ impl Timeline {
         }
     }
 
-    pub fn host_heard(&mut self, host: &str, at: Picos, bytes: &[u8]) {
+    pub fn host_received(&mut self, host: &str, at: Picos, bytes: &[u8]) {
         if let Ok(Frame { header, .. }) = Frame::parse(bytes) {
             self.end(HOSTS, &host_round(host, header), at);
         }
@@ -91,8 +91,8 @@ impl Timeline {
         }
     }
 
-    /// Leaves the open ones without an end, since the next simulation uses their numbers again.
-    pub fn forget_rounds(&mut self) {
+    /// Leaves the open rounds without an end event, since the next simulation uses their numbers again.
+    pub fn clear_open_rounds(&mut self) {
         self.open.clear();
     }
 
@@ -108,13 +108,13 @@ impl Timeline {
         [start, length]: [Picos; 2],
         args: Value,
     ) {
-        // A thread whose id is its process's would be taken for the main one.
+        // Thread ids start above the process ids: Perfetto takes a thread with its process's id for the main thread.
         let next = CELLS + 1 + self.threads.len();
         let tid = *self.threads.entry(thread.clone()).or_insert(next);
         if tid == next {
             self.write(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": thread}}));
         }
-        // Perfetto keeps whole nanoseconds, and drops a slice that rounding makes overlap the last.
+        // Perfetto keeps whole nanoseconds, and drops a slice that rounding makes overlap the previous slice.
         let [start, end] = [start, start + length].map(|time| time - time % 1000);
         self.write(json!({
             "ph": "X", "name": name, "pid": pid, "tid": tid, "ts": micros(start), "dur": micros(end - start), "args": args,
@@ -124,18 +124,25 @@ impl Timeline {
     fn begin(&mut self, pid: usize, round: Round, at: Picos) {
         if !self.open.contains_key(&round) {
             let id = self.events;
-            self.mark("b", pid, &round, id, at);
+            self.async_event("b", pid, &round, id, at);
             self.open.insert(round, id);
         }
     }
 
     fn end(&mut self, pid: usize, round: &Round, at: Picos) {
         if let Some(id) = self.open.remove(round) {
-            self.mark("e", pid, round, id, at);
+            self.async_event("e", pid, round, id, at);
         }
     }
 
-    fn mark(&mut self, phase: &str, pid: usize, (name, _, round): &Round, id: u64, at: Picos) {
+    fn async_event(
+        &mut self,
+        phase: &str,
+        pid: usize,
+        (name, _, round): &Round,
+        id: u64,
+        at: Picos,
+    ) {
         self.write(json!({
             "ph": phase, "cat": "round", "name": name, "pid": pid, "tid": pid,
             "id2": {"local": format!("{id:#x}")}, "ts": micros(at), "args": {"round": round},

@@ -1,6 +1,5 @@
 //! A Verilated card on virtual time. It is clocked only while it has work.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
@@ -10,43 +9,42 @@ use netfold_wire::registers::{self as reg, PORTS, Registers};
 
 use super::link::{LatencyBreakdown, Link, Packet};
 use crate::SharedCard;
+use crate::delay_queue::DelayQueue;
 
 const HOLD_OFF: Duration = Duration::from_micros(10);
-/// More than the rounds that a group has in flight.
-const CAUSES: usize = 256;
+/// The rounds whose latest input is remembered. More than a group has in flight.
+const TRACKED_ROUNDS: usize = 256;
 
 pub struct TimedCard {
     pub card: SharedCard,
     /// The cycle that starts at time 0.
     origin: u64,
-    /// By time and serial number.
-    pub inbox: BTreeMap<(Picos, u64), (u8, Packet)>,
+    /// Arriving packets, each with its port.
+    pub inbox: DelayQueue<Picos, (u16, Packet)>,
     links: [Link; PORTS],
-    /// The latest frame of each round to come in, which is what a frame going out waited for.
-    causes: [(Picos, LatencyBreakdown); CAUSES],
+    /// By round: the arrival time and latency of the last frame to come in, which an outgoing frame waited for.
+    last_inputs: [(Picos, LatencyBreakdown); TRACKED_ROUNDS],
     pub overflowed: u64,
 }
 
 impl TimedCard {
-    /// Sets a card that is programmed already to the conditions, and starts its time.
+    /// Sets the pacing and hold-off of a programmed card to suit `conditions`. Its current cycle becomes time 0.
     pub fn new(mut card: SharedCard, conditions: &Conditions) -> io::Result<Self> {
         let (period, full) = (conditions.period(), frame_len(MAX_PAYLOAD));
-        // The RTL reckons with Ethernet's 24 bytes of framing.
+        // The RTL's pacing assumes Ethernet's 24 bytes of framing.
         let pace = (256 * (full as u64 + 24) * period).div_ceil(conditions.on_wire(full, 1).max(1));
+        let pace = pace.min(reg::UNPACED.into()) as u32;
         for port in 0..PORTS {
-            card.write(
-                reg::word(reg::PACE, port),
-                pace.min(reg::UNPACED.into()) as u32,
-            )?;
+            card.write(reg::word(reg::PACE, port), pace)?;
         }
         card.write(reg::HOLD_OFF, (picos(HOLD_OFF) / period) as u32)?;
         let origin = card.lock().cycle();
         Ok(Self {
             card,
             origin,
-            inbox: BTreeMap::new(),
+            inbox: DelayQueue::new(),
             links: Default::default(),
-            causes: [Default::default(); CAUSES],
+            last_inputs: [Default::default(); TRACKED_ROUNDS],
             overflowed: 0,
         })
     }
@@ -62,26 +60,20 @@ impl TimedCard {
         let (mut card, period) = (self.card.lock(), conditions.period());
         let time = |cycle: u64| (cycle - self.origin) * period;
         loop {
-            // Register accesses clock it too.
+            // Poll before the first tick: register accesses clock the card too.
             while let Some(out) = card.poll_sent() {
                 // A link that is faster than the datapath still cannot finish before the last beat.
                 let beats = out.frame.len().div_ceil(BEAT) as u64 * period;
                 let at =
                     time(out.cycle) + beats.saturating_sub(conditions.on_wire(out.frame.len(), 1));
-                let (since, mut journey) = self.causes[cause(&out.frame)];
-                journey.card += at.saturating_sub(since);
-                let packet = Packet {
-                    at,
-                    frame: out.frame,
-                    journey,
-                };
-                sent.push((
-                    out.port.into(),
-                    self.links[usize::from(out.port)].carry(conditions, packet),
-                ));
+                let (since, mut latency) = self.last_inputs[round_index(&out.frame)];
+                latency.card += at.saturating_sub(since);
+                let (link, frame) = (&mut self.links[usize::from(out.port)], out.frame);
+                let packet = link.transmit(conditions, Packet { at, frame, latency });
+                sent.push((out.port.into(), packet));
             }
             if card.is_idle() {
-                let due = self.inbox.keys().next()?.0.div_ceil(period);
+                let due = self.inbox.next_due()?.div_ceil(period);
                 if due * period > horizon {
                     return Some(due * period);
                 }
@@ -91,17 +83,12 @@ impl TimedCard {
             if now > horizon {
                 return Some(now);
             }
-            while let Some(entry) = self
-                .inbox
-                .first_entry()
-                .filter(|entry| entry.key().0 <= now)
-            {
-                let (port, Packet { at, frame, journey }) = entry.remove();
-                if card.backlog(port) + frame.len() > conditions.port_buffer {
+            while let Some((port, Packet { at, frame, latency })) = self.inbox.pop_due(now) {
+                if card.backlog(port as u8) + frame.len() > conditions.port_buffer {
                     self.overflowed += 1;
                 } else {
-                    self.causes[cause(&frame)] = (at, journey);
-                    card.feed(port, frame);
+                    self.last_inputs[round_index(&frame)] = (at, latency);
+                    card.feed(port as u8, frame);
                 }
             }
             card.tick();
@@ -109,6 +96,6 @@ impl TimedCard {
     }
 }
 
-fn cause(frame: &[u8]) -> usize {
-    usize::from(frame[HEADER_AT + field::ROUND.start]) % CAUSES
+fn round_index(frame: &[u8]) -> usize {
+    usize::from(frame[HEADER_AT + field::ROUND.start]) % TRACKED_ROUNDS
 }

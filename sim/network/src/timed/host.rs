@@ -9,15 +9,15 @@ use super::host_io::TimedIo;
 pub trait Program {
     /// Readies the rank's next call, and returns how long it works first. `None` after its last.
     fn prepare(&mut self, rank: usize) -> Option<Picos>;
-    /// The call that was readied.
+    /// The call that [`Self::prepare`] readied.
     fn call(&mut self, rank: usize) -> Call<'_>;
-    /// The call has returned.
+    /// Called when the rank's call has returned.
     fn finish(&mut self, rank: usize);
-    /// If the calls are nonblocking.
+    /// `Some` if the calls are nonblocking.
     fn overlap(&self) -> Option<Overlap>;
 }
 
-/// A rank hands each call to a thread, which costs it one system call. It computes, and then waits.
+/// Nonblocking calls: a rank hands each call to a thread, at the cost of one system call, computes, and then waits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Overlap {
     pub compute: Picos,
@@ -38,7 +38,7 @@ pub struct Host {
     pub driver: Driver,
     pub io: TimedIo,
     phase: Phase,
-    /// When the rank would end its computing, and [`TimedIo::busy`] when it began that.
+    /// In a nonblocking call: when the rank would finish computing, and [`TimedIo::busy`] when it began computing.
     computed_at: Picos,
     busy_before: Picos,
 }
@@ -55,7 +55,7 @@ impl Host {
         }
     }
 
-    /// Goes on until something takes time, and returns when to run next.
+    /// Runs until a step takes simulated time, and returns when to run next.
     pub fn run(
         &mut self,
         conditions: &Conditions,
@@ -86,16 +86,13 @@ impl Host {
                 Phase::InCall => match driver.step(&mut program.call(*rank), io)? {
                     Step::Busy => Phase::InCall,
                     Step::Idle(deadline) => {
-                        let arrival = io.inbox.keys().next().map_or(Picos::MAX, |key| key.0);
+                        let arrival = io.inbox.next_due().unwrap_or(Picos::MAX);
                         return Ok(Some(arrival.min(picos(deadline))));
                     }
                     Step::Done => {
                         if let Some(Overlap { spare_core, .. }) = program.overlap() {
-                            let taken = if spare_core {
-                                0
-                            } else {
-                                io.busy - self.busy_before
-                            };
+                            let io_time = io.busy - self.busy_before;
+                            let taken = if spare_core { 0 } else { io_time };
                             io.free_at = io.free_at.max(self.computed_at + taken);
                         }
                         program.finish(*rank);

@@ -1,6 +1,5 @@
 //! What sending and receiving cost a modelled host, behind the trait that the real driver's loop uses.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use netfold_driver::socket::BATCH;
@@ -10,24 +9,24 @@ use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Frame, Station};
 
 use super::link::{LatencyBreakdown, Link, Packet};
+use crate::delay_queue::DelayQueue;
 
 pub struct TimedIo {
     conditions: Conditions,
-    /// What the driver pays for a full frame's payload, on top of [`Conditions::frame_cost`].
+    /// The driver's CPU time for a full frame's payload, on top of [`Conditions::frame_cost`].
     driver_cost: Picos,
     station: Station,
-    /// When the core has paid for all that it has done.
+    /// When the core finishes all the work charged to it so far.
     pub free_at: Picos,
     /// When the host last got a result, or began a call.
     pub active_at: Picos,
-    /// What all its sends and receives have cost.
+    /// The CPU time of all sends and receives so far.
     pub busy: Picos,
-    /// By time and serial number.
-    pub inbox: BTreeMap<(Picos, u64), Packet>,
+    pub inbox: DelayQueue<Picos, Packet>,
     /// Frames for the network to carry.
     pub outbox: Vec<Packet>,
-    /// That of the latest result.
-    pub journey: LatencyBreakdown,
+    /// The latency breakdown of the latest result.
+    pub latency: LatencyBreakdown,
     link: Link,
     in_send_call: bool,
 }
@@ -41,21 +40,21 @@ impl TimedIo {
             free_at: 0,
             active_at: 0,
             busy: 0,
-            inbox: BTreeMap::new(),
+            inbox: DelayQueue::new(),
             outbox: Vec::new(),
-            journey: LatencyBreakdown::default(),
+            latency: LatencyBreakdown::default(),
             link: Link::default(),
             in_send_call: false,
         }
     }
 
-    fn pay(&mut self, cost: Picos) {
+    fn charge(&mut self, cost: Picos) {
         self.free_at += cost;
         self.busy += cost;
     }
 
-    fn pay_for_payload(&mut self, frame: &Frame) {
-        self.pay(self.driver_cost * frame.payload.len() as u64 / MAX_PAYLOAD as u64);
+    fn charge_payload(&mut self, frame: &Frame) {
+        self.charge(self.driver_cost * frame.payload.len() as u64 / MAX_PAYLOAD as u64);
     }
 }
 
@@ -66,19 +65,20 @@ impl FrameIo for TimedIo {
         Duration::from_nanos(self.free_at / 1000)
     }
 
-    /// Frames leave as they are paid for.
+    /// Each frame leaves as soon as its CPU time has passed, without waiting for the flush.
     fn queue(&mut self, frame: &Frame) {
         if !std::mem::replace(&mut self.in_send_call, true) {
-            self.pay(self.conditions.call_cost);
+            self.charge(self.conditions.call_cost);
         }
-        self.pay(self.conditions.frame_cost);
-        self.pay_for_payload(frame);
+        self.charge(self.conditions.frame_cost);
+        self.charge_payload(frame);
         let packet = Packet {
             at: self.free_at + self.conditions.host_to_wire,
             frame: frame.to_vec(self.station),
-            journey: self.journey,
+            latency: self.latency,
         };
-        self.outbox.push(self.link.carry(&self.conditions, packet));
+        let packet = self.link.transmit(&self.conditions, packet);
+        self.outbox.push(packet);
     }
 
     fn flush(&mut self) -> Result<(), Mismatch> {
@@ -86,30 +86,27 @@ impl FrameIo for TimedIo {
         Ok(())
     }
 
-    /// Takes what had arrived when the call began. An empty poll is free.
+    /// Takes the frames that had arrived when the call began. An empty poll costs no time.
     fn receive(
         &mut self,
         mut handle: impl FnMut(Duration, &Frame) -> Result<bool, Mismatch>,
     ) -> Result<bool, Mismatch> {
-        let arrived = || {
-            let next = self.inbox.first_entry()?;
-            (next.key().0 <= self.free_at).then(|| next.remove())
-        };
+        let arrived = || self.inbox.pop_due(self.free_at);
         let packets = Vec::from_iter(std::iter::from_fn(arrived).take(BATCH));
         if packets.is_empty() {
             return Ok(false);
         }
-        self.pay(self.conditions.cost(packets.len()));
-        let parse = packets
-            .iter()
-            .map(|p| Some((Frame::parse(&p.frame).ok()?, p.journey)));
-        let frames = Vec::from_iter(parse.flatten());
-        frames
-            .iter()
-            .for_each(|(frame, _)| self.pay_for_payload(frame));
-        for (frame, journey) in frames {
+        self.charge(self.conditions.cost(packets.len()));
+        let mut frames = Vec::new();
+        for packet in &packets {
+            if let Ok(frame) = Frame::parse(&packet.frame) {
+                self.charge_payload(&frame);
+                frames.push((frame, packet.latency));
+            }
+        }
+        for (frame, latency) in frames {
             if handle(self.now(), &frame)? {
-                (self.journey, self.active_at) = (journey, self.free_at);
+                (self.latency, self.active_at) = (latency, self.free_at);
             }
         }
         Ok(true)

@@ -27,8 +27,8 @@ pub use crate::deprecated::in_timed::*;
 
 /// The longest that a reordered frame is held: four full frames at 10 Gb/s.
 pub const LONGEST_DELAY: Duration = Duration::from_micros(5);
-/// A hundred retries at the longest time-out.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+/// A run in which no rank gets a result for this long has stalled: a hundred retries at the longest time-out.
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -48,7 +48,7 @@ pub enum Error {
 pub struct Outcome {
     /// When the last rank returned from its last call.
     pub time: Picos,
-    /// Where that rank's time went.
+    /// The latency breakdown of that rank's time.
     pub journey: LatencyBreakdown,
     pub window: u16,
     /// Summed over the cards' registers.
@@ -89,7 +89,7 @@ impl<'a> Simulation<'a> {
         Self::with_driver_cost(setup, DRIVER_COST, recorder, tick)
     }
 
-    /// Likewise, with another cost than [`DRIVER_COST`].
+    /// As [`Self::recorded`], with `driver_cost` in place of [`DRIVER_COST`].
     pub fn with_driver_cost(
         setup: Setup<'a>,
         driver_cost: Picos,
@@ -104,13 +104,10 @@ impl<'a> Simulation<'a> {
             fold,
             ..
         } = setup;
-        let cards = Vec::from_iter(
-            topology
-                .cards()
-                .iter()
-                .inspect(|_| tick())
-                .map(|card| recorder.card(&card.name)),
-        );
+        let cards = Vec::from_iter(topology.cards().iter().map(|card| {
+            tick();
+            recorder.card(&card.name)
+        }));
         let models = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
         let mut controller = Controller::new(topology.clone(), cards.clone(), models.clone())?;
         controller.planner = setup.planner.clone();
@@ -126,9 +123,8 @@ impl<'a> Simulation<'a> {
         };
 
         let members = 0..setup.members as u32;
-        let hosts = members.clone().collect();
         let group = match ask(Request::Open {
-            hosts,
+            hosts: members.clone().collect(),
             fold,
             width: WindowWidth::Wide,
             call: 1,
@@ -136,18 +132,15 @@ impl<'a> Simulation<'a> {
             Reply::Opened { group } => group,
             other => return Err(refusal(other)),
         };
-        let saboteur = FaultInjector::new(faults, LONGEST_DELAY);
-        let mut network = Network::new(topology, conditions, saboteur, &cards, &models)?;
+        let injector = FaultInjector::new(faults, LONGEST_DELAY);
+        let mut network = Network::new(topology, conditions, injector, &cards, &models)?;
         network.driver_cost = driver_cost;
         for member in members {
-            match ask(Request::Join { group, member }) {
-                Reply::Joined(seat) => network.start(
-                    0,
-                    member as usize,
-                    Engine::new(seat, RetryTiming::default(), tuning),
-                ),
+            let engine = match ask(Request::Join { group, member }) {
+                Reply::Joined(config) => Engine::new(config, RetryTiming::default(), tuning),
                 other => return Err(refusal(other)),
             };
+            network.start(0, member as usize, engine);
         }
         recorder.begin(topology, &cards, conditions.period());
         network.recorder = recorder.clone();
@@ -161,7 +154,7 @@ impl<'a> Simulation<'a> {
         mut tick: impl FnMut(Picos),
     ) -> Result<Outcome, Error> {
         while self.0.running() > 0 {
-            let until = self.0.active_at() + picos(PATIENCE);
+            let until = self.0.active_at() + picos(STALL_TIMEOUT);
             tick(self.0.step(until, program)?.ok_or(Error::Stalled)?);
         }
         Ok(self.0.outcome()?)

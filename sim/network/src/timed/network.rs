@@ -22,7 +22,7 @@ use crate::{FaultInjector, Recorder, SharedCard};
 
 /// What links do to frames.
 pub trait LinkModel {
-    /// The frames that reach the far end when this one is sent there, each with its delay.
+    /// The frames that reach the far end when `frame` is sent towards `to`, each with its delay.
     fn cross(
         &mut self,
         to: Peer,
@@ -47,65 +47,65 @@ enum Actor {
     Node(usize),
 }
 
-/// When each actor runs next. An entry that an earlier one has replaced stays in the heap.
-struct Agenda {
+/// When each actor runs next. A wake-up that an earlier wake-up has replaced stays in the heap, and `pop` skips it.
+struct EventQueue {
     heap: BinaryHeap<Reverse<(Picos, Actor)>>,
     ranks: Vec<Option<Picos>>,
     nodes: Vec<Option<Picos>>,
 }
 
-impl Agenda {
-    fn due(&mut self, node: Actor) -> &mut Option<Picos> {
-        match node {
+impl EventQueue {
+    fn due(&mut self, actor: Actor) -> &mut Option<Picos> {
+        match actor {
             Actor::Rank(rank) => &mut self.ranks[rank],
             Actor::Node(node) => &mut self.nodes[node],
         }
     }
 
-    fn wake(&mut self, node: Actor, at: Picos) {
-        if self.due(node).is_none_or(|due| at < due) {
-            *self.due(node) = Some(at);
-            self.heap.push(Reverse((at, node)));
+    fn wake(&mut self, actor: Actor, at: Picos) {
+        if self.due(actor).is_none_or(|due| at < due) {
+            *self.due(actor) = Some(at);
+            self.heap.push(Reverse((at, actor)));
         }
     }
 
     fn pop(&mut self, until: Picos) -> Option<(Picos, Actor)> {
         loop {
             self.heap.peek().filter(|next| next.0.0 <= until)?;
-            let Reverse((at, node)) = self.heap.pop()?;
-            if self.due(node).take_if(|due| *due == at).is_some() {
-                return Some((at, node));
+            let Reverse((at, actor)) = self.heap.pop()?;
+            if self.due(actor).take_if(|due| *due == at).is_some() {
+                return Some((at, actor));
             }
         }
     }
 }
 
-/// Ranks of any number of groups may come and go. They are numbered as they come.
+/// The timed network. Ranks of any number of groups may start and end, and are numbered in the order that they start.
 pub struct Network<'a, W> {
     topology: &'a Topology,
     conditions: Conditions,
-    /// What the driver pays for a full frame's payload, on ranks that are yet to start.
+    /// The driver's CPU time for a full frame's payload. A change applies only to ranks that start later.
     pub driver_cost: Picos,
+    /// The [`LinkModel`], which applies faults to frames.
     pub weather: W,
     pub(super) recorder: Recorder,
-    /// Each with its host.
+    /// Each rank, with the index of its host.
     ranks: Vec<(usize, Host)>,
     /// For each host, its ranks that have not ended.
-    residents: Vec<Vec<usize>>,
+    host_ranks: Vec<Vec<usize>>,
     cards: Vec<TimedCard>,
     switches: Vec<TimedSwitch>,
-    agenda: Agenda,
-    serial: u64,
+    events: EventQueue,
     running: usize,
     active_at: Picos,
 }
 
 impl<'a, W: LinkModel> Network<'a, W> {
-    /// Time starts now for the cards, whatever has been written to them.
+    /// Each card's current cycle becomes time 0, however many cycles its register accesses have taken.
     pub fn new(
         topology: &'a Topology,
         conditions: Conditions,
-        weather: W,
+        links: W,
         cards: &[SharedCard],
         switches: &[Model],
     ) -> io::Result<Self> {
@@ -116,18 +116,17 @@ impl<'a, W: LinkModel> Network<'a, W> {
             topology,
             conditions,
             driver_cost: DRIVER_COST,
-            weather,
+            weather: links,
             recorder: Recorder::default(),
             ranks: Vec::new(),
-            residents: vec![Vec::new(); topology.hosts().len()],
+            host_ranks: vec![Vec::new(); topology.hosts().len()],
             cards: cards.collect::<io::Result<_>>()?,
             switches: switches.iter().cloned().map(TimedSwitch::new).collect(),
-            agenda: Agenda {
+            events: EventQueue {
                 heap: BinaryHeap::new(),
                 ranks: Vec::new(),
                 nodes: vec![None; topology.nodes()],
             },
-            serial: 0,
             running: 0,
             active_at: 0,
         })
@@ -137,25 +136,25 @@ impl<'a, W: LinkModel> Network<'a, W> {
         let rank = self.ranks.len();
         let io = TimedIo::new(self.conditions, self.driver_cost, engine.seat().station);
         self.ranks.push((host, Host::new(rank, engine, io)));
-        self.residents[host].push(rank);
-        self.agenda.ranks.push(None);
-        self.agenda.wake(Actor::Rank(rank), now);
+        self.host_ranks[host].push(rank);
+        self.events.ranks.push(None);
+        self.events.wake(Actor::Rank(rank), now);
         (self.running, self.active_at) = (self.running + 1, self.active_at.max(now));
         rank
     }
 
-    /// Ends a rank wherever it is. Its frames stay on their way.
+    /// Ends a rank, even inside a call. Its frames in flight are still delivered.
     pub fn end(&mut self, rank: usize) {
         self.running -= usize::from(self.is_running(rank));
-        self.residents[self.ranks[rank].0].retain(|&other| other != rank);
-        self.agenda.ranks[rank] = None;
+        self.host_ranks[self.ranks[rank].0].retain(|&other| other != rank);
+        self.events.ranks[rank] = None;
     }
 
     pub fn is_running(&self, rank: usize) -> bool {
-        self.residents[self.ranks[rank].0].contains(&rank)
+        self.host_ranks[self.ranks[rank].0].contains(&rank)
     }
 
-    /// How many ranks ever have.
+    /// How many ranks have started, including those that have ended.
     pub fn started(&self) -> usize {
         self.ranks.len()
     }
@@ -170,7 +169,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
         (host.driver.engine(), host.io.active_at)
     }
 
-    /// What a rank's sends and receives have cost its core.
+    /// The CPU time of a rank's sends and receives.
     pub fn busy(&self, rank: usize) -> Picos {
         self.ranks[rank].1.io.busy
     }
@@ -182,32 +181,33 @@ impl<'a, W: LinkModel> Network<'a, W> {
 
     /// To be called after the controller has used the cards, which may have given them work.
     pub fn wake_cards(&mut self, now: Picos) {
-        (0..self.cards.len()).for_each(|card| self.agenda.wake(Actor::Node(card), now));
+        (0..self.cards.len()).for_each(|card| self.events.wake(Actor::Node(card), now));
     }
 
-    /// Runs whichever is due next, if that is no later than `until`, and returns its time.
+    /// Runs the rank, card or switch that is due next, if that is no later than `until`, and returns its time.
     pub fn step(
         &mut self,
         until: Picos,
         program: &mut impl Program,
     ) -> Result<Option<Picos>, Mismatch> {
-        let Some((now, actor)) = self.agenda.pop(until) else {
+        let Some((now, actor)) = self.events.pop(until) else {
             return Ok(None);
         };
         let conditions = self.conditions;
-        self.recorder.with(|record| record.reach(now));
+        self.recorder.with(|record| record.advance_to(now));
         let next = match actor {
             Actor::Rank(rank) => {
-                let (home, host) = &mut self.ranks[rank];
+                let (index, host) = &mut self.ranks[rank];
                 let busy = host.io.busy;
                 let next = host.run(&conditions, now, program)?;
                 let sent = std::mem::take(&mut host.io.outbox);
                 self.recorder
-                    .with(|record| record.worked(*home, now, host.io.busy - busy, sent.len()));
+                    .with(|record| record.host_busy(*index, now, host.io.busy - busy, sent.len()));
                 self.active_at = self.active_at.max(host.io.active_at);
-                let card = Peer::Port(self.topology.hosts()[*home].port);
-                sent.into_iter()
-                    .for_each(|packet| self.deliver(card, packet));
+                let card = Peer::Port(self.topology.hosts()[*index].port);
+                for packet in sent {
+                    self.deliver(card, packet);
+                }
                 if next.is_none() {
                     self.end(rank);
                 }
@@ -222,7 +222,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
                     Some(switch) => self.switches[switch].run(&conditions, now, &mut sent),
                     None => self.cards[node].run(&conditions, horizon, &mut sent),
                 };
-                self.recorder.with(|record| record.look_into(node));
+                self.recorder.with(|record| record.poll_card(node));
                 for (number, packet) in sent {
                     if let Some(peer) = self.topology.peer(Port { node, number }) {
                         self.deliver(peer, packet);
@@ -231,58 +231,46 @@ impl<'a, W: LinkModel> Network<'a, W> {
                 next
             }
         };
-        next.inspect(|&at| self.agenda.wake(actor, at));
+        next.inspect(|&at| self.events.wake(actor, at));
         Ok(Some(now))
     }
 
     fn deliver(&mut self, to: Peer, packet: Packet) {
         self.recorder.with(|record| {
             let length = self.conditions.on_wire(packet.frame.len(), 1);
-            record.sent(
-                to,
-                packet.at - self.conditions.cable - length,
-                length,
-                &packet.frame,
-            );
+            let start = packet.at - self.conditions.cable - length;
+            record.sent(to, start, length, &packet.frame);
         });
         for (delay, frame) in self.weather.cross(to, packet.frame) {
-            let (mut at, mut journey) = (packet.at + picos(delay), packet.journey);
-            journey.wire += picos(delay);
-            self.serial += 1;
+            let (mut at, mut latency) = (packet.at + picos(delay), packet.latency);
+            latency.wire += picos(delay);
             self.recorder.with(|record| record.arrived(to, at, &frame));
             match to {
-                Peer::Host(home) => {
+                Peer::Host(index) => {
                     at += self.conditions.host_to_wire;
-                    let residents = &self.residents[home];
-                    for (&rank, frame) in residents
-                        .iter()
-                        .zip(std::iter::repeat_n(frame, residents.len()))
-                    {
-                        let host = &mut self.ranks[rank].1.io;
-                        host.inbox
-                            .insert((at, self.serial), Packet { at, frame, journey });
-                        self.agenda.wake(Actor::Rank(rank), at.max(host.free_at));
+                    let ranks = &self.host_ranks[index];
+                    let copies = std::iter::repeat_n(frame, ranks.len());
+                    for (&rank, frame) in ranks.iter().zip(copies) {
+                        let io = &mut self.ranks[rank].1.io;
+                        io.inbox.push(at, Packet { at, frame, latency });
+                        self.events.wake(Actor::Rank(rank), at.max(io.free_at));
                     }
                 }
                 Peer::Port(Port { node, number }) => {
-                    let switch = node.checked_sub(self.cards.len());
-                    let entering = switch.map_or(self.conditions.mac, |_| self.conditions.switch);
-                    at += entering;
-                    journey.mac += entering;
-                    let (key, packet) = ((at, self.serial), Packet { at, frame, journey });
-                    match switch {
-                        Some(switch) => {
-                            drop(self.switches[switch].inbox.insert(key, (number, packet)))
-                        }
-                        None => drop(self.cards[node].inbox.insert(key, (number as u8, packet))),
-                    }
-                    self.agenda.wake(Actor::Node(node), at);
+                    let (inbox, ingress) = match node.checked_sub(self.cards.len()) {
+                        Some(switch) => (&mut self.switches[switch].inbox, self.conditions.switch),
+                        None => (&mut self.cards[node].inbox, self.conditions.mac),
+                    };
+                    at += ingress;
+                    latency.mac += ingress;
+                    inbox.push(at, (number, Packet { at, frame, latency }));
+                    self.events.wake(Actor::Node(node), at);
                 }
             }
         }
     }
 
-    /// Of all ranks so far, of which there must be one.
+    /// The outcome over all ranks so far. Panics if no rank has started.
     pub fn outcome(&mut self) -> io::Result<Outcome> {
         let mut folds = 0;
         for card in &mut self.cards {
@@ -295,7 +283,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
             .expect("a rank has started");
         Ok(Outcome {
             time: last.io.free_at,
-            journey: last.io.journey,
+            journey: last.io.latency,
             window: last.driver.engine().seat().window,
             folds,
             resent: hosts.map(|host| host.driver.engine().stats().resent).sum(),

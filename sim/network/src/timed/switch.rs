@@ -1,16 +1,17 @@
 //! An OpenFlow switch on virtual time: non-blocking, lossless and store-and-forward.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use netfold_controller::openflow::Model;
 use netfold_planning::conditions::{Conditions, Picos};
 
 use super::link::{Link, Packet};
+use crate::delay_queue::DelayQueue;
 
 pub struct TimedSwitch {
     model: Model,
-    /// By time and serial number.
-    pub inbox: BTreeMap<(Picos, u64), (u16, Packet)>,
+    /// Arriving packets, each with its port.
+    pub inbox: DelayQueue<Picos, (u16, Packet)>,
     links: HashMap<u16, Link>,
 }
 
@@ -18,7 +19,7 @@ impl TimedSwitch {
     pub fn new(model: Model) -> Self {
         Self {
             model,
-            inbox: BTreeMap::new(),
+            inbox: DelayQueue::new(),
             links: HashMap::new(),
         }
     }
@@ -30,22 +31,12 @@ impl TimedSwitch {
         now: Picos,
         sent: &mut Vec<(u16, Packet)>,
     ) -> Option<Picos> {
-        while let Some(entry) = self
-            .inbox
-            .first_entry()
-            .filter(|entry| entry.key().0 <= now)
-        {
-            let (from, packet) = entry.remove();
+        while let Some((from, packet)) = self.inbox.pop_due(now) {
             for port in self.model.forward(from, &packet.frame) {
-                sent.push((
-                    port,
-                    self.links
-                        .entry(port)
-                        .or_default()
-                        .carry(conditions, packet.clone()),
-                ));
+                let link = self.links.entry(port).or_default();
+                sent.push((port, link.transmit(conditions, packet.clone())));
             }
         }
-        self.inbox.keys().next().map(|key| key.0)
+        self.inbox.next_due()
     }
 }

@@ -2,6 +2,7 @@
 
 mod conditions;
 
+use netfold_driver::is_worth_offloading;
 use netfold_lab::Collective::{self, Allreduce, Bcast, Reduce};
 use netfold_lab::{Bench, Breakdown, OverlapRatio, Row, Workload};
 use netfold_planning::conditions::{Picos, micros};
@@ -51,11 +52,12 @@ fn measure(bench: &Bench, bytes: usize) -> Row {
 
 fn size(bytes: usize) -> String {
     let unit = bytes.max(1).ilog(1024);
-    format!(
-        "{} {}",
-        bytes >> (10 * unit),
-        ["B", "KiB", "MiB"][unit as usize]
-    )
+    let name = ["B", "KiB", "MiB"][unit as usize];
+    format!("{} {name}", bytes >> (10 * unit))
+}
+
+fn bold_if(is_bold: bool, text: String) -> String {
+    if is_bold { format!("**{text}**") } else { text }
 }
 
 fn algorithms() {
@@ -84,12 +86,8 @@ fn algorithms() {
             let times = SIZES[..3]
                 .iter()
                 .map(|&bytes| format!("{:.1}", micros(measure(&bench, bytes).offload)));
-            let mark = if algorithm.name() == default {
-                "**"
-            } else {
-                ""
-            };
-            format!("{mark}{}{mark}", Vec::from_iter(times).join(" / "))
+            let text = Vec::from_iter(times).join(" / ");
+            bold_if(algorithm.name() == default, text)
         });
         println!("| {topology} | {} |", Vec::from_iter(cells).join(" | "));
     }
@@ -124,19 +122,11 @@ fn blocks() {
                     return String::new();
                 }
                 let gain = measure(&bench(topology, collective), block).speed_up();
-                let mark = if netfold_driver::is_worth_offloading(collective.call(), hosts, vector)
-                {
-                    "**"
-                } else {
-                    ""
-                };
-                format!("{mark}{gain:.2}{mark}")
+                let is_offloaded = is_worth_offloading(collective.call(), hosts, vector);
+                bold_if(is_offloaded, format!("{gain:.2}"))
             });
-            println!(
-                "| {topology} | {} | {} |",
-                collective.name(),
-                cells.join(" | ")
-            );
+            let name = collective.name();
+            println!("| {topology} | {name} | {} |", cells.join(" | "));
         }
     }
 }
@@ -220,10 +210,8 @@ fn loss() {
             (bench.faults.loss, bench.faults.seed) = (loss, seed);
             100.0 / measure(&bench, 4 << 20).over_floor()
         });
-        let (mean, worst) = (
-            kept.iter().sum::<f64>() / 5.0,
-            kept.into_iter().fold(100.0, f64::min),
-        );
+        let mean = kept.iter().sum::<f64>() / 5.0;
+        let worst = kept.into_iter().fold(100.0, f64::min);
         println!("| {loss} | {mean:.1}% | {worst:.1}% |");
     }
 }
@@ -289,27 +277,21 @@ fn plot() -> Result<String, Box<dyn std::error::Error>> {
         let powers = [3, 6, 8, 10, 12, 14, 16, 18, 20];
         let [bcast, allreduce] = [Bcast, Allreduce]
             .map(|c| powers.map(|power| measure(&bench(topology, c), 1 << power)));
+        let host = |rows: &[Row; 9]| rows.each_ref().map(|row| row.host);
+        let offload = |rows: &[Row; 9]| rows.each_ref().map(|row| row.offload);
         for (label, times, colour) in [
             (
                 "Allreduce, host MPI",
-                allreduce.each_ref().map(|row| row.host),
+                host(&allreduce),
                 RGBColor(213, 94, 0),
             ),
-            (
-                "Bcast, host MPI",
-                bcast.each_ref().map(|row| row.host),
-                RGBColor(230, 159, 0),
-            ),
+            ("Bcast, host MPI", host(&bcast), RGBColor(230, 159, 0)),
             (
                 "Allreduce, netfold",
-                allreduce.each_ref().map(|row| row.offload),
+                offload(&allreduce),
                 RGBColor(0, 114, 178),
             ),
-            (
-                "Bcast, netfold",
-                bcast.each_ref().map(|row| row.offload),
-                RGBColor(86, 180, 233),
-            ),
+            ("Bcast, netfold", offload(&bcast), RGBColor(86, 180, 233)),
             ("Floor", bcast.each_ref().map(|row| row.floor), BLACK),
         ] {
             let style = colour.stroke_width(if colour == BLACK { 1 } else { 2 });

@@ -9,14 +9,14 @@ use netfold_planning::estimate::PAYLOAD;
 use super::{exchanges, trees};
 use crate::Collective;
 
-/// Spans are bytes of the message. One that runs past its end goes on at its start.
+/// One action of a rank. Spans are bytes of the message, and a span that runs past the end wraps round to the start.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Step {
     Work(Picos),
     Send(usize, Range<usize>),
-    /// Receives from a rank, in place of what is there.
+    /// Receives from a rank, and overwrites the span.
     Take(usize, Range<usize>),
-    /// Receives from a rank, and folds that into what is there.
+    /// Receives from a rank, and folds the data into the span.
     Fold(usize, Range<usize>),
 }
 
@@ -34,6 +34,16 @@ impl RankPosition {
     /// The bytes of some blocks, where the message is cut into `of` blocks.
     pub(super) fn blocks(&self, blocks: Range<usize>, of: usize) -> Range<usize> {
         blocks.start * self.bytes / of..blocks.end * self.bytes / of
+    }
+
+    /// The rank `by` places after this rank, round the ring.
+    pub(super) fn ahead(&self, by: usize) -> usize {
+        (self.rank + by) % self.ranks
+    }
+
+    /// The rank `by` places before this rank, round the ring.
+    pub(super) fn behind(&self, by: usize) -> usize {
+        (self.rank + self.ranks - by) % self.ranks
     }
 }
 
@@ -66,22 +76,22 @@ pub enum Algorithm {
     Direct,
 }
 
-/// Every radix up to this is tried. A greater one that is not the number of ranks only unbalances the steps.
+/// Every radix up to this is tried. A greater radix that is not the number of ranks only unbalances the steps.
 const MAX_RADIX: usize = 256;
 
-/// The ways to pipeline a message, first not at all.
+/// The segment sizes to try for pipelining a message. The first is `None`, for no pipelining.
 fn segments(bytes: usize) -> impl Iterator<Item = Option<usize>> {
     let sizes = (0..10).rev().map(|n| (PAYLOAD / 4) << n);
     std::iter::once(None).chain(sizes.filter(move |&size| size < bytes).map(Some))
 }
 
 impl Algorithm {
-    /// Those that suit a call, at the radices that MPI libraries use, the likeliest winners first.
+    /// The algorithms that suit a call, at the radices that MPI libraries use, the likeliest winners first.
     pub fn choices(collective: Collective, ranks: usize, bytes: usize) -> Vec<Self> {
         Self::shipped(collective, ranks, collective.message(bytes, ranks))
     }
 
-    /// One that suits any call of a collective, and sends few messages.
+    /// An algorithm that suits any call of a collective, and sends few messages.
     pub(super) fn fallback(collective: Collective) -> Self {
         use Collective::*;
         match collective {
@@ -92,7 +102,7 @@ impl Algorithm {
         }
     }
 
-    /// Those that have a radix, at each. `bytes` is the most that one rank gives or takes.
+    /// The algorithms that have a radix, at each radix. `bytes` is the most that one rank gives or takes.
     pub fn at_every_radix(collective: Collective, ranks: usize, bytes: usize) -> Vec<Self> {
         use {Algorithm::*, Collective::*};
         let at = |radix| {
@@ -158,56 +168,47 @@ impl Algorithm {
         choices
     }
 
-    pub fn steps(self, collective: Collective, part: RankPosition) -> Steps {
+    pub fn steps(self, collective: Collective, pos: RankPosition) -> Steps {
+        use {Algorithm::*, Collective::*};
         match (self, collective) {
-            (Self::Exchange(radix), Collective::Scan | Collective::Exscan) => {
-                Box::new(exchanges::scan(part, radix))
-            }
-            (Self::Tree(_, segment), Collective::Scan | Collective::Exscan) => {
-                Box::new(trees::scan(segment, part))
-            }
-            (Self::Direct, Collective::Gather | Collective::Scatter) => {
-                Self::Blocks(part.ranks.max(2)).steps(collective, part)
-            }
-            (Self::Direct, _) => Self::Bruck(part.ranks.max(2)).steps(collective, part),
-            (Self::Blocks(radix), Collective::Gather) => Box::new(trees::gather(part, radix)),
-            (Self::Blocks(radix), Collective::Scatter) => Box::new(trees::scatter(part, radix)),
-            (Self::Blocks(radix), Collective::Allgather) => Box::new(
-                trees::gather(part, radix).chain(trees::down(Shape::Knomial(radix), None, part)),
+            (Exchange(radix), Scan | Exscan) => Box::new(exchanges::scan(pos, radix)),
+            (Tree(_, segment), Scan | Exscan) => Box::new(trees::scan(segment, pos)),
+            (Direct, Gather | Scatter) => Blocks(pos.ranks.max(2)).steps(collective, pos),
+            (Direct, _) => Bruck(pos.ranks.max(2)).steps(collective, pos),
+            (Blocks(radix), Gather) => Box::new(trees::gather(pos, radix)),
+            (Blocks(radix), Scatter) => Box::new(trees::scatter(pos, radix)),
+            (Blocks(radix), Allgather) => Box::new(trees::gather(pos, radix).chain(trees::down(
+                Shape::Knomial(radix),
+                None,
+                pos,
+            ))),
+            (Blocks(radix), _) => Box::new(
+                trees::up(Shape::Knomial(radix), None, pos).chain(trees::scatter(pos, radix)),
             ),
-            (Self::Blocks(radix), _) => Box::new(
-                trees::up(Shape::Knomial(radix), None, part).chain(trees::scatter(part, radix)),
-            ),
-            (Self::Bruck(radix), Collective::Allgather) => {
-                Box::new(exchanges::allgather(part, radix))
+            (Bruck(radix), Allgather) => Box::new(exchanges::allgather(pos, radix)),
+            (Bruck(radix), Alltoall) => Box::new(exchanges::alltoall(pos, radix)),
+            (Bruck(radix), _) => Box::new(exchanges::reduce_scatter(pos, radix)),
+            (Ring, Allgather) => Box::new(exchanges::ring(pos, 0, Step::Take)),
+            (Ring, ReduceScatter) => Box::new(exchanges::ring(pos, pos.ranks - 1, Step::Fold)),
+            (Tree(shape, segment), Bcast) => trees::down(shape, segment, pos),
+            (Tree(shape, segment), Reduce) => trees::up(shape, segment, pos),
+            (Tree(shape, segment), _) => {
+                Box::new(trees::up(shape, segment, pos).chain(trees::down(shape, segment, pos)))
             }
-            (Self::Bruck(radix), Collective::Alltoall) => {
-                Box::new(exchanges::alltoall(part, radix))
+            (ScatterAllgather, _) => {
+                Box::new(trees::scatter(pos, 2).chain(exchanges::allgather(pos, 2)))
             }
-            (Self::Bruck(radix), _) => Box::new(exchanges::reduce_scatter(part, radix)),
-            (Self::Ring, Collective::Allgather) => Box::new(exchanges::ring(part, 0, Step::Take)),
-            (Self::Ring, Collective::ReduceScatter) => {
-                Box::new(exchanges::ring(part, part.ranks - 1, Step::Fold))
+            (ScatterRing, _) => {
+                Box::new(trees::scatter(pos, 2).chain(exchanges::ring(pos, 0, Step::Take)))
             }
-            (Self::Tree(shape, segment), Collective::Bcast) => trees::down(shape, segment, part),
-            (Self::Tree(shape, segment), Collective::Reduce) => trees::up(shape, segment, part),
-            (Self::Tree(shape, segment), _) => {
-                Box::new(trees::up(shape, segment, part).chain(trees::down(shape, segment, part)))
-            }
-            (Self::ScatterAllgather, _) => {
-                Box::new(trees::scatter(part, 2).chain(exchanges::allgather(part, 2)))
-            }
-            (Self::ScatterRing, _) => {
-                Box::new(trees::scatter(part, 2).chain(exchanges::ring(part, 0, Step::Take)))
-            }
-            (Self::Exchange(radix), _) => exchanges::exchange(part, radix),
-            (Self::Rabenseifner, _) => {
-                exchanges::rabenseifner(part, collective == Collective::Allreduce)
-            }
-            (Self::Ring, _) => Box::new(
-                exchanges::ring(part, 0, Step::Fold).chain(exchanges::ring(part, 1, Step::Take)),
-            ),
-            (Self::Dissemination(radix), _) => exchanges::dissemination(part, radix),
+            (Exchange(radix), _) => exchanges::exchange(pos, radix),
+            (Rabenseifner, _) => exchanges::rabenseifner(pos, collective == Allreduce),
+            (Ring, _) => Box::new(exchanges::ring(pos, 0, Step::Fold).chain(exchanges::ring(
+                pos,
+                1,
+                Step::Take,
+            ))),
+            (Dissemination(radix), _) => exchanges::dissemination(pos, radix),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One collective done as others in a row, such as an Allreduce as a Reduce_scatter and an Allgather.
+//! One collective done as a sequence of other collectives, such as an Allreduce as a Reduce_scatter and an Allgather.
 
 use std::fmt;
 
@@ -70,7 +70,7 @@ impl Composition {
         recipes
     }
 
-    /// One rank's, counted from the root.
+    /// The steps of `rank`, which is counted from the root.
     pub fn steps(&self, ranks: usize, rank: usize) -> impl Iterator<Item = Step> {
         self.phases.iter().flat_map(move |phase| {
             let bytes = phase.bytes;

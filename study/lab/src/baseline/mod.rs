@@ -18,7 +18,7 @@ pub use self::algorithm::{Algorithm, RankPosition, Shape, Step};
 pub use self::composition::{Composition, Phase};
 pub use crate::deprecated::in_baseline::*;
 
-/// The algorithms, all set the same workload.
+/// Times the host algorithms on one workload.
 pub struct Baseline<'a> {
     pub conditions: &'a Conditions,
     pub workload: &'a Workload,
@@ -30,47 +30,43 @@ pub struct Baseline<'a> {
 impl Baseline<'_> {
     /// The least time for all calls, and how each of the workload's collectives is then done.
     pub fn best(&self, mut tick: impl FnMut()) -> (Picos, Vec<Composition>) {
-        let Workload {
-            collectives,
-            skew,
-            late,
-            ..
-        } = self.workload;
-        let is_one_call = self.workload.calls() == 1 && skew + late == 0;
+        let (workload, collectives) = (self.workload, &self.workload.collectives);
+        let is_one_call = workload.calls() == 1 && workload.skew + workload.late == 0;
         let mut search = Search::new(self.conditions, self.ranks, &mut tick);
         let (mut firsts, mut composed) = (Vec::new(), Vec::new());
         for &collective in collectives {
             let bytes = collective.message(self.bytes, self.ranks);
             let plain = search.fastest_plain(collective, bytes);
-            // In a loop or with skew, one that loses a lone call may still win.
+            // In a loop or with skew, a composition that loses on a single call may still win.
             let limit = plain.finish.last * if is_one_call { 1 } else { 2 };
-            let ways = search.compositions(collective, bytes, limit);
-            let first = ways
+            let options = search.compositions(collective, bytes, limit, true);
+            let first = options
                 .iter()
                 .chain([&plain])
-                .min_by_key(|way| way.finish.last);
+                .min_by_key(|option| option.finish.last);
             let first = first.expect("there is a plain algorithm").clone();
             if is_one_call {
                 return (first.finish.last, vec![first.composition]);
             }
             firsts.push(first.composition);
-            composed.push(ways);
+            composed.push(options);
         }
-        let candidates =
-            Vec::from_iter(collectives.iter().zip(composed).map(|(&collective, ways)| {
+        let candidates = Vec::from_iter(collectives.iter().zip(composed).map(
+            |(&collective, options)| {
                 let bytes = collective.message(self.bytes, self.ranks);
-                let ways = ways.into_iter().map(|way| Candidate {
-                    composition: way.composition,
+                let options = options.into_iter().map(|option| Candidate {
+                    composition: option.composition,
                     bound: 0,
                     is_shipped: true,
                 });
-                Vec::from_iter(ways.chain(search.candidates(collective, bytes, Picos::MAX)))
-            }));
-        self.descend(firsts, &candidates, tick)
+                Vec::from_iter(options.chain(search.candidates(collective, bytes, Picos::MAX)))
+            },
+        ));
+        self.coordinate_descent(firsts, &candidates, tick)
     }
 
-    /// Chooses for each collective in turn with the others fixed: twice over, where there are several.
-    pub(crate) fn descend(
+    /// Picks each collective's best candidate in turn, with the others fixed. Several collectives take two passes.
+    pub(crate) fn coordinate_descent(
         &self,
         mut best: Vec<Composition>,
         candidates: &[Vec<Candidate>],
@@ -81,18 +77,15 @@ impl Baseline<'_> {
         let passes = best.len().min(2) * best.len();
         for (index, candidates) in candidates.iter().enumerate().cycle().take(passes) {
             let mut budget = Budget::default();
-            for candidate @ Candidate {
-                composition, bound, ..
-            } in candidates
-            {
-                if *composition == best[index]
-                    || bound.saturating_mul(self.workload.repeats as u64) >= least
+            for candidate in candidates {
+                if candidate.composition == best[index]
+                    || candidate.bound.saturating_mul(self.workload.repeats as u64) >= least
                     || !budget.allows(candidate)
                 {
                     continue;
                 }
                 let mut tried = best.clone();
-                tried[index] = composition.clone();
+                tried[index] = candidate.composition.clone();
                 let tick = || {
                     budget.spent += usize::from(!candidate.is_shipped);
                     tick();
@@ -106,11 +99,8 @@ impl Baseline<'_> {
     }
 
     pub(crate) fn plain(&self, collective: Collective, algorithm: Algorithm) -> Composition {
-        Composition::plain(
-            collective,
-            algorithm,
-            collective.message(self.bytes, self.ranks),
-        )
+        let bytes = collective.message(self.bytes, self.ranks);
+        Composition::plain(collective, algorithm, bytes)
     }
 
     /// The time for all calls, with an algorithm for each collective, if it is under `limit`.
@@ -120,23 +110,19 @@ impl Baseline<'_> {
         limit: Picos,
         tick: impl FnMut(),
     ) -> Option<Picos> {
-        let pairs = self
-            .workload
-            .collectives
-            .iter()
-            .zip(algorithms.iter().cycle());
-        let ways = pairs.map(|(&collective, &algorithm)| self.plain(collective, algorithm));
-        self.time_composed(&Vec::from_iter(ways), limit, tick)
+        let pairs = std::iter::zip(&self.workload.collectives, algorithms.iter().cycle());
+        let compositions = pairs.map(|(&collective, &algorithm)| self.plain(collective, algorithm));
+        self.time_composed(&Vec::from_iter(compositions), limit, tick)
     }
 
-    /// Likewise, with a composition for each.
+    /// As [`Self::time`], with a composition for each collective.
     pub fn time_composed(
         &self,
-        ways: &[Composition],
+        compositions: &[Composition],
         limit: Picos,
         tick: impl FnMut(),
     ) -> Option<Picos> {
-        // In a scan the ranks' own order counts.
+        // A scan depends on the order of the ranks, so they are not rotated to a root.
         let root = if self.workload.fold() == FoldScope::All {
             self.workload.root
         } else {
@@ -146,7 +132,7 @@ impl Baseline<'_> {
             let work = self.workload.work(self.seed, rank, self.ranks);
             work.enumerate().flat_map(move |(call, work)| {
                 let from_root = (rank + self.ranks - root) % self.ranks;
-                let steps = ways[call % ways.len()].steps(self.ranks, from_root);
+                let steps = compositions[call % compositions.len()].steps(self.ranks, from_root);
                 std::iter::once(Step::Work(work)).chain(steps)
             })
         };

@@ -1,7 +1,7 @@
 //! Finds the fastest algorithms and compositions for one call that all ranks enter together.
 //!
 //! There are too many to simulate all. A candidate is skipped if a lower bound on its time shows that
-//! it cannot win. The rest are tried from the likeliest on, until a budget of messages is spent.
+//! it cannot win. The rest are tried in order of estimated time, until a budget of messages is spent.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -32,28 +32,28 @@ impl Budget {
 }
 
 #[derive(Clone)]
-pub struct Timed {
+pub struct Timing {
     pub composition: Composition,
     pub finish: Finish,
 }
 
 pub struct Candidate {
     pub composition: Composition,
-    /// No call takes less, even in a loop.
+    /// A lower bound on a call's time, even in a loop.
     pub bound: Picos,
-    /// A library ships it, so it is tried whatever the budget.
+    /// An MPI library ships the algorithm, so it is tried whatever the budget.
     pub is_shipped: bool,
 }
 
 /// A limit, and the plain algorithms that take less, fastest first.
-type Within = (Picos, Rc<[Timed]>);
+type CacheEntry = (Picos, Rc<[Timing]>);
 
 pub struct Search<'a> {
     conditions: &'a Conditions,
     ranks: usize,
     tick: &'a mut dyn FnMut(),
-    /// By collective and bytes.
-    known: HashMap<(Collective, usize), Within>,
+    /// Results of [`Self::plain_within`], by collective and bytes.
+    cache: HashMap<(Collective, usize), CacheEntry>,
 }
 
 impl<'a> Search<'a> {
@@ -62,7 +62,7 @@ impl<'a> Search<'a> {
             conditions,
             ranks,
             tick,
-            known: HashMap::new(),
+            cache: HashMap::new(),
         }
     }
 
@@ -76,21 +76,19 @@ impl<'a> Search<'a> {
         for (index, &algorithm) in shipped.iter().chain(others).enumerate() {
             let composition = Composition::plain(collective, algorithm, bytes);
             let load = Load::of(self.conditions, composition.steps(self.ranks, 0), limit);
-            let candidate = load.map(|load| Candidate {
+            let Some(load) = load else { continue };
+            let candidate = Candidate {
                 composition,
                 bound: load.bound(),
                 is_shipped: index < shipped.len(),
-            });
-            candidates.extend(
-                load.map(|load| load.estimate(self.conditions))
-                    .zip(candidate),
-            );
+            };
+            candidates.push((load.estimate(self.conditions), candidate));
         }
         candidates.sort_by_key(|&(estimate, _)| estimate);
         candidates.into_iter().map(|pair| pair.1).collect()
     }
 
-    pub fn fastest_plain(&mut self, collective: Collective, bytes: usize) -> Timed {
+    pub fn fastest_plain(&mut self, collective: Collective, bytes: usize) -> Timing {
         // A binomial tree or a doubling is quick to simulate, and bounds the rest.
         let algorithm = Algorithm::fallback(collective);
         let composition = Composition::plain(collective, algorithm, bytes);
@@ -107,38 +105,32 @@ impl<'a> Search<'a> {
     }
 
     /// The fastest composition of each recipe, if it takes less than `limit`.
+    /// If `nested`, a part may be a composition itself, where that beats the part's plain algorithms.
     pub fn compositions(
         &mut self,
         collective: Collective,
         bytes: usize,
         limit: Picos,
-    ) -> Vec<Timed> {
-        self.compose(collective, bytes, limit, true)
-    }
-
-    /// If `nested`, a part may be a composition itself, where that beats the part's plain algorithms.
-    fn compose(
-        &mut self,
-        collective: Collective,
-        bytes: usize,
-        limit: Picos,
         nested: bool,
-    ) -> Vec<Timed> {
+    ) -> Vec<Timing> {
         let mut found = Vec::new();
         for recipe in Composition::recipes(collective, self.ranks, bytes) {
             let mut parts = Vec::new();
             for (part, bytes) in recipe {
-                let mut ways = self.plain_within(part, bytes, limit).to_vec();
-                ways.retain(|way| way.finish.last < limit);
+                let mut options = self.plain_within(part, bytes, limit).to_vec();
+                options.retain(|option| option.finish.last < limit);
                 if nested {
-                    let least = ways.first().map_or(limit, |way| way.finish.last);
-                    ways.splice(0..0, self.compose(part, bytes, least, false));
+                    let least = options.first().map_or(limit, |option| option.finish.last);
+                    options.splice(0..0, self.compositions(part, bytes, least, false));
                 }
-                parts.push(ways);
+                parts.push(options);
             }
             let best = match &parts[..] {
                 [firsts, seconds] => self.fastest_pair(firsts, seconds, limit),
-                _ => parts.concat().into_iter().min_by_key(|way| way.finish.last),
+                _ => parts
+                    .concat()
+                    .into_iter()
+                    .min_by_key(|option| option.finish.last),
             };
             found.extend(best);
         }
@@ -148,33 +140,33 @@ impl<'a> Search<'a> {
         found
     }
 
-    /// At least the plain algorithms that take less than `limit`, fastest first.
-    fn plain_within(&mut self, collective: Collective, bytes: usize, limit: Picos) -> Rc<[Timed]> {
-        if let Some((searched, ways)) = self.known.get(&(collective, bytes))
+    /// The plain algorithms that take less than `limit`, fastest first. A cached list may hold slower ones too.
+    fn plain_within(&mut self, collective: Collective, bytes: usize, limit: Picos) -> Rc<[Timing]> {
+        if let Some((searched, options)) = self.cache.get(&(collective, bytes))
             && *searched >= limit
         {
-            return Rc::clone(ways);
+            return Rc::clone(options);
         }
-        let (mut ways, mut budget) = (Vec::new(), Budget::default());
+        let (mut options, mut budget) = (Vec::new(), Budget::default());
         for candidate in self.candidates(collective, bytes, limit) {
             if budget.allows(&candidate) {
-                ways.extend(self.time(candidate.composition, limit, &mut budget));
+                options.extend(self.time(candidate.composition, limit, &mut budget));
             }
         }
-        ways.sort_by_key(|way| way.finish.last);
-        let ways = Rc::from(ways);
-        self.known
-            .insert((collective, bytes), (limit, Rc::clone(&ways)));
-        ways
+        options.sort_by_key(|option| option.finish.last);
+        let options = Rc::from(options);
+        self.cache
+            .insert((collective, bytes), (limit, Rc::clone(&options)));
+        options
     }
 
     /// Ranks go on to the second part one by one, so a pair can take less than the sum of its parts.
     fn fastest_pair(
         &mut self,
-        firsts: &[Timed],
-        seconds: &[Timed],
+        firsts: &[Timing],
+        seconds: &[Timing],
         mut limit: Picos,
-    ) -> Option<Timed> {
+    ) -> Option<Timing> {
         let pairs = firsts
             .iter()
             .flat_map(|first| seconds.iter().map(move |second| (first, second)));
@@ -199,14 +191,14 @@ impl<'a> Search<'a> {
         best
     }
 
-    fn may_beat(&self, first: &Timed, second: &Timed, limit: Picos) -> bool {
+    fn may_beat(&self, first: &Timing, second: &Timing, limit: Picos) -> bool {
         let start = match second.composition.collective {
             Bcast | Scatter => first.finish.root,
             _ => first.finish.first,
         };
         // A rank that comes late takes more messages in one receive call, and so may gain a little.
         let least = second.finish.last - second.finish.last / 10;
-        // The last rank to end the first part has all its steps of the second yet to take.
+        // The last rank to finish the first part still has all its steps of the second part to take.
         let steps = second.composition.steps(self.ranks, first.finish.last_rank);
         let left = limit.saturating_sub(first.finish.last);
         start + least < limit
@@ -218,13 +210,13 @@ impl<'a> Search<'a> {
         composition: Composition,
         limit: Picos,
         budget: &mut Budget,
-    ) -> Option<Timed> {
+    ) -> Option<Timing> {
         let scripts = (0..self.ranks).map(|rank| composition.steps(self.ranks, rank));
         let finish = switch::run(self.conditions, scripts.collect(), limit, || {
             budget.spent += 1;
             (self.tick)();
         })?;
-        Some(Timed {
+        Some(Timing {
             composition,
             finish,
         })

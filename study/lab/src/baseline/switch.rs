@@ -1,6 +1,6 @@
 //! Times the ranks' steps on one lossless, store-and-forward switch.
 //!
-//! Hosts get every benefit of the doubt. A send never waits for its receiver, arithmetic is free, a
+//! The model favours the hosts. A send never waits for its receiver, arithmetic is free, a
 //! receiver takes a message of any length in one call while it arrives, and messages that are there
 //! by then come in that same call.
 
@@ -17,11 +17,11 @@ use super::Step;
 struct Rank<S: Iterator> {
     steps: Peekable<S>,
     clock: Picos,
-    /// What had arrived by this time came in its latest receive call.
+    /// Messages that had arrived by this time came in the rank's latest receive call.
     received_until: Option<Picos>,
     uplink_free: Picos,
     downlink_free: Picos,
-    /// Its latest message has yet to reach the switch, and later ones cannot overtake that.
+    /// The rank's latest message has yet to reach the switch, and its later messages must not overtake that one.
     sending: bool,
     /// When messages arrive, by sender.
     inbox: FxHashMap<usize, VecDeque<Picos>>,
@@ -46,7 +46,7 @@ pub struct Finish {
     pub last_rank: usize,
 }
 
-/// What one rank's steps ask of its core and its link, whatever the other ranks do.
+/// How long one rank's steps occupy its core and its link, whatever the other ranks do.
 #[derive(Clone, Copy, Default)]
 pub struct Load {
     core: Picos,
@@ -57,7 +57,7 @@ pub struct Load {
 }
 
 impl Load {
-    /// `None` if the bound reaches `limit`.
+    /// The load of `steps`, or `None` if its [`Self::bound`] reaches `limit`.
     pub fn of(
         conditions: &Conditions,
         steps: impl Iterator<Item = Step>,
@@ -101,7 +101,7 @@ impl Load {
     }
 }
 
-/// `None` unless the last rank ends before `limit`.
+/// Simulates one script of steps for each rank. Returns `None` unless the last rank ends before `limit`.
 pub fn run<S: Iterator<Item = Step>>(
     conditions: &Conditions,
     scripts: Vec<S>,
@@ -120,34 +120,24 @@ pub fn run<S: Iterator<Item = Step>>(
     let starts = ranks
         .iter_mut()
         .enumerate()
-        .filter_map(|(index, rank)| rank.go_on(conditions, index));
+        .filter_map(|(index, rank)| rank.advance(conditions, index));
     let mut messages = BinaryHeap::from_iter(starts.map(Reverse));
-    while let Some(Reverse(Message {
-        first,
-        last,
-        from,
-        to,
-        bytes,
-    })) = messages.pop()
-    {
-        if first >= limit {
+    while let Some(Reverse(message)) = messages.pop() {
+        let (from, to, bytes) = (message.from, message.to, message.bytes);
+        if message.first >= limit {
             return None;
         }
         tick();
         let receiver = &mut ranks[to];
         let last_frame = on_wire(conditions, bytes - (frames(bytes) - 1) * PAYLOAD);
-        let streamed = first.max(receiver.downlink_free) + on_wire(conditions, bytes);
-        receiver.downlink_free = streamed.max(last + last_frame);
+        let streamed = message.first.max(receiver.downlink_free) + on_wire(conditions, bytes);
+        receiver.downlink_free = streamed.max(message.last + last_frame);
         let arrival = receiver.downlink_free + conditions.cable + conditions.host_to_wire;
         receiver.inbox.entry(from).or_default().push_back(arrival);
         ranks[from].sending = false;
-        messages.extend(
-            [from, to]
-                .map(|index| ranks[index].go_on(conditions, index))
-                .into_iter()
-                .flatten()
-                .map(Reverse),
-        );
+        for index in [from, to] {
+            messages.extend(ranks[index].advance(conditions, index).map(Reverse));
+        }
     }
     assert!(
         ranks.iter_mut().all(|rank| rank.steps.peek().is_none()),
@@ -164,8 +154,8 @@ pub fn run<S: Iterator<Item = Step>>(
 }
 
 impl<S: Iterator<Item = Step>> Rank<S> {
-    /// Takes steps until one sends a message or must wait for one.
-    fn go_on(&mut self, conditions: &Conditions, me: usize) -> Option<Message> {
+    /// Takes steps until a step sends a message or must wait for a message.
+    fn advance(&mut self, conditions: &Conditions, me: usize) -> Option<Message> {
         while !self.sending {
             match self.steps.peek()?.clone() {
                 Step::Work(time) => self.clock += time,

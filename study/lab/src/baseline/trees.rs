@@ -5,10 +5,8 @@ use std::ops::Range;
 use super::algorithm::{RankPosition, Shape, Step, Steps};
 
 /// A rank's parent, and its children from the largest subtree to the smallest.
-fn family(
-    shape: Shape,
-    RankPosition { ranks, rank, .. }: RankPosition,
-) -> (Option<usize>, Vec<usize>) {
+fn neighbours(shape: Shape, pos: RankPosition) -> (Option<usize>, Vec<usize>) {
+    let RankPosition { ranks, rank, .. } = pos;
     let (parent, mut children) = match shape {
         Shape::Chain => (rank.checked_sub(1), vec![rank + 1]),
         Shape::Binary => (
@@ -35,24 +33,20 @@ fn segments(segment: Option<usize>, bytes: usize) -> impl Iterator<Item = Range<
         .map(move |start| start..bytes.min(start + step))
 }
 
-pub fn down(shape: Shape, segment: Option<usize>, part: RankPosition) -> Steps {
-    let (parent, children) = family(shape, part);
-    Box::new(segments(segment, part.bytes).flat_map(move |span| {
+pub fn down(shape: Shape, segment: Option<usize>, pos: RankPosition) -> Steps {
+    let (parent, children) = neighbours(shape, pos);
+    Box::new(segments(segment, pos.bytes).flat_map(move |span| {
         let sends = children
             .iter()
             .map(|&child| Step::Send(child, span.clone()));
-        Vec::from_iter(
-            parent
-                .map(|parent| Step::Take(parent, span.clone()))
-                .into_iter()
-                .chain(sends),
-        )
+        let take = parent.map(|parent| Step::Take(parent, span.clone()));
+        Vec::from_iter(take.into_iter().chain(sends))
     }))
 }
 
-pub fn up(shape: Shape, segment: Option<usize>, part: RankPosition) -> Steps {
-    let (parent, children) = family(shape, part);
-    Box::new(segments(segment, part.bytes).flat_map(move |span| {
+pub fn up(shape: Shape, segment: Option<usize>, pos: RankPosition) -> Steps {
+    let (parent, children) = neighbours(shape, pos);
+    Box::new(segments(segment, pos.bytes).flat_map(move |span| {
         let folds = children
             .iter()
             .rev()
@@ -62,35 +56,35 @@ pub fn up(shape: Shape, segment: Option<usize>, part: RankPosition) -> Steps {
 }
 
 /// The blocks of the ranks at and below `top`, which is not the root, in a k-nomial tree.
-fn subtree(part: RankPosition, radix: usize, top: usize) -> Range<usize> {
+fn subtree(pos: RankPosition, radix: usize, top: usize) -> Range<usize> {
     let mut size = 1;
     while top.is_multiple_of(size * radix) {
         size *= radix;
     }
-    part.blocks(top..part.ranks.min(top + size), part.ranks)
+    pos.blocks(top..pos.ranks.min(top + size), pos.ranks)
 }
 
 /// Leaves block `n` with rank `n`.
-pub fn scatter(part: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
-    let (parent, children) = family(Shape::Knomial(radix), part);
-    let take = parent.map(|parent| Step::Take(parent, subtree(part, radix, part.rank)));
-    let send = move |child| Step::Send(child, subtree(part, radix, child));
+pub fn scatter(pos: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
+    let (parent, children) = neighbours(Shape::Knomial(radix), pos);
+    let take = parent.map(|parent| Step::Take(parent, subtree(pos, radix, pos.rank)));
+    let send = move |child| Step::Send(child, subtree(pos, radix, child));
     take.into_iter().chain(children.into_iter().map(send))
 }
 
-/// Brings block `n` from rank `n`.
-pub fn gather(part: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
-    let (parent, mut children) = family(Shape::Knomial(radix), part);
+/// Brings block `n` from rank `n` to the root.
+pub fn gather(pos: RankPosition, radix: usize) -> impl Iterator<Item = Step> {
+    let (parent, mut children) = neighbours(Shape::Knomial(radix), pos);
     children.sort_unstable();
-    let take = move |child| Step::Take(child, subtree(part, radix, child));
-    let send = parent.map(|parent| Step::Send(parent, subtree(part, radix, part.rank)));
+    let take = move |child| Step::Take(child, subtree(pos, radix, child));
+    let send = parent.map(|parent| Step::Send(parent, subtree(pos, radix, pos.rank)));
     children.into_iter().map(take).chain(send)
 }
 
-/// Along a chain.
-pub fn scan(segment: Option<usize>, part: RankPosition) -> impl Iterator<Item = Step> {
-    let (before, after) = family(Shape::Chain, part);
-    segments(segment, part.bytes).flat_map(move |span| {
+/// A scan along a chain of the ranks.
+pub fn scan(segment: Option<usize>, pos: RankPosition) -> impl Iterator<Item = Step> {
+    let (before, after) = neighbours(Shape::Chain, pos);
+    segments(segment, pos.bytes).flat_map(move |span| {
         let fold = before.map(|before| Step::Fold(before, span.clone()));
         fold.into_iter()
             .chain(after.first().map(|&after| Step::Send(after, span)))

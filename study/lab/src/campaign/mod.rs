@@ -3,9 +3,9 @@
 //! A **scenario** is a random fabric on which jobs come and go and are killed, while links misbehave,
 //! a cable is cut and the controller restarts. Its seed decides all of that.
 
-mod draw;
+mod faulty_links;
+mod random;
 mod scenario;
-mod storm;
 
 use std::ops::AddAssign;
 use std::panic::catch_unwind;
@@ -13,11 +13,11 @@ use std::panic::catch_unwind;
 use netfold_planning::conditions::Picos;
 use serde::Serialize;
 
-pub use self::draw::random_topology;
+pub use self::random::random_topology;
 
 const US: Picos = 1_000_000;
 
-/// What scenarios have been through.
+/// Counts of what happened in one or more scenarios.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
     pub scenarios: u64,
@@ -27,11 +27,11 @@ pub struct Totals {
     pub killed_jobs: u64,
     pub restarts: u64,
     pub cut_links: u64,
-    /// Running groups that were taken round a link.
+    /// Running groups that were rerouted round a link.
     pub moved_groups: u64,
-    /// Frames that were lost, doubled, delayed, damaged or followed by an old one.
+    /// Frames that were lost, duplicated, delayed, corrupted or followed by the replay of an old frame.
     pub harmed_frames: u64,
-    /// From the cards' registers.
+    /// Folds, from the cards' registers.
     pub folds: u64,
 }
 
@@ -49,7 +49,7 @@ impl AddAssign for Totals {
     }
 }
 
-/// Plays one scenario, and tells `log` of each event. An error says which promise was broken.
+/// Runs one scenario, and passes each event to `log`. An error says which check failed.
 pub fn play(seed: u64, log: fn(String)) -> Result<Totals, String> {
     catch_unwind(|| scenario::play(seed, log).map_err(|error| error.to_string()))
         .unwrap_or_else(|_| Err("a panic".into()))

@@ -7,29 +7,30 @@ use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service, card};
 use netfold_driver::{Engine, RetryTiming, Tuning};
 use netfold_network::SharedCard;
-use netfold_network::timed::{Network, PATIENCE};
+use netfold_network::timed::{Network, STALL_TIMEOUT};
 use netfold_planning::conditions::{Conditions, Picos, micros, picos};
 use netfold_planning::topology::{Peer, Port};
 use netfold_planning::{Planner, Topology, algorithm};
-use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request, WindowWidth};
+use netfold_wire::control::WindowWidth::{Narrow, Spare, Wide};
+use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request};
 use netfold_wire::tables::SLOTS;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::draw::{self, one_of};
-use super::storm::Storm;
+use super::faulty_links::FaultyLinks;
+use super::random::{self, one_of};
 use super::{Totals, US};
 use crate::jobs::Jobs;
 use crate::ranks::Ranks;
 
 const JOBS: usize = 8;
-const AT_ONCE: usize = 3;
-/// How often something may happen.
+const MAX_RUNNING_JOBS: usize = 3;
+/// The interval at which a scenario's events may happen.
 const STEP: Picos = 100 * US;
-/// The controller ticks far more often than on a testbed, where calls are as far between.
+/// The controller's tick. It is far shorter than on a testbed, as is the time between calls.
 const TICK: Picos = 20 * STEP;
-const NAMED: [&str; 6] = [
+const TOPOLOGIES: [&str; 6] = [
     "star:4",
     "tree:9",
     "ring:5",
@@ -38,13 +39,13 @@ const NAMED: [&str; 6] = [
     "openflow:6",
 ];
 
-type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+type ScenarioResult<T = ()> = Result<T, Box<dyn Error>>;
 
 struct Job {
     number: usize,
-    /// Each is a client of the controller, too.
+    /// Each rank's number is also its client number at the controller.
     ranks: Range<usize>,
-    doom: Option<Picos>,
+    kill_at: Option<Picos>,
 }
 
 struct Scenario<'a> {
@@ -55,26 +56,26 @@ struct Scenario<'a> {
     cards: Vec<SharedCard>,
     switches: Vec<Model>,
     controller: Controller<SharedCard>,
-    network: Network<'a, Storm>,
+    network: Network<'a, FaultyLinks>,
     programs: Jobs,
     running: Vec<Job>,
     totals: Totals,
 }
 
-pub fn play(seed: u64, log: fn(String)) -> Outcome<Totals> {
+pub fn play(seed: u64, log: fn(String)) -> ScenarioResult<Totals> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let topology = match rng.random() {
-        true => draw::random_topology(&mut rng),
-        false => Topology::load(one_of(&mut rng, &NAMED))?,
+        true => random::random_topology(&mut rng),
+        false => Topology::load(one_of(&mut rng, &TOPOLOGIES))?,
     };
     log(format!("the topology:\n{}", topology.description()));
     let cards = Vec::from_iter(topology.cards().iter().map(|_| SharedCard::default()));
     let switches = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
     let mut controller = Controller::new(topology.clone(), cards.clone(), switches.clone())?;
     controller.seed(rng.random());
-    let storm = Storm::new(&mut rng);
+    let links = FaultyLinks::new(&mut rng);
     let scenario = Scenario {
-        network: Network::new(&topology, Conditions::default(), storm, &cards, &switches)?,
+        network: Network::new(&topology, Conditions::default(), links, &cards, &switches)?,
         topology: &topology,
         rng,
         log,
@@ -90,16 +91,16 @@ pub fn play(seed: u64, log: fn(String)) -> Outcome<Totals> {
 }
 
 impl Scenario<'_> {
-    fn run(mut self) -> Outcome<Totals> {
-        let mut moment = || {
+    fn run(mut self) -> ScenarioResult<Totals> {
+        let mut random_time = || {
             self.rng
                 .random_ratio(1, 2)
                 .then(|| self.rng.random_range(1..300) * STEP)
         };
-        let (cut_at, restart_at) = (moment(), moment());
+        let (cut_at, restart_at) = (random_time(), random_time());
         while self.programs.count() < JOBS || !self.running.is_empty() {
             if self.programs.count() < JOBS
-                && self.running.len() < AT_ONCE
+                && self.running.len() < MAX_RUNNING_JOBS
                 && self.rng.random_ratio(1, 4)
             {
                 self.start_job()?;
@@ -116,44 +117,39 @@ impl Scenario<'_> {
             self.now += STEP;
             while self.network.step(self.now, &mut self.programs)?.is_some() {}
             if let Some([job, member, phase]) = self.programs.wrong {
-                return Err(format!(
-                    "a wrong answer for member {member} of job {job}, in phase {phase}"
-                )
-                .into());
+                let place = format!("member {member} of job {job}, in phase {phase}");
+                return Err(format!("a wrong answer for {place}").into());
             }
             self.reap()?;
         }
-        self.check_room()?;
-        let (collectives, folds) = (
-            self.programs.finished() as u64,
-            self.network.outcome()?.folds,
-        );
+        self.check_cards_empty()?;
+        let collectives = self.programs.finished() as u64;
+        let folds = self.network.outcome()?.folds;
         if folds < collectives {
-            return Err(
-                format!("the cards counted {folds} folds in {collectives} collectives").into(),
-            );
+            let message = format!("the cards counted {folds} folds in {collectives} collectives");
+            return Err(message.into());
         }
         Ok(Totals {
             scenarios: 1,
             collectives,
             jobs: JOBS as u64,
             moved_groups: self.totals.moved_groups + self.controller.moved,
-            harmed_frames: self.network.weather.harmed,
+            harmed_frames: self.network.weather.affected_frames,
             folds,
             ..self.totals
         })
     }
 
-    fn say(&self, event: impl std::fmt::Display) {
+    fn log_event(&self, event: impl std::fmt::Display) {
         (self.log)(format!("{:.0} µs: {event}", micros(self.now)));
     }
 
-    fn ask(&mut self, client: usize, request: Request) -> Reply {
+    fn request(&mut self, client: usize, request: Request) -> Reply {
         self.controller
             .handle_request(Client(client as u64), request)
     }
 
-    fn start_job(&mut self) -> Outcome {
+    fn start_job(&mut self) -> ScenarioResult {
         let (rng, number) = (&mut self.rng, self.programs.count());
         let mut hosts = Vec::from_iter(0..self.topology.hosts().len() as u32);
         hosts.shuffle(rng);
@@ -170,19 +166,11 @@ impl Scenario<'_> {
             true => one_of(rng, &[FoldScope::Inclusive, FoldScope::Exclusive]),
             false => FoldScope::All,
         };
-        let width = one_of(
-            rng,
-            &[
-                WindowWidth::Narrow,
-                WindowWidth::Narrow,
-                WindowWidth::Spare,
-                WindowWidth::Wide,
-            ],
-        );
+        let width = one_of(rng, &[Narrow, Narrow, Spare, Wide]);
         let phases = Vec::from_iter(
-            (0..rng.random_range(2..6)).map(|_| draw::workload(rng, hosts.len(), fold)),
+            (0..rng.random_range(2..6)).map(|_| random::workload(rng, hosts.len(), fold)),
         );
-        let doom = rng
+        let kill_at = rng
             .random_ratio(1, 5)
             .then(|| self.now + rng.random_range(1..40) * STEP);
 
@@ -193,25 +181,27 @@ impl Scenario<'_> {
             width,
             call,
         };
-        let group = match self.ask(first, open) {
+        let group = match self.request(first, open) {
             Reply::Opened { group } => group,
-            Reply::NoRoom { message } if self.now > self.network.active_at() + picos(PATIENCE) => {
+            Reply::NoRoom { message }
+                if self.now > self.network.active_at() + picos(STALL_TIMEOUT) =>
+            {
                 return Err(format!("no job can start: {message}").into());
             }
             Reply::NoRoom { .. } => return Ok(()),
             other => return Err(format!("job {number} got no group: {other:?}").into()),
         };
-        self.say(format!(
+        self.log_event(format!(
             "job {number} on {hosts:?}, {width:?}, {:?}: {phases:?}",
             self.controller.planner
         ));
         for (member, &host) in (0..).zip(&hosts) {
-            let Reply::Joined(seat) =
-                self.ask(first + member as usize, Request::Join { group, member })
+            let Reply::Joined(config) =
+                self.request(first + member as usize, Request::Join { group, member })
             else {
                 return Err(format!("member {member} of job {number} got no seat").into());
             };
-            let engine = Engine::new(seat, RetryTiming::default(), Tuning::default());
+            let engine = Engine::new(config, RetryTiming::default(), Tuning::default());
             self.network.start(self.now, host as usize, engine);
         }
         let phases = phases
@@ -222,35 +212,29 @@ impl Scenario<'_> {
         self.running.push(Job {
             number,
             ranks,
-            doom,
+            kill_at,
         });
         self.network.wake_cards(self.now);
         Ok(())
     }
 
-    /// Ends the jobs whose time has come, and finds one that hangs.
-    fn reap(&mut self) -> Outcome {
+    /// Removes the jobs that have finished or are due to be killed. Fails if a job hangs.
+    fn reap(&mut self) -> ScenarioResult {
         for job in std::mem::take(&mut self.running) {
-            let Job {
-                number,
-                ranks,
-                doom,
-            } = &job;
+            let (number, ranks) = (job.number, job.ranks.clone());
             let is_running = ranks.clone().any(|rank| self.network.is_running(rank));
-            if is_running && *doom != Some(self.now) {
+            if is_running && job.kill_at != Some(self.now) {
                 let active_at = ranks.clone().map(|rank| self.network.rank(rank).1).max();
-                if active_at.is_some_and(|at| self.now > at + picos(PATIENCE)) {
+                if active_at.is_some_and(|at| self.now > at + picos(STALL_TIMEOUT)) {
                     return Err(format!("job {number} hangs").into());
                 }
                 self.running.push(job);
                 continue;
             }
-            self.say(format!(
-                "job {number} {}",
-                if is_running { "is killed" } else { "ends" }
-            ));
+            let ending = if is_running { "is killed" } else { "ends" };
+            self.log_event(format!("job {number} {ending}"));
             self.totals.killed_jobs += u64::from(is_running);
-            for rank in ranks.clone() {
+            for rank in ranks {
                 self.network.end(rank);
                 self.controller.handle_disconnect(Client(rank as u64))?;
             }
@@ -259,45 +243,42 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn seats(&self) -> Vec<(usize, MemberConfig)> {
+    fn member_configs(&self) -> Vec<(usize, MemberConfig)> {
         let ranks = self.running.iter().flat_map(|job| job.ranks.clone());
         ranks
             .map(|rank| (rank, *self.network.rank(rank).0.seat()))
             .collect()
     }
 
-    fn tick(&mut self) -> Outcome {
-        for (rank, MemberConfig { group, sender, .. }) in self.seats() {
+    fn tick(&mut self) -> ScenarioResult {
+        for (rank, MemberConfig { group, sender, .. }) in self.member_configs() {
             let (engine, active_at) = self.network.rank(rank);
             let waits = !engine.is_done() && self.now > active_at + TICK;
             if let Some(round) = engine.oldest_round().filter(|_| waits) {
-                match self.ask(
-                    rank,
-                    Request::Stalled {
-                        group,
-                        sender,
-                        round,
-                        telling: true,
-                    },
-                ) {
+                let request = Request::Stalled {
+                    group,
+                    sender,
+                    round,
+                    telling: true,
+                };
+                match self.request(rank, request) {
                     Reply::Found {
                         findings,
                         news: true,
-                    } => self.say(format!("rank {rank} hears {findings:?}")),
+                    } => self.log_event(format!("rank {rank} hears {findings:?}")),
                     Reply::Found { .. } => {}
                     other => return Err(format!("rank {rank} asks why it waits: {other:?}").into()),
                 }
             }
         }
-        self.controller
-            .handle_tick()
-            .iter()
-            .for_each(|notice| self.say(notice));
+        for notice in self.controller.handle_tick() {
+            self.log_event(notice);
+        }
         self.network.wake_cards(self.now);
         Ok(())
     }
 
-    /// Cuts a cable between two cards, of those that there is a way round.
+    /// Cuts a cable between two cards, chosen among the cables whose loss leaves the fabric connected.
     fn cut(&mut self) {
         let topology = self.topology;
         let is_spare = |&(near, far): &(Peer, Port)| {
@@ -311,7 +292,7 @@ impl Scenario<'_> {
         if let Some(&(near, far)) =
             Vec::from_iter(topology.pairs().filter(is_spare)).choose(&mut self.rng)
         {
-            self.say(format!("{} is cut", topology.link(far)));
+            self.log_event(format!("{} is cut", topology.link(far)));
             // Some cables fail one way only.
             self.network.weather.cut =
                 [near, Peer::Port(far)][self.rng.random_range(0..2)..].into();
@@ -319,18 +300,15 @@ impl Scenario<'_> {
         }
     }
 
-    fn restart(&mut self) -> Outcome {
-        self.say("the controller restarts");
+    fn restart(&mut self) -> ScenarioResult {
+        self.log_event("the controller restarts");
         self.totals.moved_groups += self.controller.moved;
         self.totals.restarts += 1;
-        self.controller = Controller::new(
-            self.topology.clone(),
-            self.cards.clone(),
-            self.switches.clone(),
-        )?;
+        let (cards, switches) = (self.cards.clone(), self.switches.clone());
+        self.controller = Controller::new(self.topology.clone(), cards, switches)?;
         self.controller.seed(self.rng.random());
-        for (rank, MemberConfig { group, sender, .. }) in self.seats() {
-            if self.ask(rank, Request::Hold { group, sender }) != Reply::Held {
+        for (rank, MemberConfig { group, sender, .. }) in self.member_configs() {
+            if self.request(rank, Request::Hold { group, sender }) != Reply::Held {
                 return Err(format!("the group of rank {rank} was not adopted").into());
             }
         }
@@ -338,10 +316,10 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn check_room(&mut self) -> Outcome {
+    fn check_cards_empty(&mut self) -> ScenarioResult {
         // An adopted group outlasts its last holder for a while.
         (0..100).for_each(|_| drop(self.controller.handle_tick()));
-        let Reply::Status(status) = self.ask(0, Request::Status) else {
+        let Reply::Status(status) = self.request(0, Request::Status) else {
             return Err("the controller has no status".into());
         };
         for (status, registers) in status.cards.iter().zip(&mut self.cards) {

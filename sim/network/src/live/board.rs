@@ -1,4 +1,4 @@
-//! Stands in for a board's driver, with the faults that the real ones have.
+//! Emulates a board's kernel driver, with the faults that the real drivers have.
 
 use std::io;
 
@@ -12,15 +12,16 @@ use tokio::net::{UnixListener, UnixStream};
 
 use crate::SharedCard;
 
-/// What the reference switch's output port lookup has for an ID.
+/// The ID of the reference switch's output port lookup.
 const STOCK_ID: u32 = 0x0001_da02;
-const VACANT: u32 = 0xdead_beef;
+/// The value read from an address that has no register.
+const UNMAPPED: u32 = 0xdead_beef;
 
 #[derive(Clone)]
 pub struct StandInBoard {
     card: SharedCard,
     family: Family,
-    /// It answers as if the reference switch were loaded.
+    /// The board answers as if the reference switch were loaded.
     pub stock: bool,
     /// How often an access is refused as busy, and how often one times out.
     pub flakiness: f64,
@@ -38,7 +39,7 @@ impl StandInBoard {
         }
     }
 
-    /// Answers agents, and calls `accessed` after each access: it may have given the card work.
+    /// Answers agents, and calls `accessed` after each access, which may have given the card work.
     pub async fn serve(
         mut self,
         listener: UnixListener,
@@ -47,12 +48,12 @@ impl StandInBoard {
         loop {
             let (stream, mut copy) = (listener.accept().await?.0, self.clone());
             copy.rng = ChaCha8Rng::from_rng(&mut self.rng);
-            // Its error is the agent going.
-            tokio::spawn(copy.converse(stream, accessed.clone()));
+            // The task's error only means that the agent has disconnected.
+            tokio::spawn(copy.serve_agent(stream, accessed.clone()));
         }
     }
 
-    async fn converse(mut self, mut stream: UnixStream, accessed: impl Fn()) -> io::Result<()> {
+    async fn serve_agent(mut self, mut stream: UnixStream, accessed: impl Fn()) -> io::Result<()> {
         loop {
             let mut words = [[0; 4]; 3];
             stream.read_exact(words.as_flattened_mut()).await?;
@@ -62,13 +63,8 @@ impl StandInBoard {
                 .ioctl(request, &mut access)
                 .map_or_else(|e| e.raw_os_error().unwrap_or(Errno::EIO as i32), |()| 0);
             accessed();
-            stream
-                .write_all(
-                    [errno as u32, access.value]
-                        .map(u32::to_ne_bytes)
-                        .as_flattened(),
-                )
-                .await?;
+            let reply = [errno as u32, access.value].map(u32::to_ne_bytes);
+            stream.write_all(reply.as_flattened()).await?;
         }
     }
 }
@@ -80,7 +76,7 @@ impl Ioctl for StandInBoard {
             return Err(Errno::EBUSY.into());
         }
         if self.rng.random_bool(self.flakiness) {
-            // Of the accesses that time out, only SUME's reads say so.
+            // Of the accesses that time out, only SUME's reads return an error.
             return if sume && request == READ {
                 Err(Errno::EIO.into())
             } else {
@@ -96,7 +92,7 @@ impl Ioctl for StandInBoard {
             (WRITE, Some(offset)) if !self.stock => self.card.write(offset, access.value)?,
             (READ, Some(reg::ID)) => access.value = STOCK_ID,
             (READ, Some(reg::VERSION)) => access.value = 1,
-            (READ, _) => access.value = VACANT,
+            (READ, _) => access.value = UNMAPPED,
             (WRITE, _) => {}
             _ => return Err(Errno::EOPNOTSUPP.into()),
         }

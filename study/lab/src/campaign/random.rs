@@ -30,48 +30,35 @@ pub fn random_topology(rng: &mut impl Rng) -> Topology {
             (0..below.unwrap_or(node)).filter(|&other| other != node && !nodes[other].is_empty()),
         );
         if let Some(&other) = open.choose(rng).filter(|_| !nodes[node].is_empty()) {
-            links.extend(
-                nodes[node]
-                    .pop()
-                    .zip(nodes[other].pop())
-                    .map(<[_; 2]>::from),
-            );
+            let ends = nodes[node].pop().zip(nodes[other].pop());
+            links.extend(ends.map(<[_; 2]>::from));
         }
     }
-    let mut free = Vec::from_iter(
-        nodes
-            .concat()
-            .into_iter()
-            .filter(|port| port.starts_with('c')),
-    );
+    let mut free = nodes.concat();
+    free.retain(|port| port.starts_with('c'));
     free.extend((0..cards).map(|n| format!("c{n}:dma")));
     free.shuffle(rng);
     let hosts = rng.random_range(1..=free.len().min(9));
-    links.extend(
-        free.into_iter()
-            .take(hosts)
-            .enumerate()
-            .map(|(n, port)| [format!("h{n}"), port]),
-    );
+    for (n, port) in free.into_iter().take(hosts).enumerate() {
+        links.push([format!("h{n}"), port]);
+    }
 
     let mut text = "version = 1\n".to_owned();
     for (table, count) in [("host", hosts), ("card", cards), ("switch", switches)] {
         text.extend((0..count).map(|n| format!("[[{table}]]\nname = \"{}{n}\"\n", &table[..1])));
     }
-    text.extend(
-        links
-            .iter()
-            .map(|ends| format!("[[link]]\nends = {ends:?}\n")),
-    );
+    for ends in links {
+        text += &format!("[[link]]\nends = {ends:?}\n");
+    }
     Topology::from_toml(&text).expect("it is connected, and uses each port once")
 }
 
-/// Some calls with one op, element and size, which is returned too.
+/// Returns a random workload whose calls share an op and an element, and their size in bytes.
 pub fn workload(rng: &mut impl Rng, ranks: usize, fold: FoldScope) -> (Workload, usize) {
     let kinds = Vec::from_iter(Collective::ALL.iter().copied().filter(|c| c.fold() == fold));
     let mut collectives = Vec::new();
     for _ in 0..rng.random_range(1..8) {
-        // Runs of Bcasts join ahead.
+        // Runs of Bcasts are longer, to exercise joining ahead.
         let kind = one_of(rng, &kinds);
         let longest = if kind == Collective::Bcast { 24 } else { 2 };
         collectives.extend(vec![kind; rng.random_range(1..=longest)]);
@@ -84,19 +71,15 @@ pub fn workload(rng: &mut impl Rng, ranks: usize, fold: FoldScope) -> (Workload,
     while !is_for_floats && matches!(element, Element::F32 | Element::F64) {
         element = one_of(rng, Element::ALL);
     }
-    // One time in twenty, more than a wide window.
+    // One time in twenty, the size may exceed a wide window.
     let most: usize = if rng.random_ratio(1, 20) {
         60_000
     } else {
         one_of(rng, &[16, 16, 300, 1500, 6000])
     };
     collectives.truncate(if most > 6000 { 3 } else { usize::MAX });
-    let spread = collectives
-        .iter()
-        .map(|c| c.vector(1, ranks))
-        .max()
-        .unwrap_or(1)
-        .max(1);
+    let vectors = collectives.iter().map(|c| c.vector(1, ranks));
+    let blocks = vectors.fold(1, usize::max);
     let workload = Workload {
         collectives,
         repeats: 1,
@@ -107,8 +90,6 @@ pub fn workload(rng: &mut impl Rng, ranks: usize, fold: FoldScope) -> (Workload,
         element,
         nonblocking: false,
     };
-    (
-        workload,
-        rng.random_range(1..=most).div_ceil(16 * spread) * 16,
-    )
+    let bytes = rng.random_range(1..=most).div_ceil(16 * blocks) * 16;
+    (workload, bytes)
 }

@@ -25,12 +25,12 @@ use super::{Network, namespace};
 
 /// Frames that may wait for one port of a switch to read them.
 const SWITCH_BACKLOG: usize = 1024;
-const REPLUG: Duration = Duration::from_millis(100);
+const RECONNECT_DELAY: Duration = Duration::from_millis(100);
 
-/// A socket on a host's link, and the one address that it wants, if not all.
+/// A socket on a host's link. With a `mac_filter`, it gets only the frames addressed to that MAC.
 struct Tap {
     socket: Arc<AsyncFd<FrameSocket>>,
-    only: Option<Vec<u8>>,
+    mac_filter: Option<Vec<u8>>,
 }
 
 enum Event {
@@ -53,39 +53,37 @@ pub struct HostPorts {
 }
 
 impl HostPorts {
-    /// Attaches to the cards' ends of the hosts' veth pairs. For each host, `transfers` has how long
-    /// its driver takes over one frame and discards any other, as SUME's DMA driver does; or zero.
+    /// Attaches to the cards' ends of the hosts' veth pairs. For each host, `transfers` has how long its driver
+    /// takes to send one frame, or zero. Frames sent during a transfer are discarded, as by SUME's DMA driver.
     pub fn raw(transfers: &[Duration]) -> io::Result<Self> {
-        let mut edge = Self::new(transfers.len());
+        let mut ports = Self::new(transfers.len());
         for (host, &transfer) in transfers.iter().enumerate() {
-            let socket = watch(FrameSocket::raw(&namespace::card_interface(host), None)?)?;
-            edge.taps[host].push(Tap {
+            let socket = register(FrameSocket::raw(&namespace::card_interface(host), None)?)?;
+            ports.taps[host].push(Tap {
                 socket: Arc::clone(&socket),
-                only: None,
+                mac_filter: None,
             });
+            let (readers, events) = (&mut ports.readers, ports.sender.clone());
             match transfer.is_zero() {
-                true => edge
-                    .readers
-                    .spawn(read(host, socket, true, edge.sender.clone())),
-                false => edge
-                    .readers
-                    .spawn(read_dma(host, socket, transfer, edge.sender.clone())),
+                true => readers.spawn(read(host, socket, true, events)),
+                false => readers.spawn(read_dma(host, socket, transfer, events)),
             };
         }
-        Ok(edge)
+        Ok(ports)
     }
 
     /// Listens on one path for each host.
     pub fn unix(paths: &[impl AsRef<Path>]) -> io::Result<Self> {
-        let mut edge = Self::new(paths.len());
+        let mut ports = Self::new(paths.len());
         for (host, path) in paths.iter().enumerate() {
             let listener = Socket::new(Domain::UNIX, Type::SEQPACKET.nonblocking(), None)?;
             listener.bind(&SockAddr::unix(path)?)?;
             listener.listen(1024)?;
-            edge.readers
-                .spawn(accept(host, watch(listener)?, edge.sender.clone()));
+            ports
+                .readers
+                .spawn(accept(host, register(listener)?, ports.sender.clone()));
         }
-        Ok(edge)
+        Ok(ports)
     }
 
     fn new(hosts: usize) -> Self {
@@ -101,7 +99,7 @@ impl HostPorts {
         }
     }
 
-    /// Cables a switch's port, which is a socket that takes each frame after a 16-bit length. While
+    /// Connects to a switch's port, which is a socket that takes each frame after a 16-bit length. While
     /// the switch is down its frames are lost.
     pub async fn attach_switch(&mut self, port: Port, path: PathBuf) -> io::Result<()> {
         let mut stream = Ok(UnixStream::connect(&path).await?);
@@ -110,9 +108,9 @@ impl HostPorts {
         self.readers.spawn(async move {
             loop {
                 if let Ok(stream) = stream {
-                    carry(port, stream, &mut frames, &events).await.ok();
+                    relay(port, stream, &mut frames, &events).await.ok();
                 }
-                sleep(REPLUG).await;
+                sleep(RECONNECT_DELAY).await;
                 while frames.try_recv().is_ok() {}
                 stream = UnixStream::connect(&path).await;
             }
@@ -120,13 +118,13 @@ impl HostPorts {
         Ok(())
     }
 
-    /// Makes [`Self::serve`] look at the cards again.
+    /// Returns a function that makes [`Self::serve`] poll the cards again.
     pub fn waker(&self) -> impl Fn() + Clone + Send + Sync + use<> {
         let sender = self.sender.clone();
         move || drop(sender.send(Event::Wake))
     }
 
-    /// Calls [`Network::cut`] while that is being served.
+    /// Returns a function that calls [`Network::cut`] on the network that [`Self::serve`] is running.
     pub fn cutter(&self) -> impl Fn(Vec<Port>) + use<> {
         let sender = self.sender.clone();
         move |ports| drop(sender.send(Event::Cut(ports)))
@@ -181,17 +179,18 @@ impl HostPorts {
                 self.taps[host].push(tap);
             }
             Event::Frames(host, frames) => {
-                frames
-                    .into_iter()
-                    .for_each(|frame| network.handle_frame(now, host, frame));
+                for frame in frames {
+                    network.handle_frame(now, host, frame);
+                }
             }
         }
     }
 
     fn deliver(&mut self, host: usize, frames: &[Vec<u8>]) {
         // Floods reach hosts that have no rank too.
-        for Tap { socket, only } in self.taps.get(host).into_iter().flatten() {
-            let wanted = |frame: &&Vec<u8>| only.as_ref().is_none_or(|mac| frame.starts_with(mac));
+        for Tap { socket, mac_filter } in self.taps.get(host).into_iter().flatten() {
+            let wanted =
+                |frame: &&Vec<u8>| mac_filter.as_ref().is_none_or(|mac| frame.starts_with(mac));
             let wanted: Vec<_> = frames.iter().filter(wanted).collect();
             // An error means that the rank has gone, which the socket's reader sees too.
             if let Ok(sent) = socket.get_ref().send(&wanted, 0) {
@@ -202,15 +201,15 @@ impl HostPorts {
 }
 
 #[allow(unsafe_code)]
-fn watch<S: AsRawFd>(socket: S) -> io::Result<Arc<AsyncFd<S>>> {
+fn register<S: AsRawFd>(socket: S) -> io::Result<Arc<AsyncFd<S>>> {
     // SAFETY: both kinds of socket own their descriptor, and keep it until they are dropped.
     Ok(Arc::new(unsafe {
         AsyncFd::register_with_interest(socket, Interest::READABLE)
     }?))
 }
 
-/// Both ways, until the switch goes.
-async fn carry(
+/// Relays frames to and from a switch's port, until the switch disconnects.
+async fn relay(
     port: Port,
     stream: UnixStream,
     frames: &mut mpsc::Receiver<Vec<u8>>,
@@ -249,17 +248,13 @@ async fn accept(
             .async_io(Interest::READABLE, Socket::accept)
             .await?;
         while readers.try_join_next().is_some() {}
+        let socket = register(FrameSocket::new(socket)?)?;
         // A reader ends when its rank closes the connection.
-        readers.spawn(read(
-            host,
-            watch(FrameSocket::new(socket)?)?,
-            false,
-            events.clone(),
-        ));
+        readers.spawn(read(host, socket, false, events.clone()));
     }
 }
 
-/// Passes on what a socket receives. One not yet `attached` first names the address that it wants.
+/// Forwards the frames that a socket receives. Unless it is `attached` already, its first message is its MAC filter.
 async fn read(
     host: usize,
     socket: Arc<AsyncFd<FrameSocket>>,
@@ -282,16 +277,16 @@ async fn read(
             .filter(|frame| !frame.is_empty())
             .map(<[u8]>::to_vec);
         if !std::mem::replace(&mut attached, true) {
-            let (socket, only) = (Arc::clone(&socket), frames.next());
-            events
-                .send(Event::Attached(host, Tap { socket, only }))
-                .ok();
+            let (socket, mac_filter) = (Arc::clone(&socket), frames.next());
+            let tap = Tap { socket, mac_filter };
+            events.send(Event::Attached(host, tap)).ok();
         }
         events.send(Event::Frames(host, frames.collect())).ok();
     }
 }
 
-/// Goes by the times at which the kernel took the frames, since this process reads them late.
+/// As [`read`], but discards frames sent within `transfer` of the last frame that was kept. Uses the kernel's
+/// timestamps, since this process reads the frames late.
 async fn read_dma(
     host: usize,
     socket: Arc<AsyncFd<FrameSocket>>,
@@ -302,12 +297,8 @@ async fn read_dma(
     let receive = |socket: &FrameSocket| {
         let (mut frame, mut control) = (vec![0; MAX_FRAME + 1], nix::cmsg_space!(TimeSpec));
         let mut parts = [io::IoSliceMut::new(&mut frame)];
-        let message = recvmsg::<()>(
-            socket.as_raw_fd(),
-            &mut parts,
-            Some(&mut control),
-            MsgFlags::empty(),
-        )?;
+        let fd = socket.as_raw_fd();
+        let message = recvmsg::<()>(fd, &mut parts, Some(&mut control), MsgFlags::empty())?;
         let Some(ControlMessageOwned::ScmTimestampns(time)) = message.cmsgs()?.next() else {
             return Err(io::Error::other("a frame came with no time"));
         };

@@ -4,27 +4,28 @@ use std::ops::Range;
 
 use netfold_wire::{Element, Op};
 
-/// Integers fill their type. Floats are whole and small, so that no order of folding rounds them.
-pub struct Numbers {
+/// The inputs of one call. Integers use all bits of their type. Floats are whole and small,
+/// so that no order of folding rounds them.
+pub struct TestData {
     pub op: Op,
     pub element: Element,
     pub call: usize,
 }
 
-impl Numbers {
-    /// For a call that does no arithmetic.
-    pub fn noise(&self, rank: usize, out: &mut [u8]) {
+impl TestData {
+    /// Fills `out` with a rank's pseudo-random bytes, for a call that does no arithmetic.
+    pub fn random_bytes(&self, rank: usize, out: &mut [u8]) {
         for (index, word) in out.chunks_mut(8).enumerate() {
             word.copy_from_slice(&self.bits(rank, index).to_le_bytes()[..word.len()]);
         }
     }
 
-    /// One rank's input is its own fold.
+    /// Fills `out` with the fold of the inputs of `ranks`. With one rank, that is the rank's input.
     pub fn fold(&self, ranks: Range<usize>, out: &mut [u8]) {
         for (index, out) in out.chunks_mut(self.element.size()).enumerate() {
             let number = self.folded(ranks.clone(), index);
             let bits = match self.element {
-                _ if self.is_indexed() && index % 2 == 1 => number as u64,
+                _ if self.has_index_pairs() && index % 2 == 1 => number as u64,
                 Element::F32 => (number as i64 as f32).to_bits().into(),
                 Element::F64 => (number as i64 as f64).to_bits(),
                 _ => number as u64,
@@ -33,12 +34,12 @@ impl Numbers {
         }
     }
 
-    fn is_indexed(&self) -> bool {
+    fn has_index_pairs(&self) -> bool {
         matches!(self.op, Op::Minloc | Op::Maxloc)
     }
 
     fn folded(&self, ranks: Range<usize>, index: usize) -> i128 {
-        if self.is_indexed() && index % 2 == 1 {
+        if self.has_index_pairs() && index % 2 == 1 {
             let best = self.folded(ranks.clone(), index - 1);
             let holders = ranks.filter(|&rank| self.number(rank, index - 1) == best);
             return holders.map(|rank| rank as i128 % 128).min().unwrap_or(0);

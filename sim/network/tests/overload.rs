@@ -15,10 +15,10 @@ use netfold_wire::control::{FoldScope, Reply, Request, WindowWidth};
 
 const FLOODERS: usize = 24;
 
-/// Notes whether each request was a flooder's.
-struct Noting(Controller<SharedCard>, Vec<bool>);
+/// A controller that logs, for each request, whether a flooder sent it.
+struct RequestLog(Controller<SharedCard>, Vec<bool>);
 
-impl Service for Noting {
+impl Service for RequestLog {
     type Request = Request;
     type Reply = Reply;
 
@@ -40,13 +40,13 @@ impl Service for Noting {
     }
 }
 
-fn serve() -> (Address, Arc<Mutex<Noting>>) {
+fn serve() -> (Address, Arc<Mutex<RequestLog>>) {
     let (topology, cards) = (
         Topology::load("star:2").unwrap(),
         vec![SharedCard::default()],
     );
     let controller = Controller::new(topology, cards, Vec::<Model>::new()).unwrap();
-    let service = Arc::new(Mutex::new(Noting(controller, Vec::new())));
+    let service = Arc::new(Mutex::new(RequestLog(controller, Vec::new())));
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -1,4 +1,4 @@
-//! Links at their worst: single faults, and bursts of loss, long delays, old frames and a cut cable.
+//! The campaign's link model: single-frame faults, bursts of loss, long delays, replayed frames and a cut cable.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,34 +10,34 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::draw::one_of;
+use super::random::one_of;
 
 const LONGEST_BURST: u32 = 40;
 const LONG_DELAY: Duration = Duration::from_millis(20);
-/// Frames that a link keeps, to deliver again at any later time.
-const KEPT: usize = 32;
+/// How many frames a link keeps, to deliver again at any later time.
+const HISTORY_LEN: usize = 32;
 
 #[derive(Default)]
 struct Link {
-    /// Frames still to be lost.
+    /// Frames still to be lost in the current burst.
     burst: u32,
-    kept: Vec<Vec<u8>>,
+    history: Vec<Vec<u8>>,
 }
 
-pub struct Storm {
-    saboteur: FaultInjector,
+pub struct FaultyLinks {
+    injector: FaultInjector,
     rng: ChaCha8Rng,
     /// Probabilities for each frame.
     burst: f64,
     delay: f64,
     replay: f64,
     links: HashMap<Peer, Link>,
-    /// The ends that no frame reaches.
+    /// The ends of the cut cable that no frame reaches.
     pub cut: Vec<Peer>,
-    pub harmed: u64,
+    pub affected_frames: u64,
 }
 
-impl Storm {
+impl FaultyLinks {
     pub fn new(rng: &mut impl Rng) -> Self {
         let [loss, duplicate, reorder, corrupt, delay, replay] =
             [0.02, 0.1, 0.1, 0.02, 0.01, 0.1].map(|most| most * one_of(rng, &[0.0, 0.1, 1.0]));
@@ -49,19 +49,19 @@ impl Storm {
             seed: rng.random(),
         };
         Self {
-            saboteur: FaultInjector::new(faults, LONGEST_DELAY),
+            injector: FaultInjector::new(faults, LONGEST_DELAY),
             burst: one_of(rng, &[0.0, 0.0005, 0.002]),
             rng: ChaCha8Rng::from_rng(rng),
             delay,
             replay,
             links: HashMap::new(),
             cut: Vec::new(),
-            harmed: 0,
+            affected_frames: 0,
         }
     }
 }
 
-impl LinkModel for Storm {
+impl LinkModel for FaultyLinks {
     fn cross(
         &mut self,
         to: Peer,
@@ -73,23 +73,23 @@ impl LinkModel for Storm {
         }
         let mut copies = Vec::new();
         if link.burst == 0 && !self.cut.contains(&to) {
-            copies.extend(self.saboteur.cross(frame.clone()));
+            copies.extend(self.injector.cross(frame.clone()));
             if let Some((delay, _)) = copies.first_mut().filter(|_| rng.random_bool(self.delay)) {
                 *delay = rng.random_range(Duration::ZERO..LONG_DELAY);
             }
             let old = link
-                .kept
+                .history
                 .choose(rng)
                 .filter(|_| rng.random_bool(self.replay));
             copies.extend(old.map(|old| (Duration::ZERO, old.clone())));
         }
         link.burst = link.burst.saturating_sub(1);
-        self.harmed +=
+        self.affected_frames +=
             u64::from(!matches!(&copies[..], [(Duration::ZERO, same)] if *same == frame));
-        if link.kept.len() < KEPT {
-            link.kept.push(frame);
+        if link.history.len() < HISTORY_LEN {
+            link.history.push(frame);
         } else if rng.random_ratio(1, 8) {
-            link.kept[rng.random_range(0..KEPT)] = frame;
+            link.history[rng.random_range(0..HISTORY_LEN)] = frame;
         }
         copies.into_iter()
     }
