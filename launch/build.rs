@@ -21,7 +21,7 @@ fn main() {
     let (folder, target) = (PathBuf::from(var("OUT_DIR")).join("plugin"), var("TARGET"));
     let libraries = folder.join(&target).join("plugin");
     println!("cargo::rustc-env=NETFOLD_LIBRARIES={}", libraries.display());
-    // Clippy has a folder of its own, and runs nothing.
+    // Clippy has its own OUT_DIR and runs no code, so empty libraries are enough.
     if cfg!(clippy) {
         fs::create_dir_all(&libraries).expect("OUT_DIR is writable");
         for name in ["libnetfold_plugin.so", "libnetfold_meter.so"] {
@@ -30,15 +30,8 @@ fn main() {
         return;
     }
     let status = Command::new(var("CARGO"))
-        .args([
-            "build",
-            "--package",
-            "netfold-plugin",
-            "--package",
-            "netfold-meter",
-            "--profile",
-            "plugin",
-        ])
+        .args(["build", "--profile", "plugin"])
+        .args(["--package", "netfold-plugin", "--package", "netfold-meter"])
         .args(["--target", &target, "--target-dir"])
         .arg(&folder)
         // A build folder of the user's choice is locked by the cargo that runs this script.

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use anyhow::Result;
 use netfold_lab::campaign::{Totals, play};
 use netfold_launch::failure::{print, say};
+use serde_json::json;
 
-const VERSION: u32 = 1;
-const BETWEEN_NOTICES: u64 = 100;
+const JSON_VERSION: u32 = 1;
+const PROGRESS_INTERVAL: u64 = 100;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,22 +29,20 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let (next, totals, failed) = (
-        AtomicU64::new(0),
-        Mutex::new(Totals::default()),
-        Mutex::new(Vec::new()),
-    );
+    let next = AtomicU64::new(0);
+    let totals = Mutex::new(Totals::default());
+    let failed = Mutex::new(Vec::new());
     let (log, cores): (fn(String), _) = match options.verbose {
         true => (say, 1),
         false => (drop, std::thread::available_parallelism()?.into()),
     };
     let work = || {
-        let turns = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-        for turn in turns.take_while(|&turn| turn < options.scenarios) {
-            if turn > 0 && turn.is_multiple_of(BETWEEN_NOTICES) {
-                say(format!("scenario {turn} of {}", options.scenarios));
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+        for index in indices.take_while(|&index| index < options.scenarios) {
+            if index > 0 && index.is_multiple_of(PROGRESS_INTERVAL) {
+                say(format!("scenario {index} of {}", options.scenarios));
             }
-            let seed = options.seed.wrapping_add(turn);
+            let seed = options.seed.wrapping_add(index);
             match play(seed, log) {
                 Ok(more) => *totals.lock().expect("adding does not panic") += more,
                 Err(failure) => {
@@ -57,23 +56,16 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     };
     std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(work))));
 
-    let (totals, mut failed) = (
-        serde_json::to_value(totals.into_inner()?)?,
-        failed.into_inner()?,
-    );
+    let totals = serde_json::to_value(totals.into_inner()?)?;
+    let mut failed = failed.into_inner()?;
     failed.sort_unstable();
     if options.json {
-        print(format!(
-            "{:#}",
-            serde_json::json!({"version": VERSION, "passed": totals, "failed_seeds": failed})
-        ))?;
+        let document = json!({"version": JSON_VERSION, "passed": totals, "failed_seeds": failed});
+        print(format!("{document:#}"))?;
     } else {
         for (name, count) in totals.as_object().into_iter().flatten() {
-            print(format!(
-                "{:>10} {}",
-                count.to_string(),
-                name.replace('_', " ")
-            ))?;
+            let label = name.replace('_', " ");
+            print(format!("{:>10} {label}", count.to_string()))?;
         }
         print(format!("{:>10} failures", failed.len()))?;
     }

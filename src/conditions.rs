@@ -1,20 +1,20 @@
-//! The options that override the reference conditions.
+//! The options that describe a simulated network: overrides of the reference conditions, and link faults.
 
 use std::ops::RangeInclusive;
 
 use clap::Args;
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, picos};
-use netfold_study::units::{bit_rate, frequency, short_time, size};
+use netfold_study::units::{bit_rate, frequency, probability, short_time, size};
 use netfold_wire::frame::MAX_FRAME;
 
 #[derive(Args)]
 #[command(next_help_heading = "Conditions")]
-pub struct Overrides {
+pub struct ConditionOverrides {
     /// Of every link [default: 10Gbps]
     #[arg(long, value_name = "RATE", value_parser = bit_rate)]
     link_rate: Option<u64>,
     /// Preamble, FCS and gap of a frame [default: 24]
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, 0..=1024))]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| size_in_range(text, 0..=1024))]
     framing: Option<usize>,
     /// Along a cable [default: 25ns]
     #[arg(long, value_name = "TIME", value_parser = delay)]
@@ -26,7 +26,7 @@ pub struct Overrides {
     #[arg(long, value_name = "TIME", value_parser = delay)]
     mac: Option<Picos>,
     /// What a port holds while the RTL stalls it [default: 6kB]
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| within(text, MAX_FRAME..=1 << 30))]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| size_in_range(text, MAX_FRAME..=1 << 30))]
     port_buffer: Option<usize>,
     /// Through an OpenFlow switch, or the baseline's [default: 0.6us]
     #[arg(long, value_name = "TIME", value_parser = delay)]
@@ -46,7 +46,7 @@ pub struct Overrides {
     host_to_wire: Option<Picos>,
 }
 
-impl Overrides {
+impl ConditionOverrides {
     pub fn driver_cost(&self) -> Picos {
         self.driver_cost.unwrap_or(DRIVER_COST)
     }
@@ -68,7 +68,51 @@ impl Overrides {
     }
 }
 
-pub fn within(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
+#[derive(Args)]
+#[command(next_help_heading = "Faults, each a probability for every frame on every link")]
+pub struct Faults {
+    /// Lose it
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    loss: f64,
+    /// Deliver it twice
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    duplicate: f64,
+    /// Hold it while later frames pass
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    reorder: f64,
+    /// Flip one to three of its bits
+    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
+    corrupt: f64,
+}
+
+impl Faults {
+    pub fn seeded(&self, seed: u64) -> netfold_network::Faults {
+        netfold_network::Faults {
+            loss: self.loss,
+            duplicate: self.duplicate,
+            reorder: self.reorder,
+            corrupt: self.corrupt,
+            seed,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct SeededFaults {
+    #[command(flatten)]
+    faults: Faults,
+    /// Seed the draws
+    #[arg(long, value_name = "S", default_value = "0")]
+    seed: u64,
+}
+
+impl From<&SeededFaults> for netfold_network::Faults {
+    fn from(given: &SeededFaults) -> Self {
+        given.faults.seeded(given.seed)
+    }
+}
+
+pub fn size_in_range(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
     (Some(size(text)?).filter(|size| range.contains(size)))
         .ok_or_else(|| format!("give {} to {} bytes", range.start(), range.end()))
 }

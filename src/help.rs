@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::CommandFactory;
-use netfold_launch::failure::{mistake, print};
+use netfold_launch::failure::{print, usage_error};
 use netfold_wire::{Collective, Element};
 
-/// Each is listed under the command that follows `netfold` in it.
+/// Each line appears in the help of the subcommand that follows `netfold` in the line.
 const EXAMPLES: &str = "\
 netfold run -n 8 -- ./program
 netfold run --topology ring:4 --loss 1% --require-offload -- ./program
@@ -70,7 +70,11 @@ pub fn command() -> clap::Command {
         })
 }
 
-/// The usual spellings of the values of an argument that takes others too.
+fn visible_subcommands(command: &clap::Command) -> impl Iterator<Item = &clap::Command> {
+    command.get_subcommands().filter(|sub| !sub.is_hide_set())
+}
+
+/// The values that shell completion offers for an argument. The argument's parser accepts other spellings too.
 fn choices(argument: &str) -> Option<Vec<&'static str>> {
     Some(match argument {
         "algorithm" => crate::fabric::algorithms(),
@@ -85,30 +89,26 @@ fn choices(argument: &str) -> Option<Vec<&'static str>> {
 }
 
 pub fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
-    // The generators would offer hidden commands too.
-    let whole = command();
-    let shown = whole
-        .get_subcommands()
-        .filter(|command| !command.is_hide_set());
-    let offer = |argument: clap::Arg| match choices(argument.get_id().as_str()) {
+    // clap_complete would offer hidden subcommands too, so it gets a copy of the command without them.
+    let root = command();
+    let with_choices = |argument: clap::Arg| match choices(argument.get_id().as_str()) {
         Some(choices) => argument.value_parser(choices),
         None => argument,
     };
     let mut visible = clap::Command::new("netfold")
         .version(env!("CARGO_PKG_VERSION"))
-        .subcommands(shown.map(|command| command.clone().mut_args(offer)));
+        .subcommands(
+            visible_subcommands(&root).map(|command| command.clone().mut_args(with_choices)),
+        );
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut visible, "netfold", &mut script);
     print(String::from_utf8(script)?)
 }
 
 pub fn manpages(folder: &Path) -> Result<ExitCode> {
-    let mut whole = command().disable_help_subcommand(true);
-    whole.build();
-    let shown = whole
-        .get_subcommands()
-        .filter(|command| !command.is_hide_set());
-    for command in shown.chain([&whole]) {
+    let mut root = command().disable_help_subcommand(true);
+    root.build();
+    for command in visible_subcommands(&root).chain([&root]) {
         let page = clap_mangen::Man::new(command.clone())
             .source(concat!("netfold ", env!("CARGO_PKG_VERSION")));
         let mut roff = Vec::new();
@@ -117,8 +117,9 @@ pub fn manpages(folder: &Path) -> Result<ExitCode> {
             .replace(".SH EXTRA\nExamples:\n", ".SH EXAMPLES\n")
             .replace(".SH EXTRA", ".SH NOTES");
         let path = folder.join(page.get_filename());
-        (fs::create_dir_all(folder).and_then(|()| fs::write(path, roff + SEE_ALSO)))
-            .map_err(|cause| mistake(format!("cannot write into {}: {cause}", folder.display())))?;
+        (fs::create_dir_all(folder).and_then(|()| fs::write(path, roff + SEE_ALSO))).map_err(
+            |cause| usage_error(format!("cannot write into {}: {cause}", folder.display())),
+        )?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -130,10 +131,7 @@ mod tests {
     #[test]
     fn every_command_has_examples_and_takes_them() {
         command().debug_assert();
-        for shown in command()
-            .get_subcommands()
-            .filter(|command| !command.is_hide_set())
-        {
+        for shown in visible_subcommands(&command()) {
             let lines = Vec::from_iter(examples(shown.get_name()));
             assert!(!lines.is_empty(), "{} has no example", shown.get_name());
             for line in lines {

@@ -22,10 +22,13 @@ mod study;
 mod testbed;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{FromArgMatches, Parser};
 use netfold_launch::failure;
+#[cfg(feature = "sim")]
+use netfold_launch::rehearsal;
 
 /// MPI collectives in NetFPGA cards, or in their RTL under Verilator.
 #[derive(Parser)]
@@ -73,7 +76,12 @@ enum Command {
     Doctor(testbed::doctor::Options),
     /// Keep stand-in boards and hosts up, to rehearse a testbed on
     #[cfg(feature = "sim")]
-    Sim(testbed::sim::Options),
+    Sim {
+        #[command(flatten)]
+        options: rehearsal::Options,
+        #[command(flatten)]
+        faults: conditions::SeededFaults,
+    },
     /// Print Wireshark's dissector of netfold's frames, in Lua
     Dissector,
     /// Print a shell's script for completing netfold's arguments
@@ -84,15 +92,20 @@ enum Command {
     /// Write a man page for each command
     Manpages {
         /// Where to put them. It is made if need be
-        folder: std::path::PathBuf,
+        folder: PathBuf,
     },
     /// Run a command on one of the machines of `netfold sim`
     #[cfg(feature = "sim")]
     #[command(hide = true)]
-    Enter(testbed::sim::EnterOptions),
+    Enter {
+        folder: PathBuf,
+        /// As ssh takes them: flags, the machine, and words for its shell
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        words: Vec<String>,
+    },
     /// Become one rank of a job that netfold started
     #[command(hide = true)]
-    Rank { job: std::path::PathBuf },
+    Rank { job: PathBuf },
     /// Succeed if `netfold run` can use raw sockets here
     #[cfg(feature = "sim")]
     #[command(hide = true)]
@@ -100,7 +113,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    forget_empty_variables();
+    unset_empty_variables();
     env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("off")).init();
     let matches = help::command().get_matches_from(arguments());
     let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
@@ -109,10 +122,10 @@ fn main() -> ExitCode {
         #[cfg(feature = "sim")]
         Command::Mpiexec(options) => mpiexec::run(options),
         #[cfg(feature = "sim")]
-        Command::Bench(options) => bench::bench(&options),
+        Command::Bench(options) => bench::run(&options),
         #[cfg(feature = "sim")]
         Command::Campaign(options) => campaign::run(&options),
-        Command::Plan(options) => plan::plan(&options),
+        Command::Plan(options) => plan::run(&options),
         Command::Profile(options) => study::profile::run(&options),
         Command::Census(options) => study::census::run(&options),
         #[cfg(feature = "sim")]
@@ -128,9 +141,9 @@ fn main() -> ExitCode {
         Command::Status(options) => testbed::status::run(&options),
         Command::Doctor(options) => testbed::doctor::run(&options),
         #[cfg(feature = "sim")]
-        Command::Sim(options) => testbed::sim::run(&options),
+        Command::Sim { options, faults } => rehearsal::run(&options, (&faults).into()),
         #[cfg(feature = "sim")]
-        Command::Enter(options) => testbed::sim::enter(&options),
+        Command::Enter { folder, words } => rehearsal::enter(&folder, &words),
         Command::Dissector => failure::print(netfold_wire::dissector::lua()),
         Command::Completions { shell } => help::completions(shell),
         Command::Manpages { folder } => help::manpages(&folder),
@@ -141,9 +154,9 @@ fn main() -> ExitCode {
     outcome.unwrap_or_else(|error| failure::report(&error))
 }
 
-/// `NETFOLD_X=` is how scripts and unit files say that it is unset.
+/// Unsets empty `NETFOLD_*` variables, because scripts and systemd unit files write `NETFOLD_X=` to mean unset.
 #[allow(unsafe_code)]
-fn forget_empty_variables() {
+fn unset_empty_variables() {
     for (name, value) in std::env::vars_os() {
         if value.is_empty() && name.as_encoded_bytes().starts_with(b"NETFOLD_") {
             // SAFETY: no other thread has started yet.
@@ -152,7 +165,7 @@ fn forget_empty_variables() {
     }
 }
 
-/// Takes `mpirun`'s `-np` for `-n`, where it cannot be an argument of the user's program.
+/// The command line, with `mpirun`'s `-np` replaced by `-n` where it cannot be an argument of the user's program.
 fn arguments() -> Vec<OsString> {
     let mut words = Vec::from_iter(std::env::args_os());
     if words.get(1).is_some_and(|verb| verb == "mpiexec") {

@@ -8,15 +8,15 @@ use anyhow::Result;
 use clap::error::ContextKind;
 use clap::{Args, FromArgMatches};
 use netfold_launch::RANK_FLAGS;
-use netfold_launch::failure::mistake;
+use netfold_launch::failure::usage_error;
 
 use crate::run;
 
-const OPTIONS: &str = "NETFOLD_MPIEXEC_OPTIONS";
+const OPTIONS_ENV: &str = "NETFOLD_MPIEXEC_OPTIONS";
 
-/// Launchers' options without their dashes, each with its number of values. These say where ranks
-/// go, and netfold starts all on this machine.
-const PLACING: &[(&str, usize)] = &[
+/// Launcher options that place ranks. They are dropped, because netfold starts every rank on this machine.
+/// In this table and the next two, an entry is an option without its dashes, and its number of values.
+const PLACEMENT_OPTIONS: &[(&str, usize)] = &[
     ("allow-run-as-root", 0),
     ("oversubscribe", 0),
     ("use-hwthread-cpus", 0),
@@ -24,8 +24,8 @@ const PLACING: &[(&str, usize)] = &[
     ("rank-by", 1),
     ("launcher", 1),
 ];
-/// So do these, and without `-n` they say how many there are.
-const COUNTING: &[(&str, usize)] = &[
+/// Launcher options that place ranks and, without `-n`, also set their number. They are dropped, so `-n` is required.
+const RANK_COUNT_OPTIONS: &[(&str, usize)] = &[
     ("map-by", 1),
     ("H", 1),
     ("host", 1),
@@ -37,8 +37,8 @@ const COUNTING: &[(&str, usize)] = &[
     ("npernode", 1),
     ("ppn", 1),
 ];
-/// These go to the real launcher.
-const PASSED: &[(&str, usize)] = &[
+/// Launcher options that are passed to the real launcher.
+const FORWARDED_OPTIONS: &[(&str, usize)] = &[
     ("l", 0),
     ("prepend-rank", 0),
     ("tag-output", 0),
@@ -71,31 +71,38 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> Result<ExitCode> {
-    let preset = env::var_os(OPTIONS).unwrap_or_default();
+    let preset = env::var_os(OPTIONS_ENV).unwrap_or_default();
     let preset = shlex::split(&preset.to_string_lossy())
-        .ok_or_else(|| mistake(format!("{OPTIONS}: a quote is not closed")))?;
+        .ok_or_else(|| usage_error(format!("{OPTIONS_ENV}: a quote is not closed")))?;
     let command = run::Options::augment_args(clap::Command::new("netfold run"))
         .args_override_self(true)
         .no_binary_name(true);
-    let mut line = Line::default();
-    let stray = (line.add(&command, preset.into_iter().map(Into::into).collect()))
-        .map_err(|cause| mistake(format!("{OPTIONS}: {cause}")))?;
+    let mut arguments = RunArguments::default();
+    let stray = (arguments.add(&command, preset.into_iter().map(Into::into).collect()))
+        .map_err(|cause| usage_error(format!("{OPTIONS_ENV}: {cause}")))?;
     if let Some(word) = stray.first() {
-        return Err(mistake(format!(
-            "{OPTIONS}: `{}` is not an option",
-            word.display()
+        let word = word.display();
+        return Err(usage_error(format!(
+            "{OPTIONS_ENV}: `{word}` is not an option"
         )));
     }
-    let program = line.add(&command, options.words)?;
+    let program = arguments.add(&command, options.words)?;
     if program.iter().any(|word| word == ":") {
-        return Err(mistake(
+        return Err(usage_error(
             "`:` starts another program, and netfold runs only one: have a script choose by the rank",
         ));
     }
-    let words = line.options.into_iter().chain(["--".into()]).chain(program);
+    let words = arguments
+        .options
+        .into_iter()
+        .chain(["--".into()])
+        .chain(program);
     let matches = command.get_matches_from(words);
-    if let Some(flag) = line.counting.filter(|_| !matches.contains_id("ranks")) {
-        return Err(mistake(format!(
+    if let Some(flag) = arguments
+        .rank_count_flag
+        .filter(|_| !matches.contains_id("ranks"))
+    {
+        return Err(usage_error(format!(
             "{flag} places ranks on real hosts, and netfold cannot count them from that: add -n RANKS"
         )));
     }
@@ -104,15 +111,15 @@ pub fn run(options: Options) -> Result<ExitCode> {
 }
 
 #[derive(Default)]
-struct Line {
-    /// Those of `run`.
+struct RunArguments {
+    /// The options for `netfold run`.
     options: Vec<OsString>,
-    /// One of [`COUNTING`] that was dropped.
-    counting: Option<String>,
+    /// The last of the [`RANK_COUNT_OPTIONS`] that was dropped.
+    rank_count_flag: Option<String>,
 }
 
-impl Line {
-    /// Takes the options at the start of `words`, and returns the rest.
+impl RunArguments {
+    /// Translates the options at the start of `words`, and returns the rest.
     fn add(&mut self, run: &clap::Command, words: Vec<OsString>) -> Result<Vec<OsString>> {
         let (mut words, options) = (words.into_iter().peekable(), &mut self.options);
         while let Some(word) = words.next_if(|word| word.as_encoded_bytes().starts_with(b"-")) {
@@ -124,18 +131,16 @@ impl Line {
             let mut values = |count: usize| {
                 let values = Vec::from_iter(words.by_ref().take(count.saturating_sub(joined)));
                 match values.len() + joined < count {
-                    true => Err(mistake(format!("{flag} lacks a value"))),
+                    true => Err(usage_error(format!("{flag} lacks a value"))),
                     false => Ok(values),
                 }
             };
-            let listed =
+            let value_count =
                 |table: &[(&str, usize)]| Some(table.iter().find(|known| known.0 == name)?.1);
             let own = run.get_arguments().find(|own| {
-                own.get_long()
-                    .is_some_and(|long| flag == format!("--{long}"))
-                    || own
-                        .get_short()
-                        .is_some_and(|short| flag == format!("-{short}"))
+                let long = own.get_long().map(|long| format!("--{long}"));
+                let short = own.get_short().map(|short| format!("-{short}"));
+                long.as_deref() == Some(flag) || short.as_deref() == Some(flag)
             });
             if text == "--" {
                 break;
@@ -145,34 +150,30 @@ impl Line {
             } else if let Some(own) = own {
                 options.push(word);
                 options.extend(values(own.get_action().takes_values().into())?);
-            } else if let Some(count) = listed(PLACING) {
+            } else if let Some(count) = value_count(PLACEMENT_OPTIONS) {
                 values(count)?;
-            } else if let Some(count) = listed(COUNTING) {
+            } else if let Some(count) = value_count(RANK_COUNT_OPTIONS) {
                 values(count)?;
-                self.counting = Some(flag.into());
-            } else if let Some(count) = listed(PASSED) {
+                self.rank_count_flag = Some(flag.into());
+            } else if let Some(count) = value_count(FORWARDED_OPTIONS) {
                 let values = values(count)?;
-                let all = Vec::from_iter(
-                    [&word]
-                        .into_iter()
-                        .chain(&values)
-                        .map(|word| word.to_string_lossy()),
-                );
+                let all = [&word].into_iter().chain(&values);
+                let all = Vec::from_iter(all.map(|word| word.to_string_lossy()));
                 let quoted = shlex::try_join(all.iter().map(|word| &**word))?;
                 options.push(format!("--mpirun-options={quoted}").into());
             } else {
-                return Err(unknown(run, flag));
+                return Err(unknown_option(run, flag));
             }
         }
         Ok(words.collect())
     }
 }
 
-fn unknown(run: &clap::Command, flag: &str) -> anyhow::Error {
-    let refusal = run.clone().try_get_matches_from([flag]).err();
-    let alike = refusal.and_then(|error| error.get(ContextKind::SuggestedArg).cloned());
-    mistake(format!(
+fn unknown_option(run: &clap::Command, flag: &str) -> anyhow::Error {
+    let error = run.clone().try_get_matches_from([flag]).err();
+    let suggestion = error.and_then(|error| error.get(ContextKind::SuggestedArg).cloned());
+    usage_error(format!(
         "netfold does not know the option {flag}{}: to have the real mpirun take it, write --mpirun-options='{flag} ...'",
-        alike.map_or(String::new(), |own| format!(", though it has {own}")),
+        suggestion.map_or(String::new(), |own| format!(", though it has {own}")),
     ))
 }

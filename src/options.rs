@@ -1,59 +1,10 @@
 //! Options that several subcommands take.
 
+use std::time::Duration;
+
 use clap::Args;
 use netfold_driver::{OffloadPolicy, variable};
-
-#[cfg(feature = "sim")]
-use netfold_study::units::probability;
-use netfold_study::units::size;
-
-#[cfg(feature = "sim")]
-#[derive(Args)]
-#[command(next_help_heading = "Faults, each a probability for every frame on every link")]
-pub struct Faults {
-    /// Lose it
-    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
-    loss: f64,
-    /// Deliver it twice
-    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
-    duplicate: f64,
-    /// Hold it while later frames pass
-    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
-    reorder: f64,
-    /// Flip one to three of its bits
-    #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
-    corrupt: f64,
-}
-
-#[cfg(feature = "sim")]
-impl Faults {
-    pub fn seeded(&self, seed: u64) -> netfold_network::Faults {
-        netfold_network::Faults {
-            loss: self.loss,
-            duplicate: self.duplicate,
-            reorder: self.reorder,
-            corrupt: self.corrupt,
-            seed,
-        }
-    }
-}
-
-#[cfg(feature = "sim")]
-#[derive(Args)]
-pub struct SeededFaults {
-    #[command(flatten)]
-    faults: Faults,
-    /// Seed the draws
-    #[arg(long, value_name = "S", default_value = "0")]
-    seed: u64,
-}
-
-#[cfg(feature = "sim")]
-impl From<&SeededFaults> for netfold_network::Faults {
-    fn from(given: &SeededFaults) -> Self {
-        given.faults.seeded(given.seed)
-    }
-}
+use netfold_study::units::{size, wall_time};
 
 #[derive(Args)]
 #[command(next_help_heading = "What to offload. Where ranks differ, the strictest holds")]
@@ -84,28 +35,11 @@ impl From<&Offload> for OffloadPolicy {
 }
 
 #[derive(Args)]
-pub struct Stalls {
+pub struct StallTimeouts {
     /// How long a rank waits for the cards before it says why; 0 is never
-    #[arg(long, env = variable::STALL_AFTER, value_name = "TIME", default_value = "10s", value_parser = netfold_study::units::wall_time)]
-    pub stall_after: std::time::Duration,
+    #[arg(long, env = variable::STALL_AFTER, value_name = "TIME", default_value = "10s", value_parser = wall_time)]
+    pub stall_after: Duration,
     /// How long a dead link or card may hold a call up before the job is ended; 0 is for ever
-    #[arg(long, env = variable::GIVE_UP_AFTER, value_name = "TIME", default_value = "20s", value_parser = netfold_study::units::wall_time)]
-    pub give_up_after: std::time::Duration,
-}
-
-/// A path with this extension, or none.
-#[cfg(feature = "sim")]
-pub fn file_of(
-    extension: &'static str,
-) -> impl Fn(&str) -> Result<std::path::PathBuf, String> + Clone {
-    move |text| {
-        let path = std::path::PathBuf::from(text);
-        match path.extension() {
-            Some(given) if !given.eq_ignore_ascii_case(extension) => Err(format!(
-                "the file is {}: give a name that ends in .{extension}",
-                extension.to_uppercase()
-            )),
-            _ => Ok(path),
-        }
-    }
+    #[arg(long, env = variable::GIVE_UP_AFTER, value_name = "TIME", default_value = "20s", value_parser = wall_time)]
+    pub give_up_after: Duration,
 }

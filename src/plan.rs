@@ -4,8 +4,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use netfold_launch::failure::{mistake, print};
-use netfold_launch::report::counted;
+use netfold_launch::failure::{print, usage_error};
+use netfold_launch::report::pluralize;
 use netfold_planning::drawing::{Drawing, to_svg};
 use netfold_planning::schedule::{Input, Sender};
 use netfold_planning::topology::{Peer, Port};
@@ -33,21 +33,21 @@ pub struct Options {
     svg: bool,
 }
 
-pub fn plan(options: &Options) -> Result<ExitCode> {
+pub fn run(options: &Options) -> Result<ExitCode> {
     let (topology, planner) = options.fabric.load(options.ranks)?;
     let members = fabric::members(&topology, &planner, options.ranks)?;
     let mut plan = planner.plan_alone(&topology, members, FoldScope::All)?;
     let widest = plan.estimate().window(Duration::ZERO);
     let window =
         (Allocator::new(&topology).allocate_up_to(&plan.schedule, 0, WindowWidth::Wide, widest))
-            .map_err(|lack| {
-                let card = topology.name(lack.card);
-                mistake(format!(
+            .map_err(|shortage| {
+                let card = topology.name(shortage.card);
+                usage_error(format!(
                     "{} does not fit: card {card} has too few {}",
-                    plan.by, lack.lacking
+                    plan.by, shortage.lacking
                 ))
             })?;
-    // A file's own order of members.
+    // A schedule from a file is shown with the file's own order of members.
     if let Some(schedule) = planner.schedule {
         plan.schedule = (*schedule).clone();
     }
@@ -55,14 +55,14 @@ pub fn plan(options: &Options) -> Result<ExitCode> {
         Options { json: true, .. } => plan.schedule.to_json(&topology),
         Options { dot: true, .. } => Drawing::new(&topology, &plan.schedule).dot(),
         Options { svg: true, .. } => {
-            to_svg(&Drawing::new(&topology, &plan.schedule)).map_err(mistake)?
+            to_svg(&Drawing::new(&topology, &plan.schedule)).map_err(usage_error)?
         }
         _ => describe(&topology, &plan, window.window),
     })
 }
 
-/// A member goes by its host's name.
-fn name(topology: &Topology, schedule: &Schedule, sender: Sender) -> String {
+/// The name of a cell, or for a member the name of its host.
+fn sender_name(topology: &Topology, schedule: &Schedule, sender: Sender) -> String {
     match sender {
         Sender::Member(member) => topology.hosts()[schedule.members[member].host].name.clone(),
         Sender::Cell(_) => schedule.name(sender),
@@ -70,17 +70,12 @@ fn name(topology: &Topology, schedule: &Schedule, sender: Sender) -> String {
 }
 
 fn describe(topology: &Topology, Plan { by, schedule, hops }: &Plan, window: u16) -> String {
-    let name = |sender| name(topology, schedule, sender);
-    let kind = |node| {
-        if topology.is_card(node) {
-            "card"
-        } else {
-            "switch"
-        }
+    let name = |sender| sender_name(topology, schedule, sender);
+    let heading = |node| match topology.is_card(node) {
+        true => format!("card {}", topology.name(node)),
+        false => format!("switch {}", topology.name(node)),
     };
-    let mut lines = Vec::from_iter(
-        (0..topology.nodes()).map(|node| vec![format!("{} {}", kind(node), topology.name(node))]),
-    );
+    let mut lines = Vec::from_iter((0..topology.nodes()).map(|node| vec![heading(node)]));
     for (index, cell) in schedule.cells.iter().enumerate() {
         let input = |input: &Input| {
             let senders = Vec::from_iter(input.senders().map(name)).join(" or ");
@@ -106,17 +101,12 @@ fn describe(topology: &Topology, Plan { by, schedule, hops }: &Plan, window: u16
             let end = topology.end(Peer::Port(port)).to_string();
             Some(format!("{peer} (port {})", end.rsplit(':').next()?))
         });
-        lines[forward.node].push(format!(
-            "  {} goes to {}",
-            name(forward.sender),
-            Vec::from_iter(ports).join(", ")
-        ));
+        let ports = Vec::from_iter(ports).join(", ");
+        lines[forward.node].push(format!("  {} goes to {ports}", name(forward.sender)));
     }
     lines.retain(|lines| lines.len() > 1);
-    let [cells, hops] = [(schedule.cells.len(), "cell"), ((*hops).into(), "hop")]
-        .map(|(count, noun)| counted(count, noun));
-    format!(
-        "{by}: {cells}, {hops}, a window of up to {window}\n{}",
-        lines.concat().join("\n")
-    )
+    let cells = pluralize(schedule.cells.len(), "cell");
+    let hops = pluralize((*hops).into(), "hop");
+    let nodes = lines.concat().join("\n");
+    format!("{by}: {cells}, {hops}, a window of up to {window}\n{nodes}")
 }

@@ -1,4 +1,4 @@
-//! Says on standard error that a long run is alive: in place on a terminal, else a line at a time.
+//! Shows the progress of a long run on standard error: updated in place on a terminal, else a line at a time.
 
 use std::io::{self, IsTerminal, Write};
 use std::time::{Duration, Instant};

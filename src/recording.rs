@@ -1,14 +1,12 @@
 //! The options that record what happens inside a simulation.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use netfold_launch::failure::mistake;
+use netfold_launch::failure::usage_error;
 use netfold_network::{Output, Recorder};
 use netfold_planning::Topology;
 use netfold_study::report::OutputFile;
-
-use crate::options::file_of;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Seeing inside")]
@@ -20,15 +18,15 @@ pub struct Recording {
     #[arg(long, value_name = "FILE")]
     timeline: Option<PathBuf>,
     /// Write one card's signals, as VCD for GTKWave or Surfer
-    #[arg(long, value_name = "FILE", value_parser = file_of("vcd"))]
+    #[arg(long, value_name = "FILE", value_parser = path_with_extension("vcd"))]
     waveform: Option<PathBuf>,
     /// The card of the waveform [default: the first]
     #[arg(long, value_name = "NAME", requires = "waveform")]
     waveform_card: Option<String>,
 }
 
-/// Files that can be written, and still hold what they held.
-pub struct Opened {
+/// The recording's output files, opened for writing but not yet truncated.
+pub struct RecordingFiles {
     files: [Option<OutputFile>; 3],
     card: String,
 }
@@ -38,38 +36,29 @@ impl Recording {
         self.waveform.is_some()
     }
 
-    pub fn open(&self, topology: &Topology) -> Result<Opened> {
+    pub fn open(&self, topology: &Topology) -> Result<RecordingFiles> {
         let card = self.card(topology)?;
-        let paths = [
-            ("--pcap", &self.pcap),
-            ("--timeline", &self.timeline),
-            ("--waveform", &self.waveform),
-        ];
-        let [pcap, timeline, waveform] = paths.map(|(option, path)| {
-            path.as_deref()
-                .map(|path| OutputFile::open(option, path))
-                .transpose()
-        });
+        let pcap = open_output("--pcap", self.pcap.as_deref());
+        let timeline = open_output("--timeline", self.timeline.as_deref());
+        let waveform = open_output("--waveform", self.waveform.as_deref());
         let files = [pcap?, timeline?, waveform?];
         OutputFile::check_distinct(files.iter().flatten())?;
-        Ok(Opened { files, card })
+        Ok(RecordingFiles { files, card })
     }
 
+    /// The name of the card for `--waveform`. Case is ignored if only one card then matches.
     fn card(&self, topology: &Topology) -> Result<String> {
         let mut names = topology.cards().iter().map(|card| &card.name);
         let Some(wanted) = self.waveform_card.as_deref().map(str::trim) else {
             return Ok(topology.name(0).into());
         };
-        let alike = Vec::from_iter(
-            names
-                .clone()
-                .filter(|name| name.to_lowercase() == wanted.to_lowercase()),
-        );
+        let mut alike = Vec::from_iter(names.clone());
+        alike.retain(|name| name.to_lowercase() == wanted.to_lowercase());
         let found = names
             .find(|name| *name == wanted)
             .or(alike.first().copied().filter(|_| alike.len() == 1));
         found.cloned().ok_or_else(|| {
-            mistake(format!(
+            usage_error(format!(
                 "--waveform-card: the topology has no card {wanted:?}: give one such as `{}`",
                 topology.name(0)
             ))
@@ -77,17 +66,34 @@ impl Recording {
     }
 }
 
-impl Opened {
+impl RecordingFiles {
     pub fn start(self) -> Result<Recorder> {
         let begin = |file: OutputFile| {
             let name = file.path().display().to_string();
             file.begin().map(|file| Output::new(name, file))
         };
         let [pcap, timeline, waveform] = self.files.map(|file| file.map(begin).transpose());
-        Ok(Recorder::new(
-            pcap?,
-            timeline?,
-            waveform?.map(|output| (self.card, output)),
-        ))
+        let waveform = waveform.map(|output| output.map(|output| (self.card, output)));
+        Ok(Recorder::new(pcap?, timeline?, waveform?))
+    }
+}
+
+/// Opens the output file of `option`, if the user gave one.
+pub fn open_output(option: &'static str, path: Option<&Path>) -> Result<Option<OutputFile>> {
+    Ok(path
+        .map(|path| OutputFile::open(option, path))
+        .transpose()?)
+}
+
+/// A parser of paths that have `extension`, or no extension at all.
+pub fn path_with_extension(
+    extension: &'static str,
+) -> impl Fn(&str) -> Result<PathBuf, String> + Clone {
+    move |text| match Path::new(text).extension() {
+        Some(given) if !given.eq_ignore_ascii_case(extension) => Err(format!(
+            "the file is {}: give a name that ends in .{extension}",
+            extension.to_uppercase()
+        )),
+        _ => Ok(text.into()),
     }
 }

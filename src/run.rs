@@ -6,16 +6,17 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use netfold_driver::Transport;
-use netfold_launch::failure::{FAILED, mistake, say};
+use netfold_launch::failure::{FAILED, say, usage_error};
+use netfold_launch::report::pluralize;
 use netfold_launch::simulated::SimulatedRun;
 use netfold_launch::{Ending, Launcher, MAX_RANKS, ranks, transport};
-use netfold_study::report::OutputFile;
 
+use crate::conditions::SeededFaults;
 use crate::fabric::{self, Fabric};
-use crate::options::{Offload, SeededFaults, Stalls};
-use crate::recording::Recording;
+use crate::options::{Offload, StallTimeouts};
+use crate::recording::{Recording, open_output};
 
-/// Each takes 4 MB.
+/// Each simulated card takes 4 MB of memory.
 const MAX_CARDS: usize = 1024;
 const MAX_SWITCHES: usize = 128;
 
@@ -41,7 +42,7 @@ pub struct Options {
     #[arg(long, short)]
     quiet: bool,
     #[command(flatten)]
-    stalls: Stalls,
+    stalls: StallTimeouts,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -56,25 +57,19 @@ pub struct Options {
 pub fn run(options: Options) -> Result<ExitCode> {
     let (topology, planner) = options.fabric.load(options.ranks)?;
     let hosts = options.ranks.map(|ranks| ranks.min(topology.hosts().len()));
-    let ranks = options
-        .ranks
-        .unwrap_or(0)
-        .max(fabric::members(&topology, &planner, hosts)?);
+    let members = fabric::members(&topology, &planner, hosts)?;
+    let ranks = options.ranks.unwrap_or(0).max(members);
     if ranks > MAX_RANKS
         || topology.cards().len() > MAX_CARDS
         || topology.switches().len() > MAX_SWITCHES
     {
-        return Err(mistake(format!(
+        return Err(usage_error(format!(
             "a live run takes at most {MAX_RANKS} ranks, {MAX_CARDS} cards and {MAX_SWITCHES} switches: \
              give a smaller topology, or fewer ranks with -n"
         )));
     }
     let launcher = Launcher::choose(&options.mpirun, &options.command)?;
-    let report_file = options
-        .report
-        .as_deref()
-        .map(|path| OutputFile::open("--report", path))
-        .transpose()?;
+    let report_file = open_output("--report", options.report.as_deref())?;
     let recording = options.recording.open(&topology)?;
     let transport = transport::enter(options.transport)?;
     let recorder = recording.start()?;
@@ -91,16 +86,13 @@ pub fn run(options: Options) -> Result<ExitCode> {
         timeout: options.mpirun.timeout(),
     };
     let outcome = run.run(&launcher, &recorder);
-    // The record of a run that failed is the one most wanted.
+    // Finish the recording before checking the outcome: a failed run is when the recording is most useful.
     let recorded = recorder.finish();
     let (ending, report) = outcome?;
 
     if !options.quiet {
-        say(report.summary(&format!(
-            "{} on {}",
-            netfold_launch::report::counted(ranks, "rank"),
-            options.fabric.name(options.ranks)
-        )));
+        let name = options.fabric.name(options.ranks);
+        say(report.summary(&format!("{} on {name}", pluralize(ranks, "rank"))));
     }
     if let Some(file) = report_file {
         file.write(&report.to_json())?;

@@ -1,4 +1,4 @@
-//! What any command-line program is expected to do.
+//! The conventions that any command-line program is expected to follow.
 
 #![cfg(feature = "sim")]
 

@@ -1,4 +1,4 @@
-//! The manual points only at what exists.
+//! Checks that everything to which the manual refers exists.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,8 +1,8 @@
-//! Frames for the RTL, fed back to back. Each is after a byte that gives its port and what to mend,
-//! and two that give its length less one.
+//! Fuzzes the RTL. The input is frames, which are fed back to back. Before each frame come a byte that gives its port
+//! and which fields to fix up, and two bytes that give its length less one.
 //!
-//! The card judges each as the parser does, sends nothing damaged, becomes idle, and then still
-//! sums a round of another group. Only the Rust gives coverage, so the parser steers the search.
+//! The card must classify each frame as the parser does, send nothing damaged, become idle, and then still
+//! sum a round of another group. Only Rust code gives coverage, so the parser steers the search.
 
 use netfold_bridge::Card;
 use netfold_controller::card;
@@ -11,10 +11,10 @@ use netfold_wire::registers::{self as reg, Counter, PORTS, Registers};
 use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 use netfold_wire::{Frame, Header, Label, Op};
 
-use crate::frame::{HEADER, IP_LENGTH_AT, MEND_CRC, MEND_LENGTH, STATION, UDP_LENGTH_AT, mend};
+use crate::frame::{FIX_CRC, FIX_LENGTH, HEADER, IP_LENGTH_AT, STATION, UDP_LENGTH_AT, fix_up};
 
-/// Cycles in which all the frames of an input can leave, were each of them full.
-const PATIENCE: usize = 200_000;
+/// Enough cycles for all the frames of an input to leave the card, even if each has the full size.
+const MAX_CYCLES: usize = 200_000;
 
 /// One cell, with members on ports 0 and 1. Their labels and then the cell's count up from `first`.
 struct Group {
@@ -92,7 +92,7 @@ struct Counts {
     received: u32,
     heard: [u32; PORTS],
     oversize: u32,
-    /// A card looks for the CRC in the last beat, so it may give a wrong length either name.
+    /// A card looks for the CRC in the last beat, so it may count a wrong length as a bad CRC or as malformed.
     damaged: u32,
     no_rule: u32,
     inputs: u32,
@@ -133,7 +133,7 @@ impl Counts {
 }
 
 pub fn run(input: &[u8]) {
-    // No input can name a key that depends on all of it.
+    // The second group's key is a hash of the whole input, so that no frame of the input can name that group.
     let other = Group {
         key: crc32c::crc32c(input).into(),
         first: FUZZED.first + 3,
@@ -148,13 +148,13 @@ pub fn run(input: &[u8]) {
     while let &[mode, low, high, _, ..] = rest {
         let length = 1 + usize::from(u16::from_le_bytes([low, high]));
         let (bytes, after) = rest[3..].split_at(length.min(rest.len() - 3));
-        let (port, frame) = ((mode & 7) % PORTS as u8, mend(mode, bytes));
+        let (port, frame) = ((mode & 7) % PORTS as u8, fix_up(mode, bytes));
         counts.add(port, &frame);
         card.feed(port, frame.clone());
         fed.push(frame);
         rest = after;
     }
-    for frame in settle(&mut card) {
+    for frame in run_until_idle(&mut card) {
         match verdict(&frame) {
             Verdict::Accepted(header) => assert_eq!(header.sender, FUZZED.header(2).sender),
             Verdict::Foreign => assert!(fed.contains(&frame), "the card changed a frame"),
@@ -169,11 +169,11 @@ pub fn run(input: &[u8]) {
     };
     card.feed(0, frame(0, 20));
     card.feed(1, frame(1, 22));
-    assert_eq!(settle(&mut card), [frame(2, 42), frame(2, 42)]);
+    assert_eq!(run_until_idle(&mut card), [frame(2, 42), frame(2, 42)]);
 }
 
-fn settle(card: &mut Card) -> Vec<Vec<u8>> {
-    for _ in 0..PATIENCE {
+fn run_until_idle(card: &mut Card) -> Vec<Vec<u8>> {
+    for _ in 0..MAX_CYCLES {
         if card.is_idle() {
             return std::iter::from_fn(|| Some(card.poll_sent()?.frame)).collect();
         }
@@ -196,9 +196,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
     ];
     for (mode, op, length) in [
         (0, Op::Sum, 8),
-        (MEND_CRC, Op::Copy, 0),
-        (MEND_CRC, Op::Minloc, 64),
-        (MEND_CRC | MEND_LENGTH, Op::Prod, 1),
+        (FIX_CRC, Op::Copy, 0),
+        (FIX_CRC, Op::Minloc, 64),
+        (FIX_CRC | FIX_LENGTH, Op::Prod, 1),
     ] {
         let frames = [(0, false), (1, false), (1, true), (2, false)].map(|(sender, marked)| {
             let header = Header {

@@ -1,15 +1,15 @@
-//! A byte that says what to mend, and an Ethernet frame.
+//! Fuzzes the frame parser. The input is a byte that says which fields to fix up, and an Ethernet frame.
 //!
-//! What parses is emitted with the same fields, to its sender's address, and parses to the same.
+//! A frame that parses must be emitted with the same fields, to its sender's address, and parse again to the same.
 
 use std::net::Ipv4Addr;
 
 use netfold_wire::frame::{HEADER_AT, MAX_PAYLOAD, TRAILER_LEN, field, frame_len};
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
-/// Cuts or pads the frame to suit its header, and has IPv4 and UDP say so.
-pub(crate) const MEND_LENGTH: u8 = 0x40;
-pub(crate) const MEND_CRC: u8 = 0x80;
+/// Truncates or pads the frame to the length in its header, and sets the IPv4 and UDP lengths to match.
+pub(crate) const FIX_LENGTH: u8 = 0x40;
+pub(crate) const FIX_CRC: u8 = 0x80;
 pub(crate) const IP_LENGTH_AT: usize = 16;
 pub(crate) const UDP_LENGTH_AT: usize = 38;
 
@@ -31,7 +31,7 @@ pub fn run(input: &[u8]) {
     let Some((&mode, bytes)) = input.split_first() else {
         return;
     };
-    let bytes = mend(mode, bytes);
+    let bytes = fix_up(mode, bytes);
     let datagram = Frame::parse_datagram(bytes.get(HEADER_AT..).unwrap_or_default());
     for frame in Frame::parse(&bytes).into_iter().chain(datagram) {
         let emitted = frame.to_vec(STATION);
@@ -47,9 +47,9 @@ pub fn run(input: &[u8]) {
     }
 }
 
-pub(crate) fn mend(mode: u8, bytes: &[u8]) -> Vec<u8> {
+pub(crate) fn fix_up(mode: u8, bytes: &[u8]) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
-    if mode & MEND_LENGTH != 0
+    if mode & FIX_LENGTH != 0
         && let Some(&[low, high, ..]) = bytes.get(HEADER_AT + field::LENGTH.start..)
     {
         let length = frame_len(usize::from(u16::from_le_bytes([low, high])) % 4096);
@@ -58,7 +58,7 @@ pub(crate) fn mend(mode: u8, bytes: &[u8]) -> Vec<u8> {
             bytes[at..at + 2].copy_from_slice(&(length as u16 - before).to_be_bytes());
         }
     }
-    if mode & MEND_CRC != 0
+    if mode & FIX_CRC != 0
         && let Some((covered, trailer)) =
             (bytes.get_mut(HEADER_AT..)).and_then(|d| d.split_last_chunk_mut::<TRAILER_LEN>())
     {
@@ -69,7 +69,7 @@ pub(crate) fn mend(mode: u8, bytes: &[u8]) -> Vec<u8> {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = Vec::new();
-    for mode in [0, MEND_CRC, MEND_CRC | MEND_LENGTH] {
+    for mode in [0, FIX_CRC, FIX_CRC | FIX_LENGTH] {
         for length in [0, 8, 33, MAX_PAYLOAD] {
             let (header, payload) = (HEADER, &vec![7; length]);
             seeds.push([vec![mode], Frame { header, payload }.to_vec(STATION)].concat());

@@ -21,7 +21,7 @@ macro_rules! libfuzzer {
     };
 }
 
-/// Into the folder that `NETFOLD_FUZZ_SEEDS` names, if it is set.
+/// Writes a target's seeds into the folder that `NETFOLD_FUZZ_SEEDS` names, if it is set.
 pub fn write_seeds(seeds: fn() -> Vec<Vec<u8>>) {
     if let Some(folder) = std::env::var_os("NETFOLD_FUZZ_SEEDS") {
         for (index, seed) in seeds().iter().enumerate() {

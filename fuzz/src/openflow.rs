@@ -1,11 +1,11 @@
-//! The bytes that a switch sends.
+//! Fuzzes the OpenFlow decoder. The input is the bytes that a switch sends.
 //!
-//! An echo can be answered, other versions are refused, and a list neither loses nor gains entries.
+//! An echo must be answerable, other versions must be refused, and a list must neither lose nor gain entries.
 
 use netfold_controller::openflow::message::{self, HEADER, Reply, Request, VERSION};
 
 /// The bytes of a multipart reply before its list.
-const PART: usize = 8;
+const MULTIPART_HEADER: usize = 8;
 
 pub fn run(mut stream: &[u8]) {
     while let Some((&header, rest)) = stream.split_first_chunk::<HEADER>()
@@ -20,7 +20,7 @@ pub fn run(mut stream: &[u8]) {
 
 fn check(header: [u8; HEADER], body: &[u8], reply: Reply) {
     assert!(header[0] == VERSION || matches!(reply, Reply::Hello(_) | Reply::Error(..)));
-    let list = body.get(PART..).unwrap_or_default();
+    let list = body.get(MULTIPART_HEADER..).unwrap_or_default();
     let twice = match reply {
         Reply::Error(kind, code) => return drop(message::error(kind, code)),
         Reply::Echo(xid, echoed) => {
@@ -46,10 +46,10 @@ fn check(header: [u8; HEADER], body: &[u8], reply: Reply) {
 }
 
 pub fn seeds() -> Vec<Vec<u8>> {
-    // netfold writes no replies, so these are its own messages with another kind and more body.
+    // netfold writes no replies, so each seed is one of its requests with another message type and a longer body.
     let reply = |kind: u8, request: Request, entry: usize| {
         let mut body = request.encode(0).split_off(HEADER);
-        body.truncate(PART);
+        body.truncate(MULTIPART_HEADER);
         for _ in 0..2 {
             body.extend((0..entry).map(|at| if at == 1 { entry as u8 } else { 0 }));
         }

@@ -1,8 +1,9 @@
-//! A schedule's file, for four cards in a square with a switch across it. Or, to reach the checker,
-//! a zero, a byte that picks one of the planner's files, and edits of three bytes each.
+//! Fuzzes the schedule parser and checker. The input is a schedule's file, for four cards in a square that are all
+//! cabled to one switch. Or, to reach the checker more often, the input is a zero, a byte that picks one of the
+//! planner's files, and edits of three bytes each.
 //!
-//! What passes the checker prints as a file that loads to the same, gives each member every input
-//! once, and fits the cards.
+//! A schedule that passes the checker must print as a file that loads to the same schedule, give each member every
+//! input once, and fit the cards.
 
 use std::sync::LazyLock;
 
@@ -13,7 +14,7 @@ use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tables::{RULES, SLOTS};
 use serde_json::Value;
 
-const MOST_EDITS: usize = 8;
+const MAX_EDITS: usize = 8;
 
 static TOPOLOGY: LazyLock<Topology> = LazyLock::new(|| {
     let mut description = Topology::from_name("hypercube:2").unwrap().description();
@@ -24,7 +25,7 @@ static TOPOLOGY: LazyLock<Topology> = LazyLock::new(|| {
     Topology::from_toml(&description.to_string()).unwrap()
 });
 
-/// Each algorithm's, with forwards and without.
+/// Each algorithm's schedule as JSON, with forwards and without.
 static FILES: LazyLock<Vec<Value>> = LazyLock::new(|| {
     let mut files = Vec::new();
     for (&algorithm, hosts) in algorithm::ALL.iter().flat_map(|a| [(a, 2), (a, 4)]) {
@@ -47,7 +48,7 @@ pub fn run(input: &[u8]) {
     let topology = &*TOPOLOGY;
     let text = if let [0, which, edits @ ..] = input {
         let mut file = FILES[usize::from(*which) % FILES.len()].clone();
-        for &bytes in edits.as_chunks().0.iter().take(MOST_EDITS) {
+        for &bytes in edits.as_chunks().0.iter().take(MAX_EDITS) {
             edit(&mut file, bytes);
         }
         file.to_string().into()
@@ -65,20 +66,20 @@ pub fn run(input: &[u8]) {
         assert_eq!(folded, Vec::from_iter(0..schedule.members.len()));
     }
     assert!(schedule.hops(&schedule.reach(topology).unwrap()).unwrap() > 0);
-    let mut room = Allocator::new(topology);
-    let placement = room.allocate(&schedule, 1, WindowWidth::Wide).unwrap();
-    room.release(&placement);
-    assert!((0..4).all(|card| room.free(card) == (SLOTS, RULES)));
+    let mut allocator = Allocator::new(topology);
+    let placement = allocator.allocate(&schedule, 1, WindowWidth::Wide).unwrap();
+    allocator.release(&placement);
+    assert!((0..4).all(|card| allocator.free(card) == (SLOTS, RULES)));
 }
 
-/// Shortens or lengthens a list, changes a number or a truth, or replaces a name with another.
+/// Shortens or lengthens a list, changes a number or a boolean, or replaces a name with another.
 fn edit(file: &mut Value, [high, low, how]: [u8; 3]) -> Option<()> {
-    let (mut places, how) = (Vec::new(), usize::from(how));
-    walk(file, String::new(), &mut places);
-    let names = Vec::from_iter(places.iter().filter(|place| place.1.is_string()));
+    let (mut nodes, how) = (Vec::new(), usize::from(how));
+    walk(file, String::new(), &mut nodes);
+    let names = Vec::from_iter(nodes.iter().filter(|node| node.1.is_string()));
     let name = names.get(how % names.len().max(1))?.1.clone();
-    let pointer = places
-        .swap_remove(usize::from(u16::from_be_bytes([high, low])) % places.len())
+    let pointer = nodes
+        .swap_remove(usize::from(u16::from_be_bytes([high, low])) % nodes.len())
         .0;
     match file.pointer_mut(&pointer)? {
         Value::Array(list) if list.is_empty() => {}
@@ -86,7 +87,7 @@ fn edit(file: &mut Value, [high, low, how]: [u8; 3]) -> Option<()> {
         Value::Array(list) => list.push(list[how / 2 % list.len()].clone()),
         Value::Object(entry) if how % 2 == 0 => drop(entry.insert("answer".into(), name)),
         Value::Object(entry) => drop(entry.insert("or".into(), [name].into())),
-        Value::Bool(truth) => *truth ^= true,
+        Value::Bool(flag) => *flag ^= true,
         Value::Number(number) => *number = (how % 8).into(),
         other => *other = name,
     }
@@ -94,14 +95,14 @@ fn edit(file: &mut Value, [high, low, how]: [u8; 3]) -> Option<()> {
 }
 
 /// Lists a value and all within it, with the JSON pointer of each.
-fn walk<'a>(value: &'a Value, pointer: String, places: &mut Vec<(String, &'a Value)>) {
+fn walk<'a>(value: &'a Value, pointer: String, nodes: &mut Vec<(String, &'a Value)>) {
     for (index, inner) in value.as_array().into_iter().flatten().enumerate() {
-        walk(inner, format!("{pointer}/{index}"), places);
+        walk(inner, format!("{pointer}/{index}"), nodes);
     }
     for (key, inner) in value.as_object().into_iter().flatten() {
-        walk(inner, format!("{pointer}/{key}"), places);
+        walk(inner, format!("{pointer}/{key}"), nodes);
     }
-    places.push((pointer, value));
+    nodes.push((pointer, value));
 }
 
 /// The members whose payloads a sender's frames hold, if each input comes from its last sender.

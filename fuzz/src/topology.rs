@@ -1,19 +1,19 @@
-//! A topology's name or its file.
+//! Fuzzes the topology parser. The input is a topology's name or its file.
 //!
-//! What loads prints as a file that loads to the same, and its plans pass the checker.
+//! A topology that loads must print as a file that loads to the same topology, and its plans must pass the checker.
 
 use netfold_planning::{Planner, Topology};
 use netfold_wire::control::FoldScope;
 
-/// A few bytes can name thousands of nodes. Past this many, a topology is only built.
-const MOST_NODES: usize = 32;
+/// A few bytes can name thousands of nodes. A topology with more than this many is built but not checked.
+const MAX_NODES: usize = 32;
 
 pub fn run(input: &[u8]) {
     let text = String::from_utf8_lossy(input);
     let Ok(topology) = Topology::from_name(&text).or_else(|_| Topology::from_toml(&text)) else {
         return;
     };
-    if topology.nodes() > MOST_NODES {
+    if topology.nodes() > MAX_NODES {
         return;
     }
     let printed = topology.description().to_string();

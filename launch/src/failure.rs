@@ -4,51 +4,46 @@ use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// The status where netfold itself fails.
+/// The exit status when netfold itself fails.
 pub const FAILED: u8 = 125;
-const MISTAKE: u8 = 2;
+const USAGE_STATUS: u8 = 2;
 
 /// A mistake in the user's arguments or files.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-struct Mistake(String);
+struct UsageError(String);
 
-pub fn mistake(message: impl Display) -> anyhow::Error {
-    Mistake(message.to_string()).into()
+pub fn usage_error(message: impl Display) -> anyhow::Error {
+    UsageError(message.to_string()).into()
 }
 
-/// Standard output is closed, and there is no other result to go on for.
+/// Standard output is closed and no other output is wanted, so the command stops early, with success.
 #[derive(Debug, thiserror::Error)]
 #[error("nothing reads the output")]
-pub struct Unread;
+pub struct StdoutClosed;
 
+/// Prints `error`, and returns the exit status for it.
 pub fn report(error: &anyhow::Error) -> ExitCode {
-    if error.is::<Unread>() {
+    if error.is::<StdoutClosed>() {
         return ExitCode::SUCCESS;
     }
     say(format!("{error:#}"));
-    ExitCode::from(
-        if error.is::<Mistake>() || error.is::<netfold_study::StudyError>() {
-            MISTAKE
-        } else {
-            FAILED
-        },
-    )
+    let is_usage = error.is::<UsageError>() || error.is::<netfold_study::StudyError>();
+    ExitCode::from(if is_usage { USAGE_STATUS } else { FAILED })
 }
 
 /// Writes to standard error, which may be closed.
 pub fn say(message: impl Display) {
-    io::stderr()
-        .write_all(format!("netfold: {message}\n").as_bytes())
-        .ok();
+    let line = format!("netfold: {message}\n");
+    io::stderr().write_all(line.as_bytes()).ok();
 }
 
-/// Writes to standard output. A reader that has seen enough, such as `head`, is no failure.
+/// Writes to standard output. A broken pipe, as when `head` has read enough, is not an error.
 pub fn print(text: impl Display) -> anyhow::Result<ExitCode> {
     print_line(text).map(|_| ExitCode::SUCCESS)
 }
 
-/// Likewise, and returns whether there is still a reader.
+/// Like [`print()`], but returns whether standard output still has a reader.
 pub fn print_line(text: impl Display) -> anyhow::Result<bool> {
     match writeln!(io::stdout(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),

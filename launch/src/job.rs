@@ -1,7 +1,7 @@
-//! A job's private folder, and how each rank learns from it what to be.
+//! A job's private folder, from which each rank reads its command and its environment.
 //!
-//! `mpirun` starts `netfold rank FOLDER`, which sets the rank's variables and becomes the program.
-//! So the library is never loaded into `mpirun`, which never sees the program's arguments.
+//! `mpirun` starts `netfold rank FOLDER`, which sets the rank's variables and execs the program.
+//! So `mpirun` never loads the preloaded library, and never sees the program's arguments.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
@@ -16,18 +16,20 @@ use tempfile::TempDir;
 
 use super::preload;
 
-/// A Unix socket's path has 107 bytes, and `mpirun` makes sockets of its own in the folder.
+/// A Unix socket's path has at most 107 bytes, and `mpirun` makes sockets of its own in the folder.
 const MAX_TMPDIR: usize = 70;
+/// The variables in which Open MPI and MPICH give a process its rank.
+pub(super) const RANK_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"];
 
 #[derive(Serialize, Deserialize)]
-struct Description {
+struct JobFile {
     command: Vec<OsString>,
     library: OsString,
     /// Variables for each rank.
     ranks: Vec<Vec<(String, OsString)>>,
 }
 
-/// Dropping it removes the folder.
+/// A job's temporary folder, which is removed on drop.
 pub struct Job(TempDir);
 
 impl Job {
@@ -42,63 +44,60 @@ impl Job {
             .tempdir_in(&base)
             .with_context(|| format!("cannot make a folder in {}", base.display()))?;
         let job = Self(folder);
-        fs::create_dir(job.litter())?;
+        fs::create_dir(job.cleanup_folder())?;
         Ok(job)
     }
 
-    /// `ranks` has the variables of each.
+    /// Writes the file that [`become_rank`] reads. `ranks` yields each rank's environment variables.
     pub fn describe<'a>(
         &self,
         command: &[OsString],
         library: &[u8],
         ranks: impl Iterator<Item = Vec<(&'a str, OsString)>>,
     ) -> Result<()> {
-        let description = Description {
+        let owned = |(name, value): (&str, OsString)| (name.into(), value);
+        let ranks = ranks.map(|variables| variables.into_iter().map(owned).collect());
+        let file = JobFile {
             command: command.into(),
             library: preload::install(library, || Ok(self.folder().into()))?.into(),
-            ranks: ranks
-                .map(|all| {
-                    all.into_iter()
-                        .map(|(name, value)| (name.into(), value))
-                        .collect()
-                })
-                .collect(),
+            ranks: ranks.collect(),
         };
-        Ok(fs::write(
-            self.folder().join("job"),
-            serde_json::to_vec(&description)?,
-        )?)
+        let json = serde_json::to_vec(&file)?;
+        Ok(fs::write(self.folder().join("job"), json)?)
     }
 
     pub fn folder(&self) -> &Path {
         self.0.path()
     }
 
-    pub(super) fn litter(&self) -> PathBuf {
+    /// The folder in which ranks put symlinks to files that must be removed when the job ends.
+    pub(super) fn cleanup_folder(&self) -> PathBuf {
         self.folder().join("litter")
     }
 }
 
 impl Drop for Job {
     fn drop(&mut self) {
-        for link in fs::read_dir(self.litter()).into_iter().flatten().flatten() {
-            // As a rule its maker has removed it.
+        for link in fs::read_dir(self.cleanup_folder())
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            // Usually the rank that made the file has removed it already.
             fs::read_link(link.path()).and_then(fs::remove_file).ok();
         }
     }
 }
 
+/// `netfold rank`: execs the job's program with this rank's environment.
 pub fn become_rank(folder: &Path) -> Result<ExitCode> {
-    let description: Description = serde_json::from_slice(&fs::read(folder.join("job"))?)?;
-    let variables = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"]
+    let file: JobFile = serde_json::from_slice(&fs::read(folder.join("job"))?)?;
+    let variables = RANK_VARIABLES
         .into_iter()
-        .find_map(|name| {
-            description
-                .ranks
-                .get(env::var(name).ok()?.parse::<usize>().ok()?)
-        })
+        .filter_map(|name| env::var(name).ok()?.parse::<usize>().ok())
+        .find_map(|rank| file.ranks.get(rank))
         .context("mpirun did not say which rank this is")?;
-    let mut command = preload::preloaded(description.library.as_ref(), &description.command);
+    let mut command = preload::preloaded(file.library.as_ref(), &file.command);
     let error = command
         .envs(variables.iter().cloned())
         .env_remove(variable::TOTAL)

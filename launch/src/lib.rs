@@ -1,7 +1,7 @@
 //! Starts MPI programs with one of netfold's libraries preloaded, for the `netfold` command and its studies.
 //!
 //! [`Launcher`] finds the `mpirun` that suits a program, and [`Supervisor`] runs it and leaves no process
-//! behind. With the feature `sim`, `simulated` does so on simulated cards, and `rehearsal` stands in for a testbed.
+//! behind. With the feature `sim`, `simulated` runs a job on simulated cards, and `rehearsal` simulates a testbed.
 
 pub mod failure;
 mod job;
@@ -22,28 +22,28 @@ pub mod transport;
 pub use self::job::{Job, become_rank};
 pub use self::mpirun::Launcher;
 pub use self::options::Options;
-pub use self::processes::{Ending, Supervisor, allow_many_files};
+pub use self::processes::{Ending, Supervisor, raise_open_file_limit};
 
-/// The variables of `netfold controller`'s options, which a rehearsal sets.
-pub const OPENFLOW: &str = "NETFOLD_OPENFLOW_LISTEN";
-pub const TOPOLOGY: &str = "NETFOLD_TOPOLOGY";
+/// The environment variable for `netfold controller --openflow`. A rehearsal sets it.
+pub const OPENFLOW_ENV: &str = "NETFOLD_OPENFLOW_LISTEN";
+/// The environment variable for a testbed's `--topology`. A rehearsal sets it.
+pub const TOPOLOGY_ENV: &str = "NETFOLD_TOPOLOGY";
 
-/// Each rank is a process.
+/// The limit on ranks, each of which is a process on this machine.
 pub const MAX_RANKS: usize = 256;
 
-/// The ways to give a launcher the number of ranks.
+/// The flags that give a launcher the number of ranks.
 pub const RANK_FLAGS: [&str; 5] = ["-n", "-np", "--n", "--np", "-c"];
 
+/// Parses the value of `-n`.
 pub fn ranks(text: &str) -> Result<usize, String> {
-    let ranks = text
-        .trim()
-        .parse()
-        .ok()
-        .filter(|n| (1..=MAX_RANKS).contains(n));
-    ranks.ok_or_else(|| format!("give a number of ranks from 1 to {MAX_RANKS}"))
+    match text.trim().parse() {
+        Ok(ranks @ 1..=MAX_RANKS) => Ok(ranks),
+        _ => Err(format!("give a number of ranks from 1 to {MAX_RANKS}")),
+    }
 }
 
-/// A runtime on the calling thread, as entering a namespace needs a process of one thread.
+/// A runtime on the calling thread, because only a single-threaded process can enter a namespace.
 pub fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
     tokio::runtime::Builder::new_current_thread()
         .enable_all()

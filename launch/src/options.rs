@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::RANK_FLAGS;
 use super::mpirun::Mpi;
 
 #[derive(Clone)]
-struct Words(Vec<String>);
+struct ShellWords(Vec<String>);
 
 #[derive(clap::Args)]
 #[group(id = "mpirun")]
@@ -15,8 +16,8 @@ pub struct Options {
     #[arg(long, ignore_case = true)]
     pub(super) mpi: Option<Mpi>,
     /// More options for that mpirun, split as a shell would split them
-    #[arg(long, value_name = "WORDS", allow_hyphen_values = true, value_parser = words)]
-    mpirun_options: Vec<Words>,
+    #[arg(long, value_name = "WORDS", allow_hyphen_values = true, value_parser = split_words)]
+    mpirun_options: Vec<ShellWords>,
     /// Stop the program after this long, and exit with 124; 0 is no limit
     #[arg(long, value_name = "TIME", value_parser = netfold_study::units::wall_time)]
     timeout: Option<Duration>,
@@ -27,16 +28,16 @@ impl Options {
         self.timeout.filter(|limit| !limit.is_zero())
     }
 
-    /// Where the launcher starts the ranks.
+    /// The ranks' working folder: the last `-wd` or `-wdir` in `--mpirun-options`, or else the current folder.
     pub(super) fn working_folder(&self) -> PathBuf {
         let words = self.mpirun_options();
-        let folders = words.iter().enumerate().filter_map(|(at, word)| {
+        let mut folders = words.iter().enumerate().filter_map(|(at, word)| {
             let (flag, joined) = word.split_once('=').unzip();
             let name = flag.unwrap_or(word).strip_prefix('-')?;
             let value = joined.or(words.get(at + 1).map(String::as_str));
             value.filter(|_| ["wd", "wdir"].contains(&name.trim_start_matches('-')))
         });
-        { folders }.next_back().unwrap_or(".").into()
+        folders.next_back().unwrap_or(".").into()
     }
 
     pub(super) fn mpirun_options(&self) -> Vec<String> {
@@ -47,13 +48,10 @@ impl Options {
     }
 }
 
-fn words(text: &str) -> Result<Words, &'static str> {
+fn split_words(text: &str) -> Result<ShellWords, &'static str> {
     let words = shlex::split(text).ok_or("a quote is not closed")?;
-    if words
-        .iter()
-        .any(|word| super::RANK_FLAGS.contains(&word.as_str()))
-    {
+    if words.iter().any(|word| RANK_FLAGS.contains(&word.as_str())) {
         return Err("give the number of ranks to netfold's own -n");
     }
-    Ok(Words(words))
+    Ok(ShellWords(words))
 }

@@ -9,23 +9,23 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result};
 
-use crate::failure::mistake;
+use crate::failure::usage_error;
 
 pub static PLUGIN: &[u8] =
     include_bytes!(concat!(env!("NETFOLD_LIBRARIES"), "/libnetfold_plugin.so"));
 pub static METER: &[u8] =
     include_bytes!(concat!(env!("NETFOLD_LIBRARIES"), "/libnetfold_meter.so"));
 
-/// Uses the user's cache, as temporary folders may forbid code, or else the folder that
-/// `spare` gives.
-pub fn install(library: &[u8], spare: impl FnOnce() -> io::Result<PathBuf>) -> Result<PathBuf> {
+/// Writes `library` to a file and returns its path. The user's cache comes first, because temporary folders may be
+/// mounted `noexec`. If that fails, the file goes into the folder that `fallback` gives.
+pub fn install(library: &[u8], fallback: impl FnOnce() -> io::Result<PathBuf>) -> Result<PathBuf> {
     (dirs::cache_dir().context("there is no cache folder"))
         .and_then(|cache| Ok(write_into(library, &cache.join("netfold"))?))
-        .or_else(|_| write_into(library, &spare()?))
+        .or_else(|_| write_into(library, &fallback()?))
         .context("cannot write the library to preload to the cache or to a temporary folder")
 }
 
-/// Looks on the PATH and then, as `mpirun` does, in `folder`, where the program will run.
+/// Looks for a program on the PATH and then, as `mpirun` does, in `folder`, where the program will run.
 pub fn find_program(name: &OsStr, folder: &Path) -> Result<PathBuf> {
     let folder = std::path::absolute(folder)?;
     let found = which::which_in(name, env::var_os("PATH"), &folder)
@@ -35,7 +35,7 @@ pub fn find_program(name: &OsStr, folder: &Path) -> Result<PathBuf> {
             true => "it is not an executable file",
             false => "there is no such program",
         };
-        mistake(format!("cannot run `{}`: {cause}", name.display()))
+        usage_error(format!("cannot run `{}`: {cause}", name.display()))
     })
 }
 
@@ -67,7 +67,7 @@ fn write_into(library: &[u8], folder: &Path) -> io::Result<PathBuf> {
     let path = folder.join(format!("libnetfold-{:016x}.so", hasher.finish()));
     if !fs::read(&path).is_ok_and(|found| found == library) {
         fs::create_dir_all(folder)?;
-        // Renamed into place, as another run may be loading it.
+        // The file is renamed into place, because another run may be loading the library.
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(library)?;
         file.persist(&path)?;
@@ -76,8 +76,6 @@ fn write_into(library: &[u8], folder: &Path) -> io::Result<PathBuf> {
 }
 
 pub fn cannot_run(cause: &io::Error, command: &Command) -> anyhow::Error {
-    mistake(format!(
-        "cannot run {}: {cause}",
-        command.get_program().display()
-    ))
+    let program = command.get_program().display();
+    usage_error(format!("cannot run {program}: {cause}"))
 }

@@ -1,8 +1,9 @@
-//! Runs `mpirun`, and sees to it that none of its descendants outlives the run.
+//! Runs `mpirun`, and ensures that none of its descendants outlives the run.
 
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::task::Poll;
 use std::time::Duration;
 
 use nix::sys::prctl;
@@ -15,8 +16,9 @@ use tokio::signal::unix::{self, SignalKind};
 use tokio::time::{sleep, timeout};
 
 /// How long `mpirun` gets to stop its ranks before all are killed.
-const GRACE: Duration = Duration::from_secs(2);
+const KILL_GRACE_PERIOD: Duration = Duration::from_secs(2);
 
+/// How a run of `mpirun` ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Exited(u8),
@@ -38,18 +40,22 @@ impl Ending {
     }
 }
 
-/// Raises this process's limit on open files, as far as the programs that it starts can bear.
-pub fn allow_many_files() -> io::Result<()> {
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    Ok(setrlimit(Resource::RLIMIT_NOFILE, most.min(1 << 16), most)?)
+/// Raises this process's limit on open files, but not beyond what the programs that it starts can handle.
+pub fn raise_open_file_limit() -> io::Result<()> {
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    Ok(setrlimit(
+        Resource::RLIMIT_NOFILE,
+        hard_limit.min(1 << 16),
+        hard_limit,
+    )?)
 }
 
-/// Dropping it kills every process that this one started, and every process that those did.
+/// Runs a command until it exits, times out or netfold is signalled. On drop, kills all descendants of this process.
 pub struct Supervisor {
-    stops: Vec<(Signal, unix::Signal)>,
-    children: unix::Signal,
-    /// Children from before: a shell that became netfold may have left some, such as a `tee`.
-    inherited: Vec<Pid>,
+    stop_signals: Vec<(Signal, unix::Signal)>,
+    sigchld: unix::Signal,
+    /// Child processes that must not be killed. A shell that exec'd netfold may have left some, such as a `tee`.
+    exempt: Vec<Pid>,
 }
 
 impl Supervisor {
@@ -57,28 +63,28 @@ impl Supervisor {
         // Orphans become children of this process, which can then find them.
         prctl::set_child_subreaper(true)?;
         // There is a socket for each rank, and with Unix sockets one for each of its groups.
-        allow_many_files()?;
+        raise_open_file_limit()?;
 
         let ignored = Process::myself()
             .and_then(|me| me.status())
             .map_err(io::Error::other)?
             .sigign;
         let under_nohup = ignored >> (Signal::SIGHUP as u32 - 1) & 1 == 1;
-        let stops = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT]
+        let stop_signals = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGQUIT]
             .into_iter()
             .chain((!under_nohup).then_some(Signal::SIGHUP))
             .map(|signal| Ok((signal, unix::signal(SignalKind::from_raw(signal as i32))?)));
         Ok(Self {
-            stops: stops.collect::<io::Result<_>>()?,
-            children: unix::signal(SignalKind::child())?,
-            inherited: children(),
+            stop_signals: stop_signals.collect::<io::Result<_>>()?,
+            sigchld: unix::signal(SignalKind::child())?,
+            exempt: children(),
         })
     }
 
-    /// Leaves the children that there are now to whoever started them.
+    /// Exempts the current child processes from being killed. The code that started them must end them.
     #[cfg(feature = "sim")]
-    pub fn spare_children(&mut self) {
-        self.inherited = children();
+    pub fn exempt_current_children(&mut self) {
+        self.exempt = children();
     }
 
     pub async fn run(
@@ -88,38 +94,56 @@ impl Supervisor {
     ) -> io::Result<Ending> {
         // SAFETY: the closure makes one system call, and touches no memory.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
+        let arguments = Vec::from_iter(command.get_args());
         log::info!(
-            "starting {} with {:?}",
-            command.get_program().display(),
-            command.get_args().collect::<Vec<_>>()
+            "starting {} with {arguments:?}",
+            command.get_program().display()
         );
         let pid = Pid::from_raw(command.spawn()?.id() as i32);
         let stop = std::future::poll_fn(|context| {
-            let mut stops = self.stops.iter_mut();
-            let got = stops.find_map(|(signal, stream)| {
-                stream.poll_recv(context).is_ready().then_some(*signal)
-            });
-            got.map_or(std::task::Poll::Pending, std::task::Poll::Ready)
+            for (signal, stream) in &mut self.stop_signals {
+                if stream.poll_recv(context).is_ready() {
+                    return Poll::Ready(*signal);
+                }
+            }
+            Poll::Pending
         });
         let ending = tokio::select! {
             biased;
             signal = stop => Ending::Signalled(signal),
-            status = wait(pid, &mut self.children) => return status.map(Ending::Exited),
+            status = wait(pid, &mut self.sigchld) => return status.map(Ending::Exited),
             () = sleep(limit.unwrap_or_default()), if limit.is_some() => Ending::TimedOut,
         };
         kill(pid, Signal::SIGTERM)?;
-        timeout(GRACE, wait(pid, &mut self.children)).await.ok();
+        timeout(KILL_GRACE_PERIOD, wait(pid, &mut self.sigchld))
+            .await
+            .ok();
         Ok(ending)
+    }
+
+    /// Kills and reaps all descendants, except the exempt children.
+    pub fn end_all(&self) {
+        // This process is a subreaper, so the children of each killed process become its own for the next pass.
+        loop {
+            let mut killed = children();
+            killed.retain(|pid| !self.exempt.contains(pid) && kill(*pid, Signal::SIGKILL).is_ok());
+            if killed.is_empty() {
+                return;
+            }
+            for pid in killed {
+                waitpid(pid, None).ok();
+            }
+        }
     }
 }
 
 /// Reaps children until `pid` is among them, and returns its status as a shell would.
-async fn wait(pid: Pid, children: &mut unix::Signal) -> io::Result<u8> {
+async fn wait(pid: Pid, sigchld: &mut unix::Signal) -> io::Result<u8> {
     loop {
         match waitpid(None, Some(WaitPidFlag::WNOHANG))? {
             WaitStatus::Exited(ended, status) if ended == pid => return Ok(status as u8),
             WaitStatus::Signaled(ended, signal, _) if ended == pid => return Ok(128 + signal as u8),
-            WaitStatus::StillAlive => drop(children.recv().await),
+            WaitStatus::StillAlive => drop(sigchld.recv().await),
             _ => {}
         }
     }
@@ -137,22 +161,5 @@ fn children() -> Vec<Pid> {
 impl Drop for Supervisor {
     fn drop(&mut self) {
         self.end_all();
-    }
-}
-
-impl Supervisor {
-    pub fn end_all(&self) {
-        // Each generation, once killed, leaves the next to this process.
-        loop {
-            let mut killed = children();
-            killed
-                .retain(|pid| !self.inherited.contains(pid) && kill(*pid, Signal::SIGKILL).is_ok());
-            if killed.is_empty() {
-                return;
-            }
-            for pid in killed {
-                waitpid(pid, None).ok();
-            }
-        }
     }
 }

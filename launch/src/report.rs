@@ -17,23 +17,24 @@ pub struct Report {
     version: u32,
     engine: &'static str,
     transport: &'static str,
-    calls: BTreeMap<&'static str, Calls>,
-    cards: Vec<Card>,
-    switches: Vec<Switch>,
-    /// How many were set up, by algorithm.
+    calls: BTreeMap<&'static str, CallCounts>,
+    cards: Vec<CardCounters>,
+    switches: Vec<SwitchCounters>,
+    /// How many groups were set up, by algorithm.
     pub groups: Counts,
+    /// How many frames each kind of link fault hit.
     pub links: Counts,
 }
 
 #[derive(Serialize)]
-struct Calls {
+struct CallCounts {
     offloaded: u64,
     fallback: u64,
     reasons: Counts,
 }
 
 #[derive(Serialize)]
-struct Card {
+struct CardCounters {
     name: String,
     #[serde(flatten)]
     work: Counts,
@@ -41,20 +42,20 @@ struct Card {
 }
 
 #[derive(Serialize)]
-struct Switch {
+struct SwitchCounters {
     name: String,
     #[serde(flatten)]
     counters: Counters,
 }
 
 impl Report {
-    /// Each of `tallies` is the bytes of some ranks' counts.
+    /// Each of `tallies` holds the call counters of one or more ranks, as native-endian `u64`s.
     pub fn new(simulated: bool, transport: Transport, tallies: &[Vec<u8>]) -> Self {
         Self {
             version: VERSION,
             engine: if simulated { "rtl" } else { "board" },
             transport: transport.name(),
-            calls: calls(tallies),
+            calls: sum_calls(tallies),
             cards: Vec::new(),
             switches: Vec::new(),
             groups: Counts::new(),
@@ -65,23 +66,18 @@ impl Report {
     pub fn add_card(&mut self, name: &str, counters: impl IntoIterator<Item = (Counter, u32)>) {
         let (mut work, mut drops) = (Counts::new(), Counts::new());
         for (counter, value) in counters {
-            let counts = if counter.is_drop() {
-                &mut drops
-            } else {
-                &mut work
+            match counter.is_drop() {
+                true => drops.insert(counter.name(), value.into()),
+                false => work.insert(counter.name(), value.into()),
             };
-            counts.insert(counter.name(), value.into());
         }
-        self.cards.push(Card {
-            name: name.into(),
-            work,
-            drops,
-        });
+        let name = name.into();
+        self.cards.push(CardCounters { name, work, drops });
     }
 
     pub fn add_switch(&mut self, name: &str, counters: Counters) {
         let name = name.into();
-        self.switches.push(Switch { name, counters });
+        self.switches.push(SwitchCounters { name, counters });
     }
 
     pub fn to_json(&self) -> String {
@@ -98,20 +94,10 @@ impl Report {
             "unix" => "Unix",
             other => other,
         };
-        let kind = if self.engine == "rtl" {
-            "simulated card"
-        } else {
-            "card"
-        };
-        let mut lines = vec![format!(
-            "{job}, {}, {sockets} sockets",
-            counted(self.cards.len(), kind)
-        )];
-        let used = Vec::from_iter(
-            self.calls
-                .iter()
-                .filter(|(_, c)| c.offloaded + c.fallback > 0),
-        );
+        let cards = pluralize(self.cards.len(), card_noun(self.engine == "rtl"));
+        let mut lines = vec![format!("{job}, {cards}, {sockets} sockets")];
+        let mut used = Vec::from_iter(&self.calls);
+        used.retain(|(_, calls)| calls.offloaded + calls.fallback > 0);
         if used.is_empty() {
             lines.push("no collective call was completed".into());
         } else {
@@ -135,43 +121,42 @@ impl Report {
         let (mut folds, mut drops) = (0, Counts::new());
         for card in &self.cards {
             folds += card.work["folds"];
-            card.drops
-                .iter()
-                .for_each(|(cause, count)| *drops.entry(cause).or_default() += count);
+            for (cause, count) in &card.drops {
+                *drops.entry(cause).or_default() += count;
+            }
         }
-        let drops = listed(&drops).unwrap_or("none".into());
-        lines.push(format!(
-            "cards: {}; frames dropped: {drops}",
-            counted(folds as usize, "fold")
-        ));
+        let drops = list_nonzero(drops).unwrap_or("none".into());
+        let folds = pluralize(folds as usize, "fold");
+        lines.push(format!("cards: {folds}; frames dropped: {drops}"));
         if !self.switches.is_empty() {
-            let total = |count: fn(&Counters) -> u64| {
-                self.switches
-                    .iter()
-                    .map(|s| count(&s.counters))
-                    .sum::<u64>()
-            };
-            let (received, sent) = (total(|c| c.received), total(|c| c.sent));
+            let received: u64 = self.switches.iter().map(|s| s.counters.received).sum();
+            let sent: u64 = self.switches.iter().map(|s| s.counters.sent).sum();
             lines.push(format!("Open vSwitch: {received} frames in, {sent} out"));
         }
-        lines.extend(listed(&self.groups).map(|groups| format!("groups: {groups}")));
-        lines.extend(listed(&self.links).map(|faults| format!("links: {faults}")));
+        lines.extend(list_nonzero(self.groups.clone()).map(|groups| format!("groups: {groups}")));
+        lines.extend(list_nonzero(self.links.clone()).map(|faults| format!("links: {faults}")));
         lines.join("\n  ")
     }
 }
 
-pub fn counted(count: usize, noun: &str) -> String {
+pub fn card_noun(simulated: bool) -> &'static str {
+    if simulated { "simulated card" } else { "card" }
+}
+
+/// `count` and `noun`, in the plural unless `count` is 1.
+pub fn pluralize(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-fn listed(counts: &Counts) -> Option<String> {
-    let nonzero = counts.iter().filter(|(_, count)| **count > 0);
+/// Lists the counts above zero, as in "3 crc, 1 stale". Returns `None` if there are none.
+pub fn list_nonzero<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> Option<String> {
+    let nonzero = counts.into_iter().filter(|&(_, count)| count > 0);
     let parts = Vec::from_iter(nonzero.map(|(name, count)| format!("{count} {name}")));
     (!parts.is_empty()).then(|| parts.join(", "))
 }
 
-/// Sums the counts. The collectives that the cards do are listed even if none was called.
-fn calls(tallies: &[Vec<u8>]) -> BTreeMap<&'static str, Calls> {
+/// Sums the ranks' call counters. The collectives up to Allreduce are listed even if they were never called.
+fn sum_calls(tallies: &[Vec<u8>]) -> BTreeMap<&'static str, CallCounts> {
     let mut sums = [0; tally::COUNTS];
     for tally in tallies {
         for (sum, count) in sums.iter_mut().zip(tally.as_chunks().0) {
@@ -184,15 +169,12 @@ fn calls(tallies: &[Vec<u8>]) -> BTreeMap<&'static str, Calls> {
             .map(|&r| (r.name(), sums[tally::index(call, Err(r))]));
         let reasons: Counts = reasons.filter(|&(_, count)| count > 0).collect();
         let (offloaded, fallback) = (sums[tally::index(call, Ok(()))], reasons.values().sum());
-        let listed = call <= Call::Allreduce || offloaded + fallback > 0;
-        listed.then_some((
-            call.name(),
-            Calls {
-                offloaded,
-                fallback,
-                reasons,
-            },
-        ))
+        let calls = CallCounts {
+            offloaded,
+            fallback,
+            reasons,
+        };
+        (call <= Call::Allreduce || offloaded + fallback > 0).then_some((call.name(), calls))
     });
     rows.collect()
 }

@@ -1,4 +1,4 @@
-//! The rank that reports: it runs the program as a child, and outlives it to read the counts.
+//! Rank 0 of `netfold exec --report`, which runs the program as a child and reads the call counters after it exits.
 
 use std::io::{self, IsTerminal, Read};
 use std::os::fd::AsRawFd;
@@ -20,7 +20,8 @@ use crate::failure::say;
 use crate::preload::cannot_run;
 use crate::report::Report;
 
-/// The plugin leaves the sum of all ranks' counts in a nameless file of this process's.
+/// Runs `command`, and writes the report to `path`. The plugin writes the sum of all ranks' call counters into an
+/// unnamed temporary file of this process.
 pub fn run_and_report(
     mut command: Command,
     controller_status: impl Fn() -> Option<Status>,
@@ -28,20 +29,20 @@ pub fn run_and_report(
     path: &Path,
 ) -> Result<ExitCode> {
     let (file, mut total) = (OutputFile::open("--report", path)?, tempfile::tempfile()?);
-    command.env(
-        variable::TOTAL,
-        format!("/proc/{}/fd/{}", std::process::id(), total.as_raw_fd()),
-    );
+    let total_path = format!("/proc/{}/fd/{}", std::process::id(), total.as_raw_fd());
+    command.env(variable::TOTAL, total_path);
     let before = controller_status();
-    let status = run_passing_signals(&mut command).map_err(|cause| cannot_run(&cause, &command))?;
+    let status =
+        run_forwarding_signals(&mut command).map_err(|cause| cannot_run(&cause, &command))?;
 
     let mut counts = Vec::new();
     total.read_to_end(&mut counts)?;
     if counts.is_empty() {
         say("there is no report, as the program did not reach MPI_Finalize");
     } else {
-        let changed = counts.split_off(counts.len().min(COUNTS * size_of::<u64>()));
-        let transport = String::from_utf8_lossy(&changed)
+        // The counters are followed by a transport's name if the plugin fell back to raw sockets.
+        let suffix = counts.split_off(counts.len().min(COUNTS * size_of::<u64>()));
+        let transport = String::from_utf8_lossy(&suffix)
             .parse()
             .unwrap_or(transport);
         let statuses = before.zip(controller_status());
@@ -54,21 +55,18 @@ pub fn run_and_report(
         say(report.summary("this job"));
         file.write(&report.to_json())?;
     }
-    Ok(ExitCode::from(
-        status
-            .code()
-            .or(status.signal().map(|signal| 128 + signal))
-            .unwrap_or(1) as u8,
-    ))
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(ExitCode::from(code.unwrap_or(1) as u8))
 }
 
-/// The program gets this process's signals, once each, as if it had taken its place.
+/// Runs `command` and forwards this process's signals to it, once each, as if the command had been exec'd.
 #[allow(unsafe_code)]
-fn run_passing_signals(command: &mut Command) -> io::Result<ExitStatus> {
+fn run_forwarding_signals(command: &mut Command) -> io::Result<ExitStatus> {
     use Signal::*;
     let signals = SigSet::from_iter([SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2]);
     let mask = signals.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
-    // Launchers signal a whole process group. Only the foreground one may read a terminal.
+    // Launchers signal a whole process group, so the child needs its own group to get each signal only once.
+    // On a terminal the child stays in this group, because only the foreground group may read the terminal.
     if !io::stdin().is_terminal() {
         command.process_group(0);
     }
@@ -87,15 +85,15 @@ fn run_passing_signals(command: &mut Command) -> io::Result<ExitStatus> {
     }
 }
 
-/// What each card counted meanwhile, for this job and for any other.
+/// Adds how much each card's counters grew during the run. That includes the frames of any other job.
 fn add_cards(report: &mut Report, before: &Status, after: &Status) {
     for (before, after) in before.cards.iter().zip(&after.cards) {
-        let grown = |&counter: &Counter| {
+        let delta = |&counter: &Counter| {
             let [before, after] =
                 [before, after].map(|card| card.counters.get(counter.name()).copied());
             Some((counter, after?.wrapping_sub(before?)))
         };
-        if let Some(counters) = Counter::ALL.iter().map(grown).collect::<Option<Vec<_>>>() {
+        if let Some(counters) = Counter::ALL.iter().map(delta).collect::<Option<Vec<_>>>() {
             report.add_card(&after.name, counters);
         }
     }

@@ -8,12 +8,12 @@ use netfold_network::live::{HostPorts, namespace};
 
 use crate::failure::say;
 
-/// Settles on a transport, and moves this process into the namespace if it needs one.
+/// Chooses a transport, and moves this process into a new network namespace if the transport needs one.
 pub fn enter(wanted: Option<Transport>) -> Result<Transport> {
     if wanted == Some(Transport::Unix) {
         return Ok(Transport::Unix);
     }
-    // A child tries first, because there is no way back out of a namespace that is of no use.
+    // A child process tries first, because this process could not leave a namespace that proves unusable.
     let probe = Command::new(std::env::current_exe()?)
         .arg("probe")
         .output()?;
@@ -32,6 +32,7 @@ pub fn enter(wanted: Option<Transport>) -> Result<Transport> {
     Ok(Transport::Unix)
 }
 
+/// `netfold probe`: succeeds if raw sockets work in a new network namespace.
 pub fn probe() -> Result<ExitCode> {
     namespace::enter().context("cannot enter a network namespace")?;
     crate::runtime()?.block_on(async {

@@ -1,6 +1,6 @@
 //! `netfold bench`.
 
-mod documents;
+mod export;
 mod options;
 mod sweep;
 mod table;
@@ -9,62 +9,51 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use netfold_lab::BenchError;
-use netfold_launch::failure::{Unread, mistake, print, print_line, say};
+use netfold_launch::failure::{StdoutClosed, print, print_line, say, usage_error};
 use netfold_network::timed;
-use netfold_study::report::OutputFile;
 
 use self::table::Table;
+use crate::recording::open_output;
 
 pub use self::options::{Options, ops};
 
-pub fn bench(options: &Options) -> Result<ExitCode> {
+pub fn run(options: &Options) -> Result<ExitCode> {
     let experiments = sweep::experiments(options)?;
-    let plot = options
-        .plot
-        .as_deref()
-        .map(|path| OutputFile::open("--plot", path))
-        .transpose()?;
+    let plot = open_output("--plot", options.plot.as_deref())?;
     if options.recording.has_waveform() && experiments.len() * options.sizes().len() > 1 {
-        return Err(mistake(
+        return Err(usage_error(
             "--waveform is of one row: give --sizes one size, and sweep nothing",
         ));
     }
-    let recorder = options
-        .recording
-        .open(&experiments[0].bench.topology)?
-        .start()?;
+    let recording = options.recording.open(&experiments[0].bench.topology)?;
+    let recorder = recording.start()?;
     let (table, mut rows, mut unfit) = (Table::new(&experiments), Vec::new(), Vec::new());
     let measured = sweep::measure(
         &experiments,
         options.sizes(),
         &recorder,
         |setting, bytes, outcome| {
+            let (algorithm, topology) = (&setting.algorithm, &setting.topology);
             let row = match outcome {
                 Err(BenchError::Simulation(timed::Error::NoRoom(cause))) => {
                     if unfit.last() != Some(&setting) {
-                        say(format!(
-                            "{} does not fit {}: {cause}",
-                            setting.algorithm, setting.topology
-                        ));
+                        say(format!("{algorithm} does not fit {topology}: {cause}"));
                         unfit.push(setting);
                     }
                     return Ok(());
                 }
-                other => other.with_context(|| {
-                    format!(
-                        "{} on {}, {bytes} bytes",
-                        setting.algorithm, setting.topology
-                    )
-                })?,
+                other => {
+                    other.with_context(|| format!("{algorithm} on {topology}, {bytes} bytes"))?
+                }
             };
             if !options.json && !options.csv {
                 if rows.is_empty() {
                     print(table.heading(setting, &row))?;
                 }
-                let is_read = print_line(table.line(setting, &row))?;
+                let has_reader = print_line(table.line(setting, &row))?;
                 ensure!(
-                    is_read || plot.is_some() || recorder.is_on() || !row.verified,
-                    Unread
+                    has_reader || plot.is_some() || recorder.is_on() || !row.verified,
+                    StdoutClosed
                 );
             }
             rows.push((setting, row));
@@ -74,21 +63,19 @@ pub fn bench(options: &Options) -> Result<ExitCode> {
     let recorded = recorder.finish();
     measured?;
     if rows.is_empty() {
-        return Err(mistake(
+        return Err(usage_error(
             "nothing was measured: give another algorithm, or fewer ranks",
         ));
     }
 
     if options.json {
-        print(format!(
-            "{:#}",
-            documents::json(&experiments[0], &rows, &unfit)
-        ))?;
+        let document = export::json(&experiments[0], &rows, &unfit);
+        print(format!("{document:#}"))?;
     } else if options.csv {
-        print(documents::csv(&rows)?.trim_end())?;
+        print(export::csv(&rows)?.trim_end())?;
     }
     if let Some(file) = plot {
-        file.write(&documents::plot(&table, &rows)?)?;
+        file.write(&export::plot(&table, &rows)?)?;
     }
     recorded?;
     ensure!(

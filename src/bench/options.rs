@@ -11,13 +11,12 @@ use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Element, Op};
 
 use super::sweep::Sweep;
-use crate::conditions::{Overrides, within};
-use crate::options::{Faults, file_of};
-use crate::recording::Recording;
+use crate::conditions::{ConditionOverrides, Faults, size_in_range};
+use crate::recording::{Recording, path_with_extension};
 
 #[derive(Clone)]
 pub struct Collectives {
-    each: Vec<Collective>,
+    sequence: Vec<Collective>,
     nonblocking: bool,
 }
 
@@ -62,14 +61,14 @@ pub struct Options {
     #[arg(long, conflicts_with = "json")]
     pub csv: bool,
     /// Draw the times too, as SVG
-    #[arg(long, value_name = "FILE", value_parser = file_of("svg"))]
+    #[arg(long, value_name = "FILE", value_parser = path_with_extension("svg"))]
     pub plot: Option<PathBuf>,
     #[command(flatten)]
     pub sweep: Sweep,
     #[command(flatten)]
     pub faults: Faults,
     #[command(flatten)]
-    pub conditions: Overrides,
+    pub conditions: ConditionOverrides,
     #[command(flatten)]
     pub recording: Recording,
 }
@@ -77,7 +76,7 @@ pub struct Options {
 impl Options {
     pub fn workload(&self) -> Workload {
         Workload {
-            collectives: self.collective.each.clone(),
+            collectives: self.collective.sequence.clone(),
             nonblocking: self.collective.nonblocking,
             repeats: self.repeats as usize,
             skew: picos(self.skew),
@@ -89,10 +88,10 @@ impl Options {
     }
 
     pub fn sizes(&self) -> &[usize] {
-        let each = || self.collective.each.iter();
+        let sequence = || self.collective.sequence.iter();
         match &self.sizes[..] {
-            _ if each().all(|&c| c == Collective::Barrier) => &[0],
-            [] if each().any(|c| c.has_blocks()) => &[8, 64, 1 << 10],
+            _ if sequence().all(|&c| c == Collective::Barrier) => &[0],
+            [] if sequence().any(|c| c.has_blocks()) => &[8, 64, 1 << 10],
             [] => &[8, 4 << 10, 64 << 10, 1 << 20],
             given => given,
         }
@@ -110,25 +109,22 @@ fn collectives(text: &str) -> Result<Collectives, String> {
     if text.split('+').count() > 16 {
         return Err("give at most 16 collectives".into());
     }
-    let chosen = text
-        .split('+')
-        .map(collective)
-        .collect::<Result<Vec<_>, _>>()?;
-    let (each, nonblocking): (Vec<_>, Vec<_>) = chosen.into_iter().unzip();
+    let parsed = text.split('+').map(collective);
+    let (sequence, nonblocking): (Vec<_>, Vec<_>) = parsed.collect::<Result<_, _>>()?;
     if nonblocking.contains(&!nonblocking[0]) {
         return Err("give blocking calls or nonblocking ones, not both".into());
     }
     Ok(Collectives {
-        each,
+        sequence,
         nonblocking: nonblocking[0],
     })
 }
 
-/// With whether it is nonblocking.
+/// Parses a collective's name. The flag says whether the name is that of the nonblocking form.
 fn collective(text: &str) -> Result<(Collective, bool), String> {
     let name = plain(text);
-    let whole = Collective::ALL.iter().filter(|c| c.may_be_nonblocking());
-    if let Some(&found) = { whole }.find(|c| name.strip_prefix('i') == Some(c.name())) {
+    let mut candidates = Collective::ALL.iter().filter(|c| c.may_be_nonblocking());
+    if let Some(&found) = candidates.find(|c| name.strip_prefix('i') == Some(c.name())) {
         return Ok((found, true));
     }
     (units::collective(text).map(|found| (found, false)))
@@ -160,6 +156,6 @@ fn element(text: &str) -> Result<Element, String> {
 }
 
 fn payload(text: &str) -> Result<usize, String> {
-    (Some(within(text, BEAT..=MAX_PAYLOAD)?).filter(|size| size % BEAT == 0))
+    (Some(size_in_range(text, BEAT..=MAX_PAYLOAD)?).filter(|size| size % BEAT == 0))
         .ok_or_else(|| format!("give a multiple of {BEAT}"))
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_lab::{Bench, BenchError, Row};
-use netfold_launch::failure::mistake;
+use netfold_launch::failure::usage_error;
 use netfold_network::Recorder;
 use netfold_planning::conditions::{Picos, micros, picos};
 use netfold_planning::{Topology, algorithm};
@@ -17,7 +17,7 @@ use netfold_wire::control::FoldScope;
 use serde::Serialize;
 
 use super::Options;
-use crate::fabric::{self, Choice, TOPOLOGIES};
+use crate::fabric::{self, AlgorithmChoice, TOPOLOGY_HELP};
 use crate::progress::Progress;
 
 const MAX_ROWS: usize = 10_000;
@@ -28,11 +28,11 @@ struct List<T>(Vec<T>);
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to sweep. Each takes a list, with commas between")]
 pub struct Sweep {
-    #[arg(long, value_name = "T", value_delimiter = ',', help = format!("{TOPOLOGIES} [default: tree:8]"))]
+    #[arg(long, value_name = "T", value_delimiter = ',', help = format!("{TOPOLOGY_HELP} [default: tree:8]"))]
     topology: Vec<String>,
     #[arg(help = format!("{} or all [default: auto]", fabric::algorithms().join(", ")))]
     #[arg(long, value_name = "A", value_delimiter = ',', value_parser = algorithms)]
-    algorithm: Vec<List<Choice>>,
+    algorithm: Vec<List<AlgorithmChoice>>,
     /// Schedules as `plan --json` prints them, beside any algorithms
     #[arg(long, value_name = "FILE", value_delimiter = ',')]
     schedule: Vec<PathBuf>,
@@ -53,14 +53,10 @@ pub struct Sweep {
     seed: Vec<List<u64>>,
 }
 
-fn algorithms(text: &str) -> Result<List<Choice>, String> {
+fn algorithms(text: &str) -> Result<List<AlgorithmChoice>, String> {
     if text.trim().eq_ignore_ascii_case("all") {
-        return Ok(List(
-            algorithm::ALL
-                .iter()
-                .map(|&one| Choice(Some(one)))
-                .collect(),
-        ));
+        let all = algorithm::ALL.iter().map(|&one| AlgorithmChoice(Some(one)));
+        return Ok(List(all.collect()));
     }
     fabric::algorithm(text)
         .map(|one| List(vec![one]))
@@ -69,17 +65,15 @@ fn algorithms(text: &str) -> Result<List<Choice>, String> {
 
 fn seeds(text: &str) -> Result<List<u64>, String> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first
-        .trim()
-        .parse::<u64>()
-        .ok()
-        .zip(last.trim().parse().ok());
-    (range.filter(|(first, last)| first <= last && last - first < MAX_ROWS as u64))
-        .map(|(first, last)| List((first..=last).collect()))
-        .ok_or_else(|| format!("give a number, or up to {MAX_ROWS} as FIRST-LAST"))
+    match (first.trim().parse::<u64>(), last.trim().parse::<u64>()) {
+        (Ok(first), Ok(last)) if first <= last && last - first < MAX_ROWS as u64 => {
+            Ok(List((first..=last).collect()))
+        }
+        _ => Err(format!("give a number, or up to {MAX_ROWS} as FIRST-LAST")),
+    }
 }
 
-/// What sets one experiment apart from the others.
+/// The values that the swept options have in one experiment.
 #[derive(Clone, PartialEq, Serialize)]
 pub struct Setting {
     pub topology: String,
@@ -96,7 +90,7 @@ pub struct Experiment {
     pub driver_cost: Picos,
 }
 
-/// All are checked, at every size, before any runs.
+/// Builds an experiment for each combination of the swept options, and checks each at every size before any runs.
 pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
     let Sweep {
         topology,
@@ -110,26 +104,24 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
     if options.workload().fold() != FoldScope::All
         && (!schedule.is_empty() || algorithms.iter().any(|choice| choice.0.is_some()))
     {
-        return Err(mistake(
+        return Err(usage_error(
             "a scan has a schedule of its own: leave out --algorithm and --schedule",
         ));
     }
     if algorithms.is_empty() && !schedule.is_empty() && multicast.contains(&false) {
-        return Err(mistake(
+        return Err(usage_error(
             "--multicast off is for an --algorithm: a schedule says itself where frames go",
         ));
     }
-    algorithms.extend((algorithms.is_empty() && schedule.is_empty()).then_some(Choice(None)));
+    algorithms
+        .extend((algorithms.is_empty() && schedule.is_empty()).then_some(AlgorithmChoice(None)));
     let by_name = algorithms
         .iter()
         .flat_map(|&one| multicast.iter().map(move |&on| (one, on, None)));
-    let plans = Vec::from_iter(
-        by_name.chain(
-            schedule
-                .iter()
-                .map(|path| (Choice(None), true, Some(path.as_path()))),
-        ),
-    );
+    let by_file = schedule
+        .iter()
+        .map(|path| (AlgorithmChoice(None), true, Some(path.as_path())));
+    let plans = Vec::from_iter(by_name.chain(by_file));
     let seeds = Vec::from_iter(seed.iter().flat_map(|list| &list.0).copied());
     let counts = [
         topology.len().max(1),
@@ -139,26 +131,24 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
         options.sizes().len(),
     ];
     if counts.into_iter().fold(1, usize::saturating_mul) > MAX_ROWS {
-        return Err(mistake(format!("a sweep has at most {MAX_ROWS} rows")));
+        return Err(usage_error(format!("a sweep has at most {MAX_ROWS} rows")));
     }
 
     let mut experiments = Vec::new();
-    for given in topology
-        .iter()
-        .map(Some)
-        .chain(topology.is_empty().then_some(None))
-    {
+    let default_topology = topology.is_empty().then_some(None);
+    for given in topology.iter().map(Some).chain(default_topology) {
         let name = fabric::name(given, options.ranks).trim().to_owned();
-        let topology = std::sync::Arc::new(Topology::load(&name).map_err(mistake)?);
+        let topology = std::sync::Arc::new(Topology::load(&name).map_err(usage_error)?);
         for &(algorithm, multicast, path) in &plans {
-            let place = || format!("on {name}");
+            let context = || format!("on {name}");
             let planner =
-                fabric::planner(&topology, algorithm, multicast, path).with_context(place)?;
-            let ranks = fabric::members(&topology, &planner, options.ranks).with_context(place)?;
+                fabric::planner(&topology, algorithm, multicast, path).with_context(context)?;
+            let ranks =
+                fabric::members(&topology, &planner, options.ranks).with_context(context)?;
             let chosen = planner
                 .plan_alone(&topology, ranks, options.workload().fold())?
                 .by;
-            // Beside others, it would pass for one of them.
+            // Beside named algorithms, `auto` is labelled, or its rows would look like those of the one it chose.
             let chosen = match algorithm.0 {
                 None if algorithms.len() > 1 => format!("auto ({chosen})"),
                 _ => chosen.into(),
@@ -177,12 +167,12 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
                     tuning: options.tuning(),
                 };
                 bench.workload.late = picos(late);
-                options
-                    .sizes()
-                    .iter()
-                    .try_for_each(|&bytes| bench.check(bytes))
-                    .map_err(mistake)
-                    .with_context(place)?;
+                for &bytes in options.sizes() {
+                    bench
+                        .check(bytes)
+                        .map_err(usage_error)
+                        .with_context(context)?;
+                }
                 let setting = Setting {
                     topology: name.clone(),
                     algorithm: path.map_or(chosen.clone(), |path| path.display().to_string()),
@@ -201,34 +191,26 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
     Ok(experiments)
 }
 
-/// Measures each experiment at each size, and gives `take` the outcomes in that order.
+/// Measures each experiment at each size, and gives `on_row` the outcomes in that order.
 pub fn measure<'a>(
     experiments: &'a [Experiment],
     sizes: &[usize],
     recorder: &Recorder,
-    mut take: impl FnMut(&'a Setting, usize, Result<Row, BenchError>) -> Result<()>,
+    mut on_row: impl FnMut(&'a Setting, usize, Result<Row, BenchError>) -> Result<()>,
 ) -> Result<()> {
-    let jobs = Vec::from_iter(
-        experiments
-            .iter()
-            .flat_map(|one| sizes.iter().map(move |&bytes| (one, bytes))),
-    );
+    let at_each_size = |experiment| sizes.iter().map(move |&bytes| (experiment, bytes));
+    let jobs: Vec<(&Experiment, usize)> = experiments.iter().flat_map(at_each_size).collect();
     let (next, (sender, finished)) = (AtomicUsize::new(0), mpsc::channel());
     let work = |sender: mpsc::Sender<_>| loop {
         let index = next.fetch_add(1, Ordering::Relaxed);
-        let Some(&(
-            Experiment {
-                bench, driver_cost, ..
-            },
-            bytes,
-        )) = jobs.get(index)
-        else {
+        let Some(&(experiment, bytes)) = jobs.get(index) else {
             return;
         };
+        let (bench, driver_cost) = (&experiment.bench, experiment.driver_cost);
         let mut progress = Progress::new(format!("{bytes} bytes, {} of {}", index + 1, jobs.len()));
         log::info!("measuring row {} of {}", index + 1, jobs.len());
-        let outcome = bench
-            .record_with_driver_cost(bytes, *driver_cost, recorder, |time| progress.tick(time));
+        let outcome =
+            bench.record_with_driver_cost(bytes, driver_cost, recorder, |time| progress.tick(time));
         drop(progress);
         if sender.send((index, outcome)).is_err() {
             return;
@@ -236,7 +218,7 @@ pub fn measure<'a>(
     };
     std::thread::scope(|scope| {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        // A record has the rows one after another.
+        // A recording holds the rows one after another, so it needs a single thread.
         let threads = if recorder.is_on() {
             1
         } else {
@@ -245,12 +227,12 @@ pub fn measure<'a>(
         for sender in std::iter::repeat_n(sender, threads) {
             scope.spawn(|| work(sender));
         }
-        let (mut early, mut given) = (BTreeMap::new(), 0);
+        let (mut pending, mut next_row) = (BTreeMap::new(), 0);
         for (index, outcome) in finished {
-            early.insert(index, outcome);
-            while let Some(outcome) = early.remove(&given) {
-                take(&jobs[given].0.setting, jobs[given].1, outcome)?;
-                given += 1;
+            pending.insert(index, outcome);
+            while let Some(outcome) = pending.remove(&next_row) {
+                on_row(&jobs[next_row].0.setting, jobs[next_row].1, outcome)?;
+                next_row += 1;
             }
         }
         Ok(())

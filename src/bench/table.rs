@@ -1,4 +1,4 @@
-//! Rows for people. A setting that all share is in the heading, and any other has a column.
+//! The text table of `netfold bench`. A setting that all rows share is in the heading, and any other has a column.
 
 use netfold_lab::{Breakdown, OverlapRatio, Row};
 use netfold_planning::conditions::micros;
@@ -8,11 +8,11 @@ use super::sweep::{Experiment, Setting};
 const COLUMNS: usize = 5;
 
 pub struct Table {
-    /// Of each setting that varies.
+    /// The column width of each setting, or `None` if the setting is the same in all rows.
     widths: [Option<usize>; COLUMNS],
 }
 
-fn words(setting: &Setting) -> [String; COLUMNS] {
+fn column_texts(setting: &Setting) -> [String; COLUMNS] {
     [
         setting.topology.clone(),
         setting.algorithm.clone(),
@@ -28,11 +28,7 @@ fn words(setting: &Setting) -> [String; COLUMNS] {
 
 impl Table {
     pub fn new(experiments: &[Experiment]) -> Self {
-        let all = Vec::from_iter(
-            experiments
-                .iter()
-                .map(|experiment| words(&experiment.setting)),
-        );
+        let all = Vec::from_iter(experiments.iter().map(|e| column_texts(&e.setting)));
         let widths = std::array::from_fn(|column| {
             let varies = all.iter().any(|words| words[column] != all[0][column]);
             all.iter()
@@ -44,44 +40,30 @@ impl Table {
     }
 
     pub fn title(&self, setting: &Setting, row: &Row) -> String {
-        let [topology, algorithm, multicast, late, _] = words(setting);
-        let shared = [
-            format!(" on {topology}, {} ranks", row.ranks),
-            format!(", by {algorithm}"),
-            if setting.multicast {
-                String::new()
-            } else {
-                format!(", {multicast}")
-            },
-            if setting.late_us > 0.0 {
-                format!(", the last rank {late}")
-            } else {
-                String::new()
-            },
+        let [topology, algorithm, multicast, late, _] = column_texts(setting);
+        let parts = [
+            Some(format!(" on {topology}, {} ranks", row.ranks)),
+            Some(format!(", by {algorithm}")),
+            (!setting.multicast).then(|| format!(", {multicast}")),
+            (setting.late_us > 0.0).then(|| format!(", the last rank {late}")),
         ];
-        let shared = shared
-            .into_iter()
-            .zip(self.widths)
-            .filter(|part| part.1.is_none());
-        format!(
-            "{}{}: simulated µs a call",
-            row.collective,
-            String::from_iter(shared.map(|part| part.0))
-        )
+        let parts = parts.into_iter().zip(self.widths);
+        let shared =
+            String::from_iter(parts.filter_map(|(part, width)| part.filter(|_| width.is_none())));
+        format!("{}{shared}: simulated µs a call", row.collective)
     }
 
-    /// The settings that vary, but for the seed. The baseline has no algorithm of netfold's.
+    /// A plot's label: the settings that vary, except the seed. The baseline's omits the algorithm and multicast too.
     pub fn label(&self, setting: &Setting, is_baseline: bool) -> String {
         let applies = [true, !is_baseline, !is_baseline, true];
-        let words = words(setting).into_iter().zip(self.widths).zip(applies);
+        let words = column_texts(setting)
+            .into_iter()
+            .zip(self.widths)
+            .zip(applies);
         let words =
             words.filter_map(|((word, width), applies)| width.filter(|_| applies).map(|_| word));
-        let words = Vec::from_iter(
-            is_baseline
-                .then(|| "host MPI".into())
-                .into_iter()
-                .chain(words),
-        );
+        let baseline = is_baseline.then(|| "host MPI".into());
+        let words = Vec::from_iter(baseline.into_iter().chain(words));
         if words.is_empty() {
             "netfold".into()
         } else {
@@ -113,13 +95,13 @@ impl Table {
         } = row.breakdown;
         let [offload, floor, baseline] = [row.offload, row.floor, row.host].map(micros);
         let hidden = row.hidden.map(|OverlapRatio { spare_core, one_core }| {
-            let [spare, one] = [spare_core, one_core].map(|share| 100.0 * share);
+            let [spare, one] = [spare_core, one_core].map(|ratio| 100.0 * ratio);
             format!("\n{:9} computing hides {spare:.1}% with a spare core, and {one:.1}% on one core", "")
         });
         format!(
             "{}{:9} {offload:9.2} ({host:9.2} {wire:9.2} {mac:7.2} {card:7.2}) {floor:9.2} \
              {baseline:9.2} {:8.2}x  {}{}",
-            self.columns(words(setting)),
+            self.columns(column_texts(setting)),
             row.bytes,
             row.speed_up(),
             row.host_algorithm,

@@ -18,10 +18,8 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    options.results.give(|| {
-        Ok(netfold_study::census::census(&super::open(
-            &options.program,
-            options.ranks,
-        )?)?)
+    options.results.report(|| {
+        let program = super::open_program(&options.program, options.ranks)?;
+        Ok(netfold_study::census::census(&program)?)
     })
 }

@@ -16,5 +16,5 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<ExitCode> {
     options
         .results
-        .give(|| netfold_runner::costs::report(options.repeat))
+        .report(|| netfold_runner::costs::report(options.repeat))
 }

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 use anyhow::Result;
 use netfold_launch::Ending;
 use netfold_launch::failure::say;
-use netfold_launch::report::counted;
+use netfold_launch::report::pluralize;
 use netfold_runner::metered::{self, Metered};
 use netfold_study::Report;
 use netfold_study::report::Table;
 use netfold_trace::LinkParams;
 use serde_json::json;
 
-use super::{Network, describe, finish};
+use super::{Network, describe, write_report};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -37,12 +37,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         bandwidth: None,
         traffic: 0.0,
     });
-    let (files, mut metered) = (
-        options.files.open()?,
-        Metered::new(&options.launch, &options.command)?,
-    );
+    let files = options.files.open()?;
+    let mut metered = Metered::new(&options.launch, &options.command)?;
     let run = metered.run(Some(links), options.seed, None)?;
-    let Some(all) = run.summary() else {
+    let Some(summary) = run.summary() else {
         if run.ending == Ending::Exited(0) {
             say(metered::UNSEEN);
         }
@@ -50,7 +48,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     };
     let mut report = Report::new(format!(
         "{} on an emulated network of {}",
-        counted(metered.ranks, "rank"),
+        pluralize(metered.ranks, "rank"),
         describe(links)
     ));
     report.warn(run.unmetered());
@@ -64,13 +62,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             ("overruns", "Longer than asked"),
         ],
     );
-    table.push(json!({ "seconds": all.elapsed as f64 / 1e9, "waits": all.waits, "overruns": all.overruns }));
+    let seconds = summary.elapsed as f64 / 1e9;
+    table.push(json!({ "seconds": seconds, "waits": summary.waits, "overruns": summary.overruns }));
     report.tables.push(table);
+    let title = &report.title;
     say(format!(
-        "{}: {:.3} s from MPI_Init to MPI_Finalize",
-        report.title,
-        all.elapsed as f64 / 1e9
+        "{title}: {seconds:.3} s from MPI_Init to MPI_Finalize"
     ));
-    finish(files, &report)?;
+    write_report(files, &report)?;
     Ok(run.ending.status().into())
 }

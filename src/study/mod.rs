@@ -31,10 +31,10 @@ pub struct Results {
 }
 
 impl Results {
-    /// The files are opened first, so that a bad path is known at once.
-    fn give(&self, study: impl FnOnce() -> Result<Report>) -> Result<ExitCode> {
+    /// Runs `study`, and prints and writes its report. The files are opened first, so that a bad path fails at once.
+    fn report(&self, study: impl FnOnce() -> Result<Report>) -> Result<ExitCode> {
         let (files, report) = (self.files.open()?, study()?);
-        finish(files, &report)?;
+        write_report(files, &report)?;
         print(if self.json {
             report.to_json()
         } else {
@@ -43,7 +43,7 @@ impl Results {
     }
 }
 
-fn finish(files: Files, report: &Report) -> Result<()> {
+fn write_report(files: Files, report: &Report) -> Result<()> {
     report.warnings.iter().for_each(say);
     Ok(files.write(report)?)
 }
@@ -63,7 +63,7 @@ pub struct Network {
 }
 
 impl Network {
-    /// `None` if nothing was given.
+    /// The links that the options describe, or `None` if neither latency nor bandwidth was given.
     fn links(&self) -> Option<LinkParams> {
         (self.latency.is_some() || self.bandwidth.is_some()).then(|| LinkParams {
             latency: self.latency.unwrap_or_default().as_nanos() as u64,
@@ -74,31 +74,25 @@ impl Network {
 }
 
 fn traffic(text: &str) -> Result<f64, &'static str> {
-    (units::probability(text).ok().filter(|&share| share <= 0.99))
+    (units::probability(text).ok().filter(|&load| load <= 0.99))
         .ok_or("give a share from 0 to 0.99, or up to 99%")
 }
 
 fn describe(links: LinkParams) -> String {
-    let rate = links
-        .bandwidth
-        .map_or("no limit on bandwidth".into(), |rate| {
-            format!("{} Gb/s", figure(rate as f64 / 1e9))
-        });
-    let traffic = (links.traffic > 0.0).then(|| {
-        format!(
-            ", with {}% taken by other traffic",
-            figure(100.0 * links.traffic)
-        )
-    });
-    format!(
-        "{} µs and {rate}{}",
-        figure(links.latency as f64 / 1e3),
-        traffic.unwrap_or_default()
-    )
+    let rate = match links.bandwidth {
+        Some(rate) => format!("{} Gb/s", figure(rate as f64 / 1e9)),
+        None => "no limit on bandwidth".into(),
+    };
+    let mut text = format!("{} µs and {rate}", figure(links.latency as f64 / 1e3));
+    if links.traffic > 0.0 {
+        let percent = figure(100.0 * links.traffic);
+        text += &format!(", with {percent}% taken by other traffic");
+    }
+    text
 }
 
-/// A replay keeps every rank's file open.
-fn open(path: &Path, ranks: Option<u32>) -> Result<Program> {
-    netfold_launch::allow_many_files()?;
+/// Opens a trace or a model. Raises the limit on open files first, because a replay keeps every rank's file open.
+fn open_program(path: &Path, ranks: Option<u32>) -> Result<Program> {
+    netfold_launch::raise_open_file_limit()?;
     Ok(Program::open(path, ranks)?)
 }

@@ -8,16 +8,15 @@ use std::time::Duration;
 use anyhow::Result;
 use netfold_lab::networks::{BaselineNetwork, OffloadNetwork, OffloadTimes, conditions_like};
 use netfold_lab::{Bench, Collective, Workload};
-use netfold_launch::failure::mistake;
+use netfold_launch::failure::usage_error;
 use netfold_study::prediction::predict;
 use netfold_study::report::figure;
 use netfold_study::{Measured, Network, Report, units};
 use netfold_trace::LinkParams;
 
 use super::{Results, describe};
-use crate::conditions::Overrides;
+use crate::conditions::{ConditionOverrides, SeededFaults};
 use crate::fabric::{self, Fabric};
-use crate::options::SeededFaults;
 use crate::progress::Progress;
 
 #[derive(clap::Args)]
@@ -45,7 +44,7 @@ pub struct Options {
     #[arg(long, value_name = "JSON", requires = "measured", conflicts_with_all = ["topology", "algorithm", "schedule", "multicast", "loss", "duplicate", "reorder", "corrupt"])]
     measured_offload: Option<PathBuf>,
     #[command(flatten)]
-    conditions: Overrides,
+    conditions: ConditionOverrides,
     #[command(flatten)]
     faults: SeededFaults,
     #[command(flatten)]
@@ -53,26 +52,22 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    options.results.give(|| study(options))
+    options.results.report(|| study(options))
 }
 
 fn study(options: &Options) -> Result<Report> {
     let programs = options
         .programs
         .iter()
-        .map(|path| super::open(path, options.ranks))
+        .map(|path| super::open_program(path, options.ranks))
         .collect::<Result<Vec<_>>>()?;
-    let (ranks, progress) = (
-        programs[0].ranks as usize,
-        RefCell::new(Progress::new("predict".into())),
-    );
+    let ranks = programs[0].ranks as usize;
+    let progress = RefCell::new(Progress::new("predict".into()));
     let tick = || progress.borrow_mut().tick(None);
-    let (reference, faults) = (
-        options.conditions.conditions(),
-        netfold_network::Faults::from(&options.faults),
-    );
+    let reference = options.conditions.conditions();
+    let faults = netfold_network::Faults::from(&options.faults);
 
-    // The cards need a rate, and the hosts must have the same.
+    // Simulated cards need a finite link rate, and the hosts' network must have the same rate.
     let given = options.network.links().map(|links| LinkParams {
         bandwidth: links.bandwidth.or(Some(reference.link_rate)),
         ..links
@@ -82,11 +77,8 @@ fn study(options: &Options) -> Result<Report> {
         (Some(path), _) => {
             let [plain, offloaded] = [Measured::read(path)?, Measured::read(path)?];
             let links = plain.links();
-            (
-                [Box::new(plain), Box::new(offloaded)],
-                Some(links),
-                format!("drawn from {}", path.display()),
-            )
+            let source = format!("drawn from {}", path.display());
+            ([Box::new(plain), Box::new(offloaded)], Some(links), source)
         }
         (None, Some(links)) => (
             [Box::new(links), Box::new(links)],
@@ -95,11 +87,8 @@ fn study(options: &Options) -> Result<Report> {
         ),
         (None, None) => {
             let hosts = || Box::new(BaselineNetwork::new(reference, &tick));
-            (
-                [hosts(), hosts()],
-                None,
-                "simulated, by the fastest algorithms on one plain switch".into(),
-            )
+            let source = "simulated, by the fastest algorithms on one plain switch";
+            ([hosts(), hosts()], None, source.into())
         }
     };
     let (cards, offload_source) = match &options.measured_offload {
@@ -111,7 +100,7 @@ fn study(options: &Options) -> Result<Report> {
             let (topology, planner) = options.fabric.load(Some(ranks))?;
             let name = options.fabric.name(Some(ranks));
             if topology.hosts().len() < ranks {
-                return Err(mistake(format!(
+                return Err(usage_error(format!(
                     "--topology {name}: give one with a host for each of the {ranks} ranks"
                 )));
             }
@@ -129,16 +118,12 @@ fn study(options: &Options) -> Result<Report> {
             )
         }
     };
-    let [mut plain, beside] = networks;
-    let mut offloaded = OffloadNetwork::new(beside, cards, options.set_up.as_nanos() as u64);
+    let [mut plain, fallback] = networks;
+    let mut offloaded = OffloadNetwork::new(fallback, cards, options.set_up.as_nanos() as u64);
     offloaded.driver_cost = options.conditions.driver_cost();
     offloaded.shared = given.filter(|links| links.traffic > 0.0);
-    let mut report = predict(
-        &programs,
-        [&mut *plain, &mut offloaded],
-        options.runs,
-        faults.seed,
-    )?;
+    let (runs, seed) = (options.runs, faults.seed);
+    let mut report = predict(&programs, [&mut *plain, &mut offloaded], runs, seed)?;
     report.notes.insert(
         0,
         format!(

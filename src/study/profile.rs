@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
-use netfold_launch::failure::{FAILED, mistake, say};
+use netfold_launch::failure::{FAILED, say, usage_error};
 use netfold_launch::preload;
 use netfold_runner::metered::{self, Metered};
 use netfold_study::census::census;
@@ -29,16 +29,14 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let mut name = Path::new(&options.command[0])
-        .file_name()
-        .unwrap_or_default()
-        .to_owned();
+    let program = Path::new(&options.command[0]);
+    let mut name = program.file_name().unwrap_or_default().to_owned();
     name.push(".trace");
     let folder = options.trace.clone().unwrap_or(name.into());
     let unwritable = |cause| {
-        mistake(format!(
-            "--trace {}: cannot make this folder: {cause}",
-            folder.display()
+        let folder = folder.display();
+        usage_error(format!(
+            "--trace {folder}: cannot make this folder: {cause}"
         ))
     };
     let is_launched = ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"]
@@ -46,30 +44,26 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         .any(|name| env::var_os(name).is_some());
     if is_launched && options.launch.ranks.is_none() {
         if options.files.is_wanted() {
-            return Err(mistake(
+            return Err(usage_error(
                 "under a launcher this only records: give --report and --html to `netfold census`",
             ));
         }
         let program = preload::find_program(&options.command[0], ".".as_ref())?;
         fs::create_dir_all(&folder).map_err(unwritable)?;
-        return become_rank(
-            &[&[program.into()], &options.command[1..]].concat(),
-            &folder,
-        );
+        let words = [&[program.into()], &options.command[1..]].concat();
+        return become_rank(&words, &folder);
     }
 
-    let (files, mut metered) = (
-        options.files.open()?,
-        Metered::new(&options.launch, &options.command)?,
-    );
-    // An earlier trace stays until there is another.
-    let fresh = fs::create_dir_all(&folder)
+    let files = options.files.open()?;
+    let mut metered = Metered::new(&options.launch, &options.command)?;
+    // Record into a temporary folder, so that an earlier trace is kept if this run makes none.
+    let staging = fs::create_dir_all(&folder)
         .and_then(|()| tempfile::tempdir_in(std::path::absolute(&folder)?));
-    let fresh = fresh.map_err(unwritable)?;
-    let run = metered.run(None, 0, Some(fresh.path()))?;
+    let staging = staging.map_err(unwritable)?;
+    let run = metered.run(None, 0, Some(staging.path()))?;
     let status = run.ending.status();
-    if !(0..metered.ranks as u32).all(|rank| rank_file(fresh.path(), rank).exists()) {
-        drop(fresh);
+    if !(0..metered.ranks as u32).all(|rank| rank_file(staging.path(), rank).exists()) {
+        drop(staging);
         fs::remove_dir(&folder).ok();
         say(if status == 0 {
             metered::UNSEEN
@@ -79,27 +73,26 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         return Ok(ExitCode::from(if status == 0 { FAILED } else { status }));
     }
     for rank in 0..metered.ranks as u32 {
-        fs::rename(rank_file(fresh.path(), rank), rank_file(&folder, rank))?;
+        fs::rename(rank_file(staging.path(), rank), rank_file(&folder, rank))?;
     }
+    // Remove the files that an earlier trace with more ranks left.
     (metered.ranks as u32..).find(|&rank| fs::remove_file(rank_file(&folder, rank)).is_err());
 
-    let mut report = census(&super::open(&folder, None)?)?;
+    let mut report = census(&super::open_program(&folder, None)?)?;
     report.warn(run.unmetered());
     say(&report);
-    super::finish(files, &report)?;
+    super::write_report(files, &report)?;
     Ok(status.into())
 }
 
-/// Under the user's own launcher.
+/// Execs the program with the meter preloaded, as one rank under the user's own launcher.
 fn become_rank(words: &[OsString], folder: &Path) -> Result<ExitCode> {
     let folder = std::path::absolute(folder)?;
     let library = preload::install(preload::METER, || Ok(folder.clone()))?;
     let mut command = preload::preloaded(&library, words);
+    let config = serde_json::to_string(&MeterConfig::default())?;
     command
-        .env(
-            meter::ORDERS,
-            serde_json::to_string(&MeterConfig::default())?,
-        )
+        .env(meter::ORDERS, config)
         .env(meter::TRACE, &folder);
     Err(command.exec()).with_context(|| format!("cannot run {}", words[0].display()))
 }

@@ -19,18 +19,14 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let reports = options
-        .studies
-        .iter()
-        .map(|path| Report::read(path))
-        .collect::<Result<Vec<_>, _>>()?;
+    let reports = options.studies.iter().map(|path| Report::read(path));
+    let reports = reports.collect::<Result<Vec<_>, _>>()?;
     if let Some(path) = &options.html {
         OutputFile::open("--html", path)?.write(&page(&reports))?;
         return Ok(ExitCode::SUCCESS);
     }
-    reports
-        .iter()
-        .flat_map(|report| &report.warnings)
-        .for_each(say);
+    for report in &reports {
+        report.warnings.iter().for_each(say);
+    }
     print(Vec::from_iter(reports.iter().map(Report::to_string)).join("\n\n"))
 }

@@ -42,7 +42,8 @@ pub struct Options {
     /// Of the undisturbed network
     #[arg(long, value_name = "RATE", default_value = "10Gb/s", value_parser = units::bit_rate, help_heading = "Networks")]
     base_bandwidth: u64,
-    /// The latencies to try. With any of these three lists, only the given axes vary [default: 2, 5 and 10 times the base]
+    /// The latencies to try. With any of these three lists, only the given axes vary
+    /// [default: 2, 5 and 10 times the base]
     #[arg(long, value_name = "TIMES", value_delimiter = ',', value_parser = units::short_time, help_heading = "Networks")]
     latency: Vec<Duration>,
     /// The bandwidths to try [default: a half, a fifth and a tenth of the base]
@@ -64,11 +65,7 @@ impl Options {
                 bandwidth: Some(rate),
                 traffic: 0.0,
             },
-            latencies: self
-                .latency
-                .iter()
-                .map(|time| time.as_nanos() as u64)
-                .collect(),
+            latencies: self.latency.iter().map(|t| t.as_nanos() as u64).collect(),
             bandwidths: self.bandwidth.clone(),
             traffic: self.traffic.clone(),
             repeats: self.repeat,
@@ -85,7 +82,7 @@ impl Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let (sweep, mut status) = (options.sweep(), None);
-    let outcome = options.results.give(|| {
+    let outcome = options.results.report(|| {
         let (mut report, how) = match &options.replay {
             Some(path) => (replayed(options, path, &sweep)?, "Simulated, from replays"),
             None => (emulated(options, &sweep, &mut status)?, "Measured, from emulated runs"),
@@ -104,18 +101,13 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 }
 
 fn title(program: &Path, ranks: usize) -> String {
-    format!(
-        "The sensitivity of {}, on {}",
-        program.display(),
-        netfold_launch::report::counted(ranks, "rank")
-    )
+    let ranks = netfold_launch::report::pluralize(ranks, "rank");
+    format!("The sensitivity of {}, on {ranks}", program.display())
 }
 
 fn replayed(options: &Options, path: &Path, sweep: &Sweep) -> Result<Report> {
-    let (program, mut last) = (
-        super::open(path, options.launch.ranks.map(|ranks| ranks as u32))?,
-        Outcome::default(),
-    );
+    let program = super::open_program(path, options.launch.ranks.map(|ranks| ranks as u32))?;
+    let mut last = Outcome::default();
     let mut report = sweep.run(title(path, program.ranks as usize), |mut links, seed| {
         last = replay(&program, &mut links, seed)?;
         anyhow::Ok(last.time)
@@ -124,30 +116,28 @@ fn replayed(options: &Options, path: &Path, sweep: &Sweep) -> Result<Report> {
     Ok(report)
 }
 
-/// `status` gets that of a run that fails.
+/// Runs the sweep on emulated networks. If a run fails, `status` gets its exit status.
 fn emulated(options: &Options, sweep: &Sweep, status: &mut Option<u8>) -> Result<Report> {
     let mut metered = Metered::new(&options.launch, &options.command)?;
     metered.quiet = true;
     let (mut runs, mut warning, mut overrun) = (0, None, 0);
-    let mut report = sweep.run(
-        title(options.command[0].as_ref(), metered.ranks),
-        |links, seed| {
-            runs += 1;
-            say(format!(
-                "run {runs} of {}: {}",
-                sweep.runs(),
-                describe(links)
-            ));
-            let run = metered.run(Some(links), seed, None)?;
-            if run.ending != Ending::Exited(0) {
-                *status = Some(run.ending.status());
-                bail!("that run did not succeed, so there is no score");
-            }
-            warning = run.unmetered();
-            overrun += u64::from(run.overruns(metered.crowded).is_some());
-            Ok(run.summary().context(metered::UNSEEN)?.elapsed)
-        },
-    )?;
+    let title = title(options.command[0].as_ref(), metered.ranks);
+    let mut report = sweep.run(title, |links, seed| {
+        runs += 1;
+        say(format!(
+            "run {runs} of {}: {}",
+            sweep.runs(),
+            describe(links)
+        ));
+        let run = metered.run(Some(links), seed, None)?;
+        if run.ending != Ending::Exited(0) {
+            *status = Some(run.ending.status());
+            bail!("that run did not succeed, so there is no score");
+        }
+        warning = run.unmetered();
+        overrun += u64::from(run.overruns(metered.crowded).is_some());
+        Ok(run.summary().context(metered::UNSEEN)?.elapsed)
+    })?;
     report.warn(warning);
     report.warn((overrun > 0).then(|| format!("in {overrun} of the {runs} runs this machine was slower than the network asked for, so the scores may be too low")));
     report.warn(metered.crowded.then(|| "there are more ranks than cores, which hides the network: profile the program and use --replay".into()));

@@ -9,15 +9,15 @@ use netfold_controller::agent::{Agent, Board, Device, Family, TestCall};
 use netfold_driver::{
     Call, CallData, CallError, CallSpec, Member, Port, RetryTiming, Transport, WaitPolicy,
 };
-use netfold_launch::failure::{mistake, say};
+use netfold_launch::failure::{say, usage_error};
 use netfold_wire::agent::{Description, HostDescription};
 use netfold_wire::control::MemberConfig;
 use netfold_wire::{Address, Element, Op};
 
 use super::{SecretFile, agent_address, serve};
 
-/// A test needs no speed, and so suits any driver.
-const TEST_GAP: Duration = Duration::from_micros(500);
+/// The gap between the frames of the doctor's test call. A test needs no speed, so the gap is safe for any driver.
+const TEST_SEND_GAP: Duration = Duration::from_micros(500);
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum BoardName {
@@ -79,17 +79,14 @@ pub fn run(options: Options) -> Result<ExitCode> {
                 BoardName::Plus => Family::Plus,
             };
             description.simulated = device.is_simulated();
-            let board = board.insert(Board::new(
-                device,
-                family,
-                options.base.unwrap_or(family.base()),
-            ));
-            // It stays up, so that the doctor can tell a wrong bitstream from an absent agent.
+            let base = options.base.unwrap_or(family.base());
+            let board = board.insert(Board::new(device, family, base));
+            // The agent keeps running, so that the doctor can tell a wrong bitstream from an absent agent.
             if let Err(cause) = board.prepare() {
                 say(format!("card {card} cannot be used yet: {cause}"));
             }
         }
-        let mut caller: Option<TestCall> = None;
+        let mut tester: Option<TestCall> = None;
         if let Some(name) = options.host {
             let interface = options.interface;
             if Transport::best() == Transport::Udp {
@@ -100,11 +97,11 @@ pub fn run(options: Options) -> Result<ExitCode> {
                 mac: mac(&interface)?,
                 interface: interface.clone(),
             });
-            caller = Some(Box::new(move |seat, bytes, patience| {
-                call(&interface, seat, bytes, patience)
+            tester = Some(Box::new(move |config, bytes, timeout| {
+                test_call(&interface, config, bytes, timeout)
             }));
         }
-        Ok(Agent::new(description, board, caller))
+        Ok(Agent::new(description, board, tester))
     })
 }
 
@@ -112,33 +109,40 @@ fn mac(interface: &str) -> Result<[u8; 6]> {
     let mut addresses =
         nix::ifaddrs::getifaddrs()?.filter(|entry| entry.interface_name == interface);
     (addresses.find_map(|entry| entry.address?.as_link_addr()?.addr())).ok_or_else(|| {
-        mistake(format!(
+        usage_error(format!(
             "there is no interface {interface}: name the host's with --interface"
         ))
     })
 }
 
-/// The sum of one member's input is that input.
-fn call(interface: &str, seat: MemberConfig, bytes: usize, patience: Duration) -> io::Result<bool> {
-    if !seat.window.is_power_of_two() {
+/// Runs the doctor's test call: a sum in a group of one member, so the result must equal the input.
+/// Returns false on a timeout.
+fn test_call(
+    interface: &str,
+    config: MemberConfig,
+    bytes: usize,
+    timeout: Duration,
+) -> io::Result<bool> {
+    if !config.window.is_power_of_two() {
         return Err(io::Error::other("a window is a power of two"));
     }
     let input = Vec::from_iter(std::iter::repeat_with(rand::random::<u8>).take(bytes));
     let mut output = vec![0; bytes];
-    let port = Port::open(Transport::best(), interface.as_ref(), TEST_GAP, &seat)?;
-    let (mut member, began) = (
-        Member::new(seat, port, RetryTiming::default()),
-        Instant::now(),
-    );
-    let share = CallSpec::fold(Op::Sum, Element::U32, bytes, 0..bytes);
-    let mut patience = WaitPolicy {
+    let port = Port::open(
+        Transport::best(),
+        interface.as_ref(),
+        TEST_SEND_GAP,
+        &config,
+    )?;
+    let mut member = Member::new(config, port, RetryTiming::default());
+    let began = Instant::now();
+    let spec = CallSpec::fold(Op::Sum, Element::U32, bytes, 0..bytes);
+    let mut wait = WaitPolicy {
         spin: Duration::ZERO,
-        idle: &mut |_| began.elapsed() < patience,
+        idle: &mut |_| began.elapsed() < timeout,
     };
-    match member.run(
-        &mut Call::new(share, CallData::Exchange(&input, &mut output)),
-        &mut patience,
-    ) {
+    let data = CallData::Exchange(&input, &mut output);
+    match member.run(&mut Call::new(spec, data), &mut wait) {
         Err(CallError::GaveUp) => Ok(false),
         Err(cause) => Err(io::Error::other(cause)),
         Ok(()) if input == output => Ok(true),

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use netfold_controller::agent::RemoteCard;
 use netfold_controller::{Controller, openflow};
-use netfold_launch::failure::{mistake, say};
-use netfold_launch::{OPENFLOW, TOPOLOGY};
+use netfold_launch::failure::{say, usage_error};
+use netfold_launch::{OPENFLOW_ENV, TOPOLOGY_ENV};
 use netfold_planning::Topology;
 use netfold_study::units::short_time;
 use netfold_wire::Address;
@@ -15,13 +15,13 @@ use netfold_wire::Address;
 use super::{SecretFile, controller_address, serve};
 use crate::fabric::Planning;
 
-/// Open vSwitch tries again every 8 s at the least.
-const CONNECTING: Duration = Duration::from_secs(30);
+/// How long to wait for the switches. Open vSwitch tries to connect at least once every 8 s.
+const SWITCH_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The testbed's topology file
-    #[arg(long, env = TOPOLOGY, value_name = "FILE")]
+    #[arg(long, env = TOPOLOGY_ENV, value_name = "FILE")]
     topology: String,
     /// Where to listen. Beyond loopback it needs a secret
     #[arg(long, env = "NETFOLD_CONTROLLER_LISTEN", value_name = "ADDRESS")]
@@ -30,7 +30,7 @@ pub struct Options {
     /// Where the topology's OpenFlow switches connect. They prove no secret
     #[arg(
         long,
-        env = OPENFLOW,
+        env = OPENFLOW_ENV,
         value_name = "ADDRESS",
         default_value = "127.0.0.1"
     )]
@@ -47,7 +47,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let topology = Topology::load(&options.topology).map_err(mistake)?;
+    let topology = Topology::load(&options.topology).map_err(usage_error)?;
     let (planner, secret) = (options.planning.planner(&topology)?, options.secret.read()?);
     serve(&options.listen, secret.clone(), || {
         let cards = topology.cards().iter().map(|card| {
@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             let listener = openflow::Listener::bind(address, &topology, say);
             let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
             say(format!("waiting for the switches on {address}"));
-            switches = listener.wait(CONNECTING)?;
+            switches = listener.wait(SWITCH_CONNECT_TIMEOUT)?;
         }
         let mut controller = Controller::new(topology, cards, switches)?;
         (controller.planner, controller.simulated) = (planner, simulated);

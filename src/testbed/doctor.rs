@@ -6,9 +6,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use netfold_controller::doctor::{Doctor, Finding};
-use netfold_launch::TOPOLOGY;
-use netfold_launch::failure::{mistake, print};
-use netfold_launch::report::counted;
+use netfold_launch::TOPOLOGY_ENV;
+use netfold_launch::failure::{print, usage_error};
+use netfold_launch::report::pluralize;
 use netfold_planning::Topology;
 use netfold_wire::Address;
 
@@ -17,7 +17,7 @@ use super::{SecretFile, agent_address};
 #[derive(clap::Args)]
 pub struct Options {
     /// The topology to compare with, and whose agents to ask
-    #[arg(long, env = TOPOLOGY, value_name = "FILE")]
+    #[arg(long, env = TOPOLOGY_ENV, value_name = "FILE")]
     topology: Option<String>,
     /// Agents to ask, in place of a topology [default: the one on this machine]
     #[arg(long, value_name = "ADDRESS", value_delimiter = ',', value_parser = agent_address)]
@@ -30,13 +30,11 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let file = options
-        .topology
-        .as_deref()
-        .filter(|_| options.agent.is_empty());
-    let topology = file.map(Topology::load).transpose().map_err(mistake)?;
+    let file = options.topology.as_deref();
+    let file = file.filter(|_| options.agent.is_empty());
+    let topology = file.map(Topology::load).transpose().map_err(usage_error)?;
     if let Some(path) = options.write.as_deref().filter(|path| path.exists()) {
-        return Err(mistake(format!(
+        return Err(usage_error(format!(
             "--write {}: it exists already: name a new file",
             path.display()
         )));
@@ -59,19 +57,19 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         })?;
     }
     examined.context("a card failed while it was being probed")?;
-    print(counted(faults, "fault"))?;
+    print(pluralize(faults, "fault"))?;
     if let Some(path) = options.write.as_ref().filter(|_| faults > 0) {
         print(format!(
             "{} is not written: mend the faults first",
             path.display()
         ))?;
     } else if let Some(path) = &options.write {
-        write(&doctor, path).with_context(|| format!("--write {}", path.display()))?;
+        write_topology(&doctor, path).with_context(|| format!("--write {}", path.display()))?;
     }
     Ok(ExitCode::from(u8::from(faults > 0)))
 }
 
-fn write(doctor: &Doctor, path: &Path) -> Result<()> {
+fn write_topology(doctor: &Doctor, path: &Path) -> Result<()> {
     let text = doctor.description().to_string();
     Topology::from_toml(&text).context("what was found is not a whole fabric")?;
     std::fs::File::create_new(path)?.write_all(text.as_bytes())?;

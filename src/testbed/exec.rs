@@ -10,13 +10,13 @@ use std::{env, fs, io};
 
 use anyhow::Result;
 use netfold_driver::{OffloadPolicy, RetryTiming, Settings, Transport, variable};
-use netfold_launch::failure::mistake;
+use netfold_launch::failure::usage_error;
 use netfold_launch::preload;
 use netfold_launch::reporting_rank::run_and_report;
 use netfold_study::units::short_time;
 
 use super::Connection;
-use crate::options::{Offload, Stalls};
+use crate::options::{Offload, StallTimeouts};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -47,7 +47,7 @@ pub struct Options {
     #[arg(long, env = "NETFOLD_REPORT", value_name = "FILE")]
     report: Option<PathBuf>,
     #[command(flatten)]
-    stalls: Stalls,
+    stalls: StallTimeouts,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
@@ -65,51 +65,33 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let may_use_raw = options.transport.is_none() && Transport::best() == Transport::Raw;
     command.env(variable::RAW_FALLBACK, if may_use_raw { "1" } else { "" });
     let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
-    command.env(
-        variable::RANKS,
-        sizes.iter().find_map(env::var_os).unwrap_or_default(),
-    );
+    let ranks = sizes.iter().find_map(env::var_os).unwrap_or_default();
+    command.env(variable::RANKS, ranks);
     match &options.report {
-        Some(path)
-            if is_first(&[
-                "OMPI_COMM_WORLD_RANK",
-                "PMI_RANK",
-                "PMIX_RANK",
-                "SLURM_PROCID",
-            ]) =>
-        {
-            run_and_report(
-                command,
-                || options.connection.status().ok(),
-                settings.transport,
-                path,
-            )
+        Some(path) if is_rank_zero() => {
+            let status = || options.connection.status().ok();
+            run_and_report(command, status, settings.transport, path)
         }
         _ => Err(preload::cannot_run(&command.exec(), &command)),
     }
 }
 
 fn settings(options: &Options) -> Result<Settings> {
-    // Read here only so that a bad file stops the job, rather than leave it without offload.
+    // The secret is read here only so that a bad file stops the job, which would otherwise run without offload.
     if !OffloadPolicy::from(&options.offload).off {
         options.connection.secret.read()?;
     }
     if options.retry_min.is_zero() || options.retry_min > options.retry_max {
-        return Err(mistake(
+        return Err(usage_error(
             "--retry-min: give a time above 0, and no more than --retry-max",
         ));
     }
     let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+    let secret_file = options.connection.secret.path.as_ref();
     Ok(Settings {
         controller: options.connection.controller.clone(),
-        // The program may change its folder before its first collective.
-        secret_file: options
-            .connection
-            .secret
-            .path
-            .as_ref()
-            .map(std::path::absolute)
-            .transpose()?,
+        // The path is made absolute because the program may change its folder before its first collective.
+        secret_file: secret_file.map(std::path::absolute).transpose()?,
         host: options.host.clone().unwrap_or(host),
         transport: options.transport.unwrap_or(Transport::Udp),
         interface: options.interface.clone(),
@@ -126,15 +108,19 @@ fn settings(options: &Options) -> Result<Settings> {
     })
 }
 
-/// By the first of the launchers' variables that is set. With none, this is the only rank.
-fn is_first(variables: &[&str]) -> bool {
-    variables
-        .iter()
-        .find_map(env::var_os)
-        .is_none_or(|rank| rank == "0")
+/// Goes by the first of the launchers' rank variables that is set. If none is set, this process is the only rank.
+fn is_rank_zero() -> bool {
+    let names = [
+        "OMPI_COMM_WORLD_RANK",
+        "PMI_RANK",
+        "PMIX_RANK",
+        "SLURM_PROCID",
+    ];
+    let rank = names.iter().find_map(env::var_os);
+    rank.is_none_or(|rank| rank == "0")
 }
 
-/// For a user whose home cannot be written. No one else may be able to change what is in it.
+/// A folder for the plugin when the user's home cannot be written. No other user may be able to change its files.
 fn private_folder() -> io::Result<PathBuf> {
     let user = nix::unistd::geteuid().as_raw();
     let path = env::temp_dir().join(format!("netfold-{user}"));

@@ -4,8 +4,6 @@ pub mod agent;
 pub mod controller;
 pub mod doctor;
 pub mod exec;
-#[cfg(feature = "sim")]
-pub mod sim;
 pub mod status;
 
 use std::io::ErrorKind;
@@ -18,7 +16,7 @@ use netfold_channel::Secret;
 use netfold_controller::Service;
 use netfold_controller::service::Listener;
 use netfold_driver::{ControlClient, variable};
-use netfold_launch::failure::{mistake, say};
+use netfold_launch::failure::{say, usage_error};
 use netfold_wire::{Address, agent as agent_wire, control};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
@@ -31,11 +29,8 @@ struct SecretFile {
 
 impl SecretFile {
     fn read(&self) -> Result<Option<Secret>> {
-        self.path
-            .as_deref()
-            .map(Secret::read)
-            .transpose()
-            .map_err(mistake)
+        let secret = self.path.as_deref().map(Secret::read);
+        secret.transpose().map_err(usage_error)
     }
 }
 
@@ -63,19 +58,19 @@ fn agent_address(text: &str) -> Result<Address, String> {
     Address::parse(text, agent_wire::PORT)
 }
 
-/// Listens first, so that a mistake in the address is known before any card is touched.
+/// Serves what `start` returns. Binds first, so that a bad address fails before any card is touched.
 fn serve<S: Service>(
     address: &Address,
     secret: Option<Secret>,
     start: impl FnOnce() -> Result<S>,
 ) -> Result<ExitCode> {
-    // Each rank has a connection.
-    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
+    // Each rank has a connection, so raise the limit on open files.
+    let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard_limit, hard_limit)?;
     netfold_launch::runtime()?.block_on(async {
         let listener = match Listener::bind(address, secret).await {
             Err(error) if error.kind() == ErrorKind::InvalidInput => {
-                return Err(mistake(format!("--listen {address}: {error}")));
+                return Err(usage_error(format!("--listen {address}: {error}")));
             }
             outcome => outcome.with_context(|| format!("cannot listen on {address}"))?,
         };

@@ -4,14 +4,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use netfold_launch::failure::print;
-use netfold_launch::report::counted;
-use netfold_wire::control::{CardStatus, Status};
+use netfold_launch::report::{card_noun, list_nonzero, pluralize};
+use netfold_wire::control::Status;
 use netfold_wire::registers::Counter;
 use netfold_wire::tables::{RULES, SLOTS};
 
 use super::Connection;
 
-const VERSION: u32 = 1;
+const JSON_VERSION: u32 = 1;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -28,64 +28,36 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         return print(describe(&status));
     }
     let mut document = serde_json::to_value(&status)?;
-    document["version"] = VERSION.into();
+    document["version"] = JSON_VERSION.into();
     print(format!("{document:#}"))
 }
 
 fn describe(status: &Status) -> String {
-    let kind = if status.simulated {
-        "simulated card"
-    } else {
-        "card"
-    };
+    let kind = card_noun(status.simulated);
     let mut lines = Vec::new();
-    for CardStatus {
-        name,
-        free_slots,
-        free_rules,
-        counters,
-        error,
-    } in &status.cards
-    {
+    for card in &status.cards {
+        let (name, free_slots, free_rules) = (&card.name, card.free_slots, card.free_rules);
         lines.push(format!(
             "{kind} {name}: {free_slots} of {SLOTS} slots and {free_rules} of {RULES} rules free"
         ));
-        if let Some(error) = error {
+        if let Some(error) = &card.error {
             lines.push(format!("  cannot be read: {error}"));
             continue;
         }
         for (label, drops) in [("counted", false), ("dropped", true)] {
-            let names = Counter::ALL
-                .iter()
-                .filter(|c| c.is_drop() == drops)
-                .map(|c| c.name());
-            let nonzero = names.filter_map(|name| {
-                counters
-                    .get(name)
-                    .filter(|&&n| n > 0)
-                    .map(|n| format!("{n} {name}"))
-            });
-            let list = Some(Vec::from_iter(nonzero).join(", ")).filter(|list| !list.is_empty());
-            lines.push(format!(
-                "  {label}: {}",
-                list.as_deref().unwrap_or("nothing")
-            ));
+            let counters = Counter::ALL.iter().filter(|c| c.is_drop() == drops);
+            let counts = counters.filter_map(|c| Some((c.name(), *card.counters.get(c.name())?)));
+            let list = list_nonzero(counts.map(|(name, count)| (name, count.into())));
+            lines.push(format!("  {label}: {}", list.unwrap_or("nothing".into())));
         }
     }
-    lines.extend(
-        status
-            .down
-            .iter()
-            .map(|[a, b]| format!("the link {a} - {b} is down")),
-    );
-    lines.push(counted(status.groups.len(), "group"));
-    lines.extend(status.groups.iter().map(|group| {
-        format!(
-            "  {}, window {}: {}",
-            group.algorithm,
-            group.window,
-            group.hosts.join(" ")
-        )
-    }));
+    for [a, b] in &status.down {
+        lines.push(format!("the link {a} - {b} is down"));
+    }
+    lines.push(pluralize(status.groups.len(), "group"));
+    for group in &status.groups {
+        let (algorithm, hosts) = (&group.algorithm, group.hosts.join(" "));
+        lines.push(format!("  {algorithm}, window {}: {hosts}", group.window));
+    }
     lines.join("\n")
 }

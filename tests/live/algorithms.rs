@@ -14,7 +14,7 @@ fn each_algorithm_passes_the_random_runs_under_faults() {
     for ((algorithm, fabric), seed) in fabrics.into_iter().zip(0..) {
         let faults = FAULTS.replace("0.05", "0.01");
         let options = format!("--algorithm {algorithm} {fabric} {faults}");
-        // Only the world gets a wide group, as several of so many cells would not fit.
+        // Only MPI_COMM_WORLD gets a wide window, because several wide groups with so many cells would not fit.
         let groups = check(MPIS[seed % 2], &options, seed, 600).report()["groups"].take();
         assert_eq!(
             Vec::from_iter(groups.as_object().unwrap().keys()),
@@ -40,7 +40,7 @@ fn open_vswitch_replicates_and_is_left_with_no_flow() {
         assert!(run.counters("/folds").iter().sum::<u64>() >= 300);
         copies
     };
-    // Each of 300 results enters once, and leaves for every card but its own.
+    // Each of 300 results enters the switches once, and leaves for every card but its own.
     assert!(copies("-n 6 --topology openflow:6") >= 300 * 4);
     assert!(copies("-n 12 --topology fattree:4 --transport unix") >= 300 * 10);
     assert_eq!(copies("-n 6 --topology openflow:6 --multicast off"), 0);

@@ -5,7 +5,7 @@ use super::*;
 #[test]
 fn communicators_past_the_room_fall_back_and_freed_room_is_used_again() {
     for run in on_both("communicators crowd", "") {
-        // The world gives way to the 64th only at its eighth call.
+        // MPI_COMM_WORLD's group is evicted for the 64th communicator only at that communicator's eighth call.
         assert_eq!(run.reasons(), json!({"no_room": (2 * 6 * 16 + 7) * 4}));
         assert_eq!(run.counters("/folds"), [2 * 64 * 16 - 7]);
     }
@@ -14,7 +14,7 @@ fn communicators_past_the_room_fall_back_and_freed_room_is_used_again() {
 #[test]
 fn communicators_that_are_seldom_used_give_way_to_busy_ones() {
     for run in on_both("communicators idle", "") {
-        // At worst a busy one waits for its eighth call, when it has made more than they have.
+        // At worst a busy communicator gets a group at its eighth call, when it has made more calls than the idle ones.
         let busy = run.report()["calls"]["reduce"]["offloaded"]
             .as_u64()
             .unwrap();

@@ -1,4 +1,4 @@
-//! Statuses, streams, reports and tidiness. `Finished` checks that nothing is left behind.
+//! Exit statuses, standard streams, reports and clean-up. `Finished` checks that nothing is left behind.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::chown;

@@ -5,7 +5,7 @@ use super::*;
 
 const RECORD: &str = "--pcap frames.pcapng --timeline timeline.json";
 
-/// A line for each frame that passes the filter.
+/// Runs tshark, and returns a line for each frame that passes the filter.
 fn tshark(folder: &Path, filter: &str, fields: &str) -> Vec<String> {
     let fields = String::from_iter(fields.split(' ').map(|field| format!(" -e {field}")));
     let line = format!(
@@ -62,7 +62,7 @@ fn the_three_records_of_a_bench_agree_and_change_nothing() {
         "netfold.op netfold.element netfold.length netfold.round netfold.marked",
     );
     assert_eq!(frames, ["3 0 16 4294967255 0"; 12]);
-    // A host's first frame is paid for after 2.252 µs, is on the wire 2 µs later, and is 126 bytes there.
+    // The send call for a host's first frame ends after 2.252 µs. The frame is on the wire 2 µs later, as 126 bytes.
     let first = tshark(
         folder,
         "frame.interface_name matches \"^h0 >\"",
@@ -157,7 +157,7 @@ fn the_dissector_finds_the_damage_that_the_card_counts() {
         tshark(folder, &format!("{inward} && {filter}"), "frame.number").len() as u64
     };
     assert_eq!([count("frame")], *run.counters("/received"));
-    // They may judge a frame differently if its IP header is damaged too.
+    // The dissector and the card may judge a frame differently if its IP header is damaged too.
     let (damaged, counted) = (count("netfold.bad_crc"), run.counters("/drops/crc")[0]);
     assert!(
         counted > 50 && damaged.abs_diff(counted) < counted / 8,
@@ -172,7 +172,7 @@ fn the_dissector_finds_the_damage_that_the_card_counts() {
 #[test]
 fn the_dissector_reads_frames_of_both_versions() {
     let folder = TempDir::new().unwrap();
-    // A Barrier's round 7 from sender 5, as the first version has it, and the second.
+    // A Barrier's round 7 from sender 5, in version 1 and in version 2 of the frame format.
     let datagrams = [
         "01 00 00 00 00 00 01 00 00 00 00 00 00 00 07 00 00 00 05 00 00 00 20 0b 57 c0",
         "02 00 00 00 00 00 01 00 00 00 00 00 00 00 07 00 00 00 05 00 00 00 fc 38 69 24 00 00",

@@ -60,7 +60,7 @@ fn compile(source: &str, mpi: &str) -> PathBuf {
         .clone()
 }
 
-/// A case, as `PROGRAM NAME`, on four ranks unless `options` say otherwise.
+/// A run of the test case `name`, given as `PROGRAM NAME`, on four ranks unless `options` say otherwise.
 fn case(name: &str, mpi: &str, options: &str) -> Run {
     let (program, name) = name.split_once(' ').unwrap();
     let ranks = if options.contains("-n ") { "" } else { "-n 4" };
@@ -90,7 +90,7 @@ impl Run {
         Self::through(&[NETFOLD], options, program.as_ref(), arguments)
     }
 
-    /// `start` is the command that stands for `netfold`.
+    /// `start` is the command line to run in place of `netfold`.
     fn through(start: &[&str], options: &str, program: &Path, arguments: &[&str]) -> Self {
         Self::of("run", start, options, program, arguments)
     }

@@ -1,11 +1,11 @@
-//! What a new user meets first: the README's commands, the packages, and the stand-in for mpiexec.
+//! What a new user meets first: the README's commands, the packages, and `netfold-mpiexec`.
 
 use std::os::unix::fs::symlink;
 
 use super::*;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
-const STAND_IN: &str = env!("CARGO_BIN_EXE_netfold-mpiexec");
+const NETFOLD_MPIEXEC: &str = env!("CARGO_BIN_EXE_netfold-mpiexec");
 
 /// Runs a line of shell in `folder`, with the built programs on the PATH. Returns both streams.
 pub fn shell(folder: &Path, line: &str) -> (Option<i32>, String) {
@@ -70,7 +70,7 @@ fn the_readme_does_what_it_shows() {
             ran += 1;
         }
     }
-    // The first runs this test, and `scripts/check-install` tries `cargo install`.
+    // Two commands are skipped: `scripts/test` runs this test, and `scripts/check-install` tries `cargo install`.
     assert_eq!(
         (ran, left),
         (7, vec!["scripts/test", "cargo install --path . --locked"])
@@ -123,9 +123,9 @@ fn the_stand_in_takes_each_launchers_options() {
         ("mpich", "-hosts a,b -ppn 2 -n 3 -genv WORD 'a b'"),
     ] {
         let (folder, pi) = (TempDir::new().unwrap(), compile("examples/pi.c", mpi));
-        // Under the real launcher's names too, it must not take itself for that.
+        // Even when linked under the real launcher's names, netfold-mpiexec must not mistake itself for that launcher.
         for name in ["mpiexec", "mpirun"] {
-            symlink(STAND_IN, folder.path().join(name)).unwrap();
+            symlink(NETFOLD_MPIEXEC, folder.path().join(name)).unwrap();
         }
         let said = succeed(
             folder.path(),
@@ -204,7 +204,7 @@ fn the_program_is_found_where_the_launcher_is_told_to_work() {
 #[test]
 fn a_rehearsal_warns_of_a_name_that_open_mpi_refuses() {
     let folder = folder_with(&["examples"]);
-    // It is ended once it has said that it is up.
+    // `netfold sim` is stopped once it has said that its boards are up.
     let line = "sed s/left/büro/ examples/star.toml > t.toml; coproc { exec netfold sim --topology t.toml 2>&1; }; \
         sed '/boards are up/q' <&$COPROC; kill $COPROC_PID; wait";
     let said = succeed(folder.path(), line);

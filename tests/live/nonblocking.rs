@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// The full frames of the long sum.
+/// How many full frames the long sum in `nonblocking.c` fills.
 const FRAMES: u64 = 278;
 
 fn check(name: &str, folds: u64, reasons: &Value) {

@@ -27,29 +27,29 @@ pub fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished 
     run
 }
 
-/// These jobs take many minutes in full, so that waits for `NETFOLD_THOROUGH`.
-fn is_cut() -> bool {
+/// The full jobs take many minutes, so they are shortened unless `NETFOLD_THOROUGH` is set.
+fn is_shortened() -> bool {
     std::env::var_os("NETFOLD_THOROUGH").is_none()
 }
 
-/// Each MPI with a seed. A job that is cut has one MPI clean, and the other under faults.
-fn turns(ranks: usize, is_faulty: bool) -> impl Iterator<Item = (&'static str, usize)> {
+/// The MPIs to run, each with a seed. A shortened test runs one MPI without faults, and the other with faults.
+fn mpis_and_seeds(ranks: usize, is_faulty: bool) -> impl Iterator<Item = (&'static str, usize)> {
     let faulty = usize::from(is_faulty);
     let kept = MPIS[(ranks / 8 + ranks + faulty) % 2];
     let all = MPIS.into_iter().zip(ranks * 10 + 5 * faulty..);
-    all.filter(move |&(mpi, _)| !is_cut() || mpi == kept)
+    all.filter(move |&(mpi, _)| !is_shortened() || mpi == kept)
 }
 
 fn clean(ranks: usize) {
-    for (mpi, seed) in turns(ranks, false) {
+    for (mpi, seed) in mpis_and_seeds(ranks, false) {
         let run = check(mpi, &format!("-n {ranks} --transport raw"), seed, LARGEST);
         assert!(run.counters("/folds").iter().all(|&folds| folds > 1000));
         assert!(run.counters("/drops/crc").iter().all(|&drops| drops == 0));
     }
 }
 
-fn under_faults(ranks: usize, largest: usize) -> usize {
-    if is_cut() && ranks != 2 {
+fn largest_under_faults(ranks: usize, largest: usize) -> usize {
+    if is_shortened() && ranks != 2 {
         100_000
     } else {
         largest
@@ -57,12 +57,12 @@ fn under_faults(ranks: usize, largest: usize) -> usize {
 }
 
 fn faulty(ranks: usize) {
-    for (mpi, seed) in turns(ranks, true) {
+    for (mpi, seed) in mpis_and_seeds(ranks, true) {
         let run = check(
             mpi,
             &format!("-n {ranks} --transport raw {FAULTS}"),
             seed,
-            under_faults(ranks, LARGEST),
+            largest_under_faults(ranks, LARGEST),
         );
         for counter in ["/drops/crc", "/drops/duplicate", "/repeats"] {
             assert!(run.counters(counter).iter().all(|&n| n > 0), "{counter}");
@@ -108,15 +108,15 @@ fn over_unix_sockets() {
 
 #[test]
 fn with_four_ranks_on_each_of_four_hosts() {
-    for (mpi, seed) in turns(4, false) {
+    for (mpi, seed) in mpis_and_seeds(4, false) {
         check(mpi, "-n 16 --topology star:4", seed, 1 << 20);
     }
-    for (mpi, seed) in turns(4, true) {
+    for (mpi, seed) in mpis_and_seeds(4, true) {
         check(
             mpi,
             &format!("-n 16 --topology star:4 {FAULTS}"),
             seed,
-            under_faults(16, 1 << 20),
+            largest_under_faults(16, 1 << 20),
         );
     }
 }

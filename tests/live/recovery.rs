@@ -14,17 +14,17 @@ use rand::{Rng, SeedableRng};
 use super::testbed::{Testbed, assert_says};
 use super::*;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
 
 fn setting(name: &str, default: usize) -> usize {
     std::env::var(name).map_or(default, |text| text.parse().unwrap())
 }
 
 #[track_caller]
-fn until(mut done: impl FnMut() -> bool) {
+fn wait_until(mut done: impl FnMut() -> bool) {
     let began = Instant::now();
     while !done() {
-        assert!(began.elapsed() < PATIENCE, "it never happened");
+        assert!(began.elapsed() < WAIT_TIMEOUT, "it never happened");
         sleep(Duration::from_millis(20));
     }
 }
@@ -77,17 +77,17 @@ impl Lab {
     #[track_caller]
     fn await_progress(&self) {
         let mut first = None;
-        until(|| {
+        wait_until(|| {
             self.number("step.0")
                 .is_some_and(|step| step > *first.get_or_insert(step) + 12)
         });
     }
 
-    /// What the job said.
+    /// Waits for the job to end, and returns its output.
     #[track_caller]
     fn await_end(&mut self, succeeds: bool) -> String {
         let job = self.job.as_mut().unwrap();
-        until(|| job.try_wait().unwrap().is_some());
+        wait_until(|| job.try_wait().unwrap().is_some());
         let said = fs::read_to_string(self.testbed.path("said")).unwrap();
         assert_eq!(
             self.job.take().unwrap().wait().unwrap().success(),
@@ -126,14 +126,14 @@ impl Lab {
 
     #[track_caller]
     fn await_room(&self) {
-        until(|| {
+        wait_until(|| {
             (self.status()["cards"].as_array().unwrap().iter())
                 .all(|card| card["free_slots"] == 512)
         });
     }
 
     fn kill(&self, pid_file: &str) {
-        until(|| self.number(pid_file).is_some());
+        wait_until(|| self.number(pid_file).is_some());
         kill(
             Pid::from_raw(self.number(pid_file).unwrap()),
             Signal::SIGKILL,
@@ -141,8 +141,8 @@ impl Lab {
         .unwrap();
     }
 
-    /// `strike` kills at a random moment of a job, from its launch on, and sees the job to its end.
-    fn kill_often(&mut self, victim: &str, mut strike: impl FnMut(&mut Self, Duration)) {
+    /// Calls `kill` at a random moment of each of several jobs, from launch on. `kill` must wait for the job to end.
+    fn kill_often(&mut self, victim: &str, mut kill: impl FnMut(&mut Self, Duration)) {
         let (mut rng, mut longest) = (StdRng::seed_from_u64(1), Duration::ZERO);
         let kills = setting("NETFOLD_KILLS", 2);
         for turn in 0..kills {
@@ -152,9 +152,9 @@ impl Lab {
             }
             sleep(Duration::from_millis(rng.random_range(0..1200)));
             let began = Instant::now();
-            strike(self, Duration::from_millis(rng.random_range(0..1000)));
+            kill(self, Duration::from_millis(rng.random_range(0..1000)));
             longest = longest.max(began.elapsed());
-            until(|| self.status()["down"] == json!([]));
+            wait_until(|| self.status()["down"] == json!([]));
             self.assert_offloads();
         }
         println!("| {victim} | {kills} | {:.1} |", longest.as_secs_f64());
@@ -243,7 +243,7 @@ fn a_job_runs_on_without_a_controller_and_the_next_one_adopts_its_group() {
         lab.status()["groups"],
         json!([{"algorithm": "adopted", "hosts": ["h0", "h1", "h2"], "window": 32}])
     );
-    // By then a group that no rank held would have gone.
+    // After this long, the controller would have released an adopted group that no rank held.
     sleep(Duration::from_secs(22));
     lab.await_progress();
     assert_eq!(lab.stop(), json!({}));
@@ -259,15 +259,15 @@ fn groups_and_other_traffic_go_round_a_dead_link() {
     let ends = ["lab/cut/c0:1", "lab/cut/c2:1"].map(|end| lab.testbed.path(end));
     for end in &ends {
         fs::write(end, "").unwrap();
-        until(|| lab.status()["down"] != json!([]));
+        wait_until(|| lab.status()["down"] != json!([]));
         lab.await_progress();
         fs::remove_file(end).unwrap();
-        until(|| lab.status()["down"] == json!([]));
+        wait_until(|| lab.status()["down"] == json!([]));
     }
     assert_eq!(lab.stop(), json!({}));
     fs::write(&ends[0], "").unwrap();
     lab.assert_offloads();
-    until(|| {
+    wait_until(|| {
         lab.testbed
             .run("netfold status", 0)
             .contains("the link c0:1 - c1:0 is down")
@@ -282,7 +282,7 @@ fn a_group_goes_round_once_the_agent_on_its_way_is_back() {
     lab.await_progress();
     lab.testbed.kill("c3");
     fs::write(lab.testbed.path("lab/cut/c0:1"), "").unwrap();
-    until(|| lab.status()["down"] != json!([]));
+    wait_until(|| lab.status()["down"] != json!([]));
     lab.testbed.agents(&["c3"], &[]);
     lab.await_progress();
     assert_eq!(lab.stop(), json!({}));
@@ -294,7 +294,7 @@ fn each_stall_is_told_and_a_hung_controller_holds_no_call_up() {
     let controller = Pid::from_raw(lab.testbed.pid("controller"));
     lab.start("late_twice", "NETFOLD_STALL_AFTER=1s");
     let told = |words, times| {
-        until(|| {
+        wait_until(|| {
             fs::read_to_string(lab.testbed.path("said"))
                 .is_ok_and(|said| said.matches(words).count() == times)
         })
@@ -305,7 +305,7 @@ fn each_stall_is_told_and_a_hung_controller_holds_no_call_up() {
     kill(controller, Signal::SIGSTOP).unwrap();
     told("the controller does not reply", 1);
     fs::write(lab.testbed.path("go.42"), "").unwrap();
-    until(|| lab.number("step.0") == Some(43));
+    wait_until(|| lab.number("step.0") == Some(43));
     kill(controller, Signal::SIGCONT).unwrap();
     lab.await_end(true);
 }

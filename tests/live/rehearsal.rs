@@ -21,7 +21,7 @@ fn a_job_that_ends_or_is_killed_gives_its_room_to_the_next() {
             );
             let mut job = testbed.on("controller", &format!("mpirun.openmpi -host h0,h1 {rank}"));
             if mpi == "mpich" {
-                // Its ranks take themselves to be on one machine, and so do without TCP.
+                // MPICH's ranks believe that they are on one machine, and so use no TCP.
                 job = testbed.command("mpirun.mpich");
                 job.args(["-launcher", "fork", "-n", "2", "sh", "-c"]);
                 job.arg(format!(

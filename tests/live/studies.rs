@@ -7,7 +7,7 @@ fn start(verb: &str, options: &str, source: &str, mpi: &str, arguments: &[&str])
 }
 
 /// Runs netfold in a run's folder.
-fn after(run: &Finished, words: &str) -> Output {
+fn netfold_in(run: &Finished, words: &str) -> Output {
     Command::new(NETFOLD)
         .args(words.split(' '))
         .current_dir(&run.folder)
@@ -15,8 +15,8 @@ fn after(run: &Finished, words: &str) -> Output {
         .unwrap()
 }
 
-fn json_after(run: &Finished, words: &str) -> Value {
-    let output = after(run, &format!("{words} --json"));
+fn json_in(run: &Finished, words: &str) -> Value {
+    let output = netfold_in(run, &format!("{words} --json"));
     assert!(
         output.status.success(),
         "{}",
@@ -80,7 +80,7 @@ fn every_form_of_call_is_traced_and_replayed() {
         )
         .succeed();
         assert_eq!(counted(&profile.report(), "MPI_Ssend"), json!([16, 0, 8]));
-        let warnings = json_after(&profile, "predict t --runs 1 --latency 1ms")["warnings"].take();
+        let warnings = json_in(&profile, "predict t --runs 1 --latency 1ms")["warnings"].take();
         assert!(
             matches!(&warnings.as_array().unwrap()[..], [one] if one.to_string().contains("synchronous"))
         );
@@ -104,11 +104,11 @@ fn a_census_counts_what_a_program_calls_and_a_replay_takes_its_latencies() {
             json!([400, 400, 8])
         );
         assert_eq!(
-            counted(&json_after(&run, "census t"), "MPI_Isend"),
+            counted(&json_in(&run, "census t"), "MPI_Isend"),
             json!([800, 0, 128])
         );
         // A sweep is a halo and the two steps of an Allreduce, of which the cards save one.
-        let prediction = json_after(&run, "predict t --latency 100ms --set-up 0 --runs 1");
+        let prediction = json_in(&run, "predict t --latency 100ms --set-up 0 --runs 1");
         assert_eq!(
             column(&prediction, 0, "seconds")
                 .iter()
@@ -118,7 +118,7 @@ fn a_census_counts_what_a_program_calls_and_a_replay_takes_its_latencies() {
         );
         assert_eq!(column(&prediction, 0, "offloaded"), [0.0, 400.0]);
         assert!(
-            after(&run, "report report.json --html again.html")
+            netfold_in(&run, "report report.json --html again.html")
                 .status
                 .success()
         );
@@ -139,10 +139,7 @@ fn fortran_is_traced() {
         )
         .succeed();
         assert_eq!(counted(&run.report(), "MPI_Allreduce")[0], 9);
-        assert_eq!(
-            json_after(&run, "predict t --runs 1")["warnings"],
-            json!([])
-        );
+        assert_eq!(json_in(&run, "predict t --runs 1")["warnings"], json!([]));
     }
 }
 
@@ -158,7 +155,7 @@ fn a_trace_is_read_up_to_a_crash() {
     .finish();
     let run = run.with_status(134).saying("is cut short on rank 0");
     assert_eq!(counted(&run.report(), "MPI_Allreduce")[0], 60);
-    let prediction = json_after(&run, "predict t --runs 1");
+    let prediction = json_in(&run, "predict t --runs 1");
     assert!(
         prediction["warnings"][0]
             .as_str()
@@ -179,7 +176,7 @@ fn a_program_is_traced_under_a_launcher_and_beside_the_plugin() {
     .succeed();
     assert_eq!(run.report()["calls"]["allreduce"]["offloaded"], 30);
     assert_eq!(
-        counted(&json_after(&run, "census t"), "MPI_Allreduce"),
+        counted(&json_in(&run, "census t"), "MPI_Allreduce"),
         json!([30, 30, 8])
     );
 }
@@ -298,7 +295,7 @@ fn a_replay_matches_receives_as_posted_and_counts_only_the_blocks_that_travel() 
             &["overtaking"],
         )
         .succeed();
-        let prediction = json_after(&run, "predict t --runs 1 --latency 1s");
+        let prediction = json_in(&run, "predict t --runs 1 --latency 1s");
         assert_eq!(column(&prediction, 0, "seconds")[0].round(), 3.0);
         let run = start(
             "profile",
@@ -326,7 +323,7 @@ fn both_cases_of_a_prediction_have_the_same_network() {
         "big.toml --latency 10us",
     ] {
         let speed_up = column(
-            &json_after(&run, &format!("predict {options} --set-up 0 --runs 1")),
+            &json_in(&run, &format!("predict {options} --set-up 0 --runs 1")),
             0,
             "speed_up",
         )[1];

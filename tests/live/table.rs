@@ -1,4 +1,4 @@
-//! The tables of `docs/mpi.md` are true.
+//! Checks the tables of `docs/mpi.md` against real calls.
 
 use netfold_driver::is_worth_offloading;
 use netfold_wire::tally::Call;
@@ -25,7 +25,8 @@ fn quoted(cell: &str) -> Vec<&str> {
     cell.split('`').skip(1).step_by(2).collect()
 }
 
-/// In C. A name in lower case is a variable of `table.c`, and a call that takes none gets a zero.
+/// The MPI handles in a table's cell, as C. A name in lower case is a variable of `table.c`, and a call that takes no
+/// handle gets a zero.
 fn handles(cell: &str) -> Vec<String> {
     let handle = |name: &str| match name.starts_with(char::is_lowercase) {
         true => name.into(),

@@ -10,9 +10,9 @@ use super::*;
 
 pub struct Testbed {
     folder: TempDir,
-    /// The first is `netfold sim`.
+    /// The first daemon is `netfold sim`.
     daemons: Vec<(Child, BufReader<ChildStderr>)>,
-    /// By machine, its latest daemon's place among those and its command.
+    /// For each machine, its latest daemon's index in `daemons` and that daemon's command.
     latest: HashMap<String, (usize, String)>,
 }
 
@@ -105,7 +105,7 @@ impl Testbed {
         }
     }
 
-    /// Both streams, from a command on the controller's machine.
+    /// Runs a command on the controller's machine, and returns its standard output and standard error.
     #[track_caller]
     pub fn run(&self, line: &str, status: i32) -> String {
         let output = self
@@ -122,7 +122,7 @@ impl Testbed {
         self.random_excusing(hosts, exec, &[])
     }
 
-    /// Another job may take a resting communicator's room, and a few calls then fall back.
+    /// Like `random`, but another job may evict an idle communicator's group, so a few calls may fall back.
     pub fn random_beside_another(&self, hosts: &[&str], exec: &str) {
         self.random_excusing(hosts, exec, &["no_room", "not_set_up"]);
     }

@@ -101,8 +101,7 @@ static void bits(void) {
   EXPECT(signbit(least[0]) && isnan(least[1]));
 }
 
-/* The program rounds upwards and flushes subnormals to zero, which is no matter for a collective.
- */
+/* The program rounds upwards and flushes subnormals to zero, which must not affect a collective. */
 static void float_mode(void) {
   union {
     double real[2];
@@ -177,7 +176,7 @@ static void strided_blocks(void) {
   EXPECT(other[0] == 3 - rank && other[stride] == rank - 3);
 }
 
-/* Junk stands wherever MPI says that an argument is ignored. */
+/* Passes junk for every argument that MPI says is ignored. */
 static void ignored(void) {
   void *nowhere = (void *)0x18;
   MPI_Datatype junk = rank % 2 ? MPI_DATATYPE_NULL : (MPI_Datatype)0x18;
@@ -222,7 +221,7 @@ static void nothing(void) {
   EXPECT(sum_of_ones(WORLD) == ranks);
 }
 
-/* Each is 2^32 + 8 bytes, which 32 bits would take for 8. On one rank, MPI touches none of them. */
+/* Each call is of 2^32 + 8 bytes, which wraps to 8 in 32 bits. On one rank, MPI touches none. */
 static void huge(void) {
   double first;
   MPI_Bcast(&first, (1 << 29) + 1, MPI_DOUBLE, 0, WORLD);

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-/* Rank 1's send ends only if MPI runs on rank 0 while that waits in the Barrier. */
+/* Rank 1's send ends only if MPI makes progress on rank 0 while rank 0 waits in the Barrier. */
 static void progress(void) {
   static char message[1 << 20];
   MPI_Barrier(WORLD);
@@ -20,7 +20,7 @@ static void progress(void) {
   MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-/* As MPICH does for its shared memory, but killed before it can remove the file. */
+/* Leaves a shared-memory file behind, as MPICH does if it is killed before it can remove one. */
 static void litter(void) {
   char path[] = "tmp/mpich_shar_tmpXXXXXX", *here = getcwd(NULL, 0), whole[4096];
   snprintf(whole, sizeof whole, "%s/%s", here, path);
@@ -56,7 +56,7 @@ static void mismatch(void) {
   MPI_Allreduce(MPI_IN_PLACE, values, 1 + rank % 2, MPI_INT, MPI_SUM, WORLD);
 }
 
-/* Leaves a daemon behind, then says that it is under way. */
+/* Leaves a daemon behind, then says that the job has started. */
 static void get_going(void) {
   if (rank == 0 && fork() == 0) {
     setsid();

@@ -1,4 +1,4 @@
-/* The lives of communicators, on four ranks. */
+/* Creating, using and freeing communicators, on four ranks. */
 
 #include "cases.h"
 #include <pthread.h>
@@ -90,7 +90,7 @@ static int on_delete(MPI_Comm comm, int key, void *value, void *extra) {
   return MPI_SUCCESS;
 }
 
-/* More often than there is room for, so that a group left behind would show. */
+/* Makes more communicators than a card has room for, so that a leaked group would show. */
 static void delete_callbacks(void) {
   int key;
   MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_delete, &key, NULL);
@@ -141,7 +141,7 @@ static void *sum_often(void *comm) {
 static void threads(void) {
   MPI_Comm comms[2];
   pthread_t workers[2];
-  /* Made this way, each is set up by its thread's first call. */
+  /* A communicator that is made this way gets its group at its thread's first call. */
   for (int i = 0; i < 2; i++) {
     MPI_Request request;
     MPI_Comm_idup(WORLD, &comms[i], &request);

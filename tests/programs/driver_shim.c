@@ -1,5 +1,5 @@
-/* Preloaded into an agent, this stands for the kernel: it takes the boards' two ioctls on nf0, in
- * the drivers' own layout, to the stand-in board whose socket is $BOARD. */
+/* Preloaded into an agent, this mocks the kernel: it forwards the boards' two ioctls on nf0, in
+ * the drivers' own layout, to the simulated board whose socket is $BOARD. */
 
 #define _GNU_SOURCE
 #include <errno.h>

@@ -200,8 +200,8 @@ static void collectives(void) {
   }
 }
 
-/* At 100 Mb/s, 125 kB take another 10 ms, and those of all other ranks share the last one's link.
- */
+/* At 100 Mb/s, 125 kB take another 10 ms, and the messages of all other ranks share the last
+   rank's link. */
 static void incast(void) {
   static double data[125000 / sizeof(double)];
   double first = now() + 1e6;

@@ -30,7 +30,7 @@ static void computing(void) {
   announce("done");
 }
 
-/* And while they are blocked in a receive, for a message that comes only then. */
+/* Rank 1 gets its result while ranks 0 and 3 block in a receive, and sends to them only then. */
 static void blocked(void) {
   MPI_Request request = start_sum(WORLD);
   if (rank % 3 == 0)
@@ -54,7 +54,7 @@ static void first_call(void) {
   announce("started");
   for (int i = 0; i < 3; i++)
     MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
-  /* A blocking call gives the last its group. */
+  /* A blocking call gives the last communicator its group. */
   MPI_Barrier(comms[2]);
   end_sum(start_sum(comms[2]));
 }

@@ -146,8 +146,8 @@ static void store(unsigned char *item, struct field field, int64_t number) {
   memcpy(item + field.at, field.form == FLOAT ? real : (void *)&number, field.size);
 }
 
-/* Writes items `first` to `first + count - 1` of the fold of some ranks. One rank's is its input.
- */
+/* Writes items `first` to `first + count - 1` of the fold of some ranks. The fold of a single rank
+ * is that rank's input. */
 static void fold(unsigned char *out, const struct type *type, enum op op, size_t first,
                  size_t count, const int *owners, int size) {
   for (size_t i = first; i < first + count; i++, out += type->extent) {

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum { PAYLOAD = 1440, GUARD = 64, MAX_RANKS = 32, PENDING = 8 };
-/* Those up to BARRIER have a nonblocking form. */
+/* The kinds up to BARRIER have a nonblocking form. */
 enum kind {
   BCAST,
   REDUCE,
@@ -31,9 +31,9 @@ enum kind {
 struct team {
   MPI_Comm comm;
   int size, me, world[MAX_RANKS];
-  /* Its calls go to the MPI library, as it lies on one host. */
+  /* All ranks are on one host, so the communicator's calls go to the MPI library. */
   int local;
-  /* Likewise its scans, as the ranks of a host are not consecutive. */
+  /* The ranks of a host are not consecutive, so scans go to the MPI library. */
   int interleaved;
 };
 
@@ -53,8 +53,8 @@ static char hosts[MAX_RANKS][64];
 static struct call calls[PENDING];
 static MPI_Request requests[PENDING + 2];
 
-/* The same on every rank. */
-static size_t draw(size_t below) { return mix(++state) % below; }
+/* Returns a random number that is the same on every rank. */
+static size_t random_below(size_t below) { return mix(++state) % below; }
 
 static void expect(int good, const struct call *call) {
   if (!good) {
@@ -118,7 +118,7 @@ static struct call bcast(const struct team *team, size_t bytes, int root, MPI_Re
 static struct call reduce(const struct team *team, enum kind kind, const struct type *type,
                           enum op op, size_t count, int root, MPI_Request *request) {
   int counts[MAX_RANKS] = {0}, receives = kind != REDUCE || team->me == root;
-  int in_place = draw(2) && receives;
+  int in_place = random_below(2) && receives;
   int givers = kind == SCAN ? team->me + 1 : kind == EXSCAN ? team->me : team->size;
   size_t first = 0, own = receives && givers ? count : 0;
   if (kind > BARRIER && kind < SCAN) {
@@ -159,7 +159,7 @@ static struct call reduce(const struct team *team, enum kind kind, const struct 
 
 /* Blocks of any size, zero included, lie in reverse order and one byte apart. */
 static struct call allgatherv(const struct team *team, size_t block) {
-  int counts[MAX_RANKS] = {0}, places[MAX_RANKS] = {0}, length = 0, in_place = draw(2);
+  int counts[MAX_RANKS] = {0}, places[MAX_RANKS] = {0}, length = 0, in_place = random_below(2);
   for (int i = team->size - 1; i >= 0; i--) {
     counts[i] = noise(i, 1) % 4 ? noise(i, 2) % (2 * block + 1) : 0;
     places[i] = length;
@@ -177,7 +177,7 @@ static struct call allgatherv(const struct team *team, size_t block) {
 static struct call blocks(const struct team *team, enum kind kind, size_t block, int root) {
   size_t row = block * team->size, own = block * team->me;
   struct call call = blank(kind, row, kind == ALLTOALL ? row * team->size : row);
-  int count, whole = kind > GATHER || team->me == root, in_place = draw(2) && whole;
+  int count, whole = kind > GATHER || team->me == root, in_place = random_below(2) && whole;
   MPI_Datatype type = describe(block, &count);
   const void *send = in_place ? MPI_IN_PLACE : call.mine;
   for (int i = 0; i < team->size && whole && kind != SCATTER; i++)
@@ -213,7 +213,7 @@ static void count(const struct team *team, struct call *call) {
 /* Completes the nonblocking calls in one of MPI's ways, among a message round the ring of ranks.
  * A result is checked as soon as its request is said to be complete. */
 static void complete(void) {
-  int left = -1, all = pending + 2, form = draw(9), done[PENDING + 2] = {0};
+  int left = -1, all = pending + 2, form = random_below(9), done[PENDING + 2] = {0};
   MPI_Irecv(&left, 1, MPI_INT, MPI_ANY_SOURCE, serial % 30000, MPI_COMM_WORLD, &requests[pending]);
   MPI_Isend(&rank, 1, MPI_INT, (rank + 1) % ranks, serial % 30000, MPI_COMM_WORLD,
             &requests[pending + 1]);
@@ -261,12 +261,12 @@ static void complete(void) {
 static void make(const struct team *team, enum kind kind, size_t bytes, int nudge, size_t root) {
   serial++;
   root %= team->size;
-  MPI_Request *request = kind <= BARRIER && draw(3) == 0 ? &requests[pending] : NULL;
+  MPI_Request *request = kind <= BARRIER && random_below(3) == 0 ? &requests[pending] : NULL;
   const struct type *type;
   enum op op;
   /* Long vectors of small items would take the check too long. */
   do
-    type = &types[draw(TYPES)], op = draw(OPS);
+    type = &types[random_below(TYPES)], op = random_below(OPS);
   while (!(type->ops >> op & 1) || (bytes > 1 << 20 && type->extent < 8));
   size_t parts = team->size * (kind == ALLTOALL ? team->size : 1);
   size_t block = (bytes + parts - 1) / parts + nudge;
@@ -285,7 +285,7 @@ static void make(const struct team *team, enum kind kind, size_t bytes, int nudg
     calls[pending++] = call;
   else
     check(&call);
-  if (pending == PENDING || (pending && draw(6) == 0))
+  if (pending == PENDING || (pending && random_below(6) == 0))
     complete();
 }
 
@@ -293,11 +293,11 @@ static void make(const struct team *team, enum kind kind, size_t bytes, int nudg
 static struct team split(int colours) {
   int order[MAX_RANKS], colour[MAX_RANKS] = {0}, key = 0;
   for (int i = 0; i < ranks; i++) {
-    int other = draw(i + 1);
+    int other = random_below(i + 1);
     order[i] = i;
     order[i] = order[other];
     order[other] = i;
-    colour[i] = draw(colours);
+    colour[i] = random_below(colours);
   }
   struct team team = {0};
   for (int i = 0; i < ranks; i++) {
@@ -322,26 +322,26 @@ static void every_op_on_every_type(const struct team *world) {
     for (enum op op = SUM; op < OPS; op++)
       if (type->ops >> op & 1) {
         serial++;
-        struct call call = reduce(world, ALLREDUCE, type, op, 1 + draw(40), 0, NULL);
+        struct call call = reduce(world, ALLREDUCE, type, op, 1 + random_below(40), 0, NULL);
         count(world, &call);
         check(&call);
       }
 }
 
-/* A beat; a frame; and the narrow and the wide window, once and twice over. */
-static void edges(const struct team *world, size_t largest) {
+/* Sizes around a beat, a frame, and the narrow and the wide window, once and twice over. */
+static void boundary_sizes(const struct team *world, size_t largest) {
   const size_t frames[] = {1, 2, 4, 8, 32, 64};
   for (enum kind kind = BCAST; kind < KINDS; kind += 1 + (kind == ALLREDUCE)) {
-    make(world, kind, 0, 0, draw(ranks));
-    make(world, kind, 0, 1, draw(ranks));
+    make(world, kind, 0, 0, random_below(ranks));
+    make(world, kind, 0, 1, random_below(ranks));
     for (int nudge = -1; nudge <= 1; nudge++) {
-      make(world, kind, 32, nudge, draw(ranks));
+      make(world, kind, 32, nudge, random_below(ranks));
       for (size_t i = 0; i < sizeof frames / sizeof *frames; i++)
-        if (kind < BARRIER || draw(frames[i] > 8 ? 9 : 3) == 0)
-          make(world, kind, frames[i] * PAYLOAD, nudge, draw(ranks));
+        if (kind < BARRIER || random_below(frames[i] > 8 ? 9 : 3) == 0)
+          make(world, kind, frames[i] * PAYLOAD, nudge, random_below(ranks));
     }
     if (kind < BARRIER)
-      make(world, kind, largest, 0, draw(ranks));
+      make(world, kind, largest, 0, random_below(ranks));
   }
 }
 
@@ -362,34 +362,36 @@ int main(int argc, char **argv) {
 
   /* Runs of small calls from one root, which join ahead. */
   for (int length = 3; length <= 48; length *= 2) {
-    size_t root = draw(ranks);
+    size_t root = random_below(ranks);
     for (int i = 0; i < length; i++)
-      make(&world, draw(8) ? BCAST : SCATTER, 1 + draw(PAYLOAD - MAX_RANKS), 0, root);
-    make(&world, draw(4), 8, 0, draw(ranks));
+      make(&world, random_below(8) ? BCAST : SCATTER, 1 + random_below(PAYLOAD - MAX_RANKS), 0,
+           root);
+    make(&world, random_below(4), 8, 0, random_below(ranks));
   }
 
   for (int root = 0; root < ranks; root++)
     for (enum kind kind = BCAST; kind < KINDS; kind++)
-      make(&world, kind, 8 + draw(3000), 0, root);
+      make(&world, kind, 8 + random_below(3000), 0, root);
   every_op_on_every_type(&world);
-  edges(&world, atol(argv[2]));
+  boundary_sizes(&world, atol(argv[2]));
 
   struct team shuffled = split(1);
   for (int i = 0; i < 8; i++)
-    make(&shuffled, SCAN + i % 2, draw(3000), 0, 0);
+    make(&shuffled, SCAN + i % 2, random_below(3000), 0, 0);
   MPI_Comm_free(&shuffled.comm);
 
   for (int shuffle = 0; shuffle < 4; shuffle++) {
     struct team teams[] = {world, split(1), split(2 + shuffle % 2)};
     for (int i = 0; i < 30; i++) {
-      const struct team *team = &teams[draw(3)];
-      enum kind kind = draw(draw(2) ? BARRIER + 1 : KINDS);
-      size_t bytes = draw((size_t)8 << draw(14)) % atol(argv[2]), root = draw(ranks);
+      const struct team *team = &teams[random_below(3)];
+      enum kind kind = random_below(random_below(2) ? BARRIER + 1 : KINDS);
+      size_t bytes = random_below((size_t)8 << random_below(14)) % atol(argv[2]),
+             root = random_below(ranks);
       /* The cards have no room for the scans of so many teams. */
       if (kind == SCAN || kind == EXSCAN)
         team = &world;
       /* Runs of one collective from one root, as real programs make them. */
-      for (int run = draw(4) ? 1 : 1 + draw(12); run > 0; run--, bytes /= 2)
+      for (int run = random_below(4) ? 1 : 1 + random_below(12); run > 0; run--, bytes /= 2)
         make(team, kind, bytes, 0, root);
     }
     complete();

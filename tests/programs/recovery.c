@@ -21,7 +21,7 @@ static void sum(MPI_Comm comm, int step) {
     EXPECT(data[i] == (step + i) * ranks * (ranks + 1) / 2);
 }
 
-/* Until the file "stop" is there. */
+/* Loops until the file "stop" is there. */
 static void loop(int with_communicators) {
   for (int step = 1, stop = 0; !stop; step++) {
     note("step", step);
@@ -57,7 +57,7 @@ static double seconds(clockid_t clock) {
   return now.tv_sec + now.tv_nsec / 1e9;
 }
 
-/* Each prints its rank, the share of a core that it used while it waited, and when it left. */
+/* Each rank prints its number, its CPU load while it waited, and when it left the call. */
 static void a_minute_late(void) {
   if (rank == ranks - 1)
     sleep(60);

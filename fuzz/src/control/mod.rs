@@ -1,19 +1,19 @@
-//! A byte that picks a topology, and then one event a line.
+//! Fuzzes the controller and the agent. The input is a byte that picks a topology, and then one event a line.
 //!
 //! | Line | Event |
 //! |---|---|
 //! | `m`, a client, JSON | A message, to the controller or to an agent, whichever can read it |
-//! | `d`, a client | It disconnects |
+//! | `d`, a client | The client disconnects |
 //! | `t`, a count | Ticks pass |
-//! | `p` | The controller starts to patrol its links, or stops |
-//! | `c`, a card, a port | The port goes deaf, or hears again |
+//! | `p` | The controller starts to monitor its links, or stops |
+//! | `c`, a card, a port | The port stops receiving, or starts again |
 //! | `r`, and up to twice: a card, a rule, a bit | The controller restarts, with those bits flipped |
 //!
-//! A small key stands for a group that was opened, and a small label for a seat that was taken.
-//! Messages survive being written again, a restart keeps sound groups, the controller knows how many
-//! rules each card holds, and all room is free once the clients have gone.
+//! A small key stands for a group that was opened, and a small label for a member that joined.
+//! Messages must survive a round trip through JSON, a restart must keep undamaged groups, the controller must know
+//! how many rules each card holds, and all slots and rules must be free once the clients have gone.
 
-mod imitation;
+mod mock_card;
 
 use std::fmt::Debug;
 
@@ -28,24 +28,24 @@ use netfold_wire::{Label, agent};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::imitation::Imitation;
+use self::mock_card::MockCard;
 
 const TOPOLOGIES: [&str; 4] = ["star:4", "tree:5", "ring:4", "openflow:4"];
 const CLIENTS: u8 = 4;
-/// Longer than an adopted group waits for its holders.
-const LAST_TICKS: usize = 100;
+/// More ticks than a group that was adopted after a restart waits for its members to reconnect.
+const FINAL_TICKS: usize = 100;
 /// Keeps the longest input far from the time that counts as a hang.
-const MOST_EVENTS: usize = 100;
+const MAX_EVENTS: usize = 100;
 
 struct Testbed {
     topology: Topology,
-    cards: Vec<Imitation>,
+    cards: Vec<MockCard>,
     switches: Vec<Model>,
     starts: u64,
 }
 
 impl Testbed {
-    fn start(&mut self) -> Controller<Imitation> {
+    fn start(&mut self) -> Controller<MockCard> {
         let (cards, switches) = (self.cards.clone(), self.switches.clone());
         let mut controller = Controller::new(self.topology.clone(), cards, switches).unwrap();
         self.starts += 1;
@@ -53,11 +53,11 @@ impl Testbed {
         controller
     }
 
-    fn card(&self, byte: u8) -> &Imitation {
+    fn card(&self, byte: u8) -> &MockCard {
         &self.cards[usize::from(byte) % self.cards.len()]
     }
 
-    fn garble(&self, [card, rule, bit]: [u8; 3]) {
+    fn flip_rule_bit(&self, [card, rule, bit]: [u8; 3]) {
         let mut state = self.card(card).state();
         let count = state.rules().count().max(1);
         if let Some(words) = state.rules().nth(usize::from(rule) % count) {
@@ -65,7 +65,7 @@ impl Testbed {
         }
     }
 
-    fn status(&self, controller: &mut Controller<Imitation>) -> Status {
+    fn status(&self, controller: &mut Controller<MockCard>) -> Status {
         let Reply::Status(status) = controller.handle_request(Client(0), Request::Status) else {
             panic!("the controller gave no status");
         };
@@ -76,17 +76,17 @@ impl Testbed {
     }
 }
 
-/// What the controller has told its clients.
+/// The group keys and sender labels that the controller has given its clients.
 #[derive(Default)]
-struct Known {
+struct IssuedIds {
     keys: Vec<u64>,
     labels: Vec<Label>,
 }
 
-impl Known {
-    fn ask(
+impl IssuedIds {
+    fn request(
         &mut self,
-        controller: &mut Controller<Imitation>,
+        controller: &mut Controller<MockCard>,
         client: Client,
         mut request: Request,
     ) {
@@ -103,22 +103,22 @@ impl Known {
         {
             *group = *self.keys.get(*group as usize).unwrap_or(group);
         }
-        match rewritten(controller.handle_request(client, request)) {
+        match round_trip(controller.handle_request(client, request)) {
             Reply::Opened { group } => self.keys.push(group),
-            Reply::Joined(seat) => self.labels.push(seat.sender),
+            Reply::Joined(config) => self.labels.push(config.sender),
             _ => {}
         }
     }
 }
 
-fn rewritten<T: Serialize + DeserializeOwned + PartialEq + Debug>(message: T) -> T {
+fn round_trip<T: Serialize + DeserializeOwned + PartialEq + Debug>(message: T) -> T {
     let again: T = serde_json::from_slice(&serde_json::to_vec(&message).unwrap()).unwrap();
     assert_eq!(again, message);
     message
 }
 
-fn read<T: Serialize + DeserializeOwned + PartialEq + Debug>(json: &[u8]) -> Option<T> {
-    serde_json::from_slice(json).ok().map(rewritten)
+fn parse<T: Serialize + DeserializeOwned + PartialEq + Debug>(json: &[u8]) -> Option<T> {
+    serde_json::from_slice(json).ok().map(round_trip)
 }
 
 pub fn run(input: &[u8]) {
@@ -127,32 +127,33 @@ pub fn run(input: &[u8]) {
     };
     let topology = Topology::from_name(TOPOLOGIES[usize::from(shape) % TOPOLOGIES.len()]).unwrap();
     let mut testbed = Testbed {
-        cards: Vec::from_iter(topology.cards().iter().map(|_| Imitation::new())),
+        cards: Vec::from_iter(topology.cards().iter().map(|_| MockCard::new())),
         switches: Vec::from_iter(topology.switches().iter().map(|_| Model::default())),
         topology,
         starts: 0,
     };
-    let (mut controller, mut known, mut garbled) = (testbed.start(), Known::default(), false);
-    let board = Board::new(Imitation::new(), Family::Plus, 0);
+    let (mut controller, mut issued, mut corrupted) =
+        (testbed.start(), IssuedIds::default(), false);
+    let board = Board::new(MockCard::new(), Family::Plus, 0);
     let mut agent = Agent::new(Default::default(), Some(board), None);
     let client = |byte: u8| Client((byte % CLIENTS).into());
 
-    for event in events.split(|&byte| byte == b'\n').take(MOST_EVENTS) {
+    for event in events.split(|&byte| byte == b'\n').take(MAX_EVENTS) {
         match *event {
             [b'm', who, ref json @ ..] => {
-                if let Some(request) = read(json) {
-                    known.ask(&mut controller, client(who), request);
-                } else if let Some(request) = read(json) {
-                    let reply = rewritten(agent.handle_request(client(who), request));
+                if let Some(request) = parse(json) {
+                    issued.request(&mut controller, client(who), request);
+                } else if let Some(request) = parse(json) {
+                    let reply = round_trip(agent.handle_request(client(who), request));
                     let used = matches!(reply, agent::Reply::Value { .. } | agent::Reply::Done);
                     assert!(
                         !used || agent.serves(client(who)),
                         "a stranger used the card"
                     );
                 } else {
-                    read::<Handshake>(json);
-                    read::<Reply>(json);
-                    read::<agent::Reply>(json);
+                    parse::<Handshake>(json);
+                    parse::<Reply>(json);
+                    parse::<agent::Reply>(json);
                 }
             }
             [b'd', who, ..] => {
@@ -162,17 +163,17 @@ pub fn run(input: &[u8]) {
             }
             [b't', count, ..] => (0..count % 16).for_each(|_| drop(controller.handle_tick())),
             [b'p', ..] => controller.patrol ^= true,
-            [b'c', card, port, ..] => testbed.card(card).state().deaf ^= 1 << (port % 4),
+            [b'c', card, port, ..] => testbed.card(card).state().silent_ports ^= 1 << (port % 4),
             [b'r', ref flips @ ..] => {
                 let before = testbed.status(&mut controller).groups.len();
                 for &flip in flips.as_chunks().0.iter().take(2) {
-                    testbed.garble(flip);
-                    garbled = true;
+                    testbed.flip_rule_bit(flip);
+                    corrupted = true;
                 }
                 controller = testbed.start();
                 let after = testbed.status(&mut controller).groups.len();
                 assert!(
-                    garbled || after == before,
+                    corrupted || after == before,
                     "{after} of {before} were adopted"
                 );
             }
@@ -182,9 +183,12 @@ pub fn run(input: &[u8]) {
 
     testbed.status(&mut controller);
     controller.patrol = false;
-    testbed.cards.iter().for_each(|card| card.state().deaf = 0);
+    testbed
+        .cards
+        .iter()
+        .for_each(|card| card.state().silent_ports = 0);
     (0..CLIENTS).for_each(|who| controller.handle_disconnect(client(who)).unwrap());
-    (0..LAST_TICKS).for_each(|_| drop(controller.handle_tick()));
+    (0..FINAL_TICKS).for_each(|_| drop(controller.handle_tick()));
     let status = testbed.status(&mut controller);
     assert!(
         status.groups.is_empty() && status.down.is_empty(),
@@ -274,9 +278,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
             &hold,
         ]
         .concat(),
-        // In a star, this gives two members one label.
+        // In a star, this bit flip gives two members one label.
         running(FoldScope::All) + "r\0\0@\n",
-        // Over a switch, this reroutes a group through the place of a stray rule.
+        // Over a switch, these bit flips reroute a group through the table entry of a stray rule.
         running(FoldScope::Exclusive) + "r`00Y11\n",
         [&running(FoldScope::Exclusive), "r01y\n", &hold, &stall].concat(),
         [

@@ -6,15 +6,15 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use netfold_network::live::machines::{self, MachineSpec};
+use netfold_network::live::machines;
 use netfold_planning::Topology;
 
-use super::{CONTROLLER, plans};
+use super::{CONTROLLER, machine_specs};
 
-/// Removes the folder, which did not exist before, unless the user has put something in it.
-pub struct Folder(pub PathBuf);
+/// A folder that the rehearsal made. It is removed on drop, unless the user has put something in it.
+pub struct FolderGuard(pub PathBuf);
 
-impl Drop for Folder {
+impl Drop for FolderGuard {
     fn drop(&mut self) {
         for name in ["boards", "cut", "machines", "switches"] {
             fs::remove_dir_all(self.0.join(name)).ok();
@@ -37,11 +37,9 @@ pub fn write_files(folder: &Path, topology: &Topology) -> Result<()> {
         quoted(&std::env::current_exe()?)?,
         quoted(folder)?
     );
-    let line = |(index, plan): (usize, MachineSpec)| {
-        format!("{} {}\n", machines::address(index), plan.name)
-    };
-    let hosts = String::from_iter(plans(topology).into_iter().enumerate().map(line))
-        + "127.0.0.1 localhost\n";
+    let specs = machine_specs(topology).into_iter().enumerate();
+    let lines = specs.map(|(index, spec)| format!("{} {}\n", machines::address(index), spec.name));
+    let hosts = String::from_iter(lines) + "127.0.0.1 localhost\n";
     let topology = topology.description().to_string();
     for (name, mode, text) in [
         ("hosts", 0o600, hosts),
@@ -60,12 +58,11 @@ pub fn write_files(folder: &Path, topology: &Topology) -> Result<()> {
     Ok(folders.try_for_each(|name| fs::create_dir(folder.join(name)))?)
 }
 
+/// The commands that start the daemons and a job on the rehearsal's machines.
 pub fn instructions(topology: &Topology, folder: &Path) -> String {
     let path = |name: &str| quoted(&Path::new(".").join(folder).join(name)).unwrap_or_default();
-    let (ssh, hosts) = (
-        path("ssh"),
-        Vec::from_iter(topology.hosts().iter().map(|host| host.name.as_str())),
-    );
+    let ssh = path("ssh");
+    let hosts = Vec::from_iter(topology.hosts().iter().map(|host| host.name.as_str()));
     let cards = topology.cards().iter().map(|card| {
         let (name, device) = (&card.name, path(&format!("boards/{}", card.name)));
         format!("{ssh} {name} netfold agent --card {name} --device {device} --listen 0.0.0.0 &")

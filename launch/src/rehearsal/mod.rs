@@ -1,4 +1,4 @@
-//! A rehearsal of a testbed: stand-in boards, and a machine for each host, each card and the controller.
+//! A rehearsal of a testbed: simulated boards, and a machine for each host, each card and the controller.
 
 mod folder;
 mod shell;
@@ -26,14 +26,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use self::folder::{Folder, instructions, write_files};
+use self::folder::{FolderGuard, instructions, write_files};
 pub use self::shell::enter;
-use crate::failure::{mistake, print, say};
+use crate::failure::{print, say, usage_error};
 
 const CONTROLLER: &str = "controller";
 const MAX_MACHINES: usize = 128;
-/// No one has published how long SUME's driver takes over a frame. This is a guess.
-const SUME_TRANSFER: Duration = Duration::from_micros(20);
+/// No one has published how long SUME's DMA driver takes to send a frame. This is a guess.
+const SUME_DMA_TRANSFER_TIME: Duration = Duration::from_micros(20);
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Dma {
@@ -43,7 +43,7 @@ enum Dma {
 }
 
 impl Dma {
-    fn slows(self, port: Port) -> bool {
+    fn limits_rate(self, port: Port) -> bool {
         self == Self::Sume && port.number == u16::from(DMA_PORT)
     }
 }
@@ -73,32 +73,25 @@ pub struct Options {
 
 /// Returns once a signal has ended the rehearsal.
 pub fn run(options: &Options, faults: netfold_network::Faults) -> Result<ExitCode> {
-    let topology = testbed(
-        &Topology::load(&options.topology).map_err(mistake)?,
-        options.dma,
-    )?;
+    let topology = Topology::load(&options.topology).map_err(usage_error)?;
+    let topology = with_machine_addresses(&topology, options.dma)?;
     for end in &options.cut {
-        port(&topology, end).map_err(|cause| mistake(format!("--cut {cause}")))?;
+        cable_port(&topology, end).map_err(|cause| usage_error(format!("--cut {cause}")))?;
     }
-    if let Some(name) = options
-        .stock
-        .iter()
-        .find(|&name| topology.cards().iter().all(|c| c.name != *name))
-    {
-        return Err(mistake(format!(
+    let is_card = |name: &String| topology.cards().iter().any(|card| card.name == *name);
+    if let Some(name) = options.stock.iter().find(|name| !is_card(name)) {
+        return Err(usage_error(format!(
             "--stock {name}: the topology has no such card"
         )));
     }
     let path = std::path::absolute(&options.dir)?;
     (fs::DirBuilder::new().mode(0o700).create(&path)).map_err(|cause| {
-        mistake(format!(
-            "--dir {}: {cause}: name a new folder",
-            path.display()
-        ))
+        let path = path.display();
+        usage_error(format!("--dir {path}: {cause}: name a new folder"))
     })?;
-    let folder = Folder(path);
+    let folder = FolderGuard(path);
     write_files(&folder.0, &topology)?;
-    let _machines = Machines::create(&plans(&topology), &folder.0.join("machines"))
+    let _machines = Machines::create(&machine_specs(&topology), &folder.0.join("machines"))
         .context("cannot make the machines, which need user and network namespaces")?;
 
     let network = Network::new(topology.clone(), faults)?;
@@ -114,33 +107,35 @@ async fn serve(
     mut network: Network,
     folder: &Path,
 ) -> Result<ExitCode> {
-    let transfers = topology
+    let transfer_times = topology
         .hosts()
         .iter()
-        .map(|host| SUME_TRANSFER * options.dma.slows(host.port).into());
-    let (mut edge, mut boards) = (HostPorts::raw(&Vec::from_iter(transfers))?, JoinSet::new());
+        .map(|host| SUME_DMA_TRANSFER_TIME * options.dma.limits_rate(host.port).into());
+    let (mut host_ports, mut boards) = (
+        HostPorts::raw(&Vec::from_iter(transfer_times))?,
+        JoinSet::new(),
+    );
     for ((card, registers), seed) in topology.cards().iter().zip(network.cards()).zip(0..) {
         let mut board = StandInBoard::new(registers.clone(), Family::Sume, seed);
         board.stock = options.stock.contains(&card.name);
         board.flakiness = options.flaky_registers;
         let listener =
             UnixListener::bind(folder.join("boards").join(&card.name)).context("--dir")?;
-        boards.spawn(board.serve(listener, edge.waker()));
+        boards.spawn(board.serve(listener, host_ports.waker()));
     }
     let mut switches = None;
     if !topology.switches().is_empty() {
         let started = OpenVSwitch::start(topology, &folder.join("switches"));
         let started = switches.insert(started.context("cannot start the switches")?);
-        started.attach(topology, &mut edge).await.context("--dir")?;
+        started
+            .attach(topology, &mut host_ports)
+            .await
+            .context("--dir")?;
     }
-    let (cuts, cutter) = (folder.join("cut"), edge.cutter());
-    let [interrupt, terminate, hangup] = [
-        SignalKind::interrupt(),
-        SignalKind::terminate(),
-        SignalKind::hangup(),
-    ]
-    .map(signal);
-    let (mut interrupt, mut terminate, mut hangup) = (interrupt?, terminate?, hangup?);
+    let (cuts, cutter) = (folder.join("cut"), host_ports.cutter());
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hangup = signal(SignalKind::hangup())?;
     print(instructions(topology, &options.dir))?;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-.".contains(c);
     let mut names = topology.hosts().iter().map(|host| &host.name);
@@ -151,52 +146,49 @@ async fn serve(
     }
     say("the stand-in boards are up; Ctrl-C ends them");
     tokio::select! {
-        Err(error) = edge.serve(&mut network) => return Err(error).context("the simulated network failed"),
-        Err(error) = follow_cuts(topology, &cuts, cutter) => return Err(error),
-        Err(error) = keep_up(&mut switches) => return Err(error),
+        Err(error) = host_ports.serve(&mut network) => return Err(error).context("the simulated network failed"),
+        Err(error) = watch_cuts(topology, &cuts, cutter) => return Err(error),
+        Err(error) = restart_switches(&mut switches) => return Err(error),
         Some(ended) = boards.join_next() => match ended?? {},
         _ = interrupt.recv() => {}
         _ = terminate.recv() => {}
         _ = hangup.recv() => {}
     }
+    let count = host_ports.discarded();
     say(format!(
-        "{} frames were discarded by hosts' DMA drivers",
-        edge.discarded()
+        "{count} frames were discarded by hosts' DMA drivers"
     ));
     Ok(ExitCode::SUCCESS)
 }
 
 /// The controller's machine, the hosts, and a machine for each card's agent.
-fn plans(topology: &Topology) -> Vec<MachineSpec> {
-    let plan = |name: &str, host| MachineSpec {
+fn machine_specs(topology: &Topology) -> Vec<MachineSpec> {
+    let spec = |name: &str, host| MachineSpec {
         name: name.into(),
         host,
     };
     let hosts = topology.hosts().iter().enumerate();
     let hosts =
-        hosts.map(|(index, host)| plan(&host.name, Some((index, topology.host_station(index)))));
-    let cards = topology.cards().iter().map(|card| plan(&card.name, None));
-    std::iter::once(plan(CONTROLLER, None))
+        hosts.map(|(index, host)| spec(&host.name, Some((index, topology.host_station(index)))));
+    let cards = topology.cards().iter().map(|card| spec(&card.name, None));
+    std::iter::once(spec(CONTROLLER, None))
         .chain(hosts)
         .chain(cards)
         .collect()
 }
 
-/// The same cabling, with the rehearsal's addresses.
-fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
-    let plans = plans(topology);
-    if plans.len() > MAX_MACHINES {
-        return Err(mistake(format!(
+/// Returns `topology` with the agent addresses, interfaces and send gaps of the rehearsal's machines.
+fn with_machine_addresses(topology: &Topology, dma: Dma) -> Result<Topology> {
+    let specs = machine_specs(topology);
+    if specs.len() > MAX_MACHINES {
+        return Err(usage_error(format!(
             "a rehearsal has fewer than {MAX_MACHINES} hosts and cards in all"
         )));
     }
-    if let Some(plan) = plans[1..]
-        .iter()
-        .find(|plan| [CONTROLLER, ".", ".."].contains(&plan.name.as_str()))
-    {
-        return Err(mistake(format!(
-            "a rehearsal cannot have a host or card named `{}`",
-            plan.name
+    let mut names = specs[1..].iter().map(|spec| spec.name.as_str());
+    if let Some(name) = names.find(|name| [CONTROLLER, ".", ".."].contains(name)) {
+        return Err(usage_error(format!(
+            "a rehearsal cannot have a host or card named `{name}`"
         )));
     }
     let port = netfold_wire::agent::PORT;
@@ -206,7 +198,9 @@ fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
     for (entry, host) in description.hosts.iter_mut().zip(topology.hosts()) {
         let details = &mut entry.details;
         (details.agent, details.interface) = (agents.next(), Some(INTERFACE.into()));
-        details.send_gap = details.send_gap.or(dma.slows(host.port).then_some(DMA_GAP));
+        details.send_gap = details
+            .send_gap
+            .or(dma.limits_rate(host.port).then_some(DMA_GAP));
     }
     for card in &mut description.cards {
         (card.agent, card.ip) = (agents.next(), None);
@@ -214,7 +208,8 @@ fn testbed(topology: &Topology, dma: Dma) -> Result<Topology> {
     Ok(Topology::from_toml(&description.to_string())?)
 }
 
-fn port(topology: &Topology, name: &str) -> Result<Port, String> {
+/// A port of the cable that has an end called `name`.
+fn cable_port(topology: &Topology, name: &str) -> Result<Port, String> {
     let is_named = |end| topology.end(end).to_string() == name.trim();
     let cable = topology
         .pairs()
@@ -223,8 +218,8 @@ fn port(topology: &Topology, name: &str) -> Result<Port, String> {
     port.ok_or_else(|| format!("{name}: give a host, or a CARD:PORT that has a cable"))
 }
 
-/// A cable is broken while `folder` has a file with the name of one of its ends.
-async fn follow_cuts(
+/// Polls `folder`, and keeps a cable cut while the folder has a file named after one of the cable's ends.
+async fn watch_cuts(
     topology: &Topology,
     folder: &Path,
     cut: impl Fn(Vec<Port>),
@@ -234,11 +229,8 @@ async fn follow_cuts(
         let entries = fs::read_dir(folder).with_context(|| folder.display().to_string())?;
         let names = BTreeSet::from_iter(entries.flatten().map(|entry| entry.file_name()));
         if names != known {
-            let port = |name: &OsString| port(topology, &name.to_string_lossy());
-            cut(names
-                .iter()
-                .filter_map(|name| port(name).map_err(say).ok())
-                .collect());
+            let port = |name: &OsString| cable_port(topology, &name.to_string_lossy()).map_err(say);
+            cut(names.iter().flat_map(port).collect());
             known = names;
         }
         sleep(Duration::from_millis(20)).await;
@@ -246,7 +238,7 @@ async fn follow_cuts(
 }
 
 /// Starts Open vSwitch again a second after it ends, as a service manager would.
-async fn keep_up(switches: &mut Option<OpenVSwitch>) -> Result<Infallible> {
+async fn restart_switches(switches: &mut Option<OpenVSwitch>) -> Result<Infallible> {
     let Some(switches) = switches else {
         return std::future::pending().await;
     };

@@ -1,4 +1,4 @@
-//! Runs a command on a machine of `netfold sim`. Its `ssh` script calls this.
+//! Runs a command on a machine of `netfold sim`. The rehearsal's `ssh` script calls this.
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -8,19 +8,20 @@ use anyhow::{Context, Result};
 use netfold_driver::variable;
 use netfold_network::live::{OpenVSwitch, machines};
 
-use crate::failure::{mistake, say};
-use crate::{OPENFLOW, TOPOLOGY};
+use crate::failure::{say, usage_error};
+use crate::mpirun::set_default_env;
+use crate::{OPENFLOW_ENV, TOPOLOGY_ENV};
 
-/// `words` are as ssh takes them: flags, the machine, and words for its shell.
+/// `words` are the arguments of ssh: flags, the machine's name, and a command for the machine's shell.
 pub fn enter(folder: &Path, words: &[String]) -> Result<ExitCode> {
     let mut words = words
         .iter()
         .map(String::as_str)
         .skip_while(|word| word.starts_with('-'));
-    let name = words.next().ok_or_else(|| mistake("name a machine"))?;
+    let name = words.next().ok_or_else(|| usage_error("name a machine"))?;
     let machine = folder.join("machines").join(name);
     if !machine.exists() {
-        return Err(mistake(format!(
+        return Err(usage_error(format!(
             "there is no machine {name}: {} lists them",
             folder.join("machines").display()
         )));
@@ -38,13 +39,11 @@ pub fn enter(folder: &Path, words: &[String]) -> Result<ExitCode> {
     if !line.is_empty() {
         shell.args(["-c", &line]);
     }
-    shell.env(TOPOLOGY, folder.join("topology.toml"));
+    shell.env(TOPOLOGY_ENV, folder.join("topology.toml"));
     shell.env(variable::SECRET_FILE, folder.join("secret"));
     shell.env(variable::CONTROLLER, machines::address(0).to_string());
-    shell.env(
-        OPENFLOW,
-        OpenVSwitch::controller(&folder.join("switches")).to_string(),
-    );
+    let openflow = OpenVSwitch::controller(&folder.join("switches"));
+    shell.env(OPENFLOW_ENV, openflow.to_string());
     for launcher in [
         "OMPI_MCA_plm_rsh_agent",
         "PRTE_MCA_plm_ssh_agent",
@@ -53,17 +52,17 @@ pub fn enter(folder: &Path, words: &[String]) -> Result<ExitCode> {
         shell.env(launcher, folder.join("ssh"));
     }
     let defaults = [
-        // The cards are slow, and all machines share their cores.
+        // Simulated cards are slow, and all machines share their cores.
         (variable::RETRY_MIN, "5ms"),
         (variable::RETRY_MAX, "20ms"),
         (variable::SPIN, "0"),
         (variable::YIELD, "1"),
         ("OMPI_MCA_mpi_yield_when_idle", "1"),
         ("OMPI_MCA_hwloc_base_binding_policy", "none"),
-        // The user is root here, and only here.
+        // The user is root inside the machine's user namespace only.
         ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
         ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-        // Launchers use the management network, and MPI's own messages the cards'.
+        // Launchers use the management network, and MPI's own messages use the cards' network.
         ("OMPI_MCA_oob_tcp_if_include", "mgmt"),
         ("HYDRA_IFACE", "mgmt"),
         ("OMPI_MCA_pml", "ob1"),
@@ -72,10 +71,6 @@ pub fn enter(folder: &Path, words: &[String]) -> Result<ExitCode> {
         ("UCX_TLS", "tcp,self"),
         ("UCX_NET_DEVICES", machines::INTERFACE),
     ];
-    shell.envs(
-        defaults
-            .into_iter()
-            .filter(|(name, _)| std::env::var_os(name).is_none()),
-    );
+    set_default_env(&mut shell, &defaults);
     Err(shell.exec()).context("cannot run bash")
 }

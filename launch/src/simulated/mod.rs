@@ -26,7 +26,7 @@ pub struct SimulatedRun {
     pub topology: Topology,
     pub planner: Planner,
     pub ranks: usize,
-    /// From [`crate::transport::enter`].
+    /// The result of [`crate::transport::enter`].
     pub transport: Transport,
     pub faults: Faults,
     pub policy: OffloadPolicy,
@@ -39,11 +39,11 @@ pub struct SimulatedRun {
 impl SimulatedRun {
     pub fn run(&self, launcher: &Launcher, recorder: &Recorder) -> Result<(Ending, Report)> {
         crate::runtime()?.block_on(async {
-            // From here on a signal leaves nothing behind.
+            // The supervisor comes first: once it handles signals, a signal cannot leave files or processes behind.
             let supervisor = Supervisor::new()?;
             let site = Site::new(self.ranks.min(self.topology.hosts().len()), self.transport)?;
             site.describe(self, &launcher.program)?;
-            // The simulator needs the cores too.
+            // Waiting ranks yield, because the simulator needs the cores too.
             let mpirun = launcher.command(self.ranks, &site.job, true)?;
             simulate(self, &site, recorder, supervisor, mpirun).await
         })
@@ -59,16 +59,13 @@ async fn simulate(
 ) -> Result<(Ending, Report)> {
     let topology = &run.topology;
     let mut network = Network::recorded(topology.clone(), run.faults, recorder.clone())?;
-    let mut edge = site.edge().await.context("cannot cable the hosts")?;
-    let mut switches = Switches::start(topology, site.job.folder(), &mut edge)
+    let mut host_ports = site.edge().await.context("cannot cable the hosts")?;
+    let mut switches = Switches::start(topology, site.job.folder(), &mut host_ports)
         .await
         .context("cannot start the switches")?;
-    supervisor.spare_children();
-    let mut controller = Controller::new(
-        topology.clone(),
-        network.cards().to_vec(),
-        switches.remotes.clone(),
-    )?;
+    supervisor.exempt_current_children();
+    let cards = network.cards().to_vec();
+    let mut controller = Controller::new(topology.clone(), cards, switches.remotes.clone())?;
     controller.planner = run.planner.clone();
     recorder.name_cells(&mut controller);
     let controller = Arc::new(Mutex::new(controller));
@@ -76,30 +73,35 @@ async fn simulate(
 
     let ending = tokio::select! {
         ending = supervisor.run(mpirun, run.timeout) => ending.context("cannot run mpirun"),
-        Err(error) = edge.serve(&mut network) => Err(error).context("the simulated network failed"),
+        Err(error) = host_ports.serve(&mut network) => Err(error).context("the simulated network failed"),
         () = switches.ended() => Err(anyhow!("the switches have died: ovs-vswitchd has ended")),
         Err(error) = listener.serve(Arc::clone(&controller), say) => Err(error).context("the controller failed"),
     };
-    // Ends what is left, so that the counts are final and the job's folder stays removed.
+    // Kills the remaining processes, so that the counts are final and the job's folder stays removed.
     drop(supervisor);
-    let (ending, mut report) = (ending?, gather(site, topology, &network, &edge)?);
+    let (ending, mut report) = (
+        ending?,
+        build_report(site, topology, &network, &host_ports)?,
+    );
     switches.report(topology, &mut report)?;
-    report.groups = controller
-        .lock()
-        .expect("a panic ends the run")
-        .planned
-        .clone();
+    let controller = controller.lock().expect("a panic ends the run");
+    report.groups = controller.planned.clone();
     Ok((ending, report))
 }
 
-fn gather(site: &Site, topology: &Topology, network: &Network, edge: &HostPorts) -> Result<Report> {
+fn build_report(
+    site: &Site,
+    topology: &Topology,
+    network: &Network,
+    host_ports: &HostPorts,
+) -> Result<Report> {
     let mut tallies = Vec::new();
-    for entry in std::fs::read_dir(site.tally())? {
+    for entry in std::fs::read_dir(site.tally_folder())? {
         tallies.push(std::fs::read(entry?.path()).context("cannot read a rank's counts")?);
     }
     let mut report = Report::new(true, site.transport, &tallies);
-    for (described, registers) in topology.cards().iter().zip(network.cards()) {
-        report.add_card(&described.name, card::counters(&mut registers.clone())?);
+    for (spec, registers) in topology.cards().iter().zip(network.cards()) {
+        report.add_card(&spec.name, card::counters(&mut registers.clone())?);
     }
     let faults = network.fault_counts();
     report.links.extend([
@@ -107,7 +109,7 @@ fn gather(site: &Site, topology: &Topology, network: &Network, edge: &HostPorts)
         ("duplicated", faults.duplicated),
         ("reordered", faults.reordered),
         ("corrupted", faults.corrupted),
-        ("overflowed", edge.overflowed()),
+        ("overflowed", host_ports.overflowed()),
     ]);
     Ok(report)
 }

@@ -1,4 +1,4 @@
-//! Where a run's sockets and counts lie, and the settings that tell its ranks so.
+//! The paths of a simulated run's sockets and call counters, and the settings that pass them to the ranks.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -29,47 +29,44 @@ impl Site {
     }
 
     pub(super) fn describe(&self, run: &SimulatedRun, command: &[OsString]) -> Result<()> {
-        fs::create_dir(self.tally())?;
+        fs::create_dir(self.tally_folder())?;
         let variables = |host: usize| {
             let mut variables = self.settings(run, host).to_env();
-            variables.push((variable::TALLY, self.tally().into()));
+            variables.push((variable::TALLY, self.tally_folder().into()));
             variables
         };
-        self.job.describe(
-            command,
-            preload::PLUGIN,
-            run.topology.place(run.ranks).into_iter().map(variables),
-        )
+        let ranks = run.topology.place(run.ranks).into_iter().map(variables);
+        self.job.describe(command, preload::PLUGIN, ranks)
     }
 
     pub fn controller(&self) -> Address {
         Address::Unix(self.job.folder().join("controller"))
     }
 
-    pub fn tally(&self) -> PathBuf {
+    pub fn tally_folder(&self) -> PathBuf {
         self.job.folder().join("tally")
     }
 
-    fn port(&self, host: usize) -> PathBuf {
+    fn socket_path(&self, host: usize) -> PathBuf {
         self.job.folder().join(format!("port{host}"))
     }
 
-    /// The network's ends of the sockets that the ranks are told to use.
+    /// Opens the simulated network's end of each host's link.
     pub async fn edge(&self) -> io::Result<HostPorts> {
         match self.transport {
             Transport::Raw | Transport::Udp => {
                 namespace::cable(self.hosts).await?;
                 HostPorts::raw(&vec![Duration::ZERO; self.hosts])
             }
-            Transport::Unix => {
-                HostPorts::unix(&Vec::from_iter((0..self.hosts).map(|h| self.port(h))))
-            }
+            Transport::Unix => HostPorts::unix(&Vec::from_iter(
+                (0..self.hosts).map(|h| self.socket_path(h)),
+            )),
         }
     }
 
     pub fn interface(&self, host: usize) -> OsString {
         match self.transport {
-            Transport::Unix => self.port(host).into(),
+            Transport::Unix => self.socket_path(host).into(),
             _ => namespace::host_interface(host).into(),
         }
     }

@@ -11,7 +11,7 @@ use netfold_planning::Topology;
 use crate::failure::say;
 use crate::report::Report;
 
-const CONNECTING: Duration = Duration::from_secs(60);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Switches {
@@ -20,15 +20,19 @@ pub struct Switches {
 }
 
 impl Switches {
-    pub async fn start(topology: &Topology, folder: &Path, edge: &mut HostPorts) -> Result<Self> {
+    pub async fn start(
+        topology: &Topology,
+        folder: &Path,
+        host_ports: &mut HostPorts,
+    ) -> Result<Self> {
         if topology.switches().is_empty() {
             return Ok(Self::default());
         }
         let listener = Listener::bind(&OpenVSwitch::controller(folder), topology, say)?;
         let daemons = OpenVSwitch::start(topology, folder)?;
-        daemons.attach(topology, edge).await?;
+        daemons.attach(topology, host_ports).await?;
         Ok(Self {
-            remotes: listener.wait(CONNECTING)?,
+            remotes: listener.wait(CONNECT_TIMEOUT)?,
             daemons: Some(daemons),
         })
     }
@@ -40,14 +44,12 @@ impl Switches {
         }
     }
 
-    /// Takes netfold's flows off them, and then reads their counters.
+    /// Removes netfold's flows from the switches, and then adds their counters to `report`.
     pub fn report(&self, topology: &Topology, report: &mut Report) -> Result<()> {
         for (switch, remote) in topology.switches().iter().zip(&self.remotes) {
             let counters = remote.clear().and_then(|()| remote.counters());
-            report.add_switch(
-                &switch.name,
-                counters.with_context(|| format!("switch {}", switch.name))?,
-            );
+            let counters = counters.with_context(|| format!("switch {}", switch.name))?;
+            report.add_switch(&switch.name, counters);
         }
         Ok(())
     }

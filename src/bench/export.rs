@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
-use netfold_lab::{Bench, Row, Series};
+use netfold_lab::{Row, Series};
 use netfold_planning::conditions::micros;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use super::sweep::{Experiment, Setting};
 use super::table::Table;
 
-const VERSION: u32 = 1;
+const JSON_VERSION: u32 = 1;
 
 type Rows<'a> = [(&'a Setting, Row)];
 
 #[derive(Serialize)]
-struct Whole<'a> {
+struct FlatRow<'a> {
     #[serde(flatten)]
     setting: &'a Setting,
     #[serde(flatten)]
@@ -24,21 +24,12 @@ struct Whole<'a> {
 }
 
 pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
-    let Experiment {
-        setting,
-        bench,
-        driver_cost,
-    } = experiment;
-    let Bench {
-        workload,
-        faults,
-        tuning,
-        ..
-    } = bench;
+    let Experiment { setting, bench, .. } = experiment;
+    let (workload, faults, tuning) = (&bench.workload, &bench.faults, &bench.tuning);
     let mut conditions = json!(bench.conditions);
-    conditions["driver_cost_us"] = micros(*driver_cost).into();
+    conditions["driver_cost_us"] = micros(experiment.driver_cost).into();
     json!({
-        "version": VERSION,
+        "version": JSON_VERSION,
         "engine": "rtl",
         "topology": setting.topology,
         "algorithm": setting.algorithm,
@@ -57,7 +48,7 @@ pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
         "datatype": workload.element.name(),
         "join_ahead": tuning.join_ahead,
         "payload": tuning.payload,
-        "rows": Vec::from_iter(rows.iter().map(|(setting, row)| Whole { setting, row })),
+        "rows": Vec::from_iter(rows.iter().map(|(setting, row)| FlatRow { setting, row })),
         "unfit": unfit,
     })
 }
@@ -68,8 +59,8 @@ pub fn csv(rows: &Rows) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS.split(','))?;
     for (setting, row) in rows {
-        let whole = serde_json::to_value(Whole { setting, row })?;
-        writer.write_record(COLUMNS.split(',').map(|column| match &whole[column] {
+        let fields = serde_json::to_value(FlatRow { setting, row })?;
+        writer.write_record(COLUMNS.split(',').map(|column| match &fields[column] {
             // A spreadsheet would take such a path for a formula.
             Value::String(path) if path.starts_with(['=', '+', '-', '@', '\t', '\r']) => {
                 format!("./{path}")
@@ -81,27 +72,21 @@ pub fn csv(rows: &Rows) -> Result<String> {
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-/// Each point is the mean over the seeds.
+/// Draws the rows as SVG. Each point is the mean over the seeds.
 pub fn plot(table: &Table, rows: &Rows) -> Result<String> {
+    // Each series has a label, whether it is the baseline, and the times at each size.
     let mut samples: Vec<(String, bool, BTreeMap<usize, Vec<f64>>)> = Vec::new();
-    for (is_baseline, (setting, row)) in [false, true]
-        .into_iter()
-        .flat_map(|b| rows.iter().map(move |row| (b, row)))
-    {
-        let label = table.label(setting, is_baseline);
-        let place = samples
-            .iter()
-            .position(|known| known.0 == label)
-            .unwrap_or_else(|| {
+    for is_baseline in [false, true] {
+        for (setting, row) in rows {
+            let label = table.label(setting, is_baseline);
+            let known = samples.iter().position(|known| known.0 == label);
+            let index = known.unwrap_or_else(|| {
                 samples.push((label, is_baseline, BTreeMap::new()));
                 samples.len() - 1
             });
-        let time = if is_baseline { row.host } else { row.offload };
-        samples[place]
-            .2
-            .entry(row.bytes)
-            .or_default()
-            .push(micros(time));
+            let times = samples[index].2.entry(row.bytes).or_default();
+            times.push(micros(if is_baseline { row.host } else { row.offload }));
+        }
     }
     let mean =
         |(bytes, times): (usize, Vec<f64>)| (bytes, times.iter().sum::<f64>() / times.len() as f64);

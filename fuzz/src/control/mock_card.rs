@@ -11,12 +11,12 @@ use netfold_wire::tables::{RULES, Rule, Words};
 pub struct State {
     registers: [u32; 1024],
     rules: BTreeMap<usize, Words>,
-    /// The ports that hear nothing, as a mask. The others hear frames all the time.
-    pub deaf: u8,
+    /// A mask of the ports that receive nothing. The other ports receive frames all the time.
+    pub silent_ports: u8,
 }
 
 impl State {
-    /// Its rules for netfold's frames.
+    /// The card's rules for netfold's frames.
     pub fn rules(&mut self) -> impl Iterator<Item = &mut Words> {
         (self.rules.range_mut(..RULES))
             .filter_map(|(&index, words)| Rule::from_words(index, words).and(Some(words)))
@@ -40,16 +40,16 @@ impl State {
     }
 }
 
-/// Its clones are the same card.
+/// A mock card. Clones share one state.
 #[derive(Clone)]
-pub struct Imitation(Arc<Mutex<State>>);
+pub struct MockCard(Arc<Mutex<State>>);
 
-impl Imitation {
+impl MockCard {
     pub fn new() -> Self {
         Self(Arc::new(Mutex::new(State {
             registers: [0; _],
             rules: BTreeMap::new(),
-            deaf: 0,
+            silent_ports: 0,
         })))
     }
 
@@ -58,11 +58,11 @@ impl Imitation {
     }
 }
 
-impl Registers for Imitation {
+impl Registers for MockCard {
     fn read(&mut self, address: u16) -> io::Result<u32> {
         let (mut state, index) = (self.state(), usize::from(address / 4));
         let port = address.wrapping_sub(reg::heard(0)) / 4;
-        if usize::from(port) < PORTS && state.deaf >> port & 1 == 0 {
+        if usize::from(port) < PORTS && state.silent_ports >> port & 1 == 0 {
             state.registers[index] = state.registers[index].wrapping_add(1);
         }
         Ok(match address {
@@ -83,7 +83,7 @@ impl Registers for Imitation {
     }
 }
 
-impl Ioctl for Imitation {
+impl Ioctl for MockCard {
     fn ioctl(&mut self, request: u32, access: &mut Access) -> io::Result<()> {
         let address = access.address.try_into().unwrap();
         match request {
