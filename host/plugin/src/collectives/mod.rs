@@ -47,7 +47,7 @@ impl Invocation {
         spec: CallSpec,
         data: impl FnOnce(&CallSpec) -> Result<(Input, Output), Reason>,
     ) -> Outcome {
-        let (group, number) = comm.admit(self.mpi, self.call, &spec, self.request.is_none())?;
+        let (group, number) = comm.group_for(self.mpi, self.call, &spec, self.request.is_none())?;
         let (input, output) = data(&spec)?;
         let mut job = Job {
             spec,
