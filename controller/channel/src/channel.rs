@@ -1,4 +1,4 @@
-//! Messages, each after its length, over TCP or a Unix socket.
+//! Length-prefixed messages over TCP or a Unix socket.
 
 use std::io::{self, ErrorKind, Read};
 use std::net::ToSocketAddrs;
@@ -13,7 +13,7 @@ use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
 use crate::Secret;
 
-const CONNECTING: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How soon a client notices that the service's machine has restarted.
 const KEEPALIVE: Duration = Duration::from_secs(5);
 
@@ -23,11 +23,11 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// `patience` is how long to wait for each reply.
+    /// `timeout` is how long to wait for each reply.
     pub fn connect(
         address: &Address,
         secret: Option<&Secret>,
-        patience: Duration,
+        timeout: Duration,
     ) -> io::Result<Self> {
         let socket = match address {
             Address::Unix(path) => open(&SockAddr::unix(path)?)?,
@@ -39,8 +39,8 @@ impl Channel {
                 outcome?
             }
         };
-        socket.set_read_timeout(Some(patience))?;
-        socket.set_write_timeout(Some(patience))?;
+        socket.set_read_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(timeout))?;
         let mut channel = Self {
             socket,
             broken: false,
@@ -65,7 +65,7 @@ impl Channel {
         self.broken
     }
 
-    /// A copy of the socket, to wait on for its closing.
+    /// A duplicate of the socket, which the caller can poll to learn that the connection has closed.
     pub fn watch(&self) -> io::Result<OwnedFd> {
         Ok(self.socket.try_clone()?.into())
     }
@@ -75,8 +75,8 @@ impl Channel {
             return Err(io::Error::other("the connection failed earlier"));
         }
         self.exchange(request).map_err(|error| {
-            // A late reply must not pass for the next one. The connection stays, since closing it
-            // would release groups that are in use.
+            // Refuse further requests, or a late reply would be taken for the next request's. The connection stays
+            // open, since closing it would release groups that are in use.
             self.broken = true;
             match error.kind() {
                 ErrorKind::WouldBlock => {
@@ -95,7 +95,7 @@ impl Channel {
         let message = [&(body.len() as u32).to_be_bytes()[..], &body].concat();
         let mut rest = &message[..];
         while !rest.is_empty() {
-            // The process may be the user's, and SIGPIPE may well kill it.
+            // This may run in the user's process, which SIGPIPE could kill.
             match self.socket.send_with_flags(rest, libc::MSG_NOSIGNAL) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 sent => rest = &rest[sent?..],
@@ -124,7 +124,7 @@ fn open(address: &SockAddr) -> io::Result<Socket> {
                 .with_time(KEEPALIVE)
                 .with_interval(KEEPALIVE),
         )?;
-        socket.connect_timeout(address, CONNECTING)?;
+        socket.connect_timeout(address, CONNECT_TIMEOUT)?;
     }
     Ok(socket)
 }

@@ -1,6 +1,6 @@
 //! The client's end of a connection to the controller or to an agent, with no async runtime.
 //!
-//! [`Channel`] asks and gets replies. [`Secret`] proves that it may.
+//! [`Channel`] sends requests and receives replies. [`Secret`] authenticates the client.
 
 mod channel;
 mod deprecated;

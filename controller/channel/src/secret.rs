@@ -13,7 +13,7 @@ const LENGTHS: std::ops::RangeInclusive<usize> = 16..=1024;
 pub struct Secret(Hmac<Sha256>);
 
 impl Secret {
-    /// The file's bytes, less any white space and byte-order mark around them.
+    /// The secret is the file's bytes, without any white space and byte-order mark around them.
     pub fn read(path: &Path) -> io::Result<Self> {
         let fail = |cause: &dyn std::fmt::Display| {
             io::Error::other(format!("secret file {}: {cause}", path.display()))
@@ -37,20 +37,15 @@ impl Secret {
     }
 
     pub fn prove(&self, challenge: &[u8; 32]) -> [u8; 32] {
-        self.0
-            .clone()
-            .chain_update(challenge)
-            .finalize()
-            .into_bytes()
-            .into()
+        self.hmac(challenge).finalize().into_bytes().into()
     }
 
-    /// Takes the same time whatever the proof is.
+    /// Checks a proof in constant time.
     pub fn accepts(&self, challenge: &[u8; 32], proof: &[u8; 32]) -> bool {
-        self.0
-            .clone()
-            .chain_update(challenge)
-            .verify_slice(proof)
-            .is_ok()
+        self.hmac(challenge).verify_slice(proof).is_ok()
+    }
+
+    fn hmac(&self, challenge: &[u8; 32]) -> Hmac<Sha256> {
+        self.0.clone().chain_update(challenge)
     }
 }

@@ -10,15 +10,18 @@ use netfold_wire::control::{FoldScope, WindowWidth};
 fn time(topology: &Topology, members: usize, planner: &Planner) -> (f64, bool) {
     let hosts = &Vec::from_iter(0..members);
     let mut runs = [(); 3].map(|()| {
-        let (mut room, began) = (Allocator::new(topology), Instant::now());
+        let (mut allocator, began) = (Allocator::new(topology), Instant::now());
         let plan = planner.plan(PlanRequest {
             topology,
-            room: &room,
+            room: &allocator,
             hosts,
             fold: FoldScope::All,
         });
-        let fits =
-            plan.is_ok_and(|plan| room.allocate(&plan.schedule, 0, WindowWidth::Wide).is_ok());
+        let fits = plan.is_ok_and(|plan| {
+            allocator
+                .allocate(&plan.schedule, 0, WindowWidth::Wide)
+                .is_ok()
+        });
         (began.elapsed(), fits)
     });
     runs.sort();

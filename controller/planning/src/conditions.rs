@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-/// Virtual time. A byte on a 10 Gb/s link is 800.
+/// Virtual time, in picoseconds. A byte on a 10 Gb/s link takes 800.
 pub type Picos = u64;
 
 pub fn picos(time: Duration) -> Picos {
     time.as_nanos() as u64 * 1000
 }
 
-/// To the nanosecond.
+/// Converts to microseconds, rounded to the nanosecond.
 pub fn micros(time: Picos) -> f64 {
     ((time + 500) / 1000) as f64 / 1000.0
 }
@@ -35,10 +35,10 @@ pub struct Conditions {
     /// From a frame's last bit until the RTL sees its first beat: both MACs and PHYs.
     #[serde(rename = "mac_us", serialize_with = "serialize_micros")]
     pub mac: Picos,
-    /// What a port holds while the RTL stalls it.
+    /// The bytes that a port can buffer while the RTL stalls it.
     #[serde(rename = "port_buffer_bytes")]
     pub port_buffer: usize,
-    /// Through an OpenFlow switch, or the baseline's, from a frame's last bit.
+    /// The latency of an OpenFlow switch, or of the baseline's switch, from a frame's last bit.
     #[serde(rename = "switch_us", serialize_with = "serialize_micros")]
     pub switch: Picos,
     /// What a host pays for each call that sends or receives, and for each frame in it.
@@ -46,7 +46,7 @@ pub struct Conditions {
     pub call_cost: Picos,
     #[serde(rename = "frame_cost_us", serialize_with = "serialize_micros")]
     pub frame_cost: Picos,
-    /// Each way.
+    /// The latency between a host's software and its link, in each direction.
     #[serde(rename = "host_to_wire_us", serialize_with = "serialize_micros")]
     pub host_to_wire: Picos,
 }
@@ -68,9 +68,9 @@ impl Default for Conditions {
     }
 }
 
-/// What netfold's driver pays for a full frame's payload, sent or received, on top of
-/// [`Conditions::frame_cost`]; a shorter payload pays its share. The two together are 1.88 times the
-/// default frame cost, as `scripts/time-driver` finds the real driver's CPU time to be of TCP's.
+/// The time that netfold's driver spends on a full frame's payload, sent or received, on top of
+/// [`Conditions::frame_cost`]; a shorter payload costs in proportion. The two together are 1.88 times the default frame
+/// cost: the ratio of the real driver's CPU time to TCP's, as `scripts/time-driver` measures it.
 pub const DRIVER_COST: Picos = 220_000;
 
 const SECOND: u64 = 1_000_000_000_000;
@@ -87,7 +87,7 @@ impl Conditions {
         self.call_cost + self.frame_cost * frames as u64
     }
 
-    /// Of a card's clock.
+    /// The period of a card's clock.
     pub fn period(&self) -> Picos {
         SECOND / self.clock
     }

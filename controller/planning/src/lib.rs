@@ -17,10 +17,10 @@
 //!         "flat"
 //!     }
 //!
-//!     fn draft(&self, draft: &mut ScheduleBuilder) {
-//!         let sites = draft.member_cards();
-//!         let root = draft.cell(sites[0].card, sites.iter().flat_map(|site| site.members.clone()));
-//!         draft.broadcast(root);
+//!     fn draft(&self, builder: &mut ScheduleBuilder) {
+//!         let cards = builder.member_cards();
+//!         let root = builder.cell(cards[0].card, cards.iter().flat_map(|card| card.members.clone()));
+//!         builder.broadcast(root);
 //!     }
 //! }
 //!
@@ -33,17 +33,17 @@
 //! ```
 
 pub mod algorithm;
+mod allocator;
 pub mod conditions;
 mod deprecated;
 pub mod drawing;
 pub mod estimate;
 mod planner;
-mod room;
 pub mod schedule;
 mod text;
 pub mod topology;
 
+pub use allocator::{Allocator, NoRoom, Placement};
 pub use planner::{Plan, PlanRequest, Planner};
-pub use room::{Allocator, NoRoom, Placement};
 pub use schedule::Schedule;
 pub use topology::Topology;

@@ -11,17 +11,17 @@ use crate::estimate::Estimate;
 use crate::schedule::ScheduleError;
 use crate::{Allocator, Schedule, Topology};
 
-/// What may beat a tree. In larger groups, or on busy cards, they need too much room to.
-const RIVALS: [&dyn Algorithm; 2] = [&Binomial, &Doubling];
-const SMALL: usize = 64;
+/// Algorithms that may be faster than a tree. They need too many slots for large groups or busy cards.
+const TREE_ALTERNATIVES: [&dyn Algorithm; 2] = [&Binomial, &Doubling];
+const MAX_SMALL_GROUP: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Planner {
-    /// `None` takes the fastest for each group.
+    /// The algorithm for every group. `None` picks the fastest for each group.
     pub algorithm: Option<&'static dyn Algorithm>,
     /// Whether one frame may go to several other cards.
     pub multicast: bool,
-    /// For groups on exactly its hosts. It has been [checked](Schedule::check).
+    /// A user's schedule, for groups on exactly its hosts. It must have been [checked](Schedule::check).
     pub schedule: Option<Arc<Schedule>>,
 }
 
@@ -37,10 +37,10 @@ impl Default for Planner {
 
 #[derive(Clone, Debug)]
 pub struct Plan {
-    /// An algorithm's name, `schedule` or `prefix`.
+    /// What made the schedule: an algorithm's name, `schedule` or `prefix`.
     pub by: &'static str,
     pub schedule: Schedule,
-    /// The most cards and switches that a round crosses, by which members size their frames.
+    /// The most cards and switches that a round crosses. Members size their frames by this number.
     pub hops: u16,
 }
 
@@ -52,11 +52,8 @@ impl Plan {
     /// The most frames of one round that leave by one port.
     fn busiest_link(&self) -> u64 {
         let mut senders = HashMap::new();
-        for forward in &self.schedule.forwards {
-            forward
-                .ports
-                .iter()
-                .for_each(|port| *senders.entry((forward.node, port)).or_insert(0) += 1);
+        for port in self.schedule.ports() {
+            *senders.entry(port).or_insert(0) += 1;
         }
         senders.into_values().max().unwrap_or(1)
     }
@@ -71,10 +68,11 @@ impl Plan {
     }
 }
 
-/// A group that is wanted: a member on each of `hosts`, which must not be empty.
+/// The group to plan: one member on each of `hosts`, which must not be empty.
 #[derive(Clone, Copy)]
 pub struct PlanRequest<'a> {
     pub topology: &'a Topology,
+    /// The slots, rules and links that other groups use.
     pub room: &'a Allocator,
     pub hosts: &'a [usize],
     pub fold: FoldScope,
@@ -82,16 +80,14 @@ pub struct PlanRequest<'a> {
 
 impl PlanRequest<'_> {
     fn finish(self, by: &'static str, schedule: Schedule) -> Result<Plan, ScheduleError> {
-        let hops = schedule
-            .hops(&schedule.reach(self.topology)?)?
-            .try_into()
-            .unwrap_or(u16::MAX);
+        let hops = schedule.hops(&schedule.reach(self.topology)?)?;
+        let hops = hops.try_into().unwrap_or(u16::MAX);
         Ok(Plan { by, schedule, hops })
     }
 }
 
 impl Planner {
-    /// For a member on each of the first `hosts` hosts of a fabric that is otherwise empty.
+    /// Plans a group with a member on each of the first `hosts` hosts of a fabric that is otherwise empty.
     pub fn plan_alone(
         &self,
         topology: &Topology,
@@ -106,61 +102,59 @@ impl Planner {
         })
     }
 
-    /// It may not fit the room that is left.
-    pub fn plan(&self, wish: PlanRequest) -> Result<Plan, ScheduleError> {
-        if wish.fold != FoldScope::All {
-            return self.draft(wish, "prefix", false, |draft| {
-                prefix::draft(draft, wish.fold == FoldScope::Inclusive)
+    /// Allocates nothing, so the plan may not fit the slots and rules that are free.
+    pub fn plan(&self, request: PlanRequest) -> Result<Plan, ScheduleError> {
+        if request.fold != FoldScope::All {
+            return self.build(request, "prefix", false, |builder| {
+                prefix::add_cells(builder, request.fold == FoldScope::Inclusive)
             });
         }
-        if let Some(schedule) = self
-            .schedule
-            .as_ref()
-            .and_then(|own| own.for_hosts(wish.hosts))
+        if let Some(custom) = &self.schedule
+            && let Some(schedule) = custom.for_hosts(request.hosts)
         {
-            return wish.finish("schedule", schedule);
+            return request.finish("schedule", schedule);
         }
-        let by = |algorithm: &dyn Algorithm| {
-            self.draft(wish, algorithm.name(), false, |draft| {
-                algorithm.draft(draft)
+        let plan_with = |algorithm: &dyn Algorithm| {
+            self.build(request, algorithm.name(), false, |builder| {
+                algorithm.draft(builder)
             })
         };
         if let Some(algorithm) = self.algorithm {
-            return by(algorithm);
+            return plan_with(algorithm);
         }
-        let mut best = by(&Tree)?;
-        let is_roomy =
-            |&host: &usize| wish.room.used(wish.topology.hosts()[host].port.node) <= SLOTS / 2;
-        if wish.hosts.len() <= SMALL && wish.hosts.iter().all(is_roomy) {
-            for rival in RIVALS.map(by) {
-                best = std::cmp::min_by_key(best, rival?, Plan::cost);
+        let mut best = plan_with(&Tree)?;
+        let is_half_free = |&host: &usize| {
+            request.room.used(request.topology.hosts()[host].port.node) <= SLOTS / 2
+        };
+        if request.hosts.len() <= MAX_SMALL_GROUP && request.hosts.iter().all(is_half_free) {
+            for alternative in TREE_ALTERNATIVES.map(plan_with) {
+                best = std::cmp::min_by_key(best, alternative?, Plan::cost);
             }
         }
         Ok(best)
     }
 
-    /// A second try for a group that did not fit: a tree that keeps off the full cards.
-    pub fn plan_around_full_cards(&self, wish: PlanRequest) -> Option<Plan> {
-        let allowed = wish.fold == FoldScope::All
-            && self
-                .algorithm
-                .is_none_or(|chosen| chosen.name() == Tree.name());
-        allowed
-            .then(|| self.draft(wish, Tree.name(), true, |draft| Tree.draft(draft)))?
+    /// A second try for a group that did not fit: a tree that avoids the full cards.
+    pub fn plan_around_full_cards(&self, request: PlanRequest) -> Option<Plan> {
+        let algorithm = self.algorithm.unwrap_or(&Tree);
+        if request.fold != FoldScope::All || algorithm.name() != Tree.name() {
+            return None;
+        }
+        self.build(request, Tree.name(), true, |builder| Tree.draft(builder))
             .ok()
     }
 
-    fn draft(
+    fn build(
         &self,
-        wish: PlanRequest,
+        request: PlanRequest,
         by: &'static str,
-        thrifty: bool,
-        add: impl FnOnce(&mut ScheduleBuilder),
+        avoid_full_cards: bool,
+        add_cells: impl FnOnce(&mut ScheduleBuilder),
     ) -> Result<Plan, ScheduleError> {
-        let mut draft = ScheduleBuilder::new(wish.topology, wish.room, wish.hosts)?;
-        (draft.multicast, draft.thrifty) = (self.multicast, thrifty);
-        add(&mut draft);
-        draft.schedule.route(wish.topology, wish.room)?;
-        wish.finish(by, draft.schedule)
+        let mut builder = ScheduleBuilder::new(request.topology, request.room, request.hosts)?;
+        (builder.multicast, builder.avoid_full_cards) = (self.multicast, avoid_full_cards);
+        add_cells(&mut builder);
+        builder.schedule.route(request.topology, request.room)?;
+        request.finish(by, builder.schedule)
     }
 }

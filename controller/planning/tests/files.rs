@@ -59,12 +59,12 @@ fn names_may_be_in_any_script() {
 }
 
 #[test]
-fn a_mistake_gets_its_line_and_its_mend() {
+fn a_mistake_gets_its_line_and_its_fix() {
     let apart = STAR
         .replace("'sume:1'", "'far:1'")
         .replace("'sume' }", "'sume' }, { name = 'far' }");
     let deep = "[".repeat(100_000);
-    for (topology, schedule, line, mend) in [
+    for (topology, schedule, line, advice) in [
         ("", PAIR, 1, "put `version = 1`"),
         (
             &STAR.replace("send_gap", "gap"),
@@ -117,7 +117,7 @@ fn a_mistake_gets_its_line_and_its_mend() {
     ] {
         let error = load(topology, schedule).err().unwrap();
         assert!(
-            error.contains(&format!("line {line}")) && error.contains(mend),
+            error.contains(&format!("line {line}")) && error.contains(advice),
             "{error:.300}"
         );
     }

@@ -29,10 +29,10 @@ fn senders(names: &[&str]) -> Value {
 
 #[track_caller]
 fn assert_refused(topology: &Topology, schedule: &Value, words: &str) {
-    let flaw = Schedule::from_json(&schedule.to_string(), topology)
+    let error = Schedule::from_json(&schedule.to_string(), topology)
         .unwrap_err()
         .to_string();
-    assert!(flaw.contains(words), "{flaw}");
+    assert!(error.contains(words), "{error}");
 }
 
 #[test]
@@ -191,9 +191,9 @@ fn a_schedule_serves_its_hosts_in_any_order() {
 }
 
 /// Places trees on all hosts, one after another, for as long as they fit.
-fn trees(name: &str, thrifty: bool) -> (Topology, Vec<Schedule>) {
+fn trees(name: &str, avoid_full: bool) -> (Topology, Vec<Schedule>) {
     let topology = Topology::load(name).unwrap();
-    let (mut room, hosts) = (
+    let (mut allocator, hosts) = (
         Allocator::new(&topology),
         Vec::from_iter(0..topology.hosts().len()),
     );
@@ -202,20 +202,21 @@ fn trees(name: &str, thrifty: bool) -> (Topology, Vec<Schedule>) {
         ..Planner::default()
     };
     let place = || {
-        let wish = PlanRequest {
+        let request = PlanRequest {
             topology: &topology,
-            room: &room,
+            room: &allocator,
             hosts: &hosts,
             fold: FoldScope::All,
         };
-        let plan = if thrifty {
-            planner.plan_around_full_cards(wish)
+        let plan = if avoid_full {
+            planner.plan_around_full_cards(request)
         } else {
-            planner.plan(wish).ok()
+            planner.plan(request).ok()
         };
         let schedule = plan.unwrap().schedule;
         schedule.check(&topology, FoldScope::All).unwrap();
-        room.allocate(&schedule, 0, WindowWidth::Narrow)
+        allocator
+            .allocate(&schedule, 0, WindowWidth::Narrow)
             .ok()
             .map(|_| schedule)
     };
@@ -255,6 +256,6 @@ fn groups_spread_over_cards_and_links() {
 
 #[test]
 fn a_tree_keeps_off_cards_that_are_full() {
-    let [plain, thrifty] = [false, true].map(|thrifty| trees("ring:6", thrifty).1.len());
-    assert!(thrifty > plain, "{thrifty} {plain}");
+    let [plain, avoid_full] = [false, true].map(|avoid_full| trees("ring:6", avoid_full).1.len());
+    assert!(avoid_full > plain, "{avoid_full} {plain}");
 }

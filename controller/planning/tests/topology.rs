@@ -35,7 +35,7 @@ fn a_file_may_be_saved_as_editors_do() {
 }
 
 #[test]
-fn a_mistake_names_its_place_and_its_mend() {
+fn a_mistake_names_its_place_and_its_fix() {
     for (from, to, words) in [
         ("version = 1", "", "put `version = 1`"),
         ("version = 1", "version = 2", "reads version 1"),
@@ -117,7 +117,7 @@ fn named_topologies_have_their_shapes_and_are_files_too() {
 }
 
 #[test]
-fn a_mistake_about_a_switch_names_its_mend() {
+fn a_mistake_about_a_switch_names_its_fix() {
     let text = Topology::load("fattree:2")
         .unwrap()
         .description()

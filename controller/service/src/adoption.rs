@@ -8,8 +8,8 @@ use netfold_planning::{Placement, Topology};
 use netfold_wire::Label;
 use netfold_wire::tables::{self, InputRole, Rule};
 
-/// From one group's rules, by card. The members are in no particular order, and the forwards are the
-/// cards' alone. `None` if the group was half written or half removed.
+/// Rebuilds a group from its rules, given by card. The members are in no particular order, and the switches' forwards
+/// are missing. `None` if the group was half written or half removed.
 pub fn rebuild(
     topology: &Topology,
     rules: &BTreeMap<usize, Vec<Rule>>,
@@ -21,10 +21,7 @@ pub fn rebuild(
     };
 
     let cells: BTreeMap<Label, (usize, tables::Cell)> = all()
-        .filter_map(|(card, rule)| {
-            rule.store
-                .map(|store| (store.cell.emits, (card, store.cell)))
-        })
+        .filter_map(|(card, rule)| Some((rule.store?.cell.emits, (card, rule.store?.cell))))
         .collect();
     let members: Vec<(Label, usize)> = all()
         .filter_map(|(card, rule)| Some((rule.sender, host(card, rule.from_host?.into())?)))
@@ -42,11 +39,9 @@ pub fn rebuild(
     for (node, rule) in all() {
         let sender = *senders.get(&rule.sender)?;
         let ports = Vec::from_iter((0..8).filter(|port| rule.ports >> port & 1 == 1));
-        results.extend(
-            ports
-                .iter()
-                .filter_map(|&port| host(node, port).zip(sender.cell())),
-        );
+        for &port in &ports {
+            results.extend(host(node, port).zip(sender.cell()));
+        }
         forwards.extend((!ports.is_empty()).then_some(Forward {
             node,
             sender,

@@ -9,9 +9,8 @@ use netfold_wire::{Label, Station};
 
 /// Checks that the card runs this version of netfold.
 pub fn check(card: &mut impl Registers) -> io::Result<()> {
-    let found = (card.read(reg::ID)?, card.read(reg::VERSION)?);
-    if found != (reg::ID_VALUE, reg::VERSION_VALUE) {
-        let (id, version) = found;
+    let (id, version) = (card.read(reg::ID)?, card.read(reg::VERSION)?);
+    if (id, version) != (reg::ID_VALUE, reg::VERSION_VALUE) {
         return Err(io::Error::other(format!(
             "wrong bitstream: its ID is {id:#x}, version {version}; load netfold's, version {}",
             reg::VERSION_VALUE
@@ -32,7 +31,7 @@ pub fn is_identified(card: &mut impl Registers, station: Station) -> io::Result<
 pub fn identify(card: &mut impl Registers, station: Station) -> io::Result<()> {
     check(card)?;
     card.write(reg::COMMAND, Command::ClearRules.word(0))?;
-    // The next command waits until that is done.
+    // A command waits for the command before it, so this write returns once the rules are cleared.
     card.write(reg::COMMAND, Command::ClearSlot.word(0))?;
     let [a, b, c, d, e, f] = station.mac;
     card.write(reg::MAC_LOW, u32::from_le_bytes([a, b, c, d]))?;
@@ -40,8 +39,8 @@ pub fn identify(card: &mut impl Registers, station: Station) -> io::Result<()> {
     card.write(reg::IP, u32::from_le_bytes(station.ip.octets()))
 }
 
-/// Sets how frames that are not netfold's are switched. Of two routes with one place in the table
-/// the later wins, and frames for the other are flooded.
+/// Sets how frames that are not netfold's are switched. Of two routes with the same index in the table the later wins,
+/// and frames for the other are flooded.
 pub fn switch(card: &mut impl Registers, flood: u8, routes: &[Route]) -> io::Result<()> {
     card.write(reg::FLOOD, flood.into())?;
     (routes.iter()).try_for_each(|route| write_entry(card, route.index(), route.words()))
@@ -63,15 +62,12 @@ pub fn remove(card: &mut impl Registers, rules: &[Rule]) -> io::Result<()> {
 
 /// Has the card emit an empty frame, which goes where its rules say.
 pub fn emit(card: &mut impl Registers, group: u64, sender: Label) -> io::Result<()> {
-    write_data(
-        card,
-        Rule {
-            group,
-            sender,
-            ..Rule::default()
-        }
-        .words(),
-    )?;
+    let rule = Rule {
+        group,
+        sender,
+        ..Rule::default()
+    };
+    write_data(card, rule.words())?;
     card.write(reg::COMMAND, Command::Emit.word(0))
 }
 
@@ -79,7 +75,7 @@ pub fn rule(card: &mut impl Registers, index: usize) -> io::Result<Option<Rule>>
     read_entry(card, Command::ReadRule, index).map(|words| Rule::from_words(index, &words))
 }
 
-/// All of its rules for netfold's frames.
+/// All of the card's rules for netfold's frames.
 pub fn rules(card: &mut impl Registers) -> io::Result<Vec<Rule>> {
     (0..RULES)
         .filter_map(|index| rule(card, index).transpose())
@@ -104,7 +100,7 @@ fn write_data(card: &mut impl Registers, words: Words) -> io::Result<()> {
 pub(crate) fn write_entry(card: &mut impl Registers, index: usize, words: Words) -> io::Result<()> {
     write_data(card, words)?;
     card.write(reg::COMMAND, Command::WriteRule.word(index))?;
-    // Were the read command lost too, the data registers would still hold the right answer.
+    // Overwrite the data first: if both commands were lost, the data registers would still hold the expected words.
     card.write(reg::DATA, !words[0])?;
     if read_entry(card, Command::ReadRule, index)? != words {
         return Err(io::Error::other(format!(

@@ -1,6 +1,6 @@
 //! The cards' registers, and the rules that could not be written yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use netfold_planning::Topology;
@@ -11,8 +11,8 @@ use crate::card;
 
 pub struct Cards<R> {
     registers: Vec<(String, R)>,
-    /// By card and place in the table.
-    owed: BTreeMap<usize, BTreeMap<usize, Words>>,
+    /// The writes that have not succeeded yet, by card and index in the rule table.
+    pending: BTreeMap<usize, BTreeMap<usize, Words>>,
 }
 
 impl<R: Registers> Cards<R> {
@@ -21,64 +21,66 @@ impl<R: Registers> Cards<R> {
         let names = topology.cards().iter().map(|card| card.name.clone());
         Self {
             registers: names.zip(registers).collect(),
-            owed: BTreeMap::new(),
+            pending: BTreeMap::new(),
         }
     }
 
-    /// An error names the card.
+    /// Runs `access` on a card's registers, and adds the card's name to any error.
     pub fn with<T>(
         &mut self,
         card: usize,
-        job: impl FnOnce(&mut R) -> io::Result<T>,
+        access: impl FnOnce(&mut R) -> io::Result<T>,
     ) -> io::Result<T> {
         let (name, registers) = &mut self.registers[card];
-        job(registers).map_err(|e| io::Error::new(e.kind(), format!("card {name}: {e}")))
+        access(registers).map_err(|e| io::Error::new(e.kind(), format!("card {name}: {e}")))
     }
 
     pub fn all(&mut self) -> impl Iterator<Item = &mut (String, R)> {
         self.registers.iter_mut()
     }
 
-    /// Turns one set of rules, by card, into another. What a card does not take now stays owed.
+    /// Replaces the `old` rules by the `new`, both given by card. Writes that a card does not take now stay pending.
     pub fn replace(
         &mut self,
         old: &BTreeMap<usize, Vec<Rule>>,
         new: &BTreeMap<usize, Vec<Rule>>,
     ) -> io::Result<()> {
-        let mut cards = Vec::from_iter(old.keys().chain(new.keys()).copied());
-        cards.sort_unstable();
-        cards.dedup();
+        let cards = BTreeSet::from_iter(old.keys().chain(new.keys()).copied());
         for &card in &cards {
             let [old, new] =
                 [old, new].map(|rules| rules.get(&card).map_or(&[][..], Vec::as_slice));
-            let owed = self.owed.entry(card).or_default();
-            let gone = old.iter().filter(|rule| !new.contains(rule));
-            owed.extend(gone.map(|rule| (rule.index(), Words::default())));
-            let fresh = new.iter().filter(|rule| !old.contains(rule));
-            owed.extend(fresh.map(|rule| (rule.index(), rule.words())));
+            let pending = self.pending.entry(card).or_default();
+            let removed = old.iter().filter(|rule| !new.contains(rule));
+            pending.extend(removed.map(|rule| (rule.index(), Words::default())));
+            let added = new.iter().filter(|rule| !old.contains(rule));
+            pending.extend(added.map(|rule| (rule.index(), rule.words())));
         }
-        let outcomes = Vec::from_iter(cards.into_iter().map(|card| self.settle(card)));
+        let outcomes = Vec::from_iter(cards.into_iter().map(|card| self.flush(card)));
         outcomes.into_iter().collect()
     }
 
-    /// Writes what a card is owed. Until then an old rule may still fill slots that were given back.
-    pub fn settle(&mut self, card: usize) -> io::Result<()> {
-        let Some(owed) = self.owed.remove(&card).filter(|owed| !owed.is_empty()) else {
+    /// Makes a card's pending writes. Until they succeed, an old rule may still fill slots that have been released.
+    pub fn flush(&mut self, card: usize) -> io::Result<()> {
+        let Some(pending) = self
+            .pending
+            .remove(&card)
+            .filter(|pending| !pending.is_empty())
+        else {
             return Ok(());
         };
         let write = |registers: &mut R| {
             card::check(registers)?;
-            (owed.iter())
-                .try_for_each(|(&place, &words)| card::write_entry(registers, place, words))
+            (pending.iter())
+                .try_for_each(|(&index, &words)| card::write_entry(registers, index, words))
         };
         let outcome = self.with(card, write);
-        outcome.inspect_err(|_| drop(self.owed.insert(card, owed)))
+        outcome.inspect_err(|_| drop(self.pending.insert(card, pending)))
     }
 
-    /// Each failure was reported when the debt arose.
-    pub fn settle_all(&mut self) {
-        for card in Vec::from_iter(self.owed.keys().copied()) {
-            self.settle(card).ok();
+    /// Ignores errors: each was reported when the write first failed.
+    pub fn flush_all(&mut self) {
+        for card in Vec::from_iter(self.pending.keys().copied()) {
+            self.flush(card).ok();
         }
     }
 }

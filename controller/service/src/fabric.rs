@@ -10,43 +10,43 @@ use netfold_wire::registers::Registers;
 use netfold_wire::tables::Rule;
 
 use crate::cards::Cards;
-use crate::links::Links;
+use crate::link_monitor::LinkMonitor;
 use crate::openflow::{self, Flow, Switch};
 use crate::switching::{self, Switching};
 use crate::{adoption, card};
 
 pub struct Fabric<R> {
     pub topology: Topology,
-    pub room: Allocator,
+    pub allocator: Allocator,
     pub cards: Cards<R>,
-    pub links: Links,
+    pub links: LinkMonitor,
     switches: Vec<Box<dyn Switch>>,
-    /// How each node should pass other traffic, and whether it does.
+    /// How each node should switch traffic that is not netfold's, and whether the node has been programmed so.
     switching: Vec<(Switching, bool)>,
 }
 
-/// A group's rules and flows, in place.
-pub struct Installed {
+/// A group whose rules and flows have been written to the cards and switches.
+pub struct InstalledGroup {
     pub schedule: Schedule,
     pub placement: Placement,
     flows: BTreeMap<usize, Vec<Flow>>,
 }
 
 impl<R: Registers> Fabric<R> {
-    /// Has all pass other traffic, and returns the whole groups that the cards hold, by key.
+    /// Programs all nodes to switch other traffic, and returns the complete groups that the cards hold, by key.
     pub fn new(
         topology: Topology,
         cards: Vec<R>,
         switches: Vec<Box<dyn Switch>>,
-    ) -> io::Result<(Self, BTreeMap<u64, Installed>)> {
+    ) -> io::Result<(Self, BTreeMap<u64, InstalledGroup>)> {
         assert_eq!(switches.len(), topology.switches().len());
-        let room = Allocator::new(&topology);
-        let plans = switching::plan(&topology, &room).into_iter();
+        let allocator = Allocator::new(&topology);
+        let plans = switching::plan(&topology, &allocator).into_iter();
         let mut fabric = Self {
             switching: plans.map(|plan| (plan, false)).collect(),
             cards: Cards::new(&topology, cards),
-            links: Links::default(),
-            room,
+            links: LinkMonitor::default(),
+            allocator,
             topology,
             switches,
         };
@@ -59,41 +59,39 @@ impl<R: Registers> Fabric<R> {
                 }
             }
         }
-        // A group that is rerouted needs free places, so the others take theirs or go first.
-        let mut whole = Vec::new();
+        // Rerouting a group needs free rules, so first allocate the rules of every complete group and remove the rest.
+        let mut complete = Vec::new();
         for (key, rules) in found {
             let rebuilt = adoption::rebuild(&fabric.topology, &rules);
-            match rebuilt.filter(|(_, placement)| fabric.room.occupy(placement).is_ok()) {
-                Some(rebuilt) => whole.push((key, rules, rebuilt)),
+            match rebuilt.filter(|(_, placement)| fabric.allocator.occupy(placement).is_ok()) {
+                Some(rebuilt) => complete.push((key, rules, rebuilt)),
                 None => fabric.cards.replace(&rules, &BTreeMap::new())?,
             }
         }
         let mut groups = BTreeMap::new();
-        for (key, rules, rebuilt) in whole {
+        for (key, rules, rebuilt) in complete {
             match fabric.adopt(key, rebuilt) {
                 Some(installed) => drop(groups.insert(key, installed)),
                 None => fabric.cards.replace(&rules, &BTreeMap::new())?,
             }
         }
-        // A switch loses the flows that are not named the first time, so all are named together.
+        // The first `replace` removes every flow that it does not name, so name all of a switch's flows together.
         for switch in 0..fabric.switches.len() {
-            let mut flows = fabric.switching[fabric.topology.cards().len() + switch]
-                .0
-                .flows();
+            let node = fabric.topology.cards().len() + switch;
+            let mut flows = fabric.switching[node].0.flows();
             let adopted = groups.values().filter_map(|group| group.flows.get(&switch));
             flows.extend(adopted.flatten().cloned());
             fabric.on_switch(switch, |switch| switch.replace(&[], &flows))?;
         }
-        fabric.pass_other_traffic()?;
+        fabric.program_switching()?;
         Ok((fabric, groups))
     }
 
-    /// Empties a card that has not been given its addresses, and says whether it did.
+    /// Empties and initialises a card that has not been given its addresses. Returns whether the card needed that.
     fn prepare(&mut self, index: usize) -> io::Result<bool> {
         let station = self.topology.card_station(index);
-        let is_new = !self
-            .cards
-            .with(index, |c| card::is_identified(c, station))?;
+        let is_identified = |card: &mut R| card::is_identified(card, station);
+        let is_new = !self.cards.with(index, is_identified)?;
         if is_new {
             self.cards.with(index, |c| card::identify(c, station))?;
             self.switching[index].1 = false;
@@ -101,20 +99,21 @@ impl<R: Registers> Fabric<R> {
         Ok(is_new)
     }
 
-    /// The cards do not show the way that frames take between switches, so that is found anew.
-    fn adopt(&mut self, key: u64, rebuilt: (Schedule, Placement)) -> Option<Installed> {
+    /// The cards' rules do not show the routes through switches, so a group that crosses a switch is routed again.
+    fn adopt(&mut self, key: u64, rebuilt: (Schedule, Placement)) -> Option<InstalledGroup> {
         let (mut schedule, mut placement) = rebuilt;
         if schedule.reach(&self.topology).is_err() {
-            let routed = schedule.route(&self.topology, &self.room).ok();
-            let moved = routed.and_then(|()| self.room.reroute(&schedule, key, &placement).ok());
+            let routed = schedule.route(&self.topology, &self.allocator).ok();
+            let moved =
+                routed.and_then(|()| self.allocator.reroute(&schedule, key, &placement).ok());
             let Some(moved) = moved else {
-                self.room.release(&placement);
+                self.allocator.release(&placement);
                 return None;
             };
             self.change_rules(&placement, &moved).ok();
             placement = moved;
         }
-        Some(Installed {
+        Some(InstalledGroup {
             flows: openflow::flows(&self.topology, &schedule, &placement),
             schedule,
             placement,
@@ -122,7 +121,7 @@ impl<R: Registers> Fabric<R> {
     }
 
     /// Learns which links are down, and returns an end of each that has gone down or come up.
-    pub fn survey(&mut self) -> Vec<Port> {
+    pub fn update_links(&mut self) -> Vec<Port> {
         let mut down = HashSet::from_iter(self.links.dead());
         for (switch, node) in self.switches.iter().zip(self.topology.cards().len()..) {
             let links = self.topology.neighbours(node);
@@ -132,19 +131,19 @@ impl<R: Registers> Fabric<R> {
         }
         let is_first =
             |&port: &Port| matches!(self.topology.peer(port), Some(Peer::Port(far)) if port < far);
-        let changed = down.symmetric_difference(&self.room.down).copied();
+        let changed = down.symmetric_difference(&self.allocator.down).copied();
         let mut changed = Vec::from_iter(changed.filter(is_first));
         changed.sort_unstable();
-        self.room.down = down;
+        self.allocator.down = down;
         if !changed.is_empty() {
-            self.replan_other_traffic();
+            self.replan_switching();
         }
         changed
     }
 
-    /// Nodes stop passing it until they have their new plans, so that it never loops.
-    fn replan_other_traffic(&mut self) {
-        let plans = switching::plan(&self.topology, &self.room);
+    /// Nodes whose plan changes stop switching other traffic before any gets its new plan, so that frames never loop.
+    fn replan_switching(&mut self) {
+        let plans = switching::plan(&self.topology, &self.allocator);
         for (node, plan) in plans.into_iter().enumerate() {
             let old = &self.switching[node].0;
             if *old != plan {
@@ -155,11 +154,11 @@ impl<R: Registers> Fabric<R> {
                 self.switching[node] = (plan, false);
             }
         }
-        self.pass_other_traffic().ok();
+        self.program_switching().ok();
     }
 
-    /// Programs the nodes that lack their plans.
-    pub fn pass_other_traffic(&mut self) -> io::Result<()> {
+    /// Programs the nodes that do not have their current switching plan yet.
+    pub fn program_switching(&mut self) -> io::Result<()> {
         let mut failure = Ok(());
         for node in 0..self.switching.len() {
             let (plan, false) = &self.switching[node] else {
@@ -175,8 +174,12 @@ impl<R: Registers> Fabric<R> {
         failure
     }
 
-    /// If it fails, nothing is left, and the room is given back.
-    pub fn install(&mut self, schedule: Schedule, placement: Placement) -> io::Result<Installed> {
+    /// Writes a group's flows and rules. A failure removes what was written, and releases the placement.
+    pub fn install(
+        &mut self,
+        schedule: Schedule,
+        placement: Placement,
+    ) -> io::Result<InstalledGroup> {
         let mut flows = openflow::flows(&self.topology, &schedule, &placement).into_iter();
         let (mut added, mut written) = (BTreeMap::new(), BTreeMap::new());
         let switched = flows.try_for_each(|(switch, flows)| {
@@ -186,28 +189,29 @@ impl<R: Registers> Fabric<R> {
         });
         let outcome = switched.and_then(|()| {
             placement.rules.iter().try_for_each(|(&index, rules)| {
-                let ready = self.prepare(index).and_then(|_| self.cards.settle(index));
-                ready.inspect_err(|_| self.accuse_links_of(index))?;
+                let ready = self.prepare(index).and_then(|_| self.cards.flush(index));
+                ready.inspect_err(|_| self.report_links_failed(index))?;
                 written.insert(index, rules.clone());
                 self.cards.with(index, |card| card::install(card, rules))
             })
         });
         // The first failure is the one to report.
         outcome.inspect_err(|_| drop(self.remove(&placement, &written, &added)))?;
-        Ok(Installed {
+        Ok(InstalledGroup {
             schedule,
             placement,
             flows: added,
         })
     }
 
-    fn accuse_links_of(&mut self, node: usize) {
+    fn report_links_failed(&mut self, node: usize) {
         for (number, _) in self.topology.neighbours(node) {
-            self.links.accuse(&self.topology, Port { node, number });
+            self.links
+                .report_failure(&self.topology, Port { node, number });
         }
     }
 
-    pub fn uninstall(&mut self, group: &Installed) -> io::Result<()> {
+    pub fn uninstall(&mut self, group: &InstalledGroup) -> io::Result<()> {
         self.remove(&group.placement, &group.placement.rules, &group.flows)
     }
 
@@ -218,33 +222,32 @@ impl<R: Registers> Fabric<R> {
         flows: &BTreeMap<usize, Vec<Flow>>,
     ) -> io::Result<()> {
         (flows.iter()).for_each(|(&switch, flows)| self.switches[switch].remove(flows));
-        self.room.release(placement);
+        self.allocator.release(placement);
         self.cards.replace(rules, &BTreeMap::new())
     }
 
-    /// Takes a running group's frames over links that work. Its cells stay, with what their slots
-    /// hold, so to its members this is only a loss of frames.
-    pub fn reroute(&mut self, key: u64, group: &mut Installed) -> io::Result<()> {
+    /// Reroutes a running group over links that work. The cells stay, with the contents of their slots, so the members
+    /// see only a loss of frames.
+    pub fn reroute(&mut self, key: u64, group: &mut InstalledGroup) -> io::Result<()> {
         let mut schedule = group.schedule.clone();
-        (schedule.route(&self.topology, &self.room)).map_err(io::Error::other)?;
-        let cards = schedule.forwards.iter().map(|forward| forward.node);
-        for index in cards
-            .filter(|&node| self.topology.is_card(node))
-            .collect::<Vec<_>>()
-        {
-            self.prepare(index)?;
+        (schedule.route(&self.topology, &self.allocator)).map_err(io::Error::other)?;
+        for forward in &schedule.forwards {
+            if self.topology.is_card(forward.node) {
+                self.prepare(forward.node)?;
+            }
         }
-        let placement = (self.room.reroute(&schedule, key, &group.placement)).map_err(|lack| {
-            let card = self.topology.name(lack.card);
-            io::Error::other(format!("card {card} has no room for its rules"))
-        })?;
+        let placement =
+            (self.allocator.reroute(&schedule, key, &group.placement)).map_err(|shortage| {
+                let card = self.topology.name(shortage.card);
+                io::Error::other(format!("card {card} has no room for its rules"))
+            })?;
         let flows = openflow::flows(&self.topology, &schedule, &placement);
         (group.flows.iter()).for_each(|(&switch, flows)| self.switches[switch].remove(flows));
         let mut outcome = self.change_rules(&group.placement, &placement);
         for (&switch, flows) in &flows {
             outcome = outcome.and(self.on_switch(switch, |switch| switch.replace(&[], flows)));
         }
-        *group = Installed {
+        *group = InstalledGroup {
             schedule,
             placement,
             flows,
@@ -252,7 +255,7 @@ impl<R: Registers> Fabric<R> {
         outcome
     }
 
-    /// The ports that are given up go first, since half of each way could make a loop.
+    /// Removes the old ports before it adds the new, since a mix of the old and the new routes could make a loop.
     fn change_rules(&mut self, old: &Placement, new: &Placement) -> io::Result<()> {
         let mut common = old.rules.clone();
         for (card, rules) in &mut common {
@@ -262,25 +265,25 @@ impl<R: Registers> Fabric<R> {
                 rule.ports &= kept.map_or(0, |kept| kept.ports);
             }
         }
-        // A card that is left behind may well be dead.
+        // Ignore errors on cards that the group no longer uses: they may well be dead.
         self.cards.replace(&old.rules, &common).ok();
         self.cards.replace(&common, &new.rules).ok();
-        (new.rules.keys()).try_for_each(|&card| self.cards.settle(card))
+        (new.rules.keys()).try_for_each(|&card| self.cards.flush(card))
     }
 
     fn on_switch(
         &mut self,
         switch: usize,
-        job: impl FnOnce(&mut dyn Switch) -> io::Result<()>,
+        action: impl FnOnce(&mut dyn Switch) -> io::Result<()>,
     ) -> io::Result<()> {
         let name = &self.topology.switches()[switch].name;
-        job(&mut *self.switches[switch])
+        action(&mut *self.switches[switch])
             .map_err(|e| io::Error::new(e.kind(), format!("switch {name}: {e}")))
     }
 
     pub fn status(&mut self) -> Vec<CardStatus> {
         let status = |(index, (name, registers)): (usize, &mut (String, R))| {
-            let (free_slots, free_rules) = self.room.free(index);
+            let (free_slots, free_rules) = self.allocator.free(index);
             let counters = card::counters(registers);
             CardStatus {
                 name: name.clone(),

@@ -12,7 +12,7 @@ mod deprecated;
 pub mod doctor;
 mod fabric;
 mod groups;
-mod links;
+mod link_monitor;
 pub mod openflow;
 pub mod service;
 mod stall;

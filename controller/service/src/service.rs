@@ -24,18 +24,18 @@ use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use tokio_util::either::Either;
 
-/// For the handshake, in which a client has proved nothing yet.
-const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
-const HANDSHAKE_BYTES: usize = 512;
-/// A machine that has died is noticed, and what it held released, within about two of these.
+/// Limits for the handshake, during which a client is not yet authenticated.
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_HANDSHAKE: usize = 512;
+/// A dead client machine is noticed, and what it held is released, within about twice this time.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
 /// Enough to name every host of the largest topology.
 const MAX_REQUEST: usize = 256 << 10;
 pub const TICK: Duration = Duration::from_millis(250);
 
-/// Clients that hold nothing share one turn, so that any number of them delay a job as one would.
-type Turn = tokio::sync::Mutex<()>;
+/// Clients that hold nothing take this lock for each request, so any number of them delay a job only as one would.
+type IdleLock = tokio::sync::Mutex<()>;
 type Stream = Either<TcpStream, UnixStream>;
 type Messages = Framed<Stream, LengthDelimitedCodec>;
 
@@ -51,11 +51,11 @@ pub trait Service: Send + 'static {
     fn handle_request(&mut self, client: Client, request: Self::Request) -> Self::Reply;
     /// Releases all that the client holds.
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()>;
-    /// Called every [`TICK`]. Returns what an admin should hear of.
+    /// Called every [`TICK`]. Returns the notices for the administrator.
     fn handle_tick(&mut self) -> Vec<String> {
         Vec::new()
     }
-    /// Whether the client holds anything. Those that do come first, and are never turned out.
+    /// Whether the client holds anything. Such clients have priority, and are never disconnected to admit others.
     fn serves(&self, client: Client) -> bool;
     fn refusal(message: String) -> Self::Reply;
 }
@@ -63,18 +63,15 @@ pub trait Service: Send + 'static {
 pub struct Listener {
     socket: Either<TcpListener, UnixListener>,
     secret: Option<Secret>,
-    /// Past this many, a new client turns out the oldest that holds nothing.
+    /// The most clients. Beyond this number, a new client displaces the oldest client that holds nothing.
     pub most_clients: usize,
 }
 
-/// Takes the place of a socket that a stopped service has left behind.
+/// Binds a Unix socket, and replaces a stale socket file that a stopped service has left behind.
 pub(crate) fn bind_unix(path: &Path) -> io::Result<net::UnixListener> {
     let refused = |error: io::Error| error.kind() == io::ErrorKind::ConnectionRefused;
-    if path
-        .metadata()
-        .is_ok_and(|found| found.file_type().is_socket())
-        && net::UnixStream::connect(path).is_err_and(refused)
-    {
+    let is_socket = path.metadata().is_ok_and(|m| m.file_type().is_socket());
+    if is_socket && net::UnixStream::connect(path).is_err_and(refused) {
         std::fs::remove_file(path)?;
     }
     net::UnixListener::bind(path)
@@ -98,7 +95,7 @@ impl Listener {
                 Either::Left(TcpListener::bind(&addresses[..]).await?)
             }
         };
-        // The rest are for the service's own connections.
+        // Leave a quarter of the file descriptors for the service's own connections.
         let (files, _) = getrlimit(Resource::RLIMIT_NOFILE)?;
         let most_clients = (files / 4 * 3) as usize;
         Ok(Self {
@@ -108,7 +105,7 @@ impl Listener {
         })
     }
 
-    /// Where it listens, with the port that it got if it asked for port 0.
+    /// The address that the listener is bound to, with the port that it got if it asked for port 0.
     pub fn address(&self) -> io::Result<Address> {
         Ok(match &self.socket {
             Either::Left(tcp) => Address::Tcp(tcp.local_addr()?.to_string()),
@@ -136,14 +133,15 @@ impl Listener {
         }
     }
 
-    /// Runs unless the service panics. `warn` gets what no client is there to hear.
+    /// Runs until the service panics. `warn` gets the errors and notices that cannot be sent to a client.
     pub async fn serve<S: Service>(
         self,
         service: Arc<Mutex<S>>,
         warn: impl Fn(String),
     ) -> io::Result<Infallible> {
         let (mut tasks, mut clients) = (JoinSet::new(), BTreeMap::<Client, AbortHandle>::new());
-        let (mut client, turn, mut ticks) = (Client(0), Arc::new(Turn::default()), interval(TICK));
+        let (mut client, idle_lock, mut ticks) =
+            (Client(0), Arc::new(IdleLock::default()), interval(TICK));
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             tokio::select! {
@@ -161,13 +159,13 @@ impl Listener {
                         let idle = clients.keys().copied().find(|&c| !lock(&service).serves(c));
                         idle.and_then(|idle| clients.remove(&idle)).inspect(AbortHandle::abort);
                     }
-                    let (service, turn) = (Arc::clone(&service), Arc::clone(&turn));
+                    let (service, idle_lock) = (Arc::clone(&service), Arc::clone(&idle_lock));
                     let secret = self.secret.clone();
                     client.0 += 1;
                     log::debug!("client {} has connected", client.0);
                     clients.insert(client, tasks.spawn(async move {
                         // A broken connection is a client that has gone, like any other.
-                        let ending = converse(stream, secret, client, &service, &turn).await;
+                        let ending = serve_client(stream, secret, client, &service, &idle_lock).await;
                         log::debug!("client {} has gone: {ending:?}", client.0);
                         (client, lock(&service).handle_disconnect(client))
                     }));
@@ -186,17 +184,17 @@ impl Listener {
     }
 }
 
-async fn converse<S: Service>(
+async fn serve_client<S: Service>(
     stream: Stream,
     secret: Option<Secret>,
     client: Client,
     service: &Mutex<S>,
-    turn: &Turn,
+    idle_lock: &IdleLock,
 ) -> io::Result<()> {
     let mut messages = LengthDelimitedCodec::builder()
-        .max_frame_length(HANDSHAKE_BYTES)
+        .max_frame_length(MAX_HANDSHAKE)
         .new_framed(stream);
-    if let Err(error) = timeout(HANDSHAKE_TIME, greet(&mut messages, secret)).await? {
+    if let Err(error) = timeout(HANDSHAKE_TIMEOUT, handshake(&mut messages, secret)).await? {
         let message = error.to_string();
         log::warn!("client {} is turned away: {message}", client.0);
         return send(&mut messages, &Handshake::Refused { message }).await;
@@ -206,7 +204,7 @@ async fn converse<S: Service>(
         let is_served = lock(service).serves(client);
         let guard = match is_served {
             true => None,
-            false => Some(turn.lock().await),
+            false => Some(idle_lock.lock().await),
         };
         let reply = match serde_json::from_slice(&message?) {
             Ok(request) => lock(service).handle_request(client, request),
@@ -223,7 +221,7 @@ async fn converse<S: Service>(
     Ok(())
 }
 
-async fn greet(messages: &mut Messages, secret: Option<Secret>) -> io::Result<()> {
+async fn handshake(messages: &mut Messages, secret: Option<Secret>) -> io::Result<()> {
     match receive(messages).await? {
         Handshake::Hello { version: VERSION } => {}
         Handshake::Hello { version } => {
@@ -245,18 +243,15 @@ async fn greet(messages: &mut Messages, secret: Option<Secret>) -> io::Result<()
 }
 
 async fn receive(messages: &mut Messages) -> io::Result<Handshake> {
-    let message = messages
-        .next()
-        .await
-        .ok_or(io::ErrorKind::UnexpectedEof)??;
+    let message = messages.next().await;
+    let message = message.ok_or(io::ErrorKind::UnexpectedEof)??;
     serde_json::from_slice(&message)
         .map_err(|_| io::Error::other("that is not netfold's handshake"))
 }
 
 async fn send(messages: &mut Messages, message: &impl Serialize) -> io::Result<()> {
-    messages
-        .send(Bytes::from(serde_json::to_vec(message)?))
-        .await
+    let bytes = Bytes::from(serde_json::to_vec(message)?);
+    messages.send(bytes).await
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -11,57 +11,57 @@ use netfold_wire::tables::Slot;
 
 use crate::card;
 use crate::cards::Cards;
-use crate::fabric::Installed;
+use crate::fabric::InstalledGroup;
 
 /// What the controller knows of a member.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Doing {
+pub enum MemberState {
     Awaiting(u32),
-    /// It has not said that it waits.
-    Other,
-    /// None of its ranks holds the group.
+    /// The member has not reported a stall.
+    NotWaiting,
+    /// None of the member's ranks holds the group.
     Gone,
 }
 
-/// One look at one group. Each slot is read once, however many members wait.
-pub struct Inquiry<'a, R> {
+/// One analysis of one group's stall. Each slot is read once, however many members wait.
+pub struct StallAnalysis<'a, R> {
     pub topology: &'a Topology,
-    pub room: &'a Allocator,
+    pub allocator: &'a Allocator,
     pub cards: &'a mut Cards<R>,
-    pub group: &'a Installed,
+    pub group: &'a InstalledGroup,
     /// By member.
-    pub doing: &'a [Doing],
-    /// Why the group could not be taken round the links that are down.
-    pub stuck: Option<&'a str>,
-    pub seen: Seen,
+    pub states: &'a [MemberState],
+    /// Why the group could not be rerouted around the links that are down.
+    pub reroute_error: Option<&'a str>,
+    pub cache: AnalysisCache,
 }
 
 #[derive(Default)]
-pub struct Seen {
+pub struct AnalysisCache {
     slots: HashMap<(usize, u32), Result<Slot, StallCause>>,
     reach: Option<Vec<RouteTree>>,
 }
 
 /// What keeps one member waiting, and the ports by which frames leave but do not arrive.
 #[derive(Default)]
-pub struct Causes {
-    pub findings: Vec<StallCause>,
+pub struct Diagnosis {
+    pub causes: Vec<StallCause>,
     pub suspects: BTreeSet<Port>,
 }
 
-impl<R: Registers> Inquiry<'_, R> {
-    /// Follows missing inputs down from the result that `asker` awaits.
-    pub fn explain(&mut self, asker: usize, round: u32) -> Causes {
-        let (schedule, mut causes) = (&self.group.schedule, Causes::default());
-        let (member, mut visited) = (schedule.members[asker], HashSet::new());
+impl<R: Registers> StallAnalysis<'_, R> {
+    /// Follows missing inputs upstream from the result that member `waiter` awaits.
+    pub fn explain(&mut self, waiter: usize, round: u32) -> Diagnosis {
+        let (schedule, mut diagnosis) = (&self.group.schedule, Diagnosis::default());
+        let (member, mut visited) = (schedule.members[waiter], HashSet::new());
         let mut wanted = vec![(member.result, RouteNode::Host(member.host))];
-        while let Some((cell, by)) = wanted.pop()
-            && causes.findings.len() < MAX_STALL_CAUSES
+        while let Some((cell, receiver)) = wanted.pop()
+            && diagnosis.causes.len() < MAX_STALL_CAUSES
         {
             let slot = match self.slot(cell, round) {
                 Ok(slot) => slot,
-                Err(finding) => {
-                    causes.findings.push(finding);
+                Err(cause) => {
+                    diagnosis.causes.push(cause);
                     continue;
                 }
             };
@@ -69,7 +69,7 @@ impl<R: Registers> Inquiry<'_, R> {
             let inputs = schedule.cells[cell].inputs.iter().enumerate();
             let missing = Vec::from_iter(inputs.filter(|input| !has(input.0)));
             if missing.is_empty() {
-                self.lost(Sender::Cell(cell), by, round, &mut causes);
+                self.explain_loss(Sender::Cell(cell), receiver, round, &mut diagnosis);
             }
             let here = RouteNode::Node(schedule.cells[cell].card);
             for sender in missing.into_iter().map(|(_, input)| input.sender) {
@@ -81,28 +81,28 @@ impl<R: Registers> Inquiry<'_, R> {
                     }
                 };
                 let host = schedule.members[member].host;
-                let (what, fault) = match self.doing[member] {
-                    Doing::Awaiting(same) if same == round => {
-                        self.lost(sender, here, round, &mut causes);
+                let (what, fault) = match self.states[member] {
+                    MemberState::Awaiting(same) if same == round => {
+                        self.explain_loss(sender, here, round, &mut diagnosis);
                         continue;
                     }
-                    // It is told what holds its own round up.
-                    Doing::Awaiting(_) => continue,
-                    Doing::Other => ("is late", false),
-                    Doing::Gone => ("has died, or has left the communicator", true),
+                    // That member waits in another round, and gets its own diagnosis.
+                    MemberState::Awaiting(_) => continue,
+                    MemberState::NotWaiting => ("is late", false),
+                    MemberState::Gone => ("has died, or has left the communicator", true),
                 };
-                causes.findings.push(self.about(host, what, fault));
+                diagnosis.causes.push(self.host_cause(host, what, fault));
             }
         }
-        causes
-            .findings
+        diagnosis
+            .causes
             .sort_by(|a, b| (b.fault, a.host, &a.message).cmp(&(a.fault, b.host, &b.message)));
-        causes.findings.dedup();
-        causes
+        diagnosis.causes.dedup();
+        diagnosis
     }
 
     fn slot(&mut self, cell: usize, round: u32) -> Result<Slot, StallCause> {
-        let (placement, doing) = (&self.group.placement, self.doing);
+        let (placement, states) = (&self.group.placement, self.states);
         let (index, slot) = placement.slot(cell, round);
         let read = || {
             let rule = placement.rules[&index][0];
@@ -115,65 +115,56 @@ impl<R: Registers> Inquiry<'_, R> {
                 }
                 Ok(_) => {
                     let name = self.topology.name(index);
-                    (
-                        format!("card {name} has lost its rules: it was reset or reloaded"),
-                        true,
-                    )
+                    let message =
+                        format!("card {name} has lost its rules: it was reset or reloaded");
+                    (message, true)
                 }
                 // The card may work without its agent, so a late rank may be the only cause.
                 Err(error) => {
-                    let all_wait = doing.iter().all(|doing| *doing != Doing::Other);
+                    let all_wait = states
+                        .iter()
+                        .all(|states| *states != MemberState::NotWaiting);
                     (format!("no slot can be read from {error}"), all_wait)
                 }
             };
-            Err(StallCause {
-                host: None,
-                message,
-                fault,
-            })
+            Err(fabric_cause(message, fault))
         };
-        self.seen
-            .slots
-            .entry((cell, round))
-            .or_insert_with(read)
-            .clone()
+        let cached = self.cache.slots.entry((cell, round));
+        cached.or_insert_with(read).clone()
     }
 
-    /// A sender's frame exists, but has not reached `stop`.
-    fn lost(&mut self, sender: Sender, stop: RouteNode, round: u32, causes: &mut Causes) {
+    /// Adds the cause for a frame that `sender` has sent, but that has not reached `stop`.
+    fn explain_loss(
+        &mut self,
+        sender: Sender,
+        stop: RouteNode,
+        round: u32,
+        diagnosis: &mut Diagnosis,
+    ) {
         let (topology, schedule) = (self.topology, &self.group.schedule);
         let reach =
-            (self.seen.reach).get_or_insert_with(|| schedule.reach(topology).unwrap_or_default());
-        let way = reach
-            .get(schedule.index(sender))
-            .map(|reach| reach.path_to(stop));
-        let way = way.unwrap_or_default();
-        causes.suspects.extend(&way);
+            (self.cache.reach).get_or_insert_with(|| schedule.reach(topology).unwrap_or_default());
+        let tree = reach.get(schedule.index(sender));
+        let path = tree.map(|tree| tree.path_to(stop)).unwrap_or_default();
+        diagnosis.suspects.extend(&path);
 
         let from = topology.name(schedule.origin(topology, sender));
         let link = |host: usize| topology.end(Peer::Port(topology.hosts()[host].port));
-        let general = |message, fault| StallCause {
-            host: None,
-            message,
-            fault,
-        };
-        let finding = match (
-            way.iter().find(|&&port| !self.room.is_up(port)),
-            sender,
-            stop,
-        ) {
+        let down = path.iter().find(|&&port| !self.allocator.is_up(port));
+        let cause = match (down, sender, stop) {
             (Some(&port), ..) => {
-                let stuck = self
-                    .stuck
-                    .map(|why| format!(", and the group cannot go round: {why}"));
-                general(self.outage(port) + &stuck.unwrap_or_default(), true)
+                let mut message = self.describe_outage(port);
+                if let Some(why) = self.reroute_error {
+                    message += &format!(", and the group cannot go round: {why}");
+                }
+                fabric_cause(message, true)
             }
             (None, _, RouteNode::Host(host)) => {
                 let what = format!(
                     "gets no result, though card {from} has it (its link is to {})",
                     link(host)
                 );
-                self.about(host, &what, true)
+                self.host_cause(host, &what, true)
             }
             (None, Sender::Member(member), RouteNode::Node(to)) => {
                 let (host, to) = (schedule.members[member].host, topology.name(to));
@@ -181,25 +172,24 @@ impl<R: Registers> Inquiry<'_, R> {
                     "is sending, but its frames do not reach card {to} (its link is to {})",
                     link(host)
                 );
-                self.about(host, &what, true)
+                self.host_cause(host, &what, true)
             }
-            (None, Sender::Cell(_), RouteNode::Node(to)) => general(
-                format!(
-                    "frames of card {from} do not reach card {}",
-                    topology.name(to)
-                ),
-                self.is_resent(sender, round),
-            ),
+            (None, Sender::Cell(_), RouteNode::Node(to)) => {
+                let to = topology.name(to);
+                let message = format!("frames of card {from} do not reach card {to}");
+                fabric_cause(message, self.is_resent(sender, round))
+            }
         };
-        causes.findings.push(finding);
+        diagnosis.causes.push(cause);
     }
 
-    /// If no member behind a cell waits, its frame may merely have been lost once.
+    /// Whether a member upstream of `sender` waits, and so resends. If none does, the frame may merely have been lost
+    /// once.
     fn is_resent(&self, sender: Sender, round: u32) -> bool {
         let (mut behind, mut visited) = (vec![sender], HashSet::new());
         while let Some(sender) = behind.pop() {
             match sender {
-                Sender::Member(member) if self.doing[member] == Doing::Awaiting(round) => {
+                Sender::Member(member) if self.states[member] == MemberState::Awaiting(round) => {
                     return true;
                 }
                 Sender::Cell(cell) if visited.insert(cell) => {
@@ -211,23 +201,17 @@ impl<R: Registers> Inquiry<'_, R> {
         false
     }
 
-    fn outage(&self, port: Port) -> String {
+    fn describe_outage(&self, port: Port) -> String {
         let topology = self.topology;
-        let far = topology
-            .neighbours(port.node)
-            .find(|link| link.0 == port.number);
-        let is_cut_off = |&node: &usize| {
-            !topology.is_card(node)
-                && topology
-                    .neighbours(node)
-                    .all(|link| !self.room.is_up(link.1))
+        let far = match topology.peer(port) {
+            Some(Peer::Port(far)) => Some(far.node),
+            _ => None,
         };
-        match [port]
-            .iter()
-            .chain(far.iter().map(|link| &link.1))
-            .map(|end| end.node)
-            .find(is_cut_off)
-        {
+        let is_cut_off = |&node: &usize| {
+            let mut links = topology.neighbours(node);
+            !topology.is_card(node) && links.all(|link| !self.allocator.is_up(link.1))
+        };
+        match std::iter::once(port.node).chain(far).find(is_cut_off) {
             Some(node) => format!(
                 "switch {} is down, or has lost the controller",
                 topology.name(node)
@@ -236,11 +220,20 @@ impl<R: Registers> Inquiry<'_, R> {
         }
     }
 
-    fn about(&self, host: usize, what: &str, fault: bool) -> StallCause {
+    fn host_cause(&self, host: usize, what: &str, fault: bool) -> StallCause {
         StallCause {
             host: Some(host as u32),
             message: format!("host {} {what}", self.topology.hosts()[host].name),
             fault,
         }
+    }
+}
+
+/// A cause that is about no host.
+fn fabric_cause(message: String, fault: bool) -> StallCause {
+    StallCause {
+        host: None,
+        message,
+        fault,
     }
 }

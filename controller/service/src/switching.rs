@@ -21,14 +21,18 @@ pub struct Switching {
     routes: Vec<([u8; 6], u16)>,
 }
 
-/// For each node but the first, its port and the far port of the link towards that one. A link that
-/// is down is taken only where there is no other: it may be just the controller that has lost touch.
-fn spanning_tree(topology: &Topology, room: &Allocator) -> Vec<Option<(u16, Port)>> {
+/// For each node but node 0, its own port and the far port of its link towards node 0. A link that is down is used only
+/// where there is no other: the link may work, with only the controller's connection lost.
+fn spanning_tree(topology: &Topology, allocator: &Allocator) -> Vec<Option<(u16, Port)>> {
     let mut toward = vec![None; topology.nodes()];
     let (mut up, mut down, mut node) = (VecDeque::new(), VecDeque::new(), 0);
     loop {
         for (number, far) in topology.neighbours(node) {
-            let links = if room.is_up(far) { &mut up } else { &mut down };
+            let links = if allocator.is_up(far) {
+                &mut up
+            } else {
+                &mut down
+            };
             links.push_back((Port { node, number }, far));
         }
         let mut links = std::iter::from_fn(|| up.pop_front().or_else(|| down.pop_front()));
@@ -41,8 +45,8 @@ fn spanning_tree(topology: &Topology, room: &Allocator) -> Vec<Option<(u16, Port
 }
 
 /// One entry for each node.
-pub fn plan(topology: &Topology, room: &Allocator) -> Vec<Switching> {
-    let toward = spanning_tree(topology, room);
+pub fn plan(topology: &Topology, allocator: &Allocator) -> Vec<Switching> {
+    let toward = spanning_tree(topology, allocator);
     let mut nodes = vec![Switching::default(); toward.len()];
     for (node, link) in toward.iter().enumerate() {
         if let Some((up, parent)) = link {
@@ -55,16 +59,15 @@ pub fn plan(topology: &Topology, room: &Allocator) -> Vec<Switching> {
         if index >= MAX_ROUTES {
             continue;
         }
-        // Nodes above the host lead down to it, and all the others lead up.
+        // The host's ancestors in the tree route down to the host, and all other nodes route up.
         let mut ports: Vec<_> = toward.iter().map(|link| link.map_or(0, |l| l.0)).collect();
         for port in std::iter::successors(Some(host.port), |p| toward[p.node].map(|l| l.1)) {
             ports[port.node] = port.number;
         }
         let mac = topology.host_station(index).mac;
-        nodes
-            .iter_mut()
-            .zip(ports)
-            .for_each(|(node, port)| node.routes.push((mac, port)));
+        for (node, port) in nodes.iter_mut().zip(ports) {
+            node.routes.push((mac, port));
+        }
     }
     nodes
 }
@@ -75,30 +78,24 @@ impl Switching {
             mac,
             port: port as u8,
         }));
-        card::switch(
-            card,
-            self.flood.iter().fold(0, |mask, port| mask | 1 << port),
-            &routes,
-        )
+        let flood = self.flood.iter().fold(0, |mask, port| mask | 1 << port);
+        card::switch(card, flood, &routes)
     }
 
-    /// For a switch. netfold's own frames are never flooded.
+    /// The flows for an OpenFlow switch. netfold's own frames are never flooded.
     pub fn flows(&self) -> Vec<Flow> {
         let flow = |takes, ports: &[u16]| Flow {
             takes,
             ports: ports.into(),
         };
-        let routes = self
-            .routes
-            .iter()
-            .map(|&(mac, port)| flow(Match::Mac(mac), &[port]));
-        let floods = self
-            .flood
-            .iter()
-            .map(|&port| flow(Match::Port(port), &self.flood));
-        routes
-            .chain(floods)
-            .chain([flow(Match::Stray, &[])])
-            .collect()
+        let mut flows = Vec::new();
+        for &(mac, port) in &self.routes {
+            flows.push(flow(Match::Mac(mac), &[port]));
+        }
+        for &port in &self.flood {
+            flows.push(flow(Match::Port(port), &self.flood));
+        }
+        flows.push(flow(Match::Stray, &[]));
+        flows
     }
 }

@@ -9,16 +9,16 @@ impl Algorithm for Binomial {
         "binomial"
     }
 
-    fn draft(&self, draft: &mut ScheduleBuilder) {
-        let sites = draft.member_cards();
-        let mut inputs = Vec::from_iter(sites.iter().map(|site| site.members.clone()));
-        for child in (1..sites.len()).rev() {
-            let partial = draft.fold(sites[child].card, std::mem::take(&mut inputs[child]));
+    fn draft(&self, builder: &mut ScheduleBuilder) {
+        let cards = builder.member_cards();
+        let mut inputs = Vec::from_iter(cards.iter().map(|card| card.members.clone()));
+        for child in (1..cards.len()).rev() {
+            let partial = builder.fold(cards[child].card, std::mem::take(&mut inputs[child]));
             let parent = child & (child - 1);
             // The largest subtree is the last to be ready, and stays last.
-            inputs[parent].insert(sites[parent].members.len(), partial);
+            inputs[parent].insert(cards[parent].members.len(), partial);
         }
-        let root = draft.cell(sites[0].card, inputs.swap_remove(0));
-        draft.broadcast(root);
+        let root = builder.cell(cards[0].card, inputs.swap_remove(0));
+        builder.broadcast(root);
     }
 }

@@ -1,4 +1,4 @@
-//! Each card that has members folds them into what the one before it sent.
+//! A chain: each card that has members folds their inputs into the previous card's partial result.
 
 use super::{Algorithm, ScheduleBuilder};
 
@@ -9,14 +9,14 @@ impl Algorithm for Chain {
         "chain"
     }
 
-    fn draft(&self, draft: &mut ScheduleBuilder) {
-        let mut sites = draft.member_cards();
-        let last = sites.pop().expect("a group has a member");
+    fn draft(&self, builder: &mut ScheduleBuilder) {
+        let mut cards = builder.member_cards();
+        let last = cards.pop().expect("a group has a member");
         let mut partial = Vec::new();
-        for site in sites {
-            partial = vec![draft.fold(site.card, [partial, site.members].concat())];
+        for card in cards {
+            partial = vec![builder.fold(card.card, [partial, card.members].concat())];
         }
-        let root = draft.cell(last.card, [partial, last.members].concat());
-        draft.broadcast(root);
+        let root = builder.cell(last.card, [partial, last.members].concat());
+        builder.broadcast(root);
     }
 }

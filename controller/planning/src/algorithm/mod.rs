@@ -2,23 +2,23 @@
 
 mod adaptive;
 mod binomial;
+mod builder;
 mod chain;
 mod doubling;
-mod draft;
 pub(crate) mod prefix;
 mod tree;
 
 pub use self::adaptive::Adaptive;
 pub use self::binomial::Binomial;
+pub use self::builder::{MemberCard, ScheduleBuilder};
 pub use self::chain::Chain;
 pub use self::doubling::Doubling;
-pub use self::draft::{MemberCard, ScheduleBuilder};
 pub use self::tree::Tree;
 
 pub trait Algorithm: Send + Sync {
     fn name(&self) -> &'static str;
     /// Adds cells that fold every member's input, and gives each member a result.
-    fn draft(&self, draft: &mut ScheduleBuilder);
+    fn draft(&self, builder: &mut ScheduleBuilder);
 }
 
 pub const ALL: &[&dyn Algorithm] = &[&Tree, &Binomial, &Chain, &Doubling, &Adaptive];

@@ -1,9 +1,9 @@
-//! A topology with a schedule's routes on it, and the same for Graphviz.
+//! Draws a topology with a schedule's routes on it, as SVG or for Graphviz.
 
 mod svg;
 
 pub use self::svg::to_svg;
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 
 use crate::schedule::Sender;
 use crate::topology::Peer;
@@ -20,7 +20,7 @@ pub struct Drawing {
 }
 
 pub struct Label {
-    /// A card that folds lists its cells.
+    /// The name, followed by the cells of a card that folds.
     pub lines: Vec<String>,
     pub fill: &'static str,
     pub is_host: bool,
@@ -53,24 +53,18 @@ impl Drawing {
             .map(|host| label(&host.name, "#ffffff", true));
         let mut boxes = Vec::from_iter(nodes.chain(hosts));
         for (index, cell) in schedule.cells.iter().enumerate() {
-            boxes[cell.card]
-                .lines
-                .push(schedule.name(Sender::Cell(index)));
-            boxes[cell.card].fill = "#cfe5f5";
+            let card = &mut boxes[cell.card];
+            card.lines.push(schedule.name(Sender::Cell(index)));
+            card.fill = "#cfe5f5";
         }
 
         let members = schedule.members.iter();
         let results = HashSet::<_>::from_iter(members.clone().map(|m| Sender::Cell(m.result)));
-        let senders = (schedule.forwards.iter()).flat_map(|f| f.ports.iter().map(|_| f.sender));
-        let forwarded = schedule
-            .ports()
-            .zip(senders)
-            .map(|(port, sender)| (Peer::Port(port), results.contains(&sender)));
-        let used = HashSet::<_>::from_iter(
-            members
-                .map(|m| (Peer::Host(m.host), false))
-                .chain(forwarded),
-        );
+        let mut used = HashSet::<_>::from_iter(members.map(|m| (Peer::Host(m.host), false)));
+        for forward in &schedule.forwards {
+            let is_result = results.contains(&forward.sender);
+            used.extend(forward.egress().map(|port| (Peer::Port(port), is_result)));
+        }
         let cable = |(far, near)| {
             let ends = [Peer::Port(near), far];
             Cable {
@@ -94,46 +88,34 @@ impl Drawing {
             neighbours[a].push(b);
             neighbours[b].push(a);
         }
-        let mut heights = vec![usize::MAX; self.boxes.len()];
-        let (mut level, mut height) = (
-            Vec::from_iter((0..heights.len()).filter(|&b| self.boxes[b].is_host)),
-            0,
-        );
-        while !level.is_empty() {
-            level.sort_unstable();
-            level.dedup();
-            level.retain(|&place| heights[place] > height);
-            level.iter().for_each(|&place| heights[place] = height);
-            level = level
-                .iter()
-                .flat_map(|&place| neighbours[place].clone())
-                .collect();
-            height += 1;
+        let initial = |label: &Label| if label.is_host { 0 } else { usize::MAX };
+        let mut heights = Vec::from_iter(self.boxes.iter().map(initial));
+        let mut queue = VecDeque::from_iter((0..heights.len()).filter(|&b| heights[b] == 0));
+        while let Some(near) = queue.pop_front() {
+            for &far in &neighbours[near] {
+                if heights[far] == usize::MAX {
+                    heights[far] = heights[near] + 1;
+                    queue.push_back(far);
+                }
+            }
         }
         heights
     }
 
     pub fn dot(&self) -> String {
         let mut lines = vec!["digraph netfold {".to_owned()];
-        for (
-            index,
-            Label {
-                lines: words,
-                fill,
-                is_host,
-            },
-        ) in self.boxes.iter().enumerate()
-        {
+        for (index, label) in self.boxes.iter().enumerate() {
             // Graphviz reads entities such as `&lt;` even in a quoted label.
             let quoted = |name: &String| {
                 name.replace('&', "&amp;")
                     .replace('\\', "\\\\")
                     .replace('"', "\\\"")
             };
-            let label = Vec::from_iter(words.iter().map(quoted)).join("\\n");
-            let shape = if *is_host { "circle" } else { "box" };
+            let text = Vec::from_iter(label.lines.iter().map(quoted)).join("\\n");
+            let shape = if label.is_host { "circle" } else { "box" };
             lines.push(format!(
-                "  n{index} [label=\"{label}\", shape={shape}, style=filled, fillcolor=\"{fill}\"];"
+                "  n{index} [label=\"{text}\", shape={shape}, style=filled, fillcolor=\"{}\"];",
+                label.fill
             ));
         }
         let heights = self.heights();
@@ -146,14 +128,14 @@ impl Drawing {
             };
             let edge = format!("n{} -> n{}", ends[top], ends[bottom]);
             for (leaves, colour) in leaving.iter().zip(COLOURS) {
-                let way = match [leaves[top], leaves[bottom]] {
+                let direction = match [leaves[top], leaves[bottom]] {
                     [true, true] => "both",
                     [true, false] => "forward",
                     [false, true] => "back",
                     [false, false] => continue,
                 };
                 lines.push(format!(
-                    "  {edge} [dir={way}, color=\"{colour}\", penwidth=2];"
+                    "  {edge} [dir={direction}, color=\"{colour}\", penwidth=2];"
                 ));
             }
             if !leaving.as_flattened().contains(&true) {

@@ -1,30 +1,31 @@
-//! Plays one round for each frame that a link could lose, by the rules of repair.
+//! Checks recovery from loss: simulates one round, with retransmissions, for each frame that a link could lose.
 
 use super::{Entry, RouteNode, RouteTree, Schedule, ScheduleError, Sender};
 use crate::Topology;
 
 /// One way in which a sender's frames reach an input of a cell, or a member.
-struct Feed {
+struct Delivery {
     sender: usize,
-    /// Its place in the sender's [`RouteTree`].
+    /// The receiver's index in the sender's [`RouteTree`].
     stop: usize,
     /// The input's bit in its cell.
     input: u8,
     answer: Option<usize>,
 }
 
-/// Cells come after those that feed them, and a member is a cell of one input. Senders are indices.
+/// A schedule as the simulation needs it. Each cell comes after the cells that feed it, and a member is treated as a
+/// cell of one input. Senders are given by [`Schedule::index`].
 struct Round {
-    /// With the bits of all their inputs.
-    cells: Vec<(usize, u8, Vec<Feed>)>,
-    members: Vec<Feed>,
+    /// Each cell's index, the mask of all its inputs, and its deliveries.
+    cells: Vec<(usize, u8, Vec<Delivery>)>,
+    members: Vec<Delivery>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Emits {
     Nothing,
     Plain,
-    Marked,
+    Retransmitted,
 }
 
 impl Schedule {
@@ -36,33 +37,27 @@ impl Schedule {
     ) -> Result<(), ScheduleError> {
         let round = self.round(order, reach);
         let mut needed = Vec::from_iter(reach.iter().map(|reach| vec![0; reach.stops.len()]));
-        for feed in round
-            .cells
-            .iter()
-            .flat_map(|cell| &cell.2)
-            .chain(&round.members)
-        {
-            needed[feed.sender][feed.stop] = 2;
+        let to_cells = round.cells.iter().flat_map(|cell| &cell.2);
+        for delivery in to_cells.chain(&round.members) {
+            needed[delivery.sender][delivery.stop] = 2;
         }
         for (sender, RouteTree { stops, .. }) in self.senders().zip(reach) {
-            let (index, before) = (self.index(sender), |place: usize| {
-                stops[place].1.map(|from| from.0)
-            });
+            let index = self.index(sender);
+            let parent = |node: usize| stops[node].1.map(|from| from.0);
             let needed = &mut needed[index];
             (1..stops.len())
-                .filter_map(before)
-                .for_each(|place| needed[place] += 1);
-            // A stop that only passes the frame on loses what the next does.
-            for lost in (1..stops.len()).filter(|&place| needed[place] > 1) {
+                .filter_map(parent)
+                .for_each(|node| needed[node] += 1);
+            // Skip nodes that only pass the frame on: a loss there is the same as a loss at the next node.
+            for lost in (1..stops.len()).filter(|&node| needed[node] > 1) {
                 let mut cut = vec![false; stops.len()];
-                for place in lost..stops.len() {
-                    cut[place] = place == lost || before(place).is_some_and(|place| cut[place]);
+                for node in lost..stops.len() {
+                    cut[node] = node == lost || parent(node).is_some_and(|node| cut[node]);
                 }
-                if let Some(stuck) = round.stuck(|feed| feed.sender == index && cut[feed.stop]) {
-                    let to = match stops[lost].0 {
-                        RouteNode::Node(node) => topology.name(node),
-                        RouteNode::Host(host) => &topology.hosts()[host].name,
-                    };
+                if let Some(stuck) =
+                    round.stuck_member(|delivery| delivery.sender == index && cut[delivery.stop])
+                {
+                    let to = stops[lost].0.name(topology);
                     let entry = Entry::Sender(sender);
                     let [sender, stuck] =
                         [sender, Sender::Member(stuck)].map(|sender| self.name(sender));
@@ -77,32 +72,28 @@ impl Schedule {
     }
 
     fn round(&self, order: &[usize], reach: &[RouteTree]) -> Round {
-        let feed = |sender, stop, input, answer: Option<Sender>| Feed {
+        let delivery = |sender, stop, input, answer: Option<Sender>| Delivery {
             sender: self.index(sender),
             stop: reach[self.index(sender)].places[&stop].0,
             input,
             answer: answer.map(|answer| self.index(answer)),
         };
         let cells = order.iter().map(|&index| {
-            let (cell, mut feeds) = (&self.cells[index], Vec::new());
+            let (cell, mut deliveries) = (&self.cells[index], Vec::new());
             for (input, position) in cell.inputs.iter().zip(0..) {
                 let answer = |sender| input.answer.filter(|_| sender == input.sender);
-                feeds.extend(
-                    input
-                        .senders()
-                        .map(|s| feed(s, RouteNode::Node(cell.card), 1 << position, answer(s))),
-                );
+                for sender in input.senders() {
+                    let card = RouteNode::Node(cell.card);
+                    deliveries.push(delivery(sender, card, 1 << position, answer(sender)));
+                }
             }
-            (
-                self.index(Sender::Cell(index)),
-                (1 << cell.inputs.len()) - 1,
-                feeds,
-            )
+            let all_inputs = (1 << cell.inputs.len()) - 1;
+            (self.index(Sender::Cell(index)), all_inputs, deliveries)
         });
         let members = self
             .members
             .iter()
-            .map(|m| feed(Sender::Cell(m.result), RouteNode::Host(m.host), 1, None));
+            .map(|m| delivery(Sender::Cell(m.result), RouteNode::Host(m.host), 1, None));
         Round {
             cells: cells.collect(),
             members: members.collect(),
@@ -111,48 +102,47 @@ impl Schedule {
 }
 
 impl Round {
-    /// A member that never gets its result, if the first frames of the `lost` feeds are lost.
-    fn stuck(&self, lost: impl Fn(&Feed) -> bool) -> Option<usize> {
+    /// A member that never gets its result, if the first frame of each `lost` delivery is lost.
+    fn stuck_member(&self, lost: impl Fn(&Delivery) -> bool) -> Option<usize> {
         let senders = self.members.len() + self.cells.len();
-        // A member has its result, and a cell these inputs.
+        // `has` is 1 for a member that has its result, and for a cell the mask of the inputs that have arrived.
         let (mut has, mut asked) = (vec![0; senders], vec![false; senders]);
         let mut emits = vec![Emits::Plain; senders];
-        let (mut first, mut fruitless) = (true, 0);
-        // An answer takes one more pass to bear fruit.
-        while fruitless < 2 {
-            fruitless += 1;
-            let arrives = |emits: &[Emits], feed: &Feed| match first && lost(feed) {
+        let (mut first, mut idle_passes) = (true, 0);
+        // Stop after two passes without progress, because an answer takes effect one pass later.
+        while idle_passes < 2 {
+            idle_passes += 1;
+            let arrives = |emits: &[Emits], delivery: &Delivery| match first && lost(delivery) {
                 true => Emits::Nothing,
-                false => emits[feed.sender],
+                false => emits[delivery.sender],
             };
-            for (cell, all, feeds) in &self.cells {
-                let (had, mut marked) = (has[*cell], false);
-                for feed in feeds {
-                    let frame = arrives(&emits, feed);
-                    has[*cell] |= if frame == Emits::Nothing {
-                        0
-                    } else {
-                        feed.input
-                    };
-                    marked |= frame == Emits::Marked;
-                    if let Some(answer) = feed.answer.filter(|_| frame == Emits::Marked) {
+            for (cell, all, deliveries) in &self.cells {
+                let (had, mut retransmitted) = (has[*cell], false);
+                for delivery in deliveries {
+                    let frame = arrives(&emits, delivery);
+                    if frame != Emits::Nothing {
+                        has[*cell] |= delivery.input;
+                    }
+                    retransmitted |= frame == Emits::Retransmitted;
+                    if let Some(answer) = delivery.answer.filter(|_| frame == Emits::Retransmitted)
+                    {
                         asked[answer] = true;
                     }
                 }
                 let again = std::mem::take(&mut asked[*cell]);
                 emits[*cell] = match has[*cell] == *all {
-                    true if marked => Emits::Marked,
+                    true if retransmitted => Emits::Retransmitted,
                     true if again || had != *all => Emits::Plain,
                     _ => Emits::Nothing,
                 };
-                fruitless *= u8::from(had == has[*cell]);
+                idle_passes *= u8::from(had == has[*cell]);
             }
-            for (member, feed) in self.members.iter().enumerate() {
-                if has[member] == 0 && arrives(&emits, feed) != Emits::Nothing {
-                    (has[member], fruitless) = (1, 0);
+            for (member, delivery) in self.members.iter().enumerate() {
+                if has[member] == 0 && arrives(&emits, delivery) != Emits::Nothing {
+                    (has[member], idle_passes) = (1, 0);
                 }
                 emits[member] = if has[member] == 0 {
-                    Emits::Marked
+                    Emits::Retransmitted
                 } else {
                     Emits::Nothing
                 };

@@ -13,19 +13,19 @@ pub use self::reach::{RouteNode, RouteTree};
 use crate::Topology;
 use crate::topology::Port;
 
-/// Why a schedule cannot be used. It names the cell or the rule.
+/// Why a schedule cannot be used. The message names the cell or the rule.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct ScheduleError {
     message: String,
-    /// The one to mend, by which a file's line is found.
+    /// The entry at fault, from which the line in a schedule file is found.
     entry: Option<Entry>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Entry {
     Sender(Sender),
-    /// By its index.
+    /// An index into [`Schedule::forwards`].
     Forward(usize),
 }
 
@@ -45,11 +45,8 @@ impl ScheduleError {
     }
 
     pub fn unreachable(topology: &Topology, from: usize, to: usize) -> Self {
-        Self::new(format!(
-            "no working links join {} to {}",
-            topology.name(from),
-            topology.name(to)
-        ))
+        let (from, to) = (topology.name(from), topology.name(to));
+        Self::new(format!("no working links join {from} to {to}"))
     }
 }
 
@@ -74,7 +71,7 @@ pub struct Input {
     pub or: Vec<Sender>,
     /// False to wait for the input but leave its payload out.
     pub fold: bool,
-    /// A cell of the same card, which emits again when `sender`'s frame is marked.
+    /// A cell of the same card, which emits again when `sender`'s frame is marked as retransmitted.
     pub answer: Option<Sender>,
 }
 
@@ -116,24 +113,30 @@ pub struct Forward {
     pub ports: Vec<u16>,
 }
 
+impl Forward {
+    /// The ports that the sender's frames leave the node by.
+    pub(crate) fn egress(&self) -> impl Iterator<Item = Port> {
+        let node = self.node;
+        self.ports.iter().map(move |&number| Port { node, number })
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
     pub members: Vec<Member>,
     pub cells: Vec<Cell>,
     pub forwards: Vec<Forward>,
-    /// What a file called its senders.
+    /// The senders' names, if the schedule was read from a file.
     pub names: BTreeMap<Sender, String>,
 }
 
 impl Schedule {
     pub fn name(&self, sender: Sender) -> String {
-        self.names
-            .get(&sender)
-            .cloned()
-            .unwrap_or_else(|| match sender {
-                Sender::Member(index) => format!("member{index}"),
-                Sender::Cell(index) => format!("cell{index}"),
-            })
+        match (self.names.get(&sender), sender) {
+            (Some(name), _) => name.clone(),
+            (None, Sender::Member(index)) => format!("member{index}"),
+            (None, Sender::Cell(index)) => format!("cell{index}"),
+        }
     }
 
     /// The members, and then the cells.
@@ -142,7 +145,7 @@ impl Schedule {
         (0..self.members.len()).map(Sender::Member).chain(cells)
     }
 
-    /// A sender's place among [`Self::senders`].
+    /// A sender's index in [`Self::senders`].
     pub fn index(&self, sender: Sender) -> usize {
         match sender {
             Sender::Member(index) => index,
@@ -152,11 +155,7 @@ impl Schedule {
 
     /// The ports that frames leave by, once for each sender.
     pub fn ports(&self) -> impl Iterator<Item = Port> {
-        self.forwards.iter().flat_map(
-            |&Forward {
-                 node, ref ports, ..
-             }| { ports.iter().map(move |&number| Port { node, number }) },
-        )
+        self.forwards.iter().flat_map(Forward::egress)
     }
 
     /// The first card that has a sender's frames.
@@ -167,72 +166,68 @@ impl Schedule {
         }
     }
 
-    /// The same schedule with its members numbered as `hosts` has them, if those are its hosts.
+    /// This schedule with its members renumbered in the order of `hosts`. `None` unless it has exactly these hosts.
     pub fn for_hosts(&self, hosts: &[usize]) -> Option<Self> {
-        let places = BTreeMap::from_iter(hosts.iter().zip(0..));
-        let place = |member: &Member| places.get(&member.host).copied();
-        let places: Vec<usize> = self.members.iter().map(place).collect::<Option<_>>()?;
-        if places.len() != hosts.len() {
+        let indices = BTreeMap::from_iter(hosts.iter().zip(0..));
+        let index = |member: &Member| indices.get(&member.host).copied();
+        let indices: Vec<usize> = self.members.iter().map(index).collect::<Option<_>>()?;
+        if indices.len() != hosts.len() {
             return None;
         }
-        let moved = |sender| match sender {
-            Sender::Member(index) => Sender::Member(places[index]),
+        let renumbered = |sender| match sender {
+            Sender::Member(index) => Sender::Member(indices[index]),
             cell => cell,
         };
         let names = self.names.iter();
         let mut new = Self {
             names: names
-                .map(|(&sender, name)| (moved(sender), name.clone()))
+                .map(|(&sender, name)| (renumbered(sender), name.clone()))
                 .collect(),
             ..self.clone()
         };
-        for (member, &place) in self.members.iter().zip(&places) {
-            new.members[place] = *member;
+        for (member, &index) in self.members.iter().zip(&indices) {
+            new.members[index] = *member;
         }
         let inputs = new.cells.iter_mut().flat_map(|cell| &mut cell.inputs);
         let senders = inputs.flat_map(|input| input.or.iter_mut().chain([&mut input.sender]));
         for sender in senders.chain(new.forwards.iter_mut().map(|forward| &mut forward.sender)) {
-            *sender = moved(*sender);
+            *sender = renumbered(*sender);
         }
         Some(new)
     }
 
-    /// The cells, each after those that feed it.
-    fn order(&self) -> Result<Vec<usize>, ScheduleError> {
-        let mut fed = vec![Vec::new(); self.cells.len()];
-        let mut lacking = vec![0; self.cells.len()];
+    /// The cells, each after all the cells that feed it.
+    fn topological_order(&self) -> Result<Vec<usize>, ScheduleError> {
+        let mut consumers = vec![Vec::new(); self.cells.len()];
+        let mut pending = vec![0; self.cells.len()];
         for (index, cell) in self.cells.iter().enumerate() {
             for source in cell.senders().filter_map(Sender::cell) {
-                fed[source].push(index);
-                lacking[index] += 1;
+                consumers[source].push(index);
+                pending[index] += 1;
             }
         }
-        let (mut order, mut done) = (
-            Vec::from_iter((0..fed.len()).filter(|&cell| lacking[cell] == 0)),
-            0,
-        );
+        let mut order = Vec::from_iter((0..consumers.len()).filter(|&cell| pending[cell] == 0));
+        let mut done = 0;
         while let Some(&cell) = order.get(done) {
-            for &next in &fed[cell] {
-                lacking[next] -= 1;
-                order.extend((lacking[next] == 0).then_some(next));
+            for &next in &consumers[cell] {
+                pending[next] -= 1;
+                order.extend((pending[next] == 0).then_some(next));
             }
             done += 1;
         }
-        // Going upstream from a cell that is left leads into a loop.
+        // Following inputs upstream from a cell that could not be sorted leads into a cycle.
         let upstream = |&cell: &usize| {
-            self.cells[cell]
-                .senders()
-                .filter_map(Sender::cell)
-                .find(|&c| lacking[c] > 0)
+            let mut sources = self.cells[cell].senders().filter_map(Sender::cell);
+            sources.find(|&source| pending[source] > 0)
         };
-        let left = lacking.iter().position(|&count| count > 0);
-        match std::iter::successors(left, upstream).nth(fed.len()) {
-            Some(cell) => Err(self.cell_flaw(cell, "waits for itself, through its inputs")),
+        let unsorted = pending.iter().position(|&count| count > 0);
+        match std::iter::successors(unsorted, upstream).nth(consumers.len()) {
+            Some(cell) => Err(self.cell_error(cell, "waits for itself, through its inputs")),
             None => Ok(order),
         }
     }
 
-    fn cell_flaw(&self, cell: usize, what: impl std::fmt::Display) -> ScheduleError {
+    fn cell_error(&self, cell: usize, what: impl std::fmt::Display) -> ScheduleError {
         let cell = Sender::Cell(cell);
         ScheduleError::new(format!("cell `{}` {what}", self.name(cell))).at(Entry::Sender(cell))
     }

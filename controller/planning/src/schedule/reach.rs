@@ -13,94 +13,89 @@ pub enum RouteNode {
     Host(usize),
 }
 
-/// All that one sender's frames reach, as a tree. Each stop is after the one that it comes from.
+impl RouteNode {
+    pub(super) fn name(self, topology: &Topology) -> &str {
+        match self {
+            Self::Node(node) => topology.name(node),
+            Self::Host(host) => &topology.hosts()[host].name,
+        }
+    }
+}
+
+/// The tree of nodes and hosts that one sender's frames reach. Each node is listed after its parent.
 #[derive(Clone, Debug, Default)]
 pub struct RouteTree {
-    /// With the place of the stop before it, and the port there. The first has neither.
+    /// Each node, with its parent's index and the port by which frames leave the parent. The root has neither.
     pub stops: Vec<(RouteNode, Option<(usize, Port)>)>,
-    /// Each stop's place, and how many links lead to it.
+    /// Each node's index in `stops`, and its distance from the root in links.
     pub places: HashMap<RouteNode, (usize, u32)>,
 }
 
 impl RouteTree {
-    /// The ports that a frame leaves by on its way to a stop, the last first.
+    /// The ports that a frame leaves by on its way to `stop`, the last port first.
     pub fn path_to(&self, stop: RouteNode) -> Vec<Port> {
-        let last = self
-            .places
-            .get(&stop)
-            .and_then(|place| self.stops[place.0].1);
+        let place = self.places.get(&stop);
+        let last = place.and_then(|place| self.stops[place.0].1);
         let steps = std::iter::successors(last, |&(before, _)| self.stops[before].1);
         steps.map(|(_, port)| port).collect()
     }
 }
 
 impl Schedule {
-    /// For each of [`Self::senders`]. Fails if a frame loops, or does not get where it is needed.
+    /// The route tree of each of [`Self::senders`]. Fails if a frame loops, or does not get where it is needed.
     pub fn reach(&self, topology: &Topology) -> Result<Vec<RouteTree>, ScheduleError> {
         let mut rules = HashMap::new();
         for forward in &self.forwards {
-            if rules
-                .insert((forward.sender, forward.node), &forward.ports)
-                .is_some()
-            {
-                return Err(self.rule_flaw(
-                    topology,
-                    forward.sender,
-                    forward.node,
-                    "is given twice: join their ports",
-                ));
+            let key = (forward.sender, forward.node);
+            if rules.insert(key, &forward.ports).is_some() {
+                return Err(self.forward_error(topology, key, "is given twice: join their ports"));
             }
         }
-        let mut all = Vec::new();
+        let mut trees = Vec::new();
         for sender in self.senders() {
-            let (mut reach, mut place) = (RouteTree::default(), 0);
-            let origin = RouteNode::Node(self.origin(topology, sender));
-            reach.stops.push((origin, None));
-            reach.places.insert(origin, (0, 0));
-            while let Some(&(stop, _)) = reach.stops.get(place) {
-                if let RouteNode::Node(node) = stop {
-                    let depth = reach.places[&stop].1 + 1;
-                    for &number in rules.remove(&(sender, node)).into_iter().flatten() {
-                        let flaw = |what: String| self.rule_flaw(topology, sender, node, &what);
-                        let port = Port { node, number };
-                        let (next, name) = match topology.peer(port) {
-                            Some(Peer::Host(host)) => {
-                                (RouteNode::Host(host), &*topology.hosts()[host].name)
-                            }
-                            Some(Peer::Port(far)) => {
-                                (RouteNode::Node(far.node), topology.name(far.node))
-                            }
-                            None => {
-                                return Err(flaw(format!(
-                                    "names port {number}, which has no cable"
-                                )));
-                            }
-                        };
-                        if reach
-                            .places
-                            .insert(next, (reach.stops.len(), depth))
-                            .is_some()
-                        {
-                            return Err(flaw(format!(
-                                "makes a loop: {name} has that frame already"
-                            )));
-                        }
-                        reach.stops.push((next, Some((place, port))));
-                    }
-                }
-                place += 1;
-            }
-            all.push(reach);
+            trees.push(self.route_tree(topology, sender, &mut rules)?);
         }
-        if let Some(&(sender, node)) = rules.keys().min() {
-            return Err(self.rule_flaw(
+        if let Some(&key) = rules.keys().min() {
+            return Err(self.forward_error(
                 topology,
-                sender,
-                node,
+                key,
                 "is never reached by that sender's frames",
             ));
         }
-        self.check_arrivals(topology, &all).map(|()| all)
+        self.check_arrivals(topology, &trees).map(|()| trees)
+    }
+
+    /// Follows one sender's frames, and removes the forwards that they pass from `rules`.
+    fn route_tree(
+        &self,
+        topology: &Topology,
+        sender: Sender,
+        rules: &mut HashMap<(Sender, usize), &Vec<u16>>,
+    ) -> Result<RouteTree, ScheduleError> {
+        let origin = RouteNode::Node(self.origin(topology, sender));
+        let (mut stops, mut places) = (vec![(origin, None)], HashMap::from([(origin, (0, 0))]));
+        let mut index = 0;
+        while let Some(&(stop, _)) = stops.get(index) {
+            if let RouteNode::Node(node) = stop {
+                let depth = places[&stop].1 + 1;
+                let fail = |what: String| Err(self.forward_error(topology, (sender, node), &what));
+                for &number in rules.remove(&(sender, node)).into_iter().flatten() {
+                    let port = Port { node, number };
+                    let next = match topology.peer(port) {
+                        Some(Peer::Host(host)) => RouteNode::Host(host),
+                        Some(Peer::Port(far)) => RouteNode::Node(far.node),
+                        None => return fail(format!("names port {number}, which has no cable")),
+                    };
+                    if places.insert(next, (stops.len(), depth)).is_some() {
+                        let name = next.name(topology);
+                        return fail(format!("makes a loop: {name} has that frame already"));
+                    }
+                    stops.push((next, Some((index, port))));
+                }
+            }
+            index += 1;
+        }
+        Ok(RouteTree { stops, places })
     }
 
     fn check_arrivals(
@@ -110,48 +105,37 @@ impl Schedule {
     ) -> Result<(), ScheduleError> {
         let misses = |sender, stop| !reach[self.index(sender)].places.contains_key(&stop);
         for (index, cell) in self.cells.iter().enumerate() {
-            if let Some(sender) = cell
-                .senders()
-                .find(|&sender| misses(sender, RouteNode::Node(cell.card)))
-            {
-                let (sender, card) = (self.name(sender), topology.name(cell.card));
-                return Err(self.cell_flaw(
-                    index,
-                    format!("never gets `{sender}`: no forward takes it to {card}"),
-                ));
+            let card = RouteNode::Node(cell.card);
+            if let Some(sender) = cell.senders().find(|&sender| misses(sender, card)) {
+                let (sender, card) = (self.name(sender), card.name(topology));
+                let what = format!("never gets `{sender}`: no forward takes it to {card}");
+                return Err(self.cell_error(index, what));
             }
         }
-        match self
-            .members
-            .iter()
-            .find(|m| misses(Sender::Cell(m.result), RouteNode::Host(m.host)))
-        {
-            Some(member) => Err(ScheduleError::new(format!(
-                "no forward takes cell `{}` to host {}, whose result it is",
-                self.name(Sender::Cell(member.result)),
-                topology.hosts()[member.host].name
-            ))
-            .at(Entry::Sender(Sender::Cell(member.result)))),
-            None => Ok(()),
+        for member in &self.members {
+            let (result, host) = (Sender::Cell(member.result), RouteNode::Host(member.host));
+            if misses(result, host) {
+                let (cell, host) = (self.name(result), host.name(topology));
+                let message =
+                    format!("no forward takes cell `{cell}` to host {host}, whose result it is");
+                return Err(ScheduleError::new(message).at(Entry::Sender(result)));
+            }
         }
+        Ok(())
     }
 
-    fn rule_flaw(
+    /// An error in the forward whose sender and node are `key`.
+    fn forward_error(
         &self,
         topology: &Topology,
-        sender: Sender,
-        node: usize,
+        key: (Sender, usize),
         what: &str,
     ) -> ScheduleError {
-        let mut forwards = self.forwards.iter();
+        let (sender, node) = (self.name(key.0), topology.name(key.1));
+        let index = (self.forwards.iter()).rposition(|f| (f.sender, f.node) == key);
         ScheduleError {
-            message: format!(
-                "the forward of `{}` on {} {what}",
-                self.name(sender),
-                topology.name(node)
-            ),
-            entry: (forwards.rposition(|one| (one.sender, one.node) == (sender, node)))
-                .map(Entry::Forward),
+            message: format!("the forward of `{sender}` on {node} {what}"),
+            entry: index.map(Entry::Forward),
         }
     }
 
@@ -162,14 +146,10 @@ impl Schedule {
             let index = self.index(sender);
             before[index] + reach[index].places[&stop].1
         };
-        for index in self.order()? {
+        for index in self.topological_order()? {
             let cell = &self.cells[index];
-            let first = |input: &super::Input| {
-                input
-                    .senders()
-                    .map(|s| arrival(&before, s, RouteNode::Node(cell.card)))
-                    .min()
-            };
+            let at_card = |sender| arrival(&before, sender, RouteNode::Node(cell.card));
+            let first = |input: &super::Input| input.senders().map(at_card).min();
             before[self.index(Sender::Cell(index))] =
                 cell.inputs.iter().filter_map(first).max().unwrap_or(0);
         }

@@ -1,7 +1,7 @@
 //! Finds the forwards that take each sender's frames to all that need them.
 //!
-//! Every route is a shortest path. Of several, a sender takes one that its frames are on already, or
-//! else the one that the fewest other senders use.
+//! Every route is a shortest path. Of several, a sender takes a path that its frames are on already, or else the path
+//! that the fewest other senders use.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
@@ -12,7 +12,7 @@ use crate::{Allocator, Topology};
 /// A breadth-first search that goes only as far as it is asked to.
 struct Search<'a> {
     topology: &'a Topology,
-    room: &'a Allocator,
+    allocator: &'a Allocator,
     /// For each node, the start of the latest search to reach it, and its distance from there.
     found: Vec<(usize, u32)>,
     start: usize,
@@ -33,7 +33,7 @@ impl Search<'_> {
         while self.known(target).is_none() {
             let node = self.frontier.pop_front()?;
             for (_, far) in self.topology.neighbours(node) {
-                if self.known(far.node).is_none() && self.room.is_up(far) {
+                if self.known(far.node).is_none() && self.allocator.is_up(far) {
                     self.found[far.node] = (self.start, self.found[node].1 + 1);
                     self.frontier.push_back(far.node);
                 }
@@ -44,67 +44,69 @@ impl Search<'_> {
 }
 
 impl Schedule {
-    /// Replaces the forwards.
-    pub fn route(&mut self, topology: &Topology, room: &Allocator) -> Result<(), ScheduleError> {
-        // For each sender, the cards that need it, and the ports to hosts.
-        let mut wanted = vec![(Vec::new(), Vec::new()); self.senders().count()];
+    /// Routes every sender over the links that are up, and replaces the forwards.
+    pub fn route(
+        &mut self,
+        topology: &Topology,
+        allocator: &Allocator,
+    ) -> Result<(), ScheduleError> {
+        // For each sender, the cards that need its frames, and the ports to the hosts that do.
+        let mut targets = vec![(Vec::new(), Vec::new()); self.senders().count()];
         for cell in &self.cells {
             cell.senders()
-                .for_each(|sender| wanted[self.index(sender)].0.push(cell.card));
+                .for_each(|sender| targets[self.index(sender)].0.push(cell.card));
         }
         for member in &self.members {
-            let (cards, ports) = &mut wanted[self.index(Sender::Cell(member.result))];
+            let (cards, ports) = &mut targets[self.index(Sender::Cell(member.result))];
             let port = topology.hosts()[member.host].port;
             cards.push(port.node);
             ports.push(port);
         }
-        // The cards on one switch share a search from there.
+        // The cards whose only link goes to the same switch share one search from that switch.
         let mut starts: BTreeMap<usize, Vec<_>> = BTreeMap::new();
         for sender in self.senders() {
             let origin = self.origin(topology, sender);
-            let mut links = topology
-                .neighbours(origin)
-                .filter(|link| room.is_up(link.1));
+            let links = topology.neighbours(origin);
+            let mut links = links.filter(|link| allocator.is_up(link.1));
             let only = links.next().filter(|_| links.next().is_none());
             let start = only.map_or(origin, |(_, far)| far.node);
-            let way_there = only.map(|(number, _)| Port {
+            let uplink = only.map(|(number, _)| Port {
                 node: origin,
                 number,
             });
-            starts
-                .entry(start)
-                .or_default()
-                .push((sender, origin, way_there));
+            let senders = starts.entry(start).or_default();
+            senders.push((sender, origin, uplink));
         }
 
         let mut search = Search {
             topology,
-            room,
+            allocator,
             found: vec![(usize::MAX, 0); topology.nodes()],
             start: 0,
             frontier: VecDeque::new(),
         };
-        let (mut holder, mut added) = (vec![None; topology.nodes()], HashMap::<Port, u32>::new());
+        let (mut last_sender, mut added) =
+            (vec![None; topology.nodes()], HashMap::<Port, u32>::new());
         let mut forwards = Vec::new();
         for (start, senders) in starts {
             search.begin(start);
-            for (sender, origin, way_there) in senders {
-                let (mut cards, mut ports) = std::mem::take(&mut wanted[self.index(sender)]);
+            for (sender, origin, uplink) in senders {
+                let (mut cards, mut ports) = std::mem::take(&mut targets[self.index(sender)]);
                 cards.retain(|&card| card != origin);
-                ports.extend(way_there.filter(|_| !cards.is_empty()));
-                holder[start] = Some(sender);
+                ports.extend(uplink.filter(|_| !cards.is_empty()));
+                last_sender[start] = Some(sender);
                 for mut node in cards {
                     let mut distance = search
                         .distance(node)
                         .ok_or_else(|| ScheduleError::unreachable(topology, origin, node))?;
-                    while holder[node].replace(sender) != Some(sender) {
+                    while last_sender[node].replace(sender) != Some(sender) {
                         distance -= 1;
                         let nearer = topology.neighbours(node).map(|link| link.1);
                         let nearer =
                             nearer.filter(|&port| search.known(port.node) == Some(distance));
                         let cost = |port: Port| {
-                            let burden = room.link_load(port)? + added.get(&port).unwrap_or(&0);
-                            Some((holder[port.node] != Some(sender), burden, port))
+                            let load = allocator.link_load(port)? + added.get(&port).unwrap_or(&0);
+                            Some((last_sender[port.node] != Some(sender), load, port))
                         };
                         let (.., port) = nearer
                             .filter_map(cost)
@@ -117,15 +119,13 @@ impl Schedule {
                 }
                 ports.sort_unstable();
                 ports.dedup();
-                forwards.extend(
-                    ports
-                        .chunk_by(|a, b| a.node == b.node)
-                        .map(|ports| Forward {
-                            node: ports[0].node,
-                            sender,
-                            ports: ports.iter().map(|port| port.number).collect(),
-                        }),
-                );
+                for ports in ports.chunk_by(|a, b| a.node == b.node) {
+                    forwards.push(Forward {
+                        node: ports[0].node,
+                        sender,
+                        ports: ports.iter().map(|port| port.number).collect(),
+                    });
+                }
             }
         }
         forwards.sort_by_key(|forward| (forward.sender, forward.node));

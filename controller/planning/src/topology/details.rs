@@ -1,4 +1,4 @@
-//! What a testbed needs to know of its hosts and cards beside their cables, and writing it all out.
+//! What a testbed needs to know of its hosts and cards besides their cables, and the writing of topology files.
 
 use std::fmt;
 use std::net::Ipv4Addr;
@@ -40,7 +40,7 @@ pub struct CardEntry {
     pub ip: Option<Ipv4Addr>,
 }
 
-/// Displays as a topology file. Nothing in it has been checked.
+/// The unchecked contents of a topology file. `Display` writes the file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Description {
     pub hosts: Vec<HostEntry>,
@@ -58,47 +58,30 @@ impl fmt::Display for Description {
                 .filter_map(|(key, value)| Some((key, value.as_deref()?)));
             given.try_for_each(|(key, value)| writeln!(f, "{key} = {}", Value::from(value)))
         };
-        let address = |agent: &Option<Address>| agent.as_ref().map(Address::to_string);
         writeln!(f, "version = {}", super::file::VERSION)?;
         for HostEntry { name, details } in &self.hosts {
+            let mac = details.mac.map(macaddr::MacAddr6::from);
+            let send_gap = details.send_gap.map(humantime::format_duration);
             let keys = [
                 ("interface", details.interface.clone()),
-                (
-                    "mac",
-                    details
-                        .mac
-                        .map(|mac| macaddr::MacAddr6::from(mac).to_string()),
-                ),
-                ("agent", address(&details.agent)),
-                (
-                    "send_gap",
-                    details
-                        .send_gap
-                        .map(|gap| humantime::format_duration(gap).to_string()),
-                ),
+                ("mac", text(&mac)),
+                ("agent", text(&details.agent)),
+                ("send_gap", text(&send_gap)),
             ];
             table(f, "host", name, &keys)?;
         }
         for CardEntry { name, agent, ip } in &self.cards {
-            table(
-                f,
-                "card",
-                name,
-                &[
-                    ("agent", address(agent)),
-                    ("ip", ip.map(|ip| ip.to_string())),
-                ],
-            )?;
+            table(f, "card", name, &[("agent", text(agent)), ("ip", text(ip))])?;
         }
         for Switch { name, datapath } in &self.switches {
-            table(
-                f,
-                "switch",
-                name,
-                &[("datapath", Some(format!("{datapath:016x}")))],
-            )?;
+            let datapath = Some(format!("{datapath:016x}"));
+            table(f, "switch", name, &[("datapath", datapath)])?;
         }
         (self.links.iter())
             .try_for_each(|ends| writeln!(f, "\n[[link]]\nends = {}", Value::from(ends.to_vec())))
     }
+}
+
+fn text(value: &Option<impl ToString>) -> Option<String> {
+    value.as_ref().map(ToString::to_string)
 }

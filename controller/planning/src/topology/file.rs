@@ -10,7 +10,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::{
-    HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Port, Topology,
+    HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Peer, Port, Topology,
     TopologyError,
 };
 use crate::text;
@@ -83,72 +83,55 @@ enum Node {
     Switch(usize),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum End {
-    Host(usize),
-    Port(Port),
-}
+/// An error's byte offset in the file, and its message.
+struct SpanError(usize, String);
 
-/// A mistake, and the offset in the text at which it is.
-struct Mistake(usize, String);
-
-fn mistake<T>(at: &Spanned<T>, message: String) -> Mistake {
-    Mistake(at.span().start, message)
+fn error_at<T>(at: &Spanned<T>, message: String) -> SpanError {
+    SpanError(at.span().start, message)
 }
 
 pub fn read(path: &Path) -> Result<Topology, TopologyError> {
     let fail = |cause: String| TopologyError(format!("{}: {cause}", path.display()));
     let text = text::read(path, "topology", MAX_MIB).map_err(fail)?;
-    parse(&text).map_err(|error| fail(error.0))
+    parse(&text).map_err(fail)
 }
 
-pub fn parse(text: &str) -> Result<Topology, TopologyError> {
-    let syntax = |error: toml::de::Error| TopologyError(error.to_string().trim_end().into());
-    match toml::from_str::<Versioned>(text).map_err(syntax)?.version {
-        Some(VERSION) => {}
-        Some(other) => {
-            return Err(TopologyError(format!(
-                "the file has version {other}, and this netfold reads version {VERSION}"
-            )));
-        }
-        None => {
-            return Err(TopologyError(format!(
-                "line 1: there is no version: put `version = {VERSION}` on the first line, and hosts, cards and links after it"
-            )));
-        }
-    }
+pub fn parse(text: &str) -> Result<Topology, String> {
+    let syntax = |error: toml::de::Error| error.to_string().trim_end().to_owned();
+    let Some(version) = toml::from_str::<Versioned>(text).map_err(syntax)?.version else {
+        return Err(format!(
+            "line 1: there is no version: put `version = {VERSION}` on the first line, and hosts, cards and links after it"
+        ));
+    };
+    text::check_version(version, VERSION)?;
     let document: Document = toml::from_str(text).map_err(syntax)?;
     if document.host.is_empty() {
-        return Err(TopologyError(
-            "there is no host: add a [[host]] with a name".into(),
-        ));
+        return Err("there is no host: add a [[host]] with a name".into());
     }
-    build(&document).map_err(|Mistake(at, message)| {
-        TopologyError(format!("line {}: {message}", text::line_at(text, at)))
-    })
+    build(&document)
+        .map_err(|SpanError(at, message)| format!("line {}: {message}", text::line_at(text, at)))
 }
 
-fn build(document: &Document) -> Result<Topology, Mistake> {
+fn build(document: &Document) -> Result<Topology, SpanError> {
     let nodes = nodes(document)?;
     let mut topology = Topology::default();
     for card in &document.card {
         let index = topology.add_card(card.name.get_ref().clone());
-        topology.cards[index].agent = value(&card.agent, AGENT, agent)?;
-        topology.cards[index].ip = value(&card.ip, "an address such as 10.0.0.250", |text| {
-            text.parse().ok()
-        })?;
+        topology.cards[index].agent = parse_value(&card.agent, AGENT_FORMAT, agent)?;
+        topology.cards[index].ip =
+            parse_value(&card.ip, "an address such as 10.0.0.250", |text| {
+                text.parse().ok()
+            })?;
     }
     let mut datapaths = HashSet::new();
     for (Switch { name, datapath }, number) in document.switch.iter().zip(1..) {
         let hex = |text: &str| {
             u64::from_str_radix(&text.trim_start_matches("0x").replace(':', ""), 16).ok()
         };
-        let datapath = value(datapath, "up to 16 hexadecimal digits", hex)?.unwrap_or(number);
+        let datapath = parse_value(datapath, "up to 16 hexadecimal digits", hex)?.unwrap_or(number);
         if !datapaths.insert(datapath) {
-            return Err(mistake(
-                name,
-                format!("switch `{name}` has another's datapath: give each its own"),
-            ));
+            let message = format!("switch `{name}` has another's datapath: give each its own");
+            return Err(error_at(name, message));
         }
         topology.add_switch(name.get_ref().clone(), datapath);
     }
@@ -157,72 +140,66 @@ fn build(document: &Document) -> Result<Topology, Mistake> {
     let mut cabled = HashSet::new();
     for Link { ends } in &document.link {
         let [a, b] = &ends.get_ref()[..] else {
-            return Err(mistake(ends, "give a link exactly two ends".into()));
+            return Err(error_at(ends, "give a link exactly two ends".into()));
         };
-        let mut claim = |text: &Text| match end(text, &nodes)? {
-            end if cabled.insert(end) => Ok(end),
-            _ => Err(mistake(
-                text,
-                format!("`{text}` is cabled twice: keep one link"),
-            )),
+        let mut use_end = |text: &Text| {
+            let end = end(text, &nodes)?;
+            let twice = || error_at(text, format!("`{text}` is cabled twice: keep one link"));
+            cabled.insert(end).then_some(end).ok_or_else(twice)
         };
         let is_dma =
             |port: &Port| topology.is_card(port.node) && port.number == u16::from(DMA_PORT);
         let is_full = |port: &Port| topology.cables(port.node).len() == MAX_SWITCH_CABLES;
-        let refusal = match (claim(a)?, claim(b)?) {
-            (End::Host(host), End::Port(port)) | (End::Port(port), End::Host(host)) => {
+        let problem = match (use_end(a)?, use_end(b)?) {
+            (Peer::Host(host), Peer::Port(port)) | (Peer::Port(port), Peer::Host(host)) => {
                 host_ports[host] = Some(port);
                 (!topology.is_card(port.node)).then(|| {
                     "a host is linked to a switch: cable it to a card, and that to the switch"
                         .into()
                 })
             }
-            (End::Host(_), End::Host(_)) => {
+            (Peer::Host(_), Peer::Host(_)) => {
                 Some("two hosts are linked: cable each to a card".into())
             }
-            (End::Port(x), End::Port(y)) if [x, y].iter().any(is_dma) => {
+            (Peer::Port(x), Peer::Port(y)) if [x, y].iter().any(is_dma) => {
                 Some("only a host can be on a dma port: use 0 to 3".into())
             }
-            (End::Port(x), End::Port(y)) if x.node == y.node => Some(format!(
+            (Peer::Port(x), Peer::Port(y)) if x.node == y.node => Some(format!(
                 "a {} is linked to itself: remove the link",
                 kind(&topology, x.node)
             )),
-            (End::Port(x), End::Port(y)) if [x, y].iter().any(is_full) => {
+            (Peer::Port(x), Peer::Port(y)) if [x, y].iter().any(is_full) => {
                 Some(format!("a switch has at most {MAX_SWITCH_CABLES} links"))
             }
-            (End::Port(x), End::Port(y)) => {
+            (Peer::Port(x), Peer::Port(y)) => {
                 topology.connect(x, y);
                 None
             }
         };
-        refusal.map_or(Ok(()), |message| Err(mistake(a, message)))?;
+        problem.map_or(Ok(()), |message| Err(error_at(a, message)))?;
     }
 
     for (index, (host, port)) in document.host.iter().zip(host_ports).enumerate() {
         let name = &host.name;
-        let unlinked = || {
-            mistake(
-                name,
-                format!("host `{name}` has no link: cable it to a card"),
-            )
+        let Some(port) = port else {
+            let message = format!("host `{name}` has no link: cable it to a card");
+            return Err(error_at(name, message));
         };
-        topology.add_host(name.get_ref().clone(), port.ok_or_else(unlinked)?);
+        topology.add_host(name.get_ref().clone(), port);
         topology.hosts[index].details = details(host)?;
     }
     let toward = topology.paths_to(0).toward;
-    if let Some(lost) = (1..toward.len()).find(|&card| toward[card].is_none()) {
+    if let Some(cut_off) = (1..toward.len()).find(|&card| toward[card].is_none()) {
         let cards = document.card.iter().map(|card| &card.name);
         let mut names = cards.chain(document.switch.iter().map(|switch| &switch.name));
-        let (name, first) = (names.nth(lost).expect("it is a node"), topology.name(0));
-        let kind = kind(&topology, lost);
-        let host = topology.hosts.iter().find(|host| host.port.node == lost);
+        let (name, first) = (names.nth(cut_off).expect("it is a node"), topology.name(0));
+        let kind = kind(&topology, cut_off);
+        let host = topology.hosts.iter().find(|host| host.port.node == cut_off);
         let with = host.map_or(String::new(), |host| {
             format!(", which host `{}` is on,", host.name)
         });
-        return Err(mistake(
-            name,
-            format!("no path joins {kind} `{name}`{with} to `{first}`: add a link"),
-        ));
+        let message = format!("no path joins {kind} `{name}`{with} to `{first}`: add a link");
+        return Err(error_at(name, message));
     }
     Ok(topology)
 }
@@ -235,29 +212,24 @@ fn kind(topology: &Topology, node: usize) -> &'static str {
     }
 }
 
-const AGENT: &str = "HOST, HOST:PORT or the path of a socket";
+const AGENT_FORMAT: &str = "HOST, HOST:PORT or the path of a socket";
 
 fn agent(text: &str) -> Option<Address> {
     Address::parse(text, netfold_wire::agent::PORT).ok()
 }
 
-fn value<T>(
+fn parse_value<T>(
     text: &Option<Text>,
-    wanted: &str,
+    expected: &str,
     parse: impl Fn(&str) -> Option<T>,
-) -> Result<Option<T>, Mistake> {
-    let wrong = |text: &Text| {
-        mistake(
-            text,
-            format!("{:?} will not do: give {wanted}", text.get_ref()),
-        )
-    };
-    text.as_ref()
-        .map(|text| parse(text.get_ref().trim()).ok_or_else(|| wrong(text)))
-        .transpose()
+) -> Result<Option<T>, SpanError> {
+    let Some(text) = text else { return Ok(None) };
+    let given = text.get_ref();
+    let wrong = || error_at(text, format!("{given:?} will not do: give {expected}"));
+    parse(given.trim()).map(Some).ok_or_else(wrong)
 }
 
-fn details(host: &Host) -> Result<HostDetails, Mistake> {
+fn details(host: &Host) -> Result<HostDetails, SpanError> {
     let mac = |text: &str| Some(text.parse::<macaddr::MacAddr6>().ok()?.into_array());
     let gap = |text: &str| {
         humantime::parse_duration(&text.to_lowercase().replace('μ', "µ"))
@@ -266,86 +238,61 @@ fn details(host: &Host) -> Result<HostDetails, Mistake> {
     };
     Ok(HostDetails {
         interface: host.interface.as_ref().map(|name| name.trim().into()),
-        mac: value(&host.mac, "an address such as 02:00:5e:10:00:01", mac)?,
-        agent: value(&host.agent, AGENT, agent)?,
-        send_gap: value(&host.send_gap, "a time of up to 1s, such as 50us", gap)?,
+        mac: parse_value(&host.mac, "an address such as 02:00:5e:10:00:01", mac)?,
+        agent: parse_value(&host.agent, AGENT_FORMAT, agent)?,
+        send_gap: parse_value(&host.send_gap, "a time of up to 1s, such as 50us", gap)?,
     })
 }
 
-fn nodes(document: &Document) -> Result<HashMap<&str, Node>, Mistake> {
-    let extra_host = document
-        .host
-        .get(MAX_HOSTS)
-        .map(|host| (&host.name, MAX_HOSTS, "hosts"));
-    let extra_card = document
-        .card
-        .get(MAX_CARDS)
-        .map(|card| (&card.name, MAX_CARDS, "cards"));
-    let extra_switch = document
-        .switch
-        .get(MAX_SWITCHES)
-        .map(|switch| (&switch.name, MAX_SWITCHES, "switches"));
-    if let Some((name, most, kind)) = extra_host.or(extra_card).or(extra_switch) {
-        return Err(mistake(
-            name,
-            format!("a topology has at most {most} {kind}"),
-        ));
+fn nodes(document: &Document) -> Result<HashMap<&str, Node>, SpanError> {
+    let hosts = Vec::from_iter(document.host.iter().map(|host| &host.name));
+    let cards = Vec::from_iter(document.card.iter().map(|card| &card.name));
+    let switches = Vec::from_iter(document.switch.iter().map(|switch| &switch.name));
+    for (names, max, kind) in [
+        (&hosts, MAX_HOSTS, "hosts"),
+        (&cards, MAX_CARDS, "cards"),
+        (&switches, MAX_SWITCHES, "switches"),
+    ] {
+        if let Some(name) = names.get(max) {
+            let message = format!("a topology has at most {max} {kind}");
+            return Err(error_at(name, message));
+        }
     }
-    let hosts = document
-        .host
-        .iter()
-        .map(|host| &host.name)
-        .zip((0..).map(Node::Host));
-    let cards = document
-        .card
-        .iter()
-        .map(|card| &card.name)
-        .zip((0..).map(Node::Card));
-    let switches = document
-        .switch
-        .iter()
-        .map(|switch| &switch.name)
-        .zip((document.card.len()..).map(Node::Switch));
+    let switches = switches.into_iter().zip((cards.len()..).map(Node::Switch));
+    let cards = cards.into_iter().zip((0..).map(Node::Card));
+    let hosts = hosts.into_iter().zip((0..).map(Node::Host));
     let mut nodes = HashMap::new();
     for (name, node) in hosts.chain(cards).chain(switches) {
         let text = name.get_ref().as_str();
-        // Many scripts need marks that are not letters themselves.
+        // Many writing systems need combining marks, which are not letters themselves.
         let allowed =
             |c: char| c.is_alphanumeric() || unicode_ident::is_xid_continue(c) || "-.".contains(c);
         if text.is_empty() || text.chars().count() > MAX_NAME || !text.chars().all(allowed) {
             let rule = format!("use 1 to {MAX_NAME} letters, digits, `-`, `_` and `.`");
-            return Err(mistake(
-                name,
-                format!("{:?} is not a name: {rule}", format!("{text:.80}")),
-            ));
+            let message = format!("{:?} is not a name: {rule}", format!("{text:.80}"));
+            return Err(error_at(name, message));
         }
         if nodes.insert(text, node).is_some() {
-            return Err(mistake(
-                name,
-                format!("`{name}` is named twice: rename one"),
-            ));
+            let message = format!("`{name}` is named twice: rename one");
+            return Err(error_at(name, message));
         }
     }
     Ok(nodes)
 }
 
-fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<End, Mistake> {
-    let (name, port) = text
-        .get_ref()
-        .split_once(':')
-        .unwrap_or((text.get_ref(), ""));
+fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<Peer, SpanError> {
+    let given = text.get_ref();
+    let (name, port) = given.split_once(':').unwrap_or((given, ""));
     let (name, port) = (name.trim(), port.trim().to_lowercase());
     let message = match (nodes.get(name), port.as_str(), port.parse()) {
-        (Some(&Node::Host(host)), "", _) => return Ok(End::Host(host)),
+        (Some(&Node::Host(host)), "", _) => return Ok(Peer::Host(host)),
         (Some(&Node::Card(node)), "dma", _) => {
-            return Ok(End::Port(Port {
-                node,
-                number: DMA_PORT.into(),
-            }));
+            let number = DMA_PORT.into();
+            return Ok(Peer::Port(Port { node, number }));
         }
         (Some(&Node::Card(node)), _, Ok(number @ 0..4))
         | (Some(&Node::Switch(node)), _, Ok(number @ 1..0xff00)) => {
-            return Ok(End::Port(Port { node, number }));
+            return Ok(Peer::Port(Port { node, number }));
         }
         (Some(Node::Switch(_)), ..) => {
             format!("`{text}` is not a port: write its OpenFlow number, from {name}:1")
@@ -354,12 +301,12 @@ fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<End, Mistake> {
             format!("`{text}` is not a port: write {name}:0 to {name}:3, or {name}:dma")
         }
         (Some(Node::Host(_)), ..) => format!("a host has no port number: write `{name}`"),
-        (None, ..) => match text::alike(nodes.keys().copied(), name) {
+        (None, ..) => match text::find_ignoring_case(nodes.keys().copied(), name) {
             Some(meant) => format!("nothing is named {name:?}: write `{meant}`"),
             None => {
                 format!("nothing is named {name:?}: add a [[host]], [[card]] or [[switch]] for it")
             }
         },
     };
-    Err(mistake(text, message))
+    Err(error_at(text, message))
 }

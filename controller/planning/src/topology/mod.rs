@@ -19,10 +19,10 @@ pub use self::paths::Paths;
 pub const MAX_HOSTS: usize = 16_384;
 pub const MAX_CARDS: usize = 16_384;
 pub const MAX_SWITCHES: usize = 4096;
-/// A group that names more would not fit one OpenFlow message.
+/// An OpenFlow group with more ports would not fit in one OpenFlow message.
 pub const MAX_SWITCH_CABLES: usize = 2000;
 
-/// What is wrong with a topology, where, and how to mend it.
+/// What is wrong with a topology, where, and how to fix it.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct TopologyError(String);
@@ -44,7 +44,7 @@ pub enum Peer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     pub name: String,
-    /// A card's.
+    /// The card port that the host is cabled to.
     pub port: Port,
     pub details: HostDetails,
 }
@@ -57,7 +57,7 @@ pub struct Card {
 }
 
 impl Card {
-    /// Where its agent listens.
+    /// The address on which the card's agent listens.
     pub fn agent(&self) -> Address {
         self.agent
             .clone()
@@ -68,7 +68,7 @@ impl Card {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Switch {
     pub name: String,
-    /// The id by which it makes itself known in OpenFlow.
+    /// The switch's OpenFlow datapath id.
     pub datapath: u64,
 }
 
@@ -78,7 +78,7 @@ pub struct Topology {
     hosts: Vec<Host>,
     cards: Vec<Card>,
     switches: Vec<Switch>,
-    /// For each node, by port.
+    /// Each node's cabled ports, sorted by number.
     cables: Vec<Vec<(u16, Peer)>>,
 }
 
@@ -98,7 +98,7 @@ impl Topology {
     }
 
     pub fn from_toml(text: &str) -> Result<Self, TopologyError> {
-        file::parse(text)
+        file::parse(text).map_err(TopologyError)
     }
 
     pub fn hosts(&self) -> &[Host] {
@@ -134,8 +134,8 @@ impl Topology {
     }
 
     pub fn peer(&self, Port { node, number }: Port) -> Option<Peer> {
-        let place = self.cables[node].binary_search_by_key(&number, |cable| cable.0);
-        Some(self.cables[node][place.ok()?].1)
+        let index = self.cables[node].binary_search_by_key(&number, |cable| cable.0);
+        Some(self.cables[node][index.ok()?].1)
     }
 
     /// A node's ports that lead to other nodes, with the far port of each.
@@ -149,18 +149,18 @@ impl Topology {
     }
 
     pub fn host_station(&self, host: usize) -> Station {
-        let made_up = station(0, host);
+        let generated = station(0, host);
         Station {
-            mac: self.hosts[host].details.mac.unwrap_or(made_up.mac),
-            ..made_up
+            mac: self.hosts[host].details.mac.unwrap_or(generated.mac),
+            ..generated
         }
     }
 
     pub fn card_station(&self, card: usize) -> Station {
-        let made_up = station(1, card);
+        let generated = station(1, card);
         Station {
-            ip: self.cards[card].ip.unwrap_or(made_up.ip),
-            ..made_up
+            ip: self.cards[card].ip.unwrap_or(generated.ip),
+            ..generated
         }
     }
 
@@ -182,7 +182,7 @@ impl Topology {
         Vec::from_iter(ends.iter().map(CableEnd::to_string)).join(" - ")
     }
 
-    /// Each cable once, with a host first.
+    /// The two ends of each cable, once. Where one end is a host, the host comes first.
     pub fn pairs(&self) -> impl Iterator<Item = (Peer, Port)> {
         let ends = self.cables.iter().enumerate().flat_map(|(node, cables)| {
             cables
@@ -222,7 +222,7 @@ impl Topology {
         (0..ranks).map(|rank| rank * used / ranks).collect()
     }
 
-    /// No switch has been added yet.
+    /// Cards come first among the nodes, so all must be added before any switch.
     fn add_card(&mut self, name: String) -> usize {
         self.cards.push(Card {
             name,
@@ -240,7 +240,7 @@ impl Topology {
     }
 
     fn add_host(&mut self, name: String, port: Port) {
-        self.plug(port, Peer::Host(self.hosts.len()));
+        self.attach(port, Peer::Host(self.hosts.len()));
         self.hosts.push(Host {
             name,
             port,
@@ -249,13 +249,13 @@ impl Topology {
     }
 
     fn connect(&mut self, a: Port, b: Port) {
-        self.plug(a, Peer::Port(b));
-        self.plug(b, Peer::Port(a));
+        self.attach(a, Peer::Port(b));
+        self.attach(b, Peer::Port(a));
     }
 
-    fn plug(&mut self, Port { node, number }: Port, peer: Peer) {
-        let place = self.cables[node].partition_point(|cable| cable.0 < number);
-        self.cables[node].insert(place, (number, peer));
+    fn attach(&mut self, Port { node, number }: Port, peer: Peer) {
+        let index = self.cables[node].partition_point(|cable| cable.0 < number);
+        self.cables[node].insert(index, (number, peer));
     }
 }
 
@@ -263,7 +263,7 @@ impl Topology {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CableEnd {
     Host(String),
-    /// A card's.
+    /// A card's name and port.
     Port(String, u8),
     Switch(String, u16),
 }

@@ -5,15 +5,15 @@ use netfold_wire::registers::DMA_PORT;
 use super::{MAX_HOSTS, MAX_SWITCH_CABLES, Port, Topology, TopologyError};
 
 pub fn build(name: &str) -> Result<Topology, TopologyError> {
-    let fail = |mend: &str| TopologyError(format!("topology `{name}`: {mend}"));
+    let fail = |advice: &str| TopologyError(format!("topology `{name}`: {advice}"));
     let lower = name.to_lowercase();
     let (shape, size) = lower.split_once(':').unwrap_or((&lower, ""));
     let number = |text: &str| text.trim().parse::<usize>().ok();
-    let hosts = |most: usize, hint: &str| {
-        let mend = format!("write {shape}:N, where N is a number of hosts from 1 to {most}{hint}");
+    let hosts = |max: usize, hint: &str| {
+        let advice = format!("write {shape}:N, where N is a number of hosts from 1 to {max}{hint}");
         number(size)
-            .filter(|hosts| (1..=most).contains(hosts))
-            .ok_or_else(|| fail(&mend))
+            .filter(|hosts| (1..=max).contains(hosts))
+            .ok_or_else(|| fail(&advice))
     };
     match shape.trim() {
         "star" => hosts(4, " (a card has four ports; tree:N takes more)").map(tree),
@@ -48,7 +48,7 @@ fn cards_in_hosts(hosts: usize) -> Topology {
     topology
 }
 
-/// Ports 0 and 1 lead back and on along a row, and 2 and 3 along a column.
+/// Ports 0 and 1 lead to the previous and the next card of a row, and ports 2 and 3 to those of a column.
 fn torus([width, height]: [usize; 2]) -> Topology {
     let mut topology = cards_in_hosts(width * height);
     for card in 0..width * height {
@@ -87,21 +87,21 @@ fn openflow(hosts: usize) -> Topology {
     topology
 }
 
-/// The edge switches come first, then those above them in their pods, and then the core.
+/// The edge switches come first, then the aggregation switches, and then the core switches.
 fn fat_tree(k: usize) -> Topology {
     let (half, edges) = (k / 2, k * k / 2);
     let mut topology = cards_in_hosts(edges * half);
     let first = add_switches(&mut topology, 2 * edges + half * half);
-    for (edge, way) in (0..edges).flat_map(|edge| (0..half).map(move |way| (edge, way))) {
-        let (pod, place, up) = (edge / half, edge % half, half + way + 1);
-        topology.connect(port(edge * half + way, 0), port(first + edge, way + 1));
+    for (edge, link) in (0..edges).flat_map(|edge| (0..half).map(move |link| (edge, link))) {
+        let (pod, position, up) = (edge / half, edge % half, half + link + 1);
+        topology.connect(port(edge * half + link, 0), port(first + edge, link + 1));
         topology.connect(
             port(first + edge, up),
-            port(first + edges + pod * half + way, place + 1),
+            port(first + edges + pod * half + link, position + 1),
         );
         topology.connect(
             port(first + edges + edge, up),
-            port(first + 2 * edges + place * half + way, pod + 1),
+            port(first + 2 * edges + position * half + link, pod + 1),
         );
     }
     topology
@@ -117,20 +117,20 @@ fn tree(hosts: usize) -> Topology {
         .find(|sizes| sizes.iter().sum::<usize>() >= hosts)
         .expect("the series has no end");
     let mut topology = Topology::default();
-    grow(&mut topology, hosts, &branches);
+    add_subtree(&mut topology, hosts, &branches);
     topology
 }
 
 /// Adds a card whose ports lead to `hosts` hosts, at most `branches[port]` on each.
-fn grow(topology: &mut Topology, mut hosts: usize, branches: &[usize]) -> usize {
+fn add_subtree(topology: &mut Topology, mut hosts: usize, branches: &[usize]) -> usize {
     let card = topology.add_card(format!("c{}", topology.cards.len()));
-    for (&most, number) in branches.iter().zip(0..) {
-        let (share, near) = (most.min(hosts), port(card, number));
-        hosts -= share;
-        if share == 1 {
+    for (&max, number) in branches.iter().zip(0..) {
+        let (count, near) = (max.min(hosts), port(card, number));
+        hosts -= count;
+        if count == 1 {
             topology.add_host(format!("h{}", topology.hosts.len()), near);
-        } else if share > 1 {
-            let card = grow(topology, share, &[3usize.pow((share - 1).ilog(3)); 3]);
+        } else if count > 1 {
+            let card = add_subtree(topology, count, &[3usize.pow((count - 1).ilog(3)); 3]);
             topology.connect(near, port(card, 3));
         }
     }

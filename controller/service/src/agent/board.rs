@@ -1,4 +1,4 @@
-//! Registers that can be trusted, made from drivers that cannot.
+//! Reliable register access on top of the boards' unreliable drivers.
 //!
 //! SUME's driver refuses an access that overlaps another, and reports success for a write that
 //! timed out. PLUS's reports success whatever happened.
@@ -19,8 +19,8 @@ const WINDOW: u16 = 0x1000;
 const ATTEMPTS: usize = 10;
 const BUSY_WAIT: Duration = Duration::from_micros(200);
 const BUSY_ATTEMPTS: usize = 5000;
-/// What a read's argument holds before the call, so that one that did nothing shows.
-const UNTOUCHED: u32 = 0x5aa5_c33c;
+/// What a read's argument holds before the ioctl, so that an ioctl that did nothing is detected.
+const SENTINEL: u32 = 0x5aa5_c33c;
 
 /// What the ioctls' `ifr_data` points to.
 #[repr(C)]
@@ -70,7 +70,7 @@ impl<I: Ioctl> Board<I> {
     pub fn prepare(&mut self) -> io::Result<()> {
         card::check(self)?;
         if self.family == Family::Plus {
-            // Its links are faster than the core.
+            // The PLUS board's links are faster than the core.
             (0..reg::PORTS)
                 .try_for_each(|port| self.write(reg::word(reg::PACE, port), reg::UNPACED))?;
         }
@@ -102,8 +102,8 @@ impl<I: Ioctl> Board<I> {
 impl<I: Ioctl> Registers for Board<I> {
     fn read(&mut self, address: u16) -> io::Result<u32> {
         let mut failure = None;
-        // A register may really hold the one value, but then it does not hold the other.
-        for preset in [UNTOUCHED, !UNTOUCHED].into_iter().cycle().take(ATTEMPTS) {
+        // A register may really hold the sentinel, so alternate between the sentinel and its complement.
+        for preset in [SENTINEL, !SENTINEL].into_iter().cycle().take(ATTEMPTS) {
             match self.call(READ, address, preset) {
                 Ok(value) if value != preset => return Ok(value),
                 Err(error) if error.kind() == ErrorKind::Other => return Err(error),
@@ -115,13 +115,13 @@ impl<I: Ioctl> Registers for Board<I> {
     }
 
     fn write(&mut self, address: u16, value: u32) -> io::Result<()> {
-        let wanted = match address {
+        let expected = match address {
             reg::COMMAND => self.read(address)?.wrapping_add(1),
             _ => value,
         };
         for _ in 0..ATTEMPTS {
             self.call(WRITE, address, value)?;
-            if self.read(address)? == wanted {
+            if self.read(address)? == expected {
                 return Ok(());
             }
         }

@@ -1,4 +1,4 @@
-//! A board's driver, by the name of one of its interfaces, or a stand-in, by the path of its socket.
+//! A board's driver, opened by the name of one of its interfaces, or a simulated driver, by the path of its socket.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
@@ -13,7 +13,8 @@ pub enum Device {
         socket: Socket,
         name: String,
     },
-    /// Takes the request, the address and the value, and answers an errno and the value: all `u32`s.
+    /// A simulated driver. It receives the request, address and value, and replies with an errno and the value: all
+    /// `u32`s.
     StandIn(UnixStream),
 }
 
@@ -68,11 +69,8 @@ impl Ioctl for Device {
                 ))
             }
             Self::StandIn(stream) => {
-                stream.write_all(
-                    [request, access.address, access.value]
-                        .map(u32::to_ne_bytes)
-                        .as_flattened(),
-                )?;
+                let words = [request, access.address, access.value];
+                stream.write_all(words.map(u32::to_ne_bytes).as_flattened())?;
                 let mut answer = [[0; 4]; 2];
                 stream.read_exact(answer.as_flattened_mut())?;
                 let errno;

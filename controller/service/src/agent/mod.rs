@@ -18,17 +18,17 @@ pub use self::remote::{Remote, RemoteCard};
 pub use crate::deprecated::in_agent::*;
 use crate::service::{Client, Service};
 
-const MOST_BYTES: u32 = 1 << 20;
-const MOST_PATIENCE: Duration = Duration::from_secs(5);
+const MAX_CALL_BYTES: u32 = 1 << 20;
+const MAX_CALL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Makes a call of so many bytes from a seat, and says whether its result came in time. A wrong
-/// one is an error.
+/// Makes a collective call of the given number of bytes as the given member, and returns whether the result came before
+/// the timeout. A wrong result is an error.
 pub type TestCall = Box<dyn FnMut(MemberConfig, usize, Duration) -> io::Result<bool> + Send>;
 
 pub struct Agent<I> {
     description: Description,
     board: Option<Board<I>>,
-    caller: Option<TestCall>,
+    test_call: Option<TestCall>,
     owner: Option<Client>,
 }
 
@@ -36,12 +36,12 @@ impl<I: Ioctl> Agent<I> {
     pub fn new(
         description: Description,
         board: Option<Board<I>>,
-        caller: Option<TestCall>,
+        test_call: Option<TestCall>,
     ) -> Self {
         Self {
             description,
             board,
-            caller,
+            test_call,
             owner: None,
         }
     }
@@ -52,17 +52,17 @@ impl<I: Ioctl> Agent<I> {
             (Request::Describe, _) => return Ok(Reply::Description(self.description.clone())),
             (
                 Request::Call {
-                    seat,
+                    seat: member,
                     bytes,
                     patience_ms,
                 },
                 _,
             ) => {
-                let Some(caller) = &mut self.caller else {
+                let Some(test_call) = &mut self.test_call else {
                     return refuse("its agent was started without --host");
                 };
-                let patience = Duration::from_millis(patience_ms.into()).min(MOST_PATIENCE);
-                let value = caller(seat, bytes.min(MOST_BYTES) as usize, patience)?.into();
+                let timeout = Duration::from_millis(patience_ms.into()).min(MAX_CALL_TIMEOUT);
+                let value = test_call(member, bytes.min(MAX_CALL_BYTES) as usize, timeout)?.into();
                 return Ok(Reply::Value { value });
             }
             (_, None) => return refuse("its agent was started without --card"),

@@ -9,10 +9,10 @@ use netfold_wire::agent::{Description, Reply, Request};
 use netfold_wire::control::MemberConfig;
 use netfold_wire::registers::Registers;
 
-const PATIENCE: Duration = Duration::from_secs(15);
-/// For a register access. The controller serves no one else meanwhile.
-const CARD_PATIENCE: Duration = Duration::from_secs(3);
-const SLOW: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_secs(15);
+/// Short, because the controller serves no client while it waits for a register access.
+const REGISTER_TIMEOUT: Duration = Duration::from_secs(3);
+const SLOW_FAILURE: Duration = Duration::from_millis(250);
 
 pub struct Remote {
     channel: Channel,
@@ -21,16 +21,16 @@ pub struct Remote {
 
 impl Remote {
     pub fn connect(address: &Address, secret: Option<&Secret>) -> io::Result<Self> {
-        Self::with_patience(address, secret, PATIENCE)
+        Self::with_timeout(address, secret, TIMEOUT)
     }
 
-    fn with_patience(
+    fn with_timeout(
         address: &Address,
         secret: Option<&Secret>,
-        patience: Duration,
+        timeout: Duration,
     ) -> io::Result<Self> {
         let describe = || {
-            let mut channel = Channel::connect(address, secret, patience)?;
+            let mut channel = Channel::connect(address, secret, timeout)?;
             match channel.ask(&Request::Describe)? {
                 Reply::Description(description) => Ok(Self {
                     channel,
@@ -44,17 +44,22 @@ impl Remote {
     }
 
     /// See [`Request::Call`]. Returns whether a result came.
-    pub fn call(&mut self, seat: MemberConfig, bytes: u32, patience: Duration) -> io::Result<bool> {
-        let patience_ms = patience.as_millis() as u32;
+    pub fn call(
+        &mut self,
+        member: MemberConfig,
+        bytes: u32,
+        timeout: Duration,
+    ) -> io::Result<bool> {
+        let patience_ms = timeout.as_millis() as u32;
         self.ask(&Request::Call {
-            seat,
+            seat: member,
             bytes,
             patience_ms,
         })?
         .map(|value| value != 0)
     }
 
-    /// The outer error is the connection's, and the inner one the agent's.
+    /// The outer error is the connection's, and the inner error is the agent's.
     fn ask(&mut self, request: &Request) -> io::Result<io::Result<u32>> {
         Ok(match self.channel.ask(request)? {
             Reply::Value { value } => Ok(value),
@@ -64,13 +69,13 @@ impl Remote {
     }
 }
 
-/// A card that this process has claimed. After its connection breaks, the next access makes another.
+/// A card that this process has claimed. After the connection breaks, the next access reconnects.
 pub struct RemoteCard {
     name: String,
     address: Address,
     secret: Option<Secret>,
     remote: Option<Remote>,
-    /// Why the last attempt failed, and when to make the next.
+    /// Why the last attempt to reconnect failed, and the earliest time for the next attempt.
     failure: Option<(String, Instant)>,
 }
 
@@ -94,12 +99,10 @@ impl RemoteCard {
     }
 
     fn connect(&self) -> io::Result<Remote> {
-        let mut remote = Remote::with_patience(&self.address, self.secret.as_ref(), CARD_PATIENCE)?;
-        if let Some(other) = remote
-            .description
-            .card
-            .as_ref()
-            .filter(|&card| *card != self.name)
+        let mut remote =
+            Remote::with_timeout(&self.address, self.secret.as_ref(), REGISTER_TIMEOUT)?;
+        if let Some(other) = &remote.description.card
+            && *other != self.name
         {
             return Err(io::Error::other(format!(
                 "the agent at {} has card {other:?}",
@@ -110,7 +113,7 @@ impl RemoteCard {
         Ok(remote)
     }
 
-    /// Every access may be made twice, so one that finds its connection broken makes another.
+    /// Every access is safe to repeat, so an access that finds the connection broken reconnects and tries again.
     fn ask(&mut self, request: &Request) -> io::Result<u32> {
         let began = Instant::now();
         if let Some(Ok(reply)) = self.remote.as_mut().map(|remote| remote.ask(request)) {
@@ -121,14 +124,14 @@ impl RemoteCard {
             return Err(io::Error::other(cause.clone()));
         }
         let outcome = (self.connect()).and_then(|remote| self.remote.insert(remote).ask(request));
-        // A machine that does not answer holds the controller up, so it gets a fifth of the time.
+        // An agent that does not answer blocks the controller, so spend at most a fifth of the time on retries.
         let took = began.elapsed();
-        let pause = if took > SLOW {
+        let backoff = if took > SLOW_FAILURE {
             4 * took
         } else {
             Duration::ZERO
         };
-        self.failure = (outcome.as_ref().err()).map(|e| (e.to_string(), Instant::now() + pause));
+        self.failure = (outcome.as_ref().err()).map(|e| (e.to_string(), Instant::now() + backoff));
         outcome?
     }
 }

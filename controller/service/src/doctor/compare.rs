@@ -1,4 +1,4 @@
-//! Sets the cabling that was found beside the topology's.
+//! Compares the cabling that was found with the topology's.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -9,13 +9,10 @@ use netfold_wire::agent::HostDescription;
 
 use super::{Doctor, Finding};
 
-/// Whether the topology says of a host what its agent does.
+/// Fails if the topology and a host's agent disagree on the host's interface or MAC address.
 pub fn details(expected: &HostDetails, found: &HostDescription) -> io::Result<()> {
-    let (key, value) = if expected
-        .interface
-        .as_ref()
-        .is_some_and(|name| *name != found.interface)
-    {
+    let interface = expected.interface.as_ref();
+    let (key, value) = if interface.is_some_and(|name| *name != found.interface) {
         ("interface", found.interface.clone())
     } else if expected.mac.is_some_and(|mac| mac != found.mac) {
         ("mac", macaddr::MacAddr6::from(found.mac).to_string())
@@ -28,12 +25,11 @@ pub fn details(expected: &HostDetails, found: &HostDescription) -> io::Result<()
 }
 
 impl Doctor {
-    /// With no topology, only a host is known to need a cable.
-    pub(super) fn unheard(&self) -> Vec<Finding> {
-        let hosts = self
-            .hosts
-            .keys()
-            .filter(|&name| !self.heard.contains_key(&CableEnd::Host(name.clone())));
+    /// A fault for each host whose probes reach no card. Without a topology, only hosts are known to need a cable.
+    pub(super) fn dead_host_links(&self) -> Vec<Finding> {
+        let is_silent =
+            |name: &&String| !self.probed.contains_key(&CableEnd::Host((*name).clone()));
+        let hosts = self.hosts.keys().filter(is_silent);
         let fault = |name| {
             format!(
                 "dead link: no probe from {name} reaches a card: check its cable and --interface"
@@ -54,13 +50,11 @@ impl Doctor {
 
         let mut faults = Vec::new();
         for (a, b) in topology.links() {
-            let strays = [(&a, &b), (&b, &a)].map(|(near, far)| {
-                found
-                    .get(near)
-                    .filter(|&end| end != far)
-                    .map(|end| (near, far, end))
+            let swapped = [(&a, &b), (&b, &a)].into_iter().find_map(|(near, far)| {
+                let end = found.get(near).filter(|&end| end != far)?;
+                Some((near, far, end))
             });
-            if let Some((near, far, end)) = strays.into_iter().flatten().next() {
+            if let Some((near, far, end)) = swapped {
                 faults.push(format!(
                     "swapped cable: {near} should lead to {far}, but leads to {end}"
                 ));
@@ -81,10 +75,7 @@ impl Doctor {
                 switch.name
             ))
         });
-        faults
-            .into_iter()
-            .map(Finding::Fault)
-            .chain(switches)
-            .collect()
+        let faults = faults.into_iter().map(Finding::Fault);
+        faults.chain(switches).collect()
     }
 }

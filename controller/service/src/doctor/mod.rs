@@ -1,6 +1,6 @@
 //! Finds what is cabled to what by probe frames, and passes a test collective over each link.
 //!
-//! It takes the cards for itself and empties their rules, so no controller may be running.
+//! The doctor claims the cards and empties their rule tables, so no controller may be running.
 
 mod compare;
 mod probe;
@@ -13,7 +13,6 @@ use netfold_planning::Topology;
 use netfold_planning::topology::{
     CableEnd, CardEntry, DMA_GAP, Description, HostDetails, HostEntry, same_host, station,
 };
-use netfold_wire::agent::HostDescription;
 use netfold_wire::registers::DMA_PORT;
 use netfold_wire::{Address, Station};
 
@@ -28,15 +27,15 @@ pub enum Finding {
     Fault(String),
 }
 
-/// Holds the agents that answered.
+/// Holds the connections to the agents that answered.
 #[derive(Default)]
 pub struct Doctor {
     secret: Option<Secret>,
     cards: BTreeMap<String, RemoteCard>,
     hosts: BTreeMap<String, (Remote, Station)>,
     found: Description,
-    /// Where each end's probes were heard.
-    heard: BTreeMap<CableEnd, CableEnd>,
+    /// For each cable end, the card port at which its probes arrived.
+    probed: BTreeMap<CableEnd, CableEnd>,
     pub findings: Vec<Finding>,
 }
 
@@ -48,11 +47,11 @@ impl Doctor {
         }
     }
 
-    /// Reaches the agents that a topology names.
+    /// Connects to the agents that a topology names.
     pub fn connect_all(&mut self, topology: &Topology) {
         for (index, card) in topology.cards().iter().enumerate() {
             let outcome = self.add_card(&card.name, card.agent(), topology.card_station(index));
-            self.note(&format!("card {}", card.name), outcome);
+            self.record(&format!("card {}", card.name), outcome);
         }
         for host in topology.hosts() {
             let Some(address) = &host.details.agent else {
@@ -64,26 +63,22 @@ impl Doctor {
                 continue;
             };
             let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|mut remote| {
-                let Some(found) = remote
-                    .description
-                    .host
-                    .as_mut()
-                    .filter(|found| same_host(&found.name, &host.name))
-                else {
+                let found = remote.description.host.as_mut();
+                let Some(found) = found.filter(|found| same_host(&found.name, &host.name)) else {
                     return Err(io::Error::other(format!(
                         "the agent at {address} needs --host {}",
                         host.name
                     )));
                 };
                 found.name.clone_from(&host.name);
-                let agreed = compare::details(&host.details, found);
-                self.add_host(remote, address).and(agreed)
+                let consistent = compare::details(&host.details, found);
+                self.add_host(remote, address).and(consistent)
             });
-            self.note(&format!("host {}", host.name), outcome);
+            self.record(&format!("host {}", host.name), outcome);
         }
     }
 
-    /// Reaches one agent, and whatever it says that it has.
+    /// Connects to one agent, and adds the host and the card that the agent reports.
     pub fn connect(&mut self, address: &Address) {
         let outcome = Remote::connect(address, self.secret.as_ref()).and_then(|remote| {
             let card = remote.description.card.clone();
@@ -92,14 +87,15 @@ impl Doctor {
                 self.add_card(&card, address.clone(), station(1, self.cards.len()))
             })
         });
-        self.note(&format!("agent {address}"), outcome);
+        self.record(&format!("agent {address}"), outcome);
     }
 
     /// Probes, compares with `expected`, and tests each link that was found.
     pub fn examine(&mut self, expected: Option<&Topology>) -> io::Result<()> {
-        self.heard = self.probe()?;
-        self.findings
-            .extend(expected.map_or_else(|| self.unheard(), |topology| self.compare(topology)));
+        self.probed = self.probe()?;
+        self.findings.extend(
+            expected.map_or_else(|| self.dead_host_links(), |topology| self.compare(topology)),
+        );
         for (a, b) in self.links() {
             let finding = match self.test(&a, &b)? {
                 Some(Ok(())) => Finding::Good(format!("{a} - {b}: a test collective crossed it")),
@@ -118,15 +114,12 @@ impl Doctor {
     /// What was found, as a topology file has it.
     pub fn description(&self) -> Description {
         let mut found = self.found.clone();
-        found.links.extend(
-            self.links()
-                .into_iter()
-                .map(|(a, b)| [a.to_string(), b.to_string()]),
-        );
+        for (a, b) in self.links() {
+            found.links.push([a.to_string(), b.to_string()]);
+        }
         for host in &mut found.hosts {
-            if let Some(CableEnd::Port(_, DMA_PORT)) =
-                self.heard.get(&CableEnd::Host(host.name.clone()))
-            {
+            let end = CableEnd::Host(host.name.clone());
+            if let Some(CableEnd::Port(_, DMA_PORT)) = self.probed.get(&end) {
                 host.details.send_gap = Some(DMA_GAP);
             }
         }
@@ -134,7 +127,7 @@ impl Doctor {
     }
 
     fn links(&self) -> BTreeSet<(CableEnd, CableEnd)> {
-        self.heard
+        self.probed
             .iter()
             .map(|(a, b)| (a.min(b).clone(), a.max(b).clone()))
             .collect()
@@ -158,21 +151,17 @@ impl Doctor {
     }
 
     fn add_host(&mut self, remote: Remote, address: &Address) -> io::Result<()> {
-        let Some(HostDescription {
-            name,
-            interface,
-            mac,
-        }) = remote.description.host.clone()
-        else {
+        let Some(host) = remote.description.host.clone() else {
             return Ok(());
         };
+        let (name, mac) = (host.name, host.mac);
         if self.hosts.contains_key(&name) {
             return Err(io::Error::other(format!(
                 "another agent has --host {name} too"
             )));
         }
         let details = HostDetails {
-            interface: Some(interface),
+            interface: Some(host.interface),
             mac: Some(mac),
             agent: Some(address.clone()),
             send_gap: None,
@@ -189,7 +178,7 @@ impl Doctor {
         Ok(())
     }
 
-    fn note(&mut self, what: &str, outcome: io::Result<()>) {
+    fn record(&mut self, what: &str, outcome: io::Result<()>) {
         self.findings.push(match outcome {
             Ok(()) => Finding::Good(format!("{what}: ready")),
             Err(cause) => Finding::Fault(format!("{what}: {cause}")),

@@ -1,4 +1,4 @@
-//! The frames that the doctor sends. A probe ends in a slot, which remembers the port it came by.
+//! The frames that the doctor sends. A probe is stored in a slot, which records the port that the probe came in by.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
@@ -14,9 +14,9 @@ use netfold_wire::{Label, Station};
 use super::Doctor;
 use crate::card;
 
-const OUT: Label = Label(0x7f_fffe);
-const BACK: Label = Label(0x7f_ffff);
-/// Several frames go each time, so that one loss is not a dead link.
+const REQUEST: Label = Label(0x7f_fffe);
+const RESULT: Label = Label(0x7f_ffff);
+/// Several probes are sent each time, so that one lost frame is not taken for a dead link.
 const PROBES: usize = 3;
 const PROBE_TIME: Duration = Duration::from_millis(50);
 const TEST_ROUNDS: u32 = 16;
@@ -31,13 +31,13 @@ fn forward(group: u64, sender: Label, port: u8) -> Rule {
     }
 }
 
-/// With two inputs the cell never completes.
+/// A rule that stores frames in a cell. With two `inputs` the cell never completes.
 fn store(group: u64, inputs: u8) -> Rule {
     let cell = Cell {
         base: 0,
         slots: 2 * NARROW_WINDOW,
         inputs,
-        emits: BACK,
+        emits: RESULT,
     };
     let store = Some(Store {
         cell,
@@ -46,18 +46,18 @@ fn store(group: u64, inputs: u8) -> Rule {
     });
     Rule {
         group,
-        sender: OUT,
+        sender: REQUEST,
         store,
         ..Rule::default()
     }
 }
 
-fn seat(group: u64, station: Station) -> MemberConfig {
+fn member_config(group: u64, station: Station) -> MemberConfig {
     MemberConfig {
         group,
         station,
-        sender: OUT,
-        result: BACK,
+        sender: REQUEST,
+        result: RESULT,
         window: NARROW_WINDOW,
         hops: 1,
         first_round: 0,
@@ -71,13 +71,13 @@ impl Doctor {
             .cards
             .keys()
             .flat_map(|card| (0..DMA_PORT).map(|port| CableEnd::Port(card.clone(), port)));
-        let mut heard = BTreeMap::new();
+        let mut probed = BTreeMap::new();
         for from in Vec::from_iter(hosts.chain(ports)) {
-            // A key of its own, so that a late probe is not taken for the next.
+            // Each probe has its own group key, so that a late probe is not taken for the next.
             let group = rand::random();
             for (name, registers) in &mut self.cards {
                 let rule = match &from {
-                    CableEnd::Port(card, port) if card == name => forward(group, OUT, *port),
+                    CableEnd::Port(card, port) if card == name => forward(group, REQUEST, *port),
                     _ => store(group, 2),
                 };
                 card::install(registers, &[rule])?;
@@ -87,11 +87,11 @@ impl Doctor {
                 card::remove(registers, &[store(group, 2)])?;
                 let slot = card::slot(registers, 0)?;
                 if slot.present != 0 && !matches!(&from, CableEnd::Port(card, _) if card == name) {
-                    heard.insert(from.clone(), CableEnd::Port(name.clone(), slot.port));
+                    probed.insert(from.clone(), CableEnd::Port(name.clone(), slot.port));
                 }
             }
         }
-        Ok(heard)
+        Ok(probed)
     }
 
     fn send_probes(&mut self, from: &CableEnd, group: u64) -> io::Result<()> {
@@ -99,13 +99,13 @@ impl Doctor {
             CableEnd::Host(name) => {
                 let (remote, station) = self.hosts.get_mut(name).expect("it is one of the hosts");
                 // No result comes, so the host keeps sending until it gives up.
-                if let Err(error) = remote.call(seat(group, *station), 0, 2 * PROBE_TIME) {
-                    self.note(&format!("host {name}"), Err(error));
+                if let Err(error) = remote.call(member_config(group, *station), 0, 2 * PROBE_TIME) {
+                    self.record(&format!("host {name}"), Err(error));
                 }
             }
             CableEnd::Port(name, _) => {
-                let registers = self.cards.get_mut(name).expect("it is one of the cards");
-                (0..PROBES).try_for_each(|_| card::emit(registers, group, OUT))?;
+                let registers = self.card(name);
+                (0..PROBES).try_for_each(|_| card::emit(registers, group, REQUEST))?;
                 std::thread::sleep(PROBE_TIME);
             }
             CableEnd::Switch(..) => {}
@@ -113,7 +113,7 @@ impl Doctor {
         Ok(())
     }
 
-    /// Has a host make an Allreduce whose cell is just beyond the link. `None` if no host can.
+    /// Has a host make an Allreduce whose cell is on the card just beyond the link. `None` if no host can.
     pub(super) fn test(
         &mut self,
         a: &CableEnd,
@@ -125,8 +125,8 @@ impl Doctor {
         let group = rand::random();
         let rules = |&(_, entry, exit): &Hop| {
             [
-                exit.map_or(store(group, 1), |port| forward(group, OUT, port)),
-                forward(group, BACK, entry),
+                exit.map_or(store(group, 1), |port| forward(group, REQUEST, port)),
+                forward(group, RESULT, entry),
             ]
         };
         let last = &path[path.len() - 1].0;
@@ -135,15 +135,10 @@ impl Doctor {
         }
         let before = self.card(last).read(Counter::Folds.address())?;
         let (remote, station) = self.hosts.get_mut(&host).expect("it is one of the hosts");
-        let answered = remote.call(
-            seat(group, *station),
-            TEST_ROUNDS * MAX_PAYLOAD as u32,
-            TEST_TIME,
-        );
-        let folds = self
-            .card(last)
-            .read(Counter::Folds.address())?
-            .wrapping_sub(before);
+        let bytes = TEST_ROUNDS * MAX_PAYLOAD as u32;
+        let answered = remote.call(member_config(group, *station), bytes, TEST_TIME);
+        let after = self.card(last).read(Counter::Folds.address())?;
+        let folds = after.wrapping_sub(before);
         let mut outcome =
             answered.and_then(|yes| yes.then_some(()).ok_or(io::Error::other("no result came")));
         if outcome.is_ok() && folds != TEST_ROUNDS {
@@ -175,7 +170,7 @@ impl Doctor {
                 CableEnd::Port(card, _) if seen.contains(&card) => {}
                 CableEnd::Port(card, exit) => {
                     seen.push(card);
-                    for (from, to) in &self.heard {
+                    for (from, to) in &self.probed {
                         if let CableEnd::Port(name, entry) = to
                             && name == card
                         {
@@ -190,5 +185,5 @@ impl Doctor {
     }
 }
 
-/// A card, the port that frames come in by, and the one that they go on by.
+/// A card, the port that frames come in by, and the port that they leave by.
 type Hop = (String, u8, Option<u8>);

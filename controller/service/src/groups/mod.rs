@@ -17,80 +17,69 @@ use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
-use self::recovery::{GRACE, Waiter};
-use crate::fabric::{Fabric, Installed};
+use self::recovery::{GRACE_TICKS, Waiter};
+use crate::fabric::{Fabric, InstalledGroup};
 use crate::openflow::Switch;
 use crate::{Client, Service};
 
-/// So close to the wrap that every group of any age crosses it, and none relies on its being far.
+/// Close to the wrap of the round number, so that even short-lived groups cross it and no code relies on its being far.
 const FIRST_ROUND: u32 = u32::MAX - 40;
 
 struct Group {
-    installed: Installed,
+    installed: InstalledGroup,
     /// [`Plan::by`] and [`Plan::hops`]. `None` in a group that an earlier controller set up.
     plan: Option<(&'static str, u16)>,
-    /// By the label of each.
+    /// Each member's index, by its label.
     members: HashMap<Label, usize>,
     holders: HashMap<Client, Holder>,
-    /// Ticks for which holders may still come back.
+    /// The ticks left in which the holders of an adopted group may reconnect.
     grace: u32,
-    /// The members of which none has.
+    /// The members of an adopted group for which no holder has reconnected yet.
     absent: HashSet<usize>,
-    /// The last call that any holder has claimed.
-    claimed: u64,
-    /// By member.
+    /// The last call for which any holder has pinned the group.
+    pinned: u64,
+    /// The members that have reported a stall, by index.
     waiters: BTreeMap<usize, Waiter>,
-    /// Each cause that has been told, with the member that told it, for as long as that waits.
-    told: HashMap<String, usize>,
-    /// Why it could not be taken round the links that are down.
-    stuck: Option<String>,
+    /// Each stall cause that has been printed, with the member that printed it, for as long as that member waits.
+    reported: HashMap<String, usize>,
+    /// Why the group could not be rerouted around the links that are down.
+    reroute_error: Option<String>,
 }
 
 #[derive(Default)]
 struct Holder {
-    members: Vec<usize>,
-    /// The last call that it has said that it finished.
+    members: HashSet<usize>,
+    /// The last call that the holder has reported as finished.
     done: Option<u64>,
 }
 
-impl Holder {
-    fn sit(&mut self, member: usize) {
-        if !self.members.contains(&member) {
-            self.members.push(member);
-        }
-    }
-}
-
 impl Group {
-    fn new(installed: Installed, plan: Option<(&'static str, u16)>) -> Self {
+    fn new(installed: InstalledGroup, plan: Option<(&'static str, u16)>) -> Self {
+        let members = 0..installed.schedule.members.len();
         let label = |member| (installed.placement.labels[&Sender::Member(member)], member);
         Self {
-            members: (0..installed.schedule.members.len()).map(label).collect(),
-            absent: (0..installed.schedule.members.len())
-                .filter(|_| plan.is_none())
-                .collect(),
+            members: members.clone().map(label).collect(),
+            absent: members.filter(|_| plan.is_none()).collect(),
             installed,
             plan,
             holders: HashMap::new(),
-            grace: if plan.is_none() { GRACE } else { 0 },
-            claimed: 0,
+            grace: if plan.is_none() { GRACE_TICKS } else { 0 },
+            pinned: 0,
             waiters: BTreeMap::new(),
-            told: HashMap::new(),
-            stuck: None,
+            reported: HashMap::new(),
+            reroute_error: None,
         }
     }
 
-    /// Claims may have been lost with an earlier controller, so its groups never do.
-    fn rests(&self) -> bool {
-        self.plan.is_some()
-            && self
-                .holders
-                .values()
-                .all(|holder| holder.done == Some(self.claimed))
+    /// Whether every holder has unpinned the group. A group adopted after a restart is never evicted: its pins may have
+    /// been lost with the earlier controller.
+    fn is_evictable(&self) -> bool {
+        let is_done = |holder: &Holder| holder.done == Some(self.pinned);
+        self.plan.is_some() && self.holders.values().all(is_done)
     }
 }
 
-/// Answers requests by programming cards and switches. It owns no socket and no clock.
+/// Answers requests by programming cards and switches. The controller owns no socket and no clock.
 pub struct Controller<R> {
     fabric: Fabric<R>,
     groups: BTreeMap<u64, Group>,
@@ -98,22 +87,22 @@ pub struct Controller<R> {
     notices: Vec<String>,
     keys: StdRng,
     pub planner: Planner,
-    /// The time of a Barrier on the fabric, by which it [sizes windows](netfold_planning::estimate::Estimate::window).
+    /// The time of a Barrier on the fabric, used to [size windows](netfold_planning::estimate::Estimate::window).
     pub round_trip: Duration,
-    /// How many groups it has set up, by [`Plan::by`].
+    /// How many groups have been set up, by [`Plan::by`].
     pub planned: BTreeMap<&'static str, u64>,
-    /// Whether the cards are, for its status.
+    /// Whether the cards are simulated. Only the status reports this.
     pub simulated: bool,
-    /// Whether to probe each link in turn, and not only those that a stall points to.
+    /// Whether to probe every link in turn, and not only the links that a stall points to.
     pub patrol: bool,
-    /// How many times it has taken a running group round a dead link.
+    /// How many times a running group has been rerouted around a dead link.
     pub moved: u64,
-    /// Is told the label and the name of each cell that is set up.
+    /// Called with the label and the name of each cell that is set up.
     pub on_cell: Box<dyn FnMut(Label, String) + Send>,
 }
 
 impl<R: Registers> Controller<R> {
-    /// Takes over the topology's cards and switches, in its order, and the groups that they hold.
+    /// Takes over the cards and switches, given in the topology's order, and the groups that they hold.
     pub fn new(
         topology: Topology,
         cards: Vec<R>,
@@ -146,12 +135,13 @@ impl<R: Registers> Controller<R> {
         self.keys = StdRng::seed_from_u64(seed);
     }
 
-    /// Takes a name in any case, and with or without its domain, where only one host fits.
+    /// Looks up a host. Case and domain are ignored, provided that only one host then matches.
     fn host(&self, name: &str) -> io::Result<Reply> {
         let hosts = self.fabric.topology.hosts();
-        let mut alike = (0..hosts.len()).filter(|&host| same_host(&hosts[host].name, name));
+        let mut matching = (0..hosts.len()).filter(|&host| same_host(&hosts[host].name, name));
         let exact = hosts.iter().position(|host| host.name == name);
-        let Some(host) = exact.or_else(|| alike.next().filter(|_| alike.next().is_none())) else {
+        let Some(host) = exact.or_else(|| matching.next().filter(|_| matching.next().is_none()))
+        else {
             return refuse(format!(
                 "the topology has no host named {name:?}: add it, or give --host"
             ));
@@ -176,8 +166,8 @@ impl<R: Registers> Controller<R> {
             }
         }));
         groups.sort();
-        let Fabric { topology, room, .. } = &self.fabric;
-        let down = topology.pairs().filter(|&(_, port)| !room.is_up(port));
+        let (topology, allocator) = (&self.fabric.topology, &self.fabric.allocator);
+        let down = topology.pairs().filter(|&(_, port)| !allocator.is_up(port));
         Status {
             down: Vec::from_iter(
                 down.map(|(a, b)| [a, Peer::Port(b)].map(|end| topology.end(end).to_string())),
@@ -201,25 +191,19 @@ impl<R: Registers> Controller<R> {
         if !(1..=MAX_HOSTS).contains(&hosts.len()) {
             return refuse(format!("a group has 1 to {MAX_HOSTS} members"));
         }
-        if let Some(host) = hosts
-            .iter()
-            .find(|&&h| h >= self.fabric.topology.hosts().len())
-        {
+        let host_count = self.fabric.topology.hosts().len();
+        if let Some(host) = hosts.iter().find(|&&host| host >= host_count) {
             return refuse(format!("the topology has no host {host}"));
         }
-        self.survey();
-        let plan = self
-            .planner
-            .plan(self.wish(&hosts, fold))
-            .map_err(no_room)?;
-        self.make_room(&plan.schedule, width, call)?;
+        self.update_links();
+        let request = self.plan_request(&hosts, fold);
+        let plan = self.planner.plan(request).map_err(no_room)?;
+        self.evict_for(&plan.schedule, width, call)?;
         let key = self.keys.random();
-        let (plan, placement) = self.place(plan, key, width).or_else(|error| {
-            let plan = self
-                .planner
-                .plan_around_full_cards(self.wish(&hosts, fold))
-                .ok_or(error)?;
-            self.place(plan, key, width)
+        let (plan, placement) = self.allocate(plan, key, width).or_else(|error| {
+            let request = self.plan_request(&hosts, fold);
+            let plan = self.planner.plan_around_full_cards(request).ok_or(error)?;
+            self.allocate(plan, key, width)
         })?;
         let installed = self.fabric.install(plan.schedule, placement)?;
         log::info!(
@@ -234,66 +218,62 @@ impl<R: Registers> Controller<R> {
         *self.planned.entry(plan.by).or_default() += 1;
         let group = Group {
             holders: HashMap::from([(client, Holder::default())]),
-            claimed: call,
+            pinned: call,
             ..Group::new(installed, Some((plan.by, plan.hops)))
         };
         self.groups.insert(key, group);
         Ok(Reply::Opened { group: key })
     }
 
-    fn wish<'a>(&'a self, hosts: &'a [usize], fold: FoldScope) -> PlanRequest<'a> {
-        let Fabric { topology, room, .. } = &self.fabric;
+    fn plan_request<'a>(&'a self, hosts: &'a [usize], fold: FoldScope) -> PlanRequest<'a> {
         PlanRequest {
-            topology,
-            room,
+            topology: &self.fabric.topology,
+            room: &self.fabric.allocator,
             hosts,
             fold,
         }
     }
 
-    fn place(&mut self, plan: Plan, key: u64, width: WindowWidth) -> io::Result<(Plan, Placement)> {
-        let placement = self
-            .fabric
-            .room
-            .allocate_up_to(
-                &plan.schedule,
-                key,
-                width,
-                plan.estimate().window(self.round_trip),
-            )
-            .map_err(|lack| {
-                no_room(format!(
-                    "card {} has too few free {}",
-                    self.fabric.topology.name(lack.card),
-                    lack.lacking
-                ))
-            })?;
+    fn allocate(
+        &mut self,
+        plan: Plan,
+        key: u64,
+        width: WindowWidth,
+    ) -> io::Result<(Plan, Placement)> {
+        let allocator = &mut self.fabric.allocator;
+        let max_window = plan.estimate().window(self.round_trip);
+        let placement = allocator.allocate_up_to(&plan.schedule, key, width, max_window);
+        let placement = placement.map_err(|shortage| {
+            let card = self.fabric.topology.name(shortage.card);
+            no_room(format!("card {card} has too few free {}", shortage.lacking))
+        })?;
         Ok((plan, placement))
     }
 
-    /// Ends resting groups that are in the way and have made no more calls, the least used first.
-    fn make_room(&mut self, schedule: &Schedule, width: WindowWidth, call: u64) -> io::Result<()> {
-        let yields = |group: &Group| call > 0 && group.claimed <= call && group.rests();
-        while self.groups.values().any(yields)
-            && let Some(obstacle) = self.fabric.room.shortage(schedule, width)
+    /// Evicts unpinned groups from the cards that are too full for `schedule`, the group with the fewest calls first.
+    /// Groups that have made more than `call` calls stay.
+    fn evict_for(&mut self, schedule: &Schedule, width: WindowWidth, call: u64) -> io::Result<()> {
+        let can_evict = |group: &Group| call > 0 && group.pinned <= call && group.is_evictable();
+        while self.groups.values().any(can_evict)
+            && let Some(shortage) = self.fabric.allocator.shortage(schedule, width)
             && let Some((&key, _)) = (self.groups.iter())
                 .filter(|(_, g)| {
-                    yields(g) && g.installed.placement.rules.contains_key(&obstacle.card)
+                    can_evict(g) && g.installed.placement.rules.contains_key(&shortage.card)
                 })
-                .min_by_key(|(key, group)| (group.claimed, **key))
+                .min_by_key(|(key, group)| (group.pinned, **key))
         {
-            self.end(key)?;
+            self.remove_group(key)?;
         }
         Ok(())
     }
 
-    fn claim(&mut self, key: u64, call: u64) -> Reply {
+    fn pin(&mut self, key: u64, call: u64) -> Reply {
         let group = self.groups.get_mut(&key);
-        let held = group.map(|g| g.claimed = call.max(g.claimed)).is_some();
+        let held = group.map(|g| g.pinned = call.max(g.pinned)).is_some();
         Reply::Claimed { held }
     }
 
-    fn rest(&mut self, client: Client, key: u64, call: u64) -> io::Result<Reply> {
+    fn unpin(&mut self, client: Client, key: u64, call: u64) -> io::Result<Reply> {
         let group = self.groups.get_mut(&key);
         let Some(Holder { done, .. }) = group.and_then(|group| group.holders.get_mut(&client))
         else {
@@ -315,7 +295,7 @@ impl<R: Registers> Controller<R> {
         };
         let holder = group.holders.entry(client).or_default();
         holder.done = None;
-        holder.sit(index);
+        holder.members.insert(index);
         let placement = &group.installed.placement;
         Ok(Reply::Joined(MemberConfig {
             group: key,
@@ -334,12 +314,12 @@ impl<R: Registers> Controller<R> {
             return refuse("this connection holds no such group".into());
         }
         if self.groups[&key].holders.is_empty() && self.groups[&key].grace == 0 {
-            self.end(key)?;
+            self.remove_group(key)?;
         }
         Ok(())
     }
 
-    fn end(&mut self, key: u64) -> io::Result<()> {
+    fn remove_group(&mut self, key: u64) -> io::Result<()> {
         let Some(group) = self.groups.remove(&key) else {
             return Ok(());
         };
@@ -362,8 +342,8 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
                 width,
                 call,
             } => self.open(client, &hosts, fold, width, call),
-            Request::Rest { group, call } => self.rest(client, group, call),
-            Request::Claim { group, call } => Ok(self.claim(group, call)),
+            Request::Rest { group, call } => self.unpin(client, group, call),
+            Request::Claim { group, call } => Ok(self.pin(group, call)),
             Request::Hold { group, sender } => self.hold(client, group, sender),
             Request::Stalled {
                 group,
@@ -383,11 +363,8 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
     }
 
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
-        let held = self
-            .groups
-            .iter()
-            .filter(|(_, g)| g.holders.contains_key(&client));
-        let keys: Vec<u64> = held.map(|(&key, _)| key).collect();
+        let mut keys = Vec::from_iter(self.groups.keys().copied());
+        keys.retain(|key| self.groups[key].holders.contains_key(&client));
         let outcomes: Vec<_> = keys.iter().map(|&key| self.release(client, key)).collect();
         outcomes.into_iter().collect()
     }

@@ -1,5 +1,4 @@
-//! What the controller does as time passes: it looks into stalls, probes links, and takes groups
-//! round those that are dead.
+//! The controller's periodic work: it diagnoses stalls, probes links, and reroutes groups around dead links.
 
 use std::io;
 
@@ -9,23 +8,23 @@ use netfold_wire::registers::Registers;
 
 use super::{Controller, Group, refuse};
 use crate::Client;
-use crate::stall::{Doing, Inquiry, Seen};
+use crate::stall::{AnalysisCache, MemberState, StallAnalysis};
 
-/// Ticks for which an adopted group waits for its holders to come back.
-pub const GRACE: u32 = 80;
-/// The same, once a rank has come back from each of its hosts.
-const SHORT_GRACE: u32 = 8;
-/// Ticks for which a member is taken to wait after it has said so. It says so every four.
-const FRESH: u64 = 12;
+/// Ticks for which an adopted group waits for its holders to reconnect.
+pub const GRACE_TICKS: u32 = 80;
+/// The grace period once a rank has reconnected from each of the group's hosts.
+const SHORT_GRACE_TICKS: u32 = 8;
+/// Ticks for which a member counts as waiting after it has reported a stall. A member reports every four ticks.
+const WAITER_TICKS: u64 = 12;
 
-/// Ticks between attempts to take a group round a dead link.
-const RETRY: u64 = 4;
+/// Ticks between attempts to reroute a group around a dead link.
+const REROUTE_TICKS: u64 = 4;
 
-/// A member that has said that it waits.
+/// A member that has reported a stall.
 pub struct Waiter {
     round: u32,
-    /// The tick before it last did.
-    heard: u64,
+    /// The tick count at the member's last report.
+    last_report: u64,
     /// `None` until the slots have been read.
     findings: Option<Vec<StallCause>>,
 }
@@ -33,10 +32,11 @@ pub struct Waiter {
 impl<R: Registers> Controller<R> {
     pub(super) fn hold(&mut self, client: Client, key: u64, sender: Label) -> io::Result<Reply> {
         let (group, member) = self.member(key, sender)?;
-        group.holders.entry(client).or_default().sit(member);
+        let holder = group.holders.entry(client).or_default();
+        holder.members.insert(member);
         group.absent.remove(&member);
         if group.absent.is_empty() {
-            group.grace = group.grace.min(SHORT_GRACE);
+            group.grace = group.grace.min(SHORT_GRACE_TICKS);
         }
         Ok(Reply::Held)
     }
@@ -51,45 +51,48 @@ impl<R: Registers> Controller<R> {
         }
     }
 
-    /// Replies with what was found before now, since only that is sure to have kept the member waiting.
+    /// Replies with the causes found before this report, since only those are sure to have kept the member waiting.
     pub(super) fn stalled(
         &mut self,
         key: u64,
         sender: Label,
         round: u32,
-        telling: bool,
+        will_print: bool,
     ) -> io::Result<Reply> {
-        let heard = self.ticks;
+        let last_report = self.ticks;
         let (group, member) = self.member(key, sender)?;
         let earlier = group.waiters.remove(&member).filter(|w| w.round == round);
         if earlier.is_none() {
-            group.told.retain(|_, teller| *teller != member);
+            group.reported.retain(|_, reporter| *reporter != member);
         }
         let findings = earlier.and_then(|waiter| waiter.findings);
         let waiter = Waiter {
             round,
-            heard,
+            last_report,
             findings: findings.clone(),
         };
         group.waiters.insert(member, waiter);
         let (findings, mut news) = (findings.unwrap_or_default(), false);
-        for finding in findings.iter().filter(|_| telling) {
-            news |= !group.told.contains_key(&finding.message);
-            group.told.entry(finding.message.clone()).or_insert(member);
+        for finding in findings.iter().filter(|_| will_print) {
+            news |= !group.reported.contains_key(&finding.message);
+            group
+                .reported
+                .entry(finding.message.clone())
+                .or_insert(member);
         }
         Ok(Reply::Found { findings, news })
     }
 
-    /// Returns what an admin should hear of.
+    /// Returns the notices for the administrator.
     pub(super) fn tick(&mut self) -> Vec<String> {
         let fabric = &mut self.fabric;
-        fabric.cards.settle_all();
-        fabric.pass_other_traffic().ok();
+        fabric.cards.flush_all();
+        fabric.program_switching().ok();
         if self.patrol {
-            fabric.links.patrol(&fabric.topology);
+            fabric.links.probe_next(&fabric.topology);
         }
-        fabric.links.probe(&mut fabric.room, &mut fabric.cards);
-        self.survey();
+        fabric.links.tick(&mut fabric.allocator, &mut fabric.cards);
+        self.update_links();
 
         let mut abandoned = Vec::new();
         for (&key, group) in &mut self.groups {
@@ -97,65 +100,64 @@ impl<R: Registers> Controller<R> {
             abandoned.extend((group.grace == 0 && group.holders.is_empty()).then_some(key));
         }
         for key in abandoned {
-            let failure = self.end(key).err();
+            let failure = self.remove_group(key).err();
             self.notices.extend(failure.map(|error| error.to_string()));
         }
-        self.inquire();
+        self.diagnose_stalls();
         self.ticks += 1;
         std::mem::take(&mut self.notices)
     }
 
-    /// Learns which links are down, and moves the groups that use them.
-    pub(super) fn survey(&mut self) {
-        let changed = self.fabric.survey();
+    /// Learns which links are down, and reroutes the groups that use them.
+    pub(super) fn update_links(&mut self) {
+        let changed = self.fabric.update_links();
         for &port in &changed {
-            let is_up = self.fabric.room.is_up(port);
-            let (link, state) = (
-                self.fabric.topology.link(port),
-                ["down", "up"][usize::from(is_up)],
-            );
+            let is_up = self.fabric.allocator.is_up(port);
+            let state = if is_up { "up" } else { "down" };
+            let link = self.fabric.topology.link(port);
             self.notices.push(format!("the link {link} is {state}"));
         }
-        // What kept a group from going round, such as a dead agent or a full table, may have passed.
+        // Retry a failed reroute: its cause, such as a dead agent or a full table, may have passed.
         let is_due = |group: &Group| {
-            !changed.is_empty() || group.stuck.is_some() && self.ticks.is_multiple_of(RETRY)
+            !changed.is_empty()
+                || group.reroute_error.is_some() && self.ticks.is_multiple_of(REROUTE_TICKS)
         };
         for (&key, group) in self.groups.iter_mut().filter(|(_, group)| is_due(group)) {
-            group.stuck = None;
-            if !(group.installed.schedule.ports()).all(|port| self.fabric.room.is_up(port)) {
+            group.reroute_error = None;
+            if !(group.installed.schedule.ports()).all(|port| self.fabric.allocator.is_up(port)) {
                 let outcome = self.fabric.reroute(key, &mut group.installed);
                 self.moved += u64::from(outcome.is_ok());
-                group.stuck = outcome.err().map(|error| error.to_string());
+                group.reroute_error = outcome.err().map(|error| error.to_string());
             }
         }
     }
 
-    fn inquire(&mut self) {
+    fn diagnose_stalls(&mut self) {
         let (fabric, now) = (&mut self.fabric, self.ticks);
         for group in self.groups.values_mut() {
-            group.waiters.retain(|_, waiter| now - waiter.heard < FRESH);
-            group
-                .told
-                .retain(|_, teller| group.waiters.contains_key(teller));
-            if !group.waiters.values().any(|waiter| waiter.heard == now) {
+            let waiters = &mut group.waiters;
+            waiters.retain(|_, waiter| now - waiter.last_report < WAITER_TICKS);
+            group.reported.retain(|_, by| waiters.contains_key(by));
+            if !waiters.values().any(|waiter| waiter.last_report == now) {
                 continue;
             }
-            let doing = group.doing();
-            let mut inquiry = Inquiry {
+            let states = group.member_states();
+            let mut analysis = StallAnalysis {
                 topology: &fabric.topology,
-                room: &fabric.room,
+                allocator: &fabric.allocator,
                 cards: &mut fabric.cards,
                 group: &group.installed,
-                doing: &doing,
-                stuck: group.stuck.as_deref(),
-                seen: Seen::default(),
+                states: &states,
+                reroute_error: group.reroute_error.as_deref(),
+                cache: AnalysisCache::default(),
             };
-            for (&member, waiter) in group.waiters.iter_mut().filter(|w| w.1.heard == now) {
-                let causes = inquiry.explain(member, waiter.round);
-                // The first time, the result may have come since.
-                if waiter.findings.replace(causes.findings).is_some() {
-                    (causes.suspects.into_iter())
-                        .for_each(|port| fabric.links.accuse(&fabric.topology, port));
+            for (&member, waiter) in group.waiters.iter_mut().filter(|w| w.1.last_report == now) {
+                let diagnosis = analysis.explain(member, waiter.round);
+                // Probe the links only from the second diagnosis on: at the first, the result may have come since the
+                // report.
+                if waiter.findings.replace(diagnosis.causes).is_some() {
+                    (diagnosis.suspects.into_iter())
+                        .for_each(|port| fabric.links.report_failure(&fabric.topology, port));
                 }
             }
         }
@@ -163,19 +165,19 @@ impl<R: Registers> Controller<R> {
 }
 
 impl Group {
-    fn doing(&self) -> Vec<Doing> {
+    fn member_states(&self) -> Vec<MemberState> {
         let unheld = if self.grace > 0 {
-            Doing::Other
+            MemberState::NotWaiting
         } else {
-            Doing::Gone
+            MemberState::Gone
         };
-        let mut doing = vec![unheld; self.members.len()];
+        let mut states = vec![unheld; self.members.len()];
         for &member in self.holders.values().flat_map(|holder| &holder.members) {
-            doing[member] = Doing::Other;
+            states[member] = MemberState::NotWaiting;
         }
         for (&member, waiter) in &self.waiters {
-            doing[member] = Doing::Awaiting(waiter.round);
+            states[member] = MemberState::Awaiting(waiter.round);
         }
-        doing
+        states
     }
 }

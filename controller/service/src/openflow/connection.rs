@@ -1,4 +1,4 @@
-//! One switch's connection. A thread answers its echoes and follows its ports.
+//! One switch's connection. A thread answers the switch's echo requests and tracks the state of its ports.
 
 use std::collections::HashSet;
 use std::io::{self, ErrorKind, Read, Write};
@@ -11,8 +11,8 @@ use socket2::Socket;
 
 use super::message::{self, HEADER, Reply, Request, VERSION};
 
-/// How long a switch may take to reply. A silent one is sent an echo after as long.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// How long a switch may take to reply. A switch that is silent for this long is sent an echo request.
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// Replies that no request awaits are dropped past this many.
 const BACKLOG: usize = 4096;
 
@@ -23,7 +23,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 struct Shared {
     socket: Socket,
     writing: Mutex<()>,
-    /// Empty once the connection has ended.
+    /// The ports that are up. Empty once the connection has ended.
     up: Mutex<HashSet<u32>>,
 }
 
@@ -37,8 +37,8 @@ pub struct Connection {
 impl Connection {
     /// Shakes hands, and returns the switch's datapath id too.
     pub fn new(socket: Socket) -> io::Result<(Self, u64)> {
-        socket.set_read_timeout(Some(PATIENCE))?;
-        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(TIMEOUT))?;
+        socket.set_write_timeout(Some(TIMEOUT))?;
         let shared = Arc::new(Shared {
             socket,
             writing: Mutex::default(),
@@ -76,13 +76,12 @@ impl Connection {
         requests: impl IntoIterator<Item = Request<'a>>,
     ) -> io::Result<Vec<Reply>> {
         let replies = self.exchange(requests).inspect_err(|_| self.close())?;
-        match replies
-            .iter()
-            .find(|reply| matches!(reply, Reply::Error(..)))
-        {
-            Some(&Reply::Error(kind, code)) => Err(message::error(kind, code)),
-            _ => Ok(replies),
+        for reply in &replies {
+            if let Reply::Error(kind, code) = *reply {
+                return Err(message::error(kind, code));
+            }
         }
+        Ok(replies)
     }
 
     fn exchange<'a>(
@@ -97,11 +96,10 @@ impl Connection {
             .into_iter()
             .try_for_each(|request| self.shared.send(request, 0))?;
         self.shared.send(Request::Barrier, self.xid)?;
-        let (mut replies, deadline) = (Vec::new(), Instant::now() + PATIENCE);
+        let (mut replies, deadline) = (Vec::new(), Instant::now() + TIMEOUT);
         loop {
-            let reply = self
-                .replies
-                .recv_timeout(deadline.saturating_duration_since(Instant::now()));
+            let remaining = deadline.saturating_duration_since(Instant::now());
+            let reply = self.replies.recv_timeout(remaining);
             match reply.map_err(|_| io::Error::new(ErrorKind::TimedOut, "it did not reply"))?? {
                 Reply::Barrier(xid) if xid == self.xid => return Ok(replies),
                 Reply::Error(0, code) => return Err(message::error(0, code)),
@@ -110,7 +108,7 @@ impl Connection {
         }
     }
 
-    /// The switch connects again, and is then put right.
+    /// The switch then reconnects, and its flows are reconciled.
     pub fn close(&self) {
         self.shared.socket.shutdown(Shutdown::Both).ok();
     }
@@ -124,7 +122,7 @@ impl Drop for Connection {
 
 impl Shared {
     fn send(&self, request: Request, xid: u32) -> io::Result<()> {
-        let _turn = lock(&self.writing);
+        let _guard = lock(&self.writing);
         (&self.socket).write_all(&request.encode(xid))
     }
 
@@ -141,11 +139,8 @@ impl Shared {
         replies: &mpsc::SyncSender<io::Result<Reply>>,
     ) -> io::Result<std::convert::Infallible> {
         loop {
-            if self
-                .socket
-                .peek(&mut [MaybeUninit::uninit()])
-                .is_err_and(|e| e.kind() == ErrorKind::WouldBlock)
-            {
+            let peeked = self.socket.peek(&mut [MaybeUninit::uninit()]);
+            if peeked.is_err_and(|e| e.kind() == ErrorKind::WouldBlock) {
                 self.send(Request::Echo, 0)?;
             }
             match self.receive()? {

@@ -15,34 +15,45 @@ use super::message::{Reply, Request};
 use super::{COOKIE, COOKIE_MASK, Flow, GROUP, GROUP_MASK, Switch};
 use crate::service;
 
-/// Connections that may be shaking hands at once, beside one for each switch.
-const STRANGERS: usize = 32;
+/// The most connections that may be in their handshake at once, besides one for each switch.
+const MAX_HANDSHAKES: usize = 32;
 
-/// The switches of a topology, which connect to it. Its threads last as long as the process.
+/// Accepts the connections of a topology's switches. Its threads last as long as the process.
 pub struct Listener {
     switches: Vec<(topology::Switch, Remote)>,
 }
 
-/// A real switch. Its clones are the same one.
+/// A real switch. Clones refer to the same switch.
 #[derive(Clone, Default)]
 pub struct Remote(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
-    /// By cookie.
-    wanted: BTreeMap<u64, Flow>,
-    /// Until the controller has said what it wants, running groups keep the flows that they have.
-    is_known: bool,
+    /// The flows that the switch should have, by cookie.
+    desired: BTreeMap<u64, Flow>,
+    /// False until the controller first sets the flows. Until then, running groups keep the flows that they have.
+    is_configured: bool,
     connection: Option<Connection>,
 }
 
-/// What a switch says of itself.
+impl State {
+    fn update(&mut self, old: &[Flow], new: &[Flow]) {
+        for flow in old {
+            self.desired.remove(&flow.cookie());
+        }
+        for flow in new {
+            self.desired.insert(flow.cookie(), flow.clone());
+        }
+    }
+}
+
+/// The statistics that a switch reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Counters {
-    /// Frames, on all its ports.
+    /// Frames received and sent, summed over all ports.
     pub received: u64,
     pub sent: u64,
-    /// Anyone's, not only netfold's.
+    /// All flows and groups on the switch, not only netfold's.
     pub flows: usize,
     pub groups: usize,
 }
@@ -54,27 +65,26 @@ impl Listener {
             Address::Unix(path) => service::bind_unix(path)?.into(),
             Address::Tcp(name) => TcpListener::bind(name)?.into(),
         };
-        let switches = Vec::from_iter(
-            topology
-                .switches()
-                .iter()
-                .map(|s| (s.clone(), Remote::default())),
-        );
+        let switches = topology.switches().iter();
+        let switches = Vec::from_iter(switches.map(|s| (s.clone(), Remote::default())));
         let known = Arc::new(switches.clone());
         std::thread::Builder::new().spawn(move || {
             loop {
                 let accepted = socket.accept().and_then(|(socket, _)| {
-                    if Arc::strong_count(&known) > known.len() + STRANGERS {
+                    if Arc::strong_count(&known) > known.len() + MAX_HANDSHAKES {
                         return Err(io::Error::other(
                             "too many are connecting as OpenFlow switches",
                         ));
                     }
                     let known = Arc::clone(&known);
-                    let blame = |error| {
+                    let add_context = |error| {
                         io::Error::other(format!("an OpenFlow switch was turned away: {error}"))
                     };
-                    std::thread::Builder::new()
-                        .spawn(move || admit(socket, &known).map_err(blame).map_err(warn))
+                    std::thread::Builder::new().spawn(move || {
+                        accept_switch(socket, &known)
+                            .map_err(add_context)
+                            .map_err(warn)
+                    })
                 });
                 if let Err(error) = accepted {
                     warn(error);
@@ -87,8 +97,8 @@ impl Listener {
     }
 
     /// All the switches, in the topology's order, once each has connected.
-    pub fn wait(&self, patience: Duration) -> io::Result<Vec<Remote>> {
-        let deadline = Instant::now() + patience;
+    pub fn wait(&self, timeout: Duration) -> io::Result<Vec<Remote>> {
+        let deadline = Instant::now() + timeout;
         let wait = |(topology::Switch { name, datapath }, remote): &(_, Remote)| {
             while lock(&remote.0).connection.is_none() {
                 if Instant::now() > deadline {
@@ -104,7 +114,7 @@ impl Listener {
     }
 }
 
-fn admit(socket: Socket, known: &[(topology::Switch, Remote)]) -> io::Result<()> {
+fn accept_switch(socket: Socket, known: &[(topology::Switch, Remote)]) -> io::Result<()> {
     // A Unix socket has no such option.
     socket.set_tcp_nodelay(true).ok();
     let (mut connection, datapath) = Connection::new(socket)?;
@@ -115,14 +125,14 @@ fn admit(socket: Socket, known: &[(topology::Switch, Remote)]) -> io::Result<()>
     };
     let mut state = lock(&remote.0);
     state.connection = None;
-    if state.is_known {
-        reconcile(&mut connection, &state.wanted)?;
+    if state.is_configured {
+        reconcile(&mut connection, &state.desired)?;
     }
     state.connection = Some(connection);
     Ok(())
 }
 
-/// The cookies that match, and all the groups.
+/// The cookies of the flows that match `cookie` under `mask`, and the ids of all groups.
 fn dump(connection: &mut Connection, cookie: u64, mask: u64) -> io::Result<(Vec<u64>, Vec<u32>)> {
     let (mut flows, mut groups) = (Vec::new(), Vec::new());
     for reply in connection.ask([Request::Flows(cookie, mask), Request::Groups])? {
@@ -142,39 +152,30 @@ fn groups<'a>(flows: impl IntoIterator<Item = &'a Flow>) -> BTreeMap<u32, &'a [u
         .collect()
 }
 
-/// Removes netfold's flows that are not wanted, and adds what is missing. Those that are right stay
-/// as they are, so running groups go on.
-fn reconcile(connection: &mut Connection, wanted: &BTreeMap<u64, Flow>) -> io::Result<()> {
-    let (cookies, held) = dump(connection, COOKIE, COOKIE_MASK)?;
-    let cookies = BTreeSet::from_iter(
-        cookies
-            .into_iter()
-            .filter(|cookie| cookie & COOKIE_MASK == COOKIE),
-    );
-    let held = BTreeSet::from_iter(held.into_iter().filter(|group| group & GROUP_MASK == GROUP));
-    let needed = groups(wanted.values());
-    let stale_flows = cookies.iter().filter(|cookie| !wanted.contains_key(cookie));
-    let stale_groups = held.iter().filter(|group| !needed.contains_key(group));
-    connection.ask(
-        stale_flows
-            .copied()
-            .map(Request::DeleteFlow)
-            .chain(stale_groups.copied().map(Request::DeleteGroup)),
-    )?;
-    connection.ask(
-        needed
-            .iter()
-            .map(|(&group, ports)| match held.contains(&group) {
-                true => Request::ModifyGroup(group, ports),
-                false => Request::AddGroup(group, ports),
-            }),
-    )?;
-    let missing = wanted
+/// Removes netfold's flows that are not desired, and adds the missing flows. Correct flows are not touched, so running
+/// groups go on.
+fn reconcile(connection: &mut Connection, desired: &BTreeMap<u64, Flow>) -> io::Result<()> {
+    let (mut cookies, mut installed) = dump(connection, COOKIE, COOKIE_MASK)?;
+    cookies.retain(|cookie| cookie & COOKIE_MASK == COOKIE);
+    installed.retain(|group| group & GROUP_MASK == GROUP);
+    let (cookies, installed) = (BTreeSet::from_iter(cookies), BTreeSet::from_iter(installed));
+    let needed = groups(desired.values());
+    let stale_flows = cookies
         .iter()
-        .filter(|(cookie, _)| !cookies.contains(cookie));
-    connection
-        .ask(missing.map(|(_, flow)| Request::AddFlow(flow)))
-        .map(drop)
+        .filter(|cookie| !desired.contains_key(cookie));
+    let stale_groups = installed.iter().filter(|group| !needed.contains_key(group));
+    let deletions = stale_flows.copied().map(Request::DeleteFlow);
+    connection.ask(deletions.chain(stale_groups.copied().map(Request::DeleteGroup)))?;
+    let updates = needed
+        .iter()
+        .map(|(&id, ports)| match installed.contains(&id) {
+            true => Request::ModifyGroup(id, ports),
+            false => Request::AddGroup(id, ports),
+        });
+    connection.ask(updates)?;
+    let missing = desired.iter().filter(|entry| !cookies.contains(entry.0));
+    connection.ask(missing.map(|(_, flow)| Request::AddFlow(flow)))?;
+    Ok(())
 }
 
 fn connected(connection: &mut Option<Connection>) -> io::Result<&mut Connection> {
@@ -186,11 +187,9 @@ fn connected(connection: &mut Option<Connection>) -> io::Result<&mut Connection>
 impl Remote {
     /// Removes all of netfold's flows and groups, and no others.
     pub fn clear(&self) -> io::Result<()> {
-        let State {
-            wanted, connection, ..
-        } = &mut *lock(&self.0);
-        wanted.clear();
-        reconcile(connected(connection)?, wanted)
+        let state = &mut *lock(&self.0);
+        state.desired.clear();
+        reconcile(connected(&mut state.connection)?, &state.desired)
     }
 
     pub fn counters(&self) -> io::Result<Counters> {
@@ -207,12 +206,11 @@ impl Remote {
                 continue;
             };
             // All ones stands for a counter that the port lacks.
-            for (received, sent) in ports
-                .into_iter()
-                .filter(|port| port.0 != u64::MAX && port.1 != u64::MAX)
-            {
-                counters.received = counters.received.wrapping_add(received);
-                counters.sent = counters.sent.wrapping_add(sent);
+            for (received, sent) in ports {
+                if received != u64::MAX && sent != u64::MAX {
+                    counters.received = counters.received.wrapping_add(received);
+                    counters.sent = counters.sent.wrapping_add(sent);
+                }
             }
         }
         Ok(counters)
@@ -222,7 +220,7 @@ impl Remote {
 impl Switch for Remote {
     fn add(&mut self, flows: &[Flow]) -> io::Result<()> {
         let mut state = lock(&self.0);
-        // A switch may reorder messages that no barrier parts.
+        // A switch may reorder messages that no barrier separates.
         let requests = groups(flows)
             .into_iter()
             .map(|(group, ports)| Request::AddGroup(group, ports));
@@ -230,43 +228,29 @@ impl Switch for Remote {
             .chain([Request::Barrier])
             .chain(flows.iter().map(Request::AddFlow));
         let outcome = connected(&mut state.connection)?.ask(requests);
-        state
-            .wanted
-            .extend(flows.iter().map(|flow| (flow.cookie(), flow.clone())));
+        state.update(&[], flows);
         drop(state);
         outcome.map(drop).inspect_err(|_| self.remove(flows))
     }
 
     fn remove(&mut self, flows: &[Flow]) {
-        let State {
-            wanted, connection, ..
-        } = &mut *lock(&self.0);
-        flows
-            .iter()
-            .for_each(|flow| drop(wanted.remove(&flow.cookie())));
+        let mut state = lock(&self.0);
+        state.update(flows, &[]);
         let requests = flows.iter().map(|flow| Request::DeleteFlow(flow.cookie()));
         let requests = requests.chain(groups(flows).into_keys().map(Request::DeleteGroup));
-        // What stays behind goes when the switch connects again, before it is given anything new.
-        connection.take_if(|connection| connection.ask(requests).is_err());
+        // Disconnect on failure. Leftover flows are removed when the switch reconnects, before it gets new flows.
+        state.connection.take_if(|c| c.ask(requests).is_err());
     }
 
     fn replace(&mut self, old: &[Flow], new: &[Flow]) -> io::Result<()> {
-        let State {
-            wanted,
-            connection,
-            is_known,
-        } = &mut *lock(&self.0);
-        old.iter()
-            .for_each(|flow| drop(wanted.remove(&flow.cookie())));
-        wanted.extend(new.iter().map(|flow| (flow.cookie(), flow.clone())));
-        *is_known = true;
-        reconcile(connected(connection)?, wanted)
+        let state = &mut *lock(&self.0);
+        state.update(old, new);
+        state.is_configured = true;
+        reconcile(connected(&mut state.connection)?, &state.desired)
     }
 
     fn is_up(&self, port: u16) -> bool {
-        lock(&self.0)
-            .connection
-            .as_ref()
-            .is_some_and(|connection| connection.is_up(port))
+        let state = lock(&self.0);
+        state.connection.as_ref().is_some_and(|c| c.is_up(port))
     }
 }

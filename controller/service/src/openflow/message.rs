@@ -10,10 +10,10 @@ use super::{Flow, Match};
 pub const VERSION: u8 = 4;
 pub const HEADER: usize = 8;
 
-/// Any port or group; and no buffer.
+/// `OFPP_ANY`, `OFPG_ANY` and `OFP_NO_BUFFER`.
 const ANY: u32 = u32::MAX;
 const ALL_TABLES: u8 = 0xff;
-/// Other traffic's flows lie below those of most other applications.
+/// The flows for traffic that is not netfold's have a lower priority than most other applications' flows.
 const LOW_PRIORITY: u16 = 0x4e;
 const HIGH_PRIORITY: u16 = 0x4e46;
 
@@ -33,7 +33,7 @@ mod kind {
     pub const BARRIER_REPLY: u8 = 21;
 }
 
-mod part {
+mod multipart_type {
     pub const FLOWS: u16 = 1;
     pub const PORT_COUNTERS: u16 = 4;
     pub const GROUPS: u16 = 7;
@@ -48,12 +48,12 @@ pub enum Request<'a> {
     Features,
     Barrier,
     AddFlow(&'a Flow),
-    /// By cookie.
+    /// Deletes the flow with this cookie.
     DeleteFlow(u64),
     AddGroup(u32, &'a [u16]),
     ModifyGroup(u32, &'a [u16]),
     DeleteGroup(u32),
-    /// Those whose cookies match under a mask.
+    /// Lists the flows whose cookies match a cookie under a mask.
     Flows(u64, u64),
     Groups,
     Ports,
@@ -62,18 +62,18 @@ pub enum Request<'a> {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
-    /// With the newest version that the switch speaks.
+    /// The newest version that the switch speaks.
     Hello(u8),
-    /// With its type and code.
+    /// The error's type and code.
     Error(u16, u16),
     Echo(u32, Vec<u8>),
-    /// With the datapath's id.
+    /// The switch's datapath id.
     Features(u64),
     Barrier(u32),
-    /// Their cookies.
+    /// The flows' cookies.
     Flows(Vec<u64>),
     Groups(Vec<u32>),
-    /// Whether each is up.
+    /// Each port's number, and whether the port is up.
     Ports(Vec<(u32, bool)>),
     /// Frames received and sent, for each port.
     PortCounters(Vec<(u64, u64)>),
@@ -82,11 +82,9 @@ pub enum Reply {
 
 impl Request<'_> {
     pub fn encode(self, xid: u32) -> Vec<u8> {
-        let multipart = |part: u16, body: &[u8]| {
-            (
-                kind::MULTIPART_REQUEST,
-                [&part.to_be_bytes(), &[0; 6][..], body].concat(),
-            )
+        let multipart = |subtype: u16, body: &[u8]| {
+            let body = [&subtype.to_be_bytes(), &[0; 6][..], body].concat();
+            (kind::MULTIPART_REQUEST, body)
         };
         let (kind, body) = match self {
             Self::Hello => (kind::HELLO, Vec::new()),
@@ -101,32 +99,29 @@ impl Request<'_> {
             Self::DeleteGroup(group) => (kind::GROUP_MOD, group_mod(2, group, &[])),
             Self::Flows(cookie, mask) => {
                 let mut body = vec![ALL_TABLES, 0, 0, 0];
-                [ANY, ANY, 0]
-                    .into_iter()
-                    .for_each(|word| body.put_u32(word));
+                body.extend([ANY, ANY, 0].map(u32::to_be_bytes).as_flattened());
                 body.put_u64(cookie);
                 body.put_u64(mask);
                 put_match(&mut body, &[]);
-                multipart(part::FLOWS, &body)
+                multipart(multipart_type::FLOWS, &body)
             }
-            Self::Groups => multipart(part::GROUPS, &[]),
-            Self::Ports => multipart(part::PORTS, &[]),
-            Self::PortCounters => {
-                multipart(part::PORT_COUNTERS, &(u64::from(ANY) << 32).to_be_bytes())
-            }
+            Self::Groups => multipart(multipart_type::GROUPS, &[]),
+            Self::Ports => multipart(multipart_type::PORTS, &[]),
+            Self::PortCounters => multipart(
+                multipart_type::PORT_COUNTERS,
+                &(u64::from(ANY) << 32).to_be_bytes(),
+            ),
         };
         let length = u16::try_from(HEADER + body.len()).expect("a switch has few enough ports");
-        [
-            &[VERSION, kind][..],
-            &length.to_be_bytes(),
-            &xid.to_be_bytes(),
-            &body,
-        ]
-        .concat()
+        let mut message = vec![VERSION, kind];
+        message.put_u16(length);
+        message.put_u32(xid);
+        message.extend(body);
+        message
     }
 }
 
-/// Adds a flow, or deletes whichever has the cookie.
+/// The body of a message that adds `flow`, or without a `flow` deletes the flow that has the cookie.
 fn flow_mod(cookie: u64, flow: Option<&Flow>) -> Vec<u8> {
     const IN_PORT: u8 = 0;
     const ETH_DST: u8 = 3;
@@ -134,13 +129,12 @@ fn flow_mod(cookie: u64, flow: Option<&Flow>) -> Vec<u8> {
     const IP_PROTO: u8 = 10;
     const IPV4_DST: u8 = 12;
     const UDP_DST: u8 = 16;
-    let (ip, from) = ((ETH_TYPE, vec![0x08, 0]), |port: u16| {
-        (IN_PORT, u32::from(port).to_be_bytes().into())
-    });
+    let ip = (ETH_TYPE, vec![0x08, 0]);
+    let in_port = |port: u16| (IN_PORT, u32::from(port).to_be_bytes().into());
     let (priority, fields) = match flow.map(|flow| flow.takes) {
         Some(Match::Sender(port, label)) => (
             HIGH_PRIORITY,
-            vec![from(port), ip, (IPV4_DST, label.ip().octets().into())],
+            vec![in_port(port), ip, (IPV4_DST, label.ip().octets().into())],
         ),
         Some(Match::Stray) => (
             HIGH_PRIORITY - 1,
@@ -151,23 +145,17 @@ fn flow_mod(cookie: u64, flow: Option<&Flow>) -> Vec<u8> {
             ],
         ),
         Some(Match::Mac(mac)) => (LOW_PRIORITY, vec![(ETH_DST, mac.into())]),
-        Some(Match::Port(port)) => (LOW_PRIORITY - 1, vec![from(port)]),
+        Some(Match::Port(port)) => (LOW_PRIORITY - 1, vec![in_port(port)]),
         None => (0, Vec::new()),
     };
     let mut body = Vec::new();
     body.put_u64(cookie);
     body.put_u64(u64::MAX);
     // The table and the command; then no time-outs.
-    body.extend(if flow.is_some() {
-        [0, 0]
-    } else {
-        [ALL_TABLES, 3]
-    });
+    body.extend(flow.map_or([ALL_TABLES, 3], |_| [0, 0]));
     body.put_u32(0);
     body.put_u16(priority);
-    [ANY, ANY, ANY, 0]
-        .into_iter()
-        .for_each(|word| body.put_u32(word));
+    body.extend([ANY, ANY, ANY, 0].map(u32::to_be_bytes).as_flattened());
     put_match(&mut body, &fields);
 
     let action = flow.and_then(|flow| match flow.group() {
@@ -196,14 +184,12 @@ fn output(port: u16) -> Vec<u8> {
     [[0, 0, 0, 16], u32::from(port).to_be_bytes(), [0; 4], [0; 4]].concat()
 }
 
-/// For a group of type ALL, with a bucket for each port.
+/// The body of a message for a group of type ALL, with a bucket for each port.
 fn group_mod(command: u8, group: u32, ports: &[u16]) -> Vec<u8> {
     let mut body = vec![0, command, 0, 0];
     body.put_u32(group);
     for &port in ports {
-        [32 << 16, ANY, ANY, 0]
-            .into_iter()
-            .for_each(|word| body.put_u32(word));
+        body.extend([32 << 16, ANY, ANY, 0].map(u32::to_be_bytes).as_flattened());
         body.extend(output(port));
     }
     body
@@ -216,12 +202,12 @@ fn malformed() -> io::Error {
     )
 }
 
-/// What lies from an offset on, which is nothing past the end.
-fn at(bytes: &[u8], offset: usize) -> &[u8] {
+/// The bytes from `offset` on. Empty if `offset` is past the end.
+fn tail(bytes: &[u8], offset: usize) -> &[u8] {
     bytes.get(offset..).unwrap_or_default()
 }
 
-/// Reads each entry of a list. Without a fixed `size`, an entry starts with its own.
+/// Reads each entry of a list. Without a fixed `size`, each entry starts with its length.
 fn list<T>(
     mut rest: &[u8],
     size: Option<usize>,
@@ -229,7 +215,7 @@ fn list<T>(
 ) -> Option<Vec<T>> {
     let mut entries = Vec::new();
     while !rest.is_empty() {
-        let size = size.or_else(|| at(rest, 0).try_get_u16().ok().map(usize::from))?;
+        let size = size.or_else(|| tail(rest, 0).try_get_u16().ok().map(usize::from))?;
         let entry;
         (entry, rest) = rest.split_at_checked(size)?;
         entries.push(read(entry)?);
@@ -238,13 +224,13 @@ fn list<T>(
 }
 
 fn port(entry: &[u8]) -> Option<(u32, bool)> {
-    // Bit 0 of the configuration says that it is switched off, and of the state that it has no link.
-    let down = at(entry, 32).try_get_u64().ok()? & (1 << 32 | 1) != 0;
-    Some((at(entry, 0).try_get_u32().ok()?, !down))
+    // Bit 0 of the configuration says that the port is switched off, and bit 0 of the state that it has no link.
+    let down = tail(entry, 32).try_get_u64().ok()? & (1 << 32 | 1) != 0;
+    Some((tail(entry, 0).try_get_u32().ok()?, !down))
 }
 
 impl Reply {
-    /// The bytes that follow a header.
+    /// The number of bytes that follow a header.
     pub fn body_length(header: [u8; HEADER]) -> io::Result<usize> {
         usize::from(u16::from_be_bytes([header[2], header[3]]))
             .checked_sub(HEADER)
@@ -252,31 +238,32 @@ impl Reply {
     }
 
     pub fn decode([version, kind, _, _, xid @ ..]: [u8; HEADER], body: &[u8]) -> io::Result<Self> {
-        let (xid, word) = (u32::from_be_bytes(xid), |offset| {
-            at(body, offset).try_get_u16().ok()
-        });
-        let long = |entry: &[u8], offset| at(entry, offset).try_get_u64().ok();
+        let xid = u32::from_be_bytes(xid);
+        let u16_at = |offset| tail(body, offset).try_get_u16().ok();
+        let u64_at = |entry: &[u8], offset| tail(entry, offset).try_get_u64().ok();
         let decode = || {
             Some(match kind {
                 kind::HELLO => Self::Hello(version),
-                kind::ERROR => Self::Error(word(0)?, word(2)?),
+                kind::ERROR => Self::Error(u16_at(0)?, u16_at(2)?),
                 _ if version != VERSION => return None,
                 kind::ECHO_REQUEST => Self::Echo(xid, body.into()),
-                kind::FEATURES_REPLY => Self::Features(long(body, 0)?),
+                kind::FEATURES_REPLY => Self::Features(u64_at(body, 0)?),
                 kind::BARRIER_REPLY => Self::Barrier(xid),
                 kind::PORT_STATUS => {
-                    let ((number, up), deleted) = (port(at(body, 8))?, body[0] == 1);
+                    let ((number, up), deleted) = (port(tail(body, 8))?, body[0] == 1);
                     Self::Ports(vec![(number, up && !deleted)])
                 }
-                kind::MULTIPART_REPLY => match (word(0)?, at(body, 8)) {
-                    (part::FLOWS, rest) => Self::Flows(list(rest, None, |flow| long(flow, 24))?),
-                    (part::GROUPS, rest) => {
-                        Self::Groups(list(rest, None, |group| Some(long(group, 0)? as u32))?)
+                kind::MULTIPART_REPLY => match (u16_at(0)?, tail(body, 8)) {
+                    (multipart_type::FLOWS, rest) => {
+                        Self::Flows(list(rest, None, |flow| u64_at(flow, 24))?)
                     }
-                    (part::PORTS, rest) => Self::Ports(list(rest, Some(64), port)?),
-                    (part::PORT_COUNTERS, rest) => {
+                    (multipart_type::GROUPS, rest) => {
+                        Self::Groups(list(rest, None, |group| Some(u64_at(group, 0)? as u32))?)
+                    }
+                    (multipart_type::PORTS, rest) => Self::Ports(list(rest, Some(64), port)?),
+                    (multipart_type::PORT_COUNTERS, rest) => {
                         Self::PortCounters(list(rest, Some(112), |port| {
-                            long(port, 8).zip(long(port, 16))
+                            u64_at(port, 8).zip(u64_at(port, 16))
                         })?)
                     }
                     _ => Self::Other,

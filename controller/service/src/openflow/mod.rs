@@ -31,21 +31,21 @@ pub trait Switch: Send {
     /// Adds all or none. A full table is an error of kind `StorageFull`.
     fn add(&mut self, flows: &[Flow]) -> io::Result<()>;
     fn remove(&mut self, flows: &[Flow]);
-    /// The change holds even if the switch cannot be told yet. The first also removes every flow
-    /// that an earlier controller left and that is not in `new`.
+    /// The change holds even if the switch cannot be told yet. The first call also removes every flow that an earlier
+    /// controller left and that is not in `new`.
     fn replace(&mut self, old: &[Flow], new: &[Flow]) -> io::Result<()>;
     fn is_up(&self, port: u16) -> bool;
 }
 
-/// The frames that a flow takes. Of two that match, the earlier kind wins.
+/// The frames that a flow matches. Where two flows match, the earlier variant has priority.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Match {
-    /// A sender's, from one port.
+    /// One sender's frames from one port.
     Sender(u16, Label),
-    /// Any other of netfold's.
+    /// Any other frame of netfold's.
     Stray,
     Mac([u8; 6]),
-    /// Any other from one port.
+    /// Any other frame from one port.
     Port(u16),
 }
 
@@ -57,19 +57,18 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// It differs if the flow does, so a dump of cookies tells what is out of date.
+    /// A hash of the flow, so a dump of cookies tells which flows are out of date.
     fn cookie(&self) -> u64 {
         let mut hasher = DefaultHasher::new();
         self.hash(&mut hasher);
         COOKIE | hasher.finish() & !COOKIE_MASK
     }
 
-    /// The group that replicates for it. All that flood share one, as no sender has label 0.
+    /// The OpenFlow group that replicates the flow's frames. All flooding flows share group 0: no sender has label 0.
     fn group(&self) -> Option<u32> {
-        let number = if let Match::Sender(_, label) = self.takes {
-            label.0
-        } else {
-            0
+        let number = match self.takes {
+            Match::Sender(_, label) => label.0,
+            _ => 0,
         };
         (self.ports.len() > 1).then_some(GROUP | number)
     }
@@ -81,33 +80,24 @@ pub(crate) fn flows(
     schedule: &Schedule,
     placement: &Placement,
 ) -> BTreeMap<usize, Vec<Flow>> {
-    let mut entries = HashMap::new();
+    let mut in_ports = HashMap::new();
     for forward in &schedule.forwards {
+        let node = forward.node;
         for &number in &forward.ports {
-            if let Some(Peer::Port(far)) = topology.peer(Port {
-                node: forward.node,
-                number,
-            }) {
-                entries.insert((forward.sender, far.node), far.number);
+            if let Some(Peer::Port(far)) = topology.peer(Port { node, number }) {
+                in_ports.insert((forward.sender, far.node), far.number);
             }
         }
     }
     let mut flows: BTreeMap<usize, Vec<Flow>> = BTreeMap::new();
-    for forward in schedule
-        .forwards
-        .iter()
-        .filter(|forward| !topology.is_card(forward.node))
-    {
-        flows
-            .entry(forward.node - topology.cards().len())
-            .or_default()
-            .push(Flow {
-                takes: Match::Sender(
-                    entries[&(forward.sender, forward.node)],
-                    placement.labels[&forward.sender],
-                ),
+    for forward in &schedule.forwards {
+        if let Some(switch) = forward.node.checked_sub(topology.cards().len()) {
+            let in_port = in_ports[&(forward.sender, forward.node)];
+            flows.entry(switch).or_default().push(Flow {
+                takes: Match::Sender(in_port, placement.labels[&forward.sender]),
                 ports: forward.ports.clone(),
             });
+        }
     }
     flows
 }

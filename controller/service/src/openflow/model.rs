@@ -10,7 +10,7 @@ use smoltcp::wire::{EthernetFrame, EthernetProtocol, IpProtocol, Ipv4Packet, Udp
 
 use super::{Flow, Match, Switch};
 
-/// Its clones share one table.
+/// A simulated switch. Clones share one flow table.
 #[derive(Clone, Default)]
 pub struct Model(
     Arc<Mutex<HashMap<Match, Vec<u16>>>>,
@@ -48,12 +48,8 @@ impl Model {
         ];
         let table = self.table();
         let ports = matches.iter().flatten().find_map(|takes| table.get(takes));
-        ports
-            .into_iter()
-            .flatten()
-            .copied()
-            .filter(|&port| port != from)
-            .collect()
+        let ports = ports.into_iter().flatten().copied();
+        ports.filter(|&port| port != from).collect()
     }
 }
 
@@ -65,9 +61,9 @@ impl Switch for Model {
     }
 
     fn remove(&mut self, flows: &[Flow]) {
-        flows
-            .iter()
-            .for_each(|flow| drop(self.table().remove(&flow.takes)));
+        for flow in flows {
+            self.table().remove(&flow.takes);
+        }
     }
 
     fn replace(&mut self, old: &[Flow], new: &[Flow]) -> io::Result<()> {

@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, Value};
 
 use self::names::Names;
-use super::{Entry, Forward, Input, Schedule, ScheduleError, Sender};
+use super::{Cell, Entry, Forward, Input, Member, Schedule, ScheduleError, Sender};
 use crate::{Allocator, Topology, text};
 
 pub const VERSION: u32 = 1;
 const MAX_MIB: u64 = 64;
-/// The check takes a time that grows with the square of this.
+/// The time of [`Schedule::check`] grows with the square of the number of cells.
 const MAX_CELLS: usize = 16_384;
 
 #[derive(Deserialize)]
@@ -82,9 +82,9 @@ struct ForwardEntry {
     ports: Vec<Value>,
 }
 
-/// The text of each entry, which tells where it is.
+/// Each entry as a slice of the file's text, from which its line number is found.
 #[derive(Deserialize)]
-struct Places<'a> {
+struct RawEntries<'a> {
     #[serde(rename = "version")]
     _version: u32,
     #[serde(borrow)]
@@ -93,19 +93,40 @@ struct Places<'a> {
     forwards: Option<Vec<&'a RawValue>>,
 }
 
-impl Places<'_> {
-    /// `None` for a forward that the file does not have.
+impl RawEntries<'_> {
+    /// The line of an entry. `None` for a forward that the file does not have.
     fn line(&self, whole: &str, entry: Entry) -> Option<usize> {
         let raw = match entry {
             Entry::Sender(Sender::Member(index)) => self.members[index],
             Entry::Sender(Sender::Cell(index)) => self.cells[index],
             Entry::Forward(index) => self.forwards.as_ref()?[index],
         };
-        Some(text::line_at(
-            whole,
-            raw.get().as_ptr().addr() - whole.as_ptr().addr(),
-        ))
+        let offset = raw.get().as_ptr().addr() - whole.as_ptr().addr();
+        Some(text::line_at(whole, offset))
     }
+}
+
+fn parse(text: &str) -> Result<(Document, RawEntries<'_>), String> {
+    let syntax = |error: serde_json::Error| error.to_string();
+    if text.trim().is_empty() {
+        return Err(
+            "line 1: the file is empty: start from what `netfold plan --json` prints".into(),
+        );
+    }
+    let Versioned { version } = serde_json::from_str(text).map_err(syntax)?;
+    let version = version.ok_or_else(|| format!("add \"version\": {VERSION}"))?;
+    text::check_version(version, VERSION)?;
+    let document: Document = serde_json::from_str(text).map_err(syntax)?;
+    if document.members.is_empty() {
+        return Err("there is no member: add one for each host of the group".into());
+    }
+    if document.cells.len() > MAX_CELLS {
+        return Err(format!(
+            "a schedule has at most {MAX_CELLS} cells, and this has {}",
+            document.cells.len()
+        ));
+    }
+    Ok((document, serde_json::from_str(text).map_err(syntax)?))
 }
 
 impl Schedule {
@@ -113,49 +134,17 @@ impl Schedule {
     pub fn load(path: &Path, topology: &Topology) -> Result<Self, ScheduleError> {
         let fail = |cause: String| ScheduleError::new(format!("{}: {cause}", path.display()));
         let text = text::read(path, "schedule", MAX_MIB).map_err(fail)?;
-        Self::from_json(&text, topology).map_err(|flaw| fail(flaw.message))
+        Self::from_json(&text, topology).map_err(|error| fail(error.message))
     }
 
-    /// [Checks](Self::check) it too. Without `forwards`, it is routed as on empty cards.
+    /// Parses and [checks](Self::check) a schedule. One without `forwards` is routed as on empty cards.
     pub fn from_json(text: &str, topology: &Topology) -> Result<Self, ScheduleError> {
-        let (text, syntax) = (
-            text.trim_start_matches('\u{feff}'),
-            |error: serde_json::Error| ScheduleError::new(error.to_string()),
-        );
-        if text.trim().is_empty() {
-            return Err(ScheduleError::new(
-                "line 1: the file is empty: start from what `netfold plan --json` prints".into(),
-            ));
-        }
-        match serde_json::from_str::<Versioned>(text)
-            .map_err(syntax)?
-            .version
-        {
-            Some(VERSION) => {}
-            Some(other) => {
-                return Err(ScheduleError::new(format!(
-                    "the file has version {other}, and this netfold reads version {VERSION}"
-                )));
-            }
-            None => return Err(ScheduleError::new(format!("add \"version\": {VERSION}"))),
-        }
-        let document: Document = serde_json::from_str(text).map_err(syntax)?;
-        if document.members.is_empty() {
-            return Err(ScheduleError::new(
-                "there is no member: add one for each host of the group".into(),
-            ));
-        }
-        if document.cells.len() > MAX_CELLS {
-            return Err(ScheduleError::new(format!(
-                "a schedule has at most {MAX_CELLS} cells, and this has {}",
-                document.cells.len()
-            )));
-        }
-        let places: Places = serde_json::from_str(text).map_err(syntax)?;
-        Self::from_document(&document, topology).map_err(|flaw| {
-            match flaw.entry.and_then(|entry| places.line(text, entry)) {
-                Some(line) => ScheduleError::new(format!("line {line}: {flaw}")),
-                None => flaw,
+        let text = text.trim_start_matches('\u{feff}');
+        let (document, raw_entries) = parse(text).map_err(ScheduleError::new)?;
+        Self::from_document(&document, topology).map_err(|error| {
+            match error.entry.and_then(|entry| raw_entries.line(text, entry)) {
+                Some(line) => ScheduleError::new(format!("line {line}: {error}")),
+                None => error,
             }
         })
     }
@@ -175,41 +164,30 @@ impl Schedule {
             fold: Some(input.fold),
             answer: input.answer.map(|sender| self.name(sender)),
         };
-        let members = self
-            .members
-            .iter()
-            .enumerate()
-            .map(|(index, member)| MemberEntry {
-                name: self.name(Sender::Member(index)),
-                host: topology.hosts()[member.host].name.clone(),
-                result: self.name(Sender::Cell(member.result)),
-            });
-        let cells = self
-            .cells
-            .iter()
-            .enumerate()
-            .map(|(index, cell)| CellEntry {
-                name: self.name(Sender::Cell(index)),
-                card: topology.name(cell.card).into(),
-                inputs: cell.inputs.iter().map(input).collect(),
-            });
-        let forwards = self.forwards.iter().map(
-            |Forward {
-                 node,
-                 sender,
-                 ports,
-             }| ForwardEntry {
-                card: topology.is_card(*node).then(|| topology.name(*node).into()),
-                switch: (!topology.is_card(*node)).then(|| topology.name(*node).into()),
-                sender: self.name(*sender),
-                ports: ports.iter().map(|&port| port.into()).collect(),
-            },
-        );
+        let member = |(index, member): (usize, &Member)| MemberEntry {
+            name: self.name(Sender::Member(index)),
+            host: topology.hosts()[member.host].name.clone(),
+            result: self.name(Sender::Cell(member.result)),
+        };
+        let cell = |(index, cell): (usize, &Cell)| CellEntry {
+            name: self.name(Sender::Cell(index)),
+            card: topology.name(cell.card).into(),
+            inputs: cell.inputs.iter().map(input).collect(),
+        };
+        let forward = |forward: &Forward| {
+            let (name, is_card) = (topology.name(forward.node), topology.is_card(forward.node));
+            ForwardEntry {
+                card: is_card.then(|| name.into()),
+                switch: (!is_card).then(|| name.into()),
+                sender: self.name(forward.sender),
+                ports: forward.ports.iter().map(|&port| port.into()).collect(),
+            }
+        };
         let document = Document {
             version: VERSION,
-            members: members.collect(),
-            cells: cells.collect(),
-            forwards: Some(forwards.collect()),
+            members: self.members.iter().enumerate().map(member).collect(),
+            cells: self.cells.iter().enumerate().map(cell).collect(),
+            forwards: Some(self.forwards.iter().map(forward).collect()),
         };
         serde_json::to_string_pretty(&document).expect("it has only lists, numbers and text")
     }

@@ -1,4 +1,4 @@
-//! Looks up the names of a schedule file in itself and in the topology.
+//! Resolves the names in a schedule file to its own members and cells, and to the topology's hosts and nodes.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,32 +16,26 @@ pub(super) struct Names<'a> {
     nodes: HashMap<&'a str, usize>,
 }
 
-/// `user` is the entry that gives the name.
+/// `user` describes the entry that refers to the name, for the error message.
 fn find<T: Copy>(
     names: &HashMap<&str, T>,
     kind: &str,
     name: &str,
     user: &str,
-) -> Result<T, ScheduleError> {
+) -> Result<T, String> {
     names.get(name).copied().ok_or_else(|| {
-        let meant = text::alike(names.keys().copied(), name);
-        let mend = meant.map_or(String::new(), |meant| format!(": write `{meant}`"));
-        ScheduleError::new(format!("{user}: there is no {kind} named {name:?}{mend}"))
+        let meant = text::find_ignoring_case(names.keys().copied(), name);
+        let hint = meant.map_or(String::new(), |meant| format!(": write `{meant}`"));
+        format!("{user}: there is no {kind} named {name:?}{hint}")
     })
 }
 
 impl<'a> Names<'a> {
     pub fn new(document: &'a Document, topology: &'a Topology) -> Result<Self, ScheduleError> {
-        let members = document
-            .members
-            .iter()
-            .map(|member| &member.name)
-            .zip((0..).map(Sender::Member));
-        let cells = document
-            .cells
-            .iter()
-            .map(|cell| &cell.name)
-            .zip((0..).map(Sender::Cell));
+        let members = document.members.iter().map(|member| &member.name);
+        let members = members.zip((0..).map(Sender::Member));
+        let cells = document.cells.iter().map(|cell| &cell.name);
+        let cells = cells.zip((0..).map(Sender::Cell));
         let mut senders = HashMap::new();
         for (name, sender) in members.chain(cells) {
             let refuse = |message| Err(ScheduleError::new(message).at(Entry::Sender(sender)));
@@ -55,115 +49,90 @@ impl<'a> Names<'a> {
                 return refuse(format!("`{name}` is named twice: rename one"));
             }
         }
+        let hosts = topology.hosts().iter().map(|host| host.name.as_str());
+        let nodes = (0..topology.nodes()).map(|node| topology.name(node));
         Ok(Self {
             topology,
             senders,
-            hosts: topology
-                .hosts()
-                .iter()
-                .map(|host| host.name.as_str())
-                .zip(0..)
-                .collect(),
-            nodes: (0..topology.nodes())
-                .map(|node| (topology.name(node), node))
-                .collect(),
+            hosts: hosts.zip(0..).collect(),
+            nodes: nodes.zip(0..).collect(),
         })
     }
 
     pub fn resolve(&self, document: &Document) -> Result<Schedule, ScheduleError> {
-        let (mut schedule, mut seated) = (Schedule::default(), HashSet::new());
-        let at = |entry| move |flaw: ScheduleError| flaw.at(entry);
-        for (index, entry) in document.members.iter().enumerate() {
-            let member = self.member(entry, &mut seated);
-            schedule
-                .members
-                .push(member.map_err(at(Entry::Sender(Sender::Member(index))))?);
+        let (mut schedule, mut used_hosts) = (Schedule::default(), HashSet::new());
+        let at = |entry| move |message| ScheduleError::new(message).at(entry);
+        for (entry, sender) in document.members.iter().zip((0..).map(Sender::Member)) {
+            let member = self.member(entry, &mut used_hosts);
+            let member = member.map_err(at(Entry::Sender(sender)))?;
+            schedule.members.push(member);
         }
-        for (index, entry) in document.cells.iter().enumerate() {
-            schedule.cells.push(
-                self.cell(entry)
-                    .map_err(at(Entry::Sender(Sender::Cell(index))))?,
-            );
+        for (entry, sender) in document.cells.iter().zip((0..).map(Sender::Cell)) {
+            let cell = self.cell(entry).map_err(at(Entry::Sender(sender)))?;
+            schedule.cells.push(cell);
         }
         for (index, entry) in document.forwards.iter().flatten().enumerate() {
-            schedule
-                .forwards
-                .push(self.forward(entry).map_err(at(Entry::Forward(index)))?);
+            let forward = self.forward(entry).map_err(at(Entry::Forward(index)))?;
+            schedule.forwards.push(forward);
         }
-        schedule.names.extend(
-            self.senders
-                .iter()
-                .map(|(&name, &sender)| (sender, name.into())),
-        );
+        for (&name, &sender) in &self.senders {
+            schedule.names.insert(sender, name.into());
+        }
         Ok(schedule)
     }
 
     fn member(
         &self,
         MemberEntry { name, host, result }: &MemberEntry,
-        seated: &mut HashSet<usize>,
-    ) -> Result<Member, ScheduleError> {
+        used_hosts: &mut HashSet<usize>,
+    ) -> Result<Member, String> {
         let user = format!("member `{name}`");
         let host = find(&self.hosts, "host in this --topology", host, &user)?;
-        if !seated.insert(host) {
-            return Err(ScheduleError::new(format!(
+        if !used_hosts.insert(host) {
+            return Err(format!(
                 "{user}: its host has a member already, and can have only one"
-            )));
+            ));
         }
         let result = self.sender(result, &user)?.cell();
-        let result = result
-            .ok_or_else(|| ScheduleError::new(format!("{user}: its result must be a cell")))?;
+        let result = result.ok_or_else(|| format!("{user}: its result must be a cell"))?;
         Ok(Member { host, result })
     }
 
-    fn forward(&self, entry: &ForwardEntry) -> Result<Forward, ScheduleError> {
+    fn forward(&self, entry: &ForwardEntry) -> Result<Forward, String> {
         let user = format!("a forward of {:?}", entry.sender);
         let ((Some(node), None) | (None, Some(node))) = (&entry.card, &entry.switch) else {
-            return Err(ScheduleError::new(format!(
-                "{user}: give it a `card` or a `switch`"
-            )));
+            return Err(format!("{user}: give it a `card` or a `switch`"));
         };
         let number = |port: &Value| {
-            let is_dma = port
-                .as_str()
-                .is_some_and(|name| name.eq_ignore_ascii_case("dma"));
-            let number = if is_dma && entry.card.is_some() {
-                Some(DMA_PORT.into())
-            } else {
-                port.as_u64()
-            };
-            (number.and_then(|number| number.try_into().ok())).ok_or_else(|| {
-                ScheduleError::new(format!(
-                    "{user}: {port} is not a port: give its number, or on a card \"dma\""
-                ))
+            let is_dma = |name: &str| name.eq_ignore_ascii_case("dma");
+            if entry.card.is_some() && port.as_str().is_some_and(is_dma) {
+                return Ok(DMA_PORT.into());
+            }
+            let number = port.as_u64().and_then(|number| u16::try_from(number).ok());
+            number.ok_or_else(|| {
+                format!("{user}: {port} is not a port: give its number, or on a card \"dma\"")
             })
         };
+        let kind = "card or switch in this --topology";
         Ok(Forward {
-            node: find(
-                &self.nodes,
-                "card or switch in this --topology",
-                node,
-                &user,
-            )?,
+            node: find(&self.nodes, kind, node, &user)?,
             sender: self.sender(&entry.sender, &user)?,
             ports: entry.ports.iter().map(number).collect::<Result<_, _>>()?,
         })
     }
 
-    fn sender(&self, name: &str, user: &str) -> Result<Sender, ScheduleError> {
+    fn sender(&self, name: &str, user: &str) -> Result<Sender, String> {
         find(&self.senders, "member or cell", name, user)
     }
 
-    fn cell(&self, CellEntry { name, card, inputs }: &CellEntry) -> Result<Cell, ScheduleError> {
+    fn cell(&self, CellEntry { name, card, inputs }: &CellEntry) -> Result<Cell, String> {
         let user = format!("cell `{name}`");
         let card = match self.hosts.get(card.as_str()) {
             Some(&host) => self.topology.hosts()[host].port.node,
             None => find(&self.nodes, "card or host in this --topology", card, &user)?,
         };
         if !self.topology.is_card(card) {
-            return Err(ScheduleError::new(format!(
-                "{user}: a switch cannot fold, so put it on a card"
-            )));
+            return Err(format!("{user}: a switch cannot fold, so put it on a card"));
         }
         let sender = |name: &String| self.sender(name, &user);
         let input = |entry: &InputEntry| {
@@ -174,7 +143,7 @@ impl<'a> Names<'a> {
                 answer: entry.answer.as_ref().map(sender).transpose()?,
             })
         };
-        let inputs = inputs.iter().map(input).collect::<Result<_, _>>()?;
+        let inputs = inputs.iter().map(input).collect::<Result<_, String>>()?;
         Ok(Cell { card, inputs })
     }
 }

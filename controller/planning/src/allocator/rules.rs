@@ -1,43 +1,43 @@
-//! Turns a schedule into rules, which take labels and places as they go.
+//! Compiles a schedule into rules, and allocates their labels and indices in the rule tables.
 
 use std::collections::BTreeMap;
 
 use netfold_wire::tables::{self, InputRole, Rule, Store};
 
 use super::{Allocator, NoRoom, Placement};
-use crate::schedule::{Schedule, Sender};
+use crate::schedule::{Forward, Schedule, Sender};
 
-/// What one card does with one sender's frames: its ports, and the cells' inputs that it is.
+/// What one card does with one sender's frames: the ports to forward them to, and the cell inputs to store them as.
 #[derive(Default)]
-struct Duties {
+struct Actions {
     ports: u8,
-    uses: Vec<(usize, u8, InputRole)>,
+    stores: Vec<(usize, u8, InputRole)>,
 }
 
 impl Allocator {
-    pub(super) fn take_rules(
+    pub(super) fn allocate_rules(
         &mut self,
         schedule: &Schedule,
         group: u64,
         placement: &mut Placement,
     ) -> Result<(), NoRoom> {
-        let duties = self.duties(schedule);
-        // Each sender's first rule on a card lies where its label says, so those are placed first.
-        let mut firsts = Vec::new();
-        for (&sender, on_cards) in &duties {
-            let label = self.take_label(&Vec::from_iter(on_cards.keys().copied()))?;
+        let actions = self.actions(schedule);
+        // A sender's label fixes the index of its first rule on a card, so first rules are placed before chained rules.
+        let mut first_rules = Vec::new();
+        for (&sender, on_cards) in &actions {
+            let label = self.allocate_label(&Vec::from_iter(on_cards.keys().copied()))?;
             placement.labels.insert(sender, label);
             let host = match sender {
                 Sender::Member(member) => Some(self.hosts[schedule.members[member].host]),
                 Sender::Cell(_) => None,
             };
-            for (&card, duties) in on_cards {
+            for (&card, actions) in on_cards {
                 let list = placement.rules.entry(card).or_default();
-                firsts.push((card, list.len(), &duties.uses));
+                first_rules.push((card, list.len(), &actions.stores));
                 list.push(Rule {
                     group,
                     sender: label,
-                    ports: duties.ports,
+                    ports: actions.ports,
                     from_host: host
                         .filter(|port| port.node == card)
                         .map(|port| port.number as u8),
@@ -45,11 +45,11 @@ impl Allocator {
                 });
             }
         }
-        for (card, mut last, uses) in firsts {
+        for (card, mut last, stores) in first_rules {
             let list = placement.rules.entry(card).or_default();
-            for &(cell, position, role) in uses {
+            for &(cell, position, role) in stores {
                 if list[last].store.is_some() {
-                    let place = Some(self.take_place(card)?);
+                    let place = Some(self.allocate_chained_rule(card)?);
                     list.push(Rule {
                         ports: 0,
                         place,
@@ -75,32 +75,16 @@ impl Allocator {
     }
 
     /// By sender and card.
-    fn duties(&self, schedule: &Schedule) -> BTreeMap<Sender, BTreeMap<usize, Duties>> {
-        let mut duties: BTreeMap<Sender, BTreeMap<usize, Duties>> = BTreeMap::new();
-        for forward in schedule
-            .forwards
-            .iter()
-            .filter(|forward| forward.node < self.cards.len())
-        {
-            let on_card = duties
-                .entry(forward.sender)
-                .or_default()
-                .entry(forward.node)
-                .or_default();
-            forward
-                .ports
-                .iter()
-                .for_each(|port| on_card.ports |= 1 << port);
+    fn actions(&self, schedule: &Schedule) -> BTreeMap<Sender, BTreeMap<usize, Actions>> {
+        let mut actions: BTreeMap<Sender, BTreeMap<usize, Actions>> = BTreeMap::new();
+        for forward in card_forwards(schedule, self.cards.len()) {
+            let on_cards = actions.entry(forward.sender).or_default();
+            on_cards.entry(forward.node).or_default().ports |= port_mask(forward);
         }
         for (index, cell) in schedule.cells.iter().enumerate() {
-            let mut add = |sender, duty| {
-                duties
-                    .entry(sender)
-                    .or_default()
-                    .entry(cell.card)
-                    .or_default()
-                    .uses
-                    .push(duty)
+            let mut add = |sender, store| {
+                let on_cards = actions.entry(sender).or_default();
+                on_cards.entry(cell.card).or_default().stores.push(store);
             };
             for (input, position) in cell.inputs.iter().zip(0..) {
                 let role = if input.fold {
@@ -108,18 +92,19 @@ impl Allocator {
                 } else {
                     InputRole::Await
                 };
-                input
-                    .senders()
-                    .for_each(|sender| add(sender, (index, position, role)));
+                for sender in input.senders() {
+                    add(sender, (index, position, role));
+                }
                 if let Some(answer) = input.answer.and_then(Sender::cell) {
                     add(input.sender, (answer, 0, InputRole::Ask));
                 }
             }
         }
-        duties
+        actions
     }
 
-    /// Trades `old` for the same cells and labels with the forwards of `schedule`, or keeps it.
+    /// Replaces `old` by a placement with the same cells and labels and the forwards of `schedule`. If that does not
+    /// fit, `old` stays allocated.
     pub fn reroute(
         &mut self,
         schedule: &Schedule,
@@ -134,20 +119,11 @@ impl Allocator {
             rules.retain(|rule| rule.store.is_some() || rule.from_host.is_some());
             rules.iter_mut().for_each(|rule| rule.ports = 0);
         }
-        for forward in schedule
-            .forwards
-            .iter()
-            .filter(|f| f.node < self.cards.len())
-        {
-            let (sender, rules) = (
-                new.labels[&forward.sender],
-                new.rules.entry(forward.node).or_default(),
-            );
-            let ports = forward.ports.iter().fold(0, |mask, port| mask | 1 << port);
-            match rules
-                .iter_mut()
-                .find(|rule| rule.sender == sender && rule.place.is_none())
-            {
+        for forward in card_forwards(schedule, self.cards.len()) {
+            let (sender, ports) = (new.labels[&forward.sender], port_mask(forward));
+            let rules = new.rules.entry(forward.node).or_default();
+            let is_first = |rule: &&mut Rule| rule.sender == sender && rule.place.is_none();
+            match rules.iter_mut().find(is_first) {
                 Some(rule) => rule.ports = ports,
                 None => rules.push(Rule {
                     group,
@@ -159,10 +135,18 @@ impl Allocator {
         }
         new.rules.retain(|_, rules| !rules.is_empty());
         self.release(old);
-        if let Err(lack) = self.occupy(&new) {
+        if let Err(no_room) = self.occupy(&new) {
             self.occupy(old).expect("it has just been given back");
-            return Err(lack);
+            return Err(no_room);
         }
         Ok(new)
     }
+}
+
+fn card_forwards(schedule: &Schedule, cards: usize) -> impl Iterator<Item = &Forward> {
+    schedule.forwards.iter().filter(move |f| f.node < cards)
+}
+
+fn port_mask(forward: &Forward) -> u8 {
+    forward.ports.iter().fold(0, |mask, port| mask | 1 << port)
 }

@@ -1,4 +1,4 @@
-//! What groups use of the cards and the links, and what is left for the next.
+//! Allocates the cards' slots, rules and labels to groups, and tracks the load on each link.
 
 mod rules;
 
@@ -12,6 +12,7 @@ use crate::Topology;
 use crate::schedule::{Schedule, Sender};
 use crate::topology::Port;
 
+/// A card has too few free slots or rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct NoRoom {
     pub card: usize,
@@ -19,7 +20,7 @@ pub struct NoRoom {
     pub lacking: &'static str,
 }
 
-/// A schedule as rules.
+/// A schedule compiled into rules, with the slots and labels allocated to it.
 #[derive(Clone, Debug, Default)]
 pub struct Placement {
     pub window: u16,
@@ -28,7 +29,7 @@ pub struct Placement {
     pub rules: BTreeMap<usize, Vec<Rule>>,
     /// The card and the first slot of each cell.
     pub bases: Vec<(usize, u16)>,
-    /// Once for each sender that leaves by it.
+    /// The ports that frames leave by, each listed once for every sender that uses it.
     pub ports: Vec<Port>,
 }
 
@@ -41,42 +42,42 @@ impl Placement {
 }
 
 #[derive(Clone)]
-struct Taken {
+struct CardUsage {
     slots: [bool; SLOTS],
-    /// How many of those are.
+    /// The number of slots in use.
     used: usize,
     rules: [bool; RULES],
 }
 
 pub struct Allocator {
-    cards: Vec<Taken>,
+    cards: Vec<CardUsage>,
     labels: HashSet<Label>,
-    /// For each place in the rule tables, a number below which all of its labels are in use.
+    /// For each index of the rule tables, a serial number below which all the index's labels are in use.
     serials: [u32; RULES],
-    /// For each place, how many of its labels are.
-    sharers: [u32; RULES],
+    /// For each index of the rule tables, the number of its labels that are in use.
+    label_counts: [u32; RULES],
     /// The port of each host.
     hosts: Vec<Port>,
-    burdens: HashMap<Port, u32>,
+    link_loads: HashMap<Port, u32>,
     /// Both ends of each link that is down.
     pub down: HashSet<Port>,
 }
 
 impl Allocator {
     pub fn new(topology: &Topology) -> Self {
-        let nothing = Taken {
+        let empty = CardUsage {
             slots: [false; SLOTS],
             used: 0,
             rules: [false; RULES],
         };
         Self {
-            cards: vec![nothing; topology.cards().len()],
+            cards: vec![empty; topology.cards().len()],
             labels: HashSet::new(),
             // Serial 0 would give the MAC addresses of 224.0.0.x, which switches flood.
             serials: [1; RULES],
-            sharers: [0; RULES],
+            label_counts: [0; RULES],
             hosts: topology.hosts().iter().map(|host| host.port).collect(),
-            burdens: HashMap::new(),
+            link_loads: HashMap::new(),
             down: HashSet::new(),
         }
     }
@@ -92,7 +93,7 @@ impl Allocator {
 
     /// The free slots and the free rules of a card.
     pub fn free(&self, card: usize) -> (usize, usize) {
-        let rules = self.cards[card].rules.iter().filter(|&&taken| !taken);
+        let rules = self.cards[card].rules.iter().filter(|&&used| !used);
         (SLOTS - self.used(card), rules.count())
     }
 
@@ -103,10 +104,10 @@ impl Allocator {
     /// How many senders leave by a port. `None` if its link is down.
     pub fn link_load(&self, port: Port) -> Option<u32> {
         self.is_up(port)
-            .then(|| self.burdens.get(&port).copied().unwrap_or(0))
+            .then(|| self.link_loads.get(&port).copied().unwrap_or(0))
     }
 
-    /// Places `schedule` with the widest window that `width` allows and that fits, or takes nothing.
+    /// Places `schedule` with the widest window that `width` allows and that fits. A failure allocates nothing.
     pub fn allocate(
         &mut self,
         schedule: &Schedule,
@@ -116,29 +117,26 @@ impl Allocator {
         self.allocate_up_to(schedule, group, width, WIDE_WINDOW)
     }
 
-    /// Likewise, where a wide window is `widest`, a power of two. A window past [`WIDE_WINDOW`] must leave
-    /// half of each card's slots free.
+    /// Like [`Self::allocate`], but a wide window is `max_window`, a power of two. A window wider than [`WIDE_WINDOW`]
+    /// must leave half of each card's slots free.
     pub fn allocate_up_to(
         &mut self,
         schedule: &Schedule,
         group: u64,
         width: WindowWidth,
-        widest: u16,
+        max_window: u16,
     ) -> Result<Placement, NoRoom> {
-        let mut window = if width == WindowWidth::Narrow {
-            NARROW_WINDOW
-        } else {
-            widest.max(NARROW_WINDOW)
+        let mut window = match width {
+            WindowWidth::Narrow => NARROW_WINDOW,
+            _ => max_window.max(NARROW_WINDOW),
+        };
+        let needed = match width {
+            WindowWidth::Spare => NARROW_WINDOW,
+            _ => WIDE_WINDOW,
         };
         loop {
-            let modest = window
-                > if width == WindowWidth::Spare {
-                    NARROW_WINDOW
-                } else {
-                    WIDE_WINDOW
-                };
-            let most = if modest { SLOTS / 2 } else { SLOTS };
-            let outcome = self.take_window(schedule, group, window, most);
+            let max_used = if window > needed { SLOTS / 2 } else { SLOTS };
+            let outcome = self.allocate_window(schedule, group, window, max_used);
             if outcome.is_ok() || window == NARROW_WINDOW {
                 return outcome;
             }
@@ -146,73 +144,59 @@ impl Allocator {
         }
     }
 
-    /// What keeps `schedule` from the window that it needs. `Spare` needs only a narrow one.
+    /// What is lacking to place `schedule` with the window that `width` needs. `Spare` needs only a narrow window.
     pub fn shortage(&mut self, schedule: &Schedule, width: WindowWidth) -> Option<NoRoom> {
-        let window = if width == WindowWidth::Wide {
-            WIDE_WINDOW
-        } else {
-            NARROW_WINDOW
+        let window = match width {
+            WindowWidth::Wide => WIDE_WINDOW,
+            _ => NARROW_WINDOW,
         };
-        let outcome = self.take_window(schedule, 0, window, SLOTS);
+        let outcome = self.allocate_window(schedule, 0, window, SLOTS);
         outcome.map(|placement| self.release(&placement)).err()
     }
 
-    fn take_window(
+    fn allocate_window(
         &mut self,
         schedule: &Schedule,
         group: u64,
         window: u16,
-        most: usize,
+        max_used: usize,
     ) -> Result<Placement, NoRoom> {
         let mut placement = Placement {
             window,
             ..Placement::default()
         };
-        (self.take_slots(schedule, most, &mut placement))
-            .and_then(|()| self.take_rules(schedule, group, &mut placement))
+        (self.allocate_slots(schedule, max_used, &mut placement))
+            .and_then(|()| self.allocate_rules(schedule, group, &mut placement))
             .inspect_err(|_| self.release(&placement))?;
         placement.ports.extend(schedule.ports());
-        self.burden_ports(&placement);
+        self.add_link_loads(&placement);
         Ok(placement)
     }
 
-    fn burden_ports(&mut self, placement: &Placement) {
+    fn add_link_loads(&mut self, placement: &Placement) {
         for &port in &placement.ports {
-            *self.burdens.entry(port).or_default() += 1;
+            *self.link_loads.entry(port).or_default() += 1;
         }
     }
 
-    /// Takes exactly the room that `placement` names, or nothing.
+    /// Allocates exactly the slots, rules and labels that `placement` names. A failure allocates nothing.
     pub fn occupy(&mut self, placement: &Placement) -> Result<(), NoRoom> {
         let length = 2 * usize::from(placement.window);
         let slots = (placement.bases.iter()).flat_map(|&(card, base)| {
-            (usize::from(base)..)
-                .take(length)
-                .map(move |slot| (card, slot))
+            let base = usize::from(base);
+            (base..base + length).map(move |slot| (card, slot))
         });
         let rules = (placement.rules.iter())
             .flat_map(|(&card, rules)| rules.iter().map(move |rule| (card, rule.index())));
-        let lack = |(card, _), lacking| Err(NoRoom { card, lacking });
-        let mut once = HashSet::new();
-        if let Some(slot) = slots
-            .clone()
-            .find(|&(c, s)| self.cards[c].slots[s] || !once.insert((c, s)))
-        {
-            return lack(slot, "slots");
+        let no_room = |(card, _), lacking| Err(NoRoom { card, lacking });
+        if let Some(slot) = first_conflict(slots.clone(), |c, s| self.cards[c].slots[s]) {
+            return no_room(slot, "slots");
         }
-        once.clear();
-        if let Some(rule) = rules
-            .clone()
-            .find(|&(c, r)| self.cards[c].rules[r] || !once.insert((c, r)))
-        {
-            return lack(rule, "rules");
+        if let Some(rule) = first_conflict(rules.clone(), |c, r| self.cards[c].rules[r]) {
+            return no_room(rule, "rules");
         }
-        if placement
-            .labels
-            .values()
-            .any(|label| self.labels.contains(label))
-        {
-            return lack(rules.clone().next().unwrap_or_default(), "rules");
+        if placement.labels.values().any(|l| self.labels.contains(l)) {
+            return no_room(rules.clone().next().unwrap_or_default(), "rules");
         }
         for (card, slot) in slots {
             self.cards[card].slots[slot] = true;
@@ -221,23 +205,20 @@ impl Allocator {
         rules.for_each(|(card, rule)| self.cards[card].rules[rule] = true);
         for &label in placement.labels.values() {
             self.labels.insert(label);
-            self.sharers[label.0 as usize % RULES] += 1;
+            self.label_counts[label.0 as usize % RULES] += 1;
         }
-        self.burden_ports(placement);
+        self.add_link_loads(placement);
         Ok(())
     }
 
-    /// Gives these rules, each on a card of its own, a sender of their own.
+    /// Allocates a new sender label, and places `rules` with that label. Each rule must be on a different card.
     pub fn allocate_sender(&mut self, rules: &[(usize, Rule)]) -> Option<Placement> {
-        let sender = self
-            .take_label(&Vec::from_iter(rules.iter().map(|rule| rule.0)))
-            .ok()?;
+        let cards = Vec::from_iter(rules.iter().map(|rule| rule.0));
+        let sender = self.allocate_label(&cards).ok()?;
+        let labelled = |&(card, rule): &(usize, Rule)| (card, vec![Rule { sender, ..rule }]);
         Some(Placement {
             labels: [(Sender::Cell(0), sender)].into(),
-            rules: (rules
-                .iter()
-                .map(|&(card, rule)| (card, vec![Rule { sender, ..rule }])))
-            .collect(),
+            rules: rules.iter().map(labelled).collect(),
             ..Placement::default()
         })
     }
@@ -249,42 +230,40 @@ impl Allocator {
             self.cards[card].used -= length;
         }
         for (&card, rules) in &placement.rules {
-            rules
-                .iter()
-                .for_each(|rule| self.cards[card].rules[rule.index()] = false);
+            for rule in rules {
+                self.cards[card].rules[rule.index()] = false;
+            }
         }
         for label in placement.labels.values() {
             self.labels.remove(label);
-            self.sharers[label.0 as usize % RULES] -= 1;
+            self.label_counts[label.0 as usize % RULES] -= 1;
             let serial = &mut self.serials[label.0 as usize % RULES];
             *serial = (label.0 / RULES as u32).min(*serial);
         }
         for &port in &placement.ports {
-            self.burdens.entry(port).and_modify(|burden| *burden -= 1);
+            self.link_loads.entry(port).and_modify(|load| *load -= 1);
         }
     }
 
-    /// Leaves at most `most` slots of a card in use. Beside other groups, one that is not narrow
-    /// takes no more than a wide cell, or half of what is free.
-    fn take_slots(
+    /// Leaves at most `max_used` slots of a card in use. On a card with other groups, a group that is not narrow takes
+    /// at most the slots of one wide cell, or half of the free slots if that is more.
+    fn allocate_slots(
         &mut self,
         schedule: &Schedule,
-        most: usize,
+        max_used: usize,
         placement: &mut Placement,
     ) -> Result<(), NoRoom> {
         let (length, mut limits) = (2 * usize::from(placement.window), HashMap::new());
         for &crate::schedule::Cell { card, .. } in &schedule.cells {
-            let Taken { slots, used, .. } = &mut self.cards[card];
-            let most = *limits.entry(card).or_insert(match *used {
-                others if others == 0 || placement.window == NARROW_WINDOW => most,
+            let CardUsage { slots, used, .. } = &mut self.cards[card];
+            let max_used = *limits.entry(card).or_insert(match *used {
+                others if others == 0 || placement.window == NARROW_WINDOW => max_used,
                 others => {
-                    most.min(others + ((SLOTS - others) / 2).max(2 * usize::from(WIDE_WINDOW)))
+                    max_used.min(others + ((SLOTS - others) / 2).max(2 * usize::from(WIDE_WINDOW)))
                 }
             });
-            let mut free = slots
-                .chunks_mut(length)
-                .enumerate()
-                .filter(|(_, run)| !run.contains(&true));
+            let runs = slots.chunks_mut(length).enumerate();
+            let mut free = runs.filter(|(_, run)| !run.contains(&true));
             // Narrow cells gather at one end, which leaves long runs for wide ones.
             let run = if placement.window >= WIDE_WINDOW {
                 free.next()
@@ -293,7 +272,7 @@ impl Allocator {
             };
             let lacking = "slots";
             let (index, run) = run
-                .filter(|_| *used + length <= most)
+                .filter(|_| *used + length <= max_used)
                 .ok_or(NoRoom { card, lacking })?;
             run.fill(true);
             *used += length;
@@ -302,30 +281,30 @@ impl Allocator {
         Ok(())
     }
 
-    /// A place for a rule that follows another, away from both ends of the table.
-    fn take_place(&mut self, card: usize) -> Result<u16, NoRoom> {
+    /// Allocates the index for a rule that is chained to another, away from both ends of the table.
+    fn allocate_chained_rule(&mut self, card: usize) -> Result<u16, NoRoom> {
         let (rules, lacking) = (&mut self.cards[card].rules, "rules");
-        let mut places = (RULES / 2..RULES).chain(0..RULES / 2);
-        let place = places
-            .find(|&place| !rules[place])
+        let mut indices = (RULES / 2..RULES).chain(0..RULES / 2);
+        let index = indices
+            .find(|&index| !rules[index])
             .ok_or(NoRoom { card, lacking })?;
-        rules[place] = true;
-        Ok(place as u16)
+        rules[index] = true;
+        Ok(index as u16)
     }
 
-    /// An unused label whose place in the rule table is free on all of `cards`.
-    fn take_label(&mut self, cards: &[usize]) -> Result<Label, NoRoom> {
+    /// Allocates an unused label whose index in the rule table is free on all of `cards`.
+    fn allocate_label(&mut self, cards: &[usize]) -> Result<Label, NoRoom> {
         const SERIALS: u32 = (1 << Label::BITS) / RULES as u32;
-        // A sender with a place to itself can be rerouted through any card.
-        let unshared = (0..RULES / 4).map(|step| (step, 0));
-        for (step, sharers) in unshared.chain((0..RULES).map(|step| (step, u32::MAX))) {
-            // Senders that cross many cards need a place that is free on all, so they keep apart.
+        // Prefer an index that no other label has: such a sender can be rerouted through any card.
+        let exclusive = (0..RULES / 4).map(|step| (step, 0));
+        for (step, max_labels) in exclusive.chain((0..RULES).map(|step| (step, u32::MAX))) {
+            // A sender that crosses many cards needs an index that is free on all, so search from the other end.
             let index = if cards.len() > 2 {
                 RULES - 1 - step
             } else {
                 step
             };
-            if self.sharers[index] > sharers
+            if self.label_counts[index] > max_labels
                 || cards.iter().any(|&card| self.cards[card].rules[index])
             {
                 continue;
@@ -334,20 +313,26 @@ impl Allocator {
             let mut serials = self.serials[index]..SERIALS;
             if let Some(serial) = serials.find(|&serial| self.labels.insert(label(serial))) {
                 self.serials[index] = serial + 1;
-                self.sharers[index] += 1;
-                cards
-                    .iter()
-                    .for_each(|&card| self.cards[card].rules[index] = true);
+                self.label_counts[index] += 1;
+                for &card in cards {
+                    self.cards[card].rules[index] = true;
+                }
                 return Ok(label(serial));
             }
         }
+        let fullest = cards.iter().min_by_key(|&&card| self.free(card).1);
         Err(NoRoom {
-            card: cards
-                .iter()
-                .copied()
-                .min_by_key(|&card| self.free(card).1)
-                .unwrap_or_default(),
+            card: fullest.copied().unwrap_or_default(),
             lacking: "rules",
         })
     }
+}
+
+/// The first pair of a card and an index that is in use already, or that `entries` repeats.
+fn first_conflict(
+    mut entries: impl Iterator<Item = (usize, usize)>,
+    is_used: impl Fn(usize, usize) -> bool,
+) -> Option<(usize, usize)> {
+    let mut seen = HashSet::new();
+    entries.find(|&(card, index)| is_used(card, index) || !seen.insert((card, index)))
 }

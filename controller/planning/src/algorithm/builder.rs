@@ -1,4 +1,4 @@
-//! A schedule in the making.
+//! Builds a schedule cell by cell.
 
 use std::collections::HashMap;
 
@@ -16,48 +16,37 @@ pub struct MemberCard {
 
 pub struct ScheduleBuilder<'a> {
     pub topology: &'a Topology,
-    /// What other groups use.
+    /// The slots, rules and links that other groups use.
     pub room: &'a Allocator,
     /// Whether one frame may go to several other cards.
     pub multicast: bool,
-    /// Whether to keep off full cards. At first their resting groups are asked to give way.
-    pub(crate) thrifty: bool,
+    /// Whether to put no cell on a full card. False on the first try, which evicts unpinned groups instead.
+    pub(crate) avoid_full_cards: bool,
     pub(crate) schedule: Schedule,
 }
 
 impl<'a> ScheduleBuilder<'a> {
-    /// For a member on each of `hosts`, which may repeat and must not be empty.
+    /// Starts a schedule with a member on each of `hosts`, which may repeat and must not be empty.
     pub(crate) fn new(
         topology: &'a Topology,
-        room: &'a Allocator,
+        allocator: &'a Allocator,
         hosts: &[usize],
     ) -> Result<Self, ScheduleError> {
         let card = |&host: &usize| topology.hosts()[host].port.node;
-        if !room.down.is_empty() {
-            let distance = topology
-                .paths_by(card(&hosts[0]), |port| room.link_load(port))
-                .distance;
-            if let Some(cut_off) = hosts
-                .iter()
-                .map(card)
-                .find(|&card| distance[card] == u32::MAX)
-            {
-                return Err(ScheduleError::unreachable(
-                    topology,
-                    card(&hosts[0]),
-                    cut_off,
-                ));
+        if !allocator.down.is_empty() {
+            let first = card(&hosts[0]);
+            let paths = topology.paths_by(first, |port| allocator.link_load(port));
+            let is_unreachable = |&card: &usize| paths.distance[card] == u32::MAX;
+            if let Some(card) = hosts.iter().map(card).find(is_unreachable) {
+                return Err(ScheduleError::unreachable(topology, first, card));
             }
         }
-        let members = hosts
-            .iter()
-            .map(|&host| Member { host, result: 0 })
-            .collect();
+        let members = Vec::from_iter(hosts.iter().map(|&host| Member { host, result: 0 }));
         Ok(Self {
             topology,
-            room,
+            room: allocator,
             multicast: true,
-            thrifty: false,
+            avoid_full_cards: false,
             schedule: Schedule {
                 members,
                 ..Schedule::default()
@@ -65,32 +54,32 @@ impl<'a> ScheduleBuilder<'a> {
         })
     }
 
-    /// In the order of their lowest members.
+    /// The cards that have members, in the order of their lowest members.
     pub fn member_cards(&self) -> Vec<MemberCard> {
-        let (mut sites, mut places) = (Vec::new(), HashMap::new());
+        let (mut cards, mut indices) = (Vec::new(), HashMap::new());
         for member in (0..self.schedule.members.len()).map(Sender::Member) {
             let card = self.card(member);
-            let place = *places.entry(card).or_insert_with(|| {
+            let index = *indices.entry(card).or_insert_with(|| {
                 let members = Vec::new();
-                sites.push(MemberCard { card, members });
-                sites.len() - 1
+                cards.push(MemberCard { card, members });
+                cards.len() - 1
             });
-            sites[place].members.push(member);
+            cards[index].members.push(member);
         }
-        sites
+        cards
     }
 
-    /// Where a sender's frames start.
+    /// The card on which a sender's frames start.
     pub fn card(&self, sender: Sender) -> usize {
         self.schedule.origin(self.topology, sender)
     }
 
     /// Whether a node can take a cell.
     pub fn can_fold(&self, node: usize) -> bool {
-        self.topology.is_card(node) && !(self.thrifty && self.room.is_full(node))
+        self.topology.is_card(node) && !(self.avoid_full_cards && self.room.is_full(node))
     }
 
-    /// Adds a cell that folds `inputs` in order, or a chain of them if one cannot take so many.
+    /// Adds a cell that folds `inputs` in order, or a chain of cells if there are too many inputs for one.
     pub fn cell(
         &mut self,
         card: usize,
@@ -108,7 +97,7 @@ impl<'a> ScheduleBuilder<'a> {
         }
     }
 
-    /// As [`Self::cell`], but a lone input needs none.
+    /// Like [`Self::cell`], but returns a single input as it is, without adding a cell.
     pub fn fold(&mut self, card: usize, inputs: Vec<Sender>) -> Sender {
         match inputs[..] {
             [lone] => lone,
@@ -124,8 +113,8 @@ impl<'a> ScheduleBuilder<'a> {
         self.schedule.members[member].result = result;
     }
 
-    /// Gives the result of a tree of cells to all its members. Without multicast it goes back the
-    /// way that the inputs came, with a cell of one input for each copy.
+    /// Gives the result of a tree of cells to all its members. Without multicast the result goes back the way that the
+    /// inputs came, with a cell of one input for each copy.
     pub fn broadcast(&mut self, root: Sender) {
         // A sender, and the cell on its card that has the result.
         let mut todo = vec![(root, root)];
