@@ -9,7 +9,7 @@ use netfold_driver::Transport;
 use netfold_launch::failure::{FAILED, say, usage_error};
 use netfold_launch::report::pluralize;
 use netfold_launch::simulated::SimulatedRun;
-use netfold_launch::{Ending, Launcher, MAX_RANKS, ranks, transport};
+use netfold_launch::{ExitReason, Launcher, MAX_RANKS, ranks, transport};
 
 use crate::conditions::SeededFaults;
 use crate::fabric::{self, Fabric};
@@ -99,7 +99,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
     recorded?;
     Ok(ExitCode::from(match ending {
-        Ending::Exited(0) if options.require_offload && report.offloaded() == 0 => {
+        ExitReason::Exited(0) if options.require_offload && report.offloaded() == 0 => {
             say("--require-offload: no call was offloaded");
             FAILED
         }

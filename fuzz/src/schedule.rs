@@ -65,7 +65,12 @@ pub fn run(input: &[u8]) {
         folded.sort_unstable();
         assert_eq!(folded, Vec::from_iter(0..schedule.members.len()));
     }
-    assert!(schedule.hops(&schedule.reach(topology).unwrap()).unwrap() > 0);
+    assert!(
+        schedule
+            .hops(&schedule.route_trees(topology).unwrap())
+            .unwrap()
+            > 0
+    );
     let mut allocator = Allocator::new(topology);
     let placement = allocator.allocate(&schedule, 1, WindowWidth::Wide).unwrap();
     allocator.release(&placement);

@@ -22,7 +22,7 @@ pub mod transport;
 pub use self::job::{Job, become_rank};
 pub use self::mpirun::Launcher;
 pub use self::options::Options;
-pub use self::processes::{Ending, Supervisor, raise_open_file_limit};
+pub use self::processes::{ExitReason, Supervisor, raise_open_file_limit};
 
 /// The environment variable for `netfold controller --openflow`. A rehearsal sets it.
 pub const OPENFLOW_ENV: &str = "NETFOLD_OPENFLOW_LISTEN";

@@ -166,7 +166,7 @@ impl Launcher {
         }
         command
             .env(variable::RANKS, ranks.to_string())
-            .env(variable::LITTER, job.cleanup_folder())
+            .env(variable::CLEANUP_FOLDER, job.cleanup_folder())
             .args(&self.user_options)
             .args(["-n", &ranks.to_string()])
             .arg(env::current_exe()?)

@@ -20,14 +20,14 @@ const KILL_GRACE_PERIOD: Duration = Duration::from_secs(2);
 
 /// How a run of `mpirun` ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum ExitReason {
     Exited(u8),
     /// netfold itself got this signal.
     Signalled(Signal),
     TimedOut,
 }
 
-impl Ending {
+impl ExitReason {
     pub fn status(self) -> u8 {
         match self {
             Self::Exited(status) => status,
@@ -91,7 +91,7 @@ impl Supervisor {
         &mut self,
         mut command: Command,
         limit: Option<Duration>,
-    ) -> io::Result<Ending> {
+    ) -> io::Result<ExitReason> {
         // SAFETY: the closure makes one system call, and touches no memory.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
         let arguments = Vec::from_iter(command.get_args());
@@ -110,9 +110,9 @@ impl Supervisor {
         });
         let ending = tokio::select! {
             biased;
-            signal = stop => Ending::Signalled(signal),
-            status = wait(pid, &mut self.sigchld) => return status.map(Ending::Exited),
-            () = sleep(limit.unwrap_or_default()), if limit.is_some() => Ending::TimedOut,
+            signal = stop => ExitReason::Signalled(signal),
+            status = wait(pid, &mut self.sigchld) => return status.map(ExitReason::Exited),
+            () = sleep(limit.unwrap_or_default()), if limit.is_some() => ExitReason::TimedOut,
         };
         kill(pid, Signal::SIGTERM)?;
         timeout(KILL_GRACE_PERIOD, wait(pid, &mut self.sigchld))
@@ -122,7 +122,7 @@ impl Supervisor {
     }
 
     /// Kills and reaps all descendants, except the exempt children.
-    pub fn end_all(&self) {
+    pub fn kill_descendants(&self) {
         // This process is a subreaper, so the children of each killed process become its own for the next pass.
         loop {
             let mut killed = children();
@@ -160,6 +160,6 @@ fn children() -> Vec<Pid> {
 
 impl Drop for Supervisor {
     fn drop(&mut self) {
-        self.end_all();
+        self.kill_descendants();
     }
 }

@@ -6,7 +6,7 @@ use clap::Args;
 use netfold_driver::Tuning;
 use netfold_lab::{Collective, Workload};
 use netfold_planning::conditions::picos;
-use netfold_study::units::{self, choose, plain, short_time, size};
+use netfold_study::units::{self, choose, normalize_name, short_time, size};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 use netfold_wire::{Element, Op};
 
@@ -122,7 +122,7 @@ fn collectives(text: &str) -> Result<Collectives, String> {
 
 /// Parses a collective's name. The flag says whether the name is that of the nonblocking form.
 fn collective(text: &str) -> Result<(Collective, bool), String> {
-    let name = plain(text);
+    let name = normalize_name(text);
     let mut candidates = Collective::ALL.iter().filter(|c| c.may_be_nonblocking());
     if let Some(&found) = candidates.find(|c| name.strip_prefix('i') == Some(c.name())) {
         return Ok((found, true));
@@ -140,7 +140,7 @@ fn op(text: &str) -> Result<Op, String> {
 }
 
 fn element(text: &str) -> Result<Element, String> {
-    match plain(text).trim_end_matches("_t") {
+    match normalize_name(text).trim_end_matches("_t") {
         "signed_char" | "int8" => Ok(Element::I8),
         "unsigned_char" | "byte" | "uint8" => Ok(Element::U8),
         "short" | "int16" => Ok(Element::I16),

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use netfold_launch::Ending;
+use netfold_launch::ExitReason;
 use netfold_launch::failure::say;
 use netfold_launch::report::pluralize;
 use netfold_runner::metered::{self, Metered};
@@ -41,8 +41,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let mut metered = Metered::new(&options.launch, &options.command)?;
     let run = metered.run(Some(links), options.seed, None)?;
     let Some(summary) = run.summary() else {
-        if run.ending == Ending::Exited(0) {
-            say(metered::UNSEEN);
+        if run.ending == ExitReason::Exited(0) {
+            say(metered::NO_MPI_INIT);
         }
         return Ok(run.ending.status().into());
     };
@@ -51,8 +51,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         pluralize(metered.ranks, "rank"),
         describe(links)
     ));
-    report.warn(run.unmetered());
-    report.warn(run.overruns(metered.crowded));
+    report.warn(run.unmetered_warning());
+    report.warn(run.overrun_warning(metered.oversubscribed));
     let mut table = Table::new(
         "emulation",
         "From MPI_Init to MPI_Finalize",

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use netfold_launch::failure::{print, say};
-use netfold_study::report::{Files, figure};
+use netfold_study::report::{Files, format_number};
 use netfold_study::{Program, Report, units};
 use netfold_trace::LinkParams;
 
@@ -80,12 +80,15 @@ fn traffic(text: &str) -> Result<f64, &'static str> {
 
 fn describe(links: LinkParams) -> String {
     let rate = match links.bandwidth {
-        Some(rate) => format!("{} Gb/s", figure(rate as f64 / 1e9)),
+        Some(rate) => format!("{} Gb/s", format_number(rate as f64 / 1e9)),
         None => "no limit on bandwidth".into(),
     };
-    let mut text = format!("{} µs and {rate}", figure(links.latency as f64 / 1e3));
+    let mut text = format!(
+        "{} µs and {rate}",
+        format_number(links.latency as f64 / 1e3)
+    );
     if links.traffic > 0.0 {
-        let percent = figure(100.0 * links.traffic);
+        let percent = format_number(100.0 * links.traffic);
         text += &format!(", with {percent}% taken by other traffic");
     }
     text

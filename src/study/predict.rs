@@ -10,7 +10,7 @@ use netfold_lab::networks::{BaselineNetwork, OffloadNetwork, OffloadTimes, condi
 use netfold_lab::{Bench, Collective, Workload};
 use netfold_launch::failure::usage_error;
 use netfold_study::prediction::predict;
-use netfold_study::report::figure;
+use netfold_study::report::format_number;
 use netfold_study::{Measured, Network, Report, units};
 use netfold_trace::LinkParams;
 
@@ -128,7 +128,7 @@ fn study(options: &Options) -> Result<Report> {
         0,
         format!(
             "The times of MPI's calls are {source}. Those of offloaded calls are {offload_source}, and a group costs {} µs for each of its ranks.",
-            figure(options.set_up.as_secs_f64() * 1e6)
+            format_number(options.set_up.as_secs_f64() * 1e6)
         ),
     );
     Ok(report)

@@ -66,7 +66,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         drop(staging);
         fs::remove_dir(&folder).ok();
         say(if status == 0 {
-            metered::UNSEEN
+            metered::NO_MPI_INIT
         } else {
             "there is no trace, as the program ended before MPI_Init did"
         });
@@ -79,7 +79,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     (metered.ranks as u32..).find(|&rank| fs::remove_file(rank_file(&folder, rank)).is_err());
 
     let mut report = census(&super::open_program(&folder, None)?)?;
-    report.warn(run.unmetered());
+    report.warn(run.unmetered_warning());
     say(&report);
     super::write_report(files, &report)?;
     Ok(status.into())
@@ -92,7 +92,7 @@ fn become_rank(words: &[OsString], folder: &Path) -> Result<ExitCode> {
     let mut command = preload::preloaded(&library, words);
     let config = serde_json::to_string(&MeterConfig::default())?;
     command
-        .env(meter::ORDERS, config)
+        .env(meter::CONFIG, config)
         .env(meter::TRACE, &folder);
     Err(command.exec()).with_context(|| format!("cannot run {}", words[0].display()))
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use netfold_launch::Ending;
+use netfold_launch::ExitReason;
 use netfold_launch::failure::say;
 use netfold_runner::metered::{self, Metered};
 use netfold_study::replay::{Outcome, replay};
@@ -130,16 +130,16 @@ fn emulated(options: &Options, sweep: &Sweep, status: &mut Option<u8>) -> Result
             describe(links)
         ));
         let run = metered.run(Some(links), seed, None)?;
-        if run.ending != Ending::Exited(0) {
+        if run.ending != ExitReason::Exited(0) {
             *status = Some(run.ending.status());
             bail!("that run did not succeed, so there is no score");
         }
-        warning = run.unmetered();
-        overrun += u64::from(run.overruns(metered.crowded).is_some());
-        Ok(run.summary().context(metered::UNSEEN)?.elapsed)
+        warning = run.unmetered_warning();
+        overrun += u64::from(run.overrun_warning(metered.oversubscribed).is_some());
+        Ok(run.summary().context(metered::NO_MPI_INIT)?.elapsed)
     })?;
     report.warn(warning);
     report.warn((overrun > 0).then(|| format!("in {overrun} of the {runs} runs this machine was slower than the network asked for, so the scores may be too low")));
-    report.warn(metered.crowded.then(|| "there are more ranks than cores, which hides the network: profile the program and use --replay".into()));
+    report.warn(metered.oversubscribed.then(|| "there are more ranks than cores, which hides the network: profile the program and use --replay".into()));
     Ok(report)
 }

@@ -3,9 +3,9 @@
 use netfold_wire::control::WindowWidth;
 
 use crate::algorithm::{MemberCard, ScheduleBuilder};
-use crate::schedule::{RouteNode, RouteTree, Sender};
-use crate::topology::Port;
-use crate::{Allocator, NoRoom, Placement, Plan, PlanRequest, Planner, Schedule};
+use crate::schedule::{RouteNode, RouteTree, ScheduleError, Sender};
+use crate::topology::{Peer, Port};
+use crate::{Allocator, NoRoom, Placement, Plan, PlanRequest, Planner, Schedule, Topology};
 
 impl Allocator {
     #[deprecated(note = "renamed to `link_load`")]
@@ -62,5 +62,19 @@ impl Planner {
     #[deprecated(note = "renamed to `plan_around_full_cards`")]
     pub fn plan_thriftily(&self, request: PlanRequest) -> Option<Plan> {
         self.plan_around_full_cards(request)
+    }
+}
+
+impl Schedule {
+    #[deprecated(note = "renamed to `route_trees`")]
+    pub fn reach(&self, topology: &Topology) -> Result<Vec<RouteTree>, ScheduleError> {
+        self.route_trees(topology)
+    }
+}
+
+impl Topology {
+    #[deprecated(note = "renamed to `cable_ends`")]
+    pub fn pairs(&self) -> impl Iterator<Item = (Peer, Port)> {
+        self.cable_ends()
     }
 }

@@ -80,7 +80,7 @@ pub struct PlanRequest<'a> {
 
 impl PlanRequest<'_> {
     fn finish(self, by: &'static str, schedule: Schedule) -> Result<Plan, ScheduleError> {
-        let hops = schedule.hops(&schedule.reach(self.topology)?)?;
+        let hops = schedule.hops(&schedule.route_trees(self.topology)?)?;
         let hops = hops.try_into().unwrap_or(u16::MAX);
         Ok(Plan { by, schedule, hops })
     }

@@ -102,7 +102,7 @@ fn named_topologies_have_their_shapes_and_are_files_too() {
         let sizes = [
             topology.hosts().len(),
             topology.switches().len(),
-            topology.pairs().count() - hosts,
+            topology.cable_ends().count() - hosts,
         ];
         assert_eq!(
             (sizes, topology.nodes_across(hosts)),

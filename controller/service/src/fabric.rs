@@ -102,7 +102,7 @@ impl<R: Registers> Fabric<R> {
     /// The cards' rules do not show the routes through switches, so a group that crosses a switch is routed again.
     fn adopt(&mut self, key: u64, rebuilt: (Schedule, Placement)) -> Option<InstalledGroup> {
         let (mut schedule, mut placement) = rebuilt;
-        if schedule.reach(&self.topology).is_err() {
+        if schedule.route_trees(&self.topology).is_err() {
             let routed = schedule.route(&self.topology, &self.allocator).ok();
             let moved =
                 routed.and_then(|()| self.allocator.reroute(&schedule, key, &placement).ok());

@@ -39,7 +39,7 @@ pub struct StallAnalysis<'a, R> {
 #[derive(Default)]
 pub struct AnalysisCache {
     slots: HashMap<(usize, u32), Result<Slot, StallCause>>,
-    reach: Option<Vec<RouteTree>>,
+    trees: Option<Vec<RouteTree>>,
 }
 
 /// What keeps one member waiting, and the ports by which frames leave but do not arrive.
@@ -142,9 +142,9 @@ impl<R: Registers> StallAnalysis<'_, R> {
         diagnosis: &mut Diagnosis,
     ) {
         let (topology, schedule) = (self.topology, &self.group.schedule);
-        let reach =
-            (self.cache.reach).get_or_insert_with(|| schedule.reach(topology).unwrap_or_default());
-        let tree = reach.get(schedule.index(sender));
+        let trees = (self.cache.trees)
+            .get_or_insert_with(|| schedule.route_trees(topology).unwrap_or_default());
+        let tree = trees.get(schedule.index(sender));
         let path = tree.map(|tree| tree.path_to(stop)).unwrap_or_default();
         diagnosis.suspects.extend(&path);
 

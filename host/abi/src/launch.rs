@@ -44,7 +44,7 @@ unsafe extern "C" fn mkstemp(template: *mut c_char) -> c_int {
         let path = Path::new(OsStr::from_bytes(path));
         if let Some(name) = path.file_name()
             && name.as_bytes().starts_with(b"mpich_shar_tmp")
-            && let Some(folder) = env::var_os(variable::LITTER)
+            && let Some(folder) = env::var_os(variable::CLEANUP_FOLDER)
         {
             std::os::unix::fs::symlink(path, Path::new(&folder).join(name)).ok();
         }

@@ -44,3 +44,15 @@ impl ControlClient {
         self.unpin(group, call)
     }
 }
+
+impl crate::Engine {
+    #[deprecated(note = "renamed to `config`")]
+    pub fn seat(&self) -> &netfold_wire::control::MemberConfig {
+        self.config()
+    }
+}
+
+pub(crate) mod in_variable {
+    #[deprecated(note = "renamed to `CLEANUP_FOLDER`")]
+    pub const LITTER: &str = crate::variable::CLEANUP_FOLDER;
+}

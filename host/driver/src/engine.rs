@@ -107,7 +107,7 @@ impl Engine {
         }
     }
 
-    pub fn seat(&self) -> &MemberConfig {
+    pub fn config(&self) -> &MemberConfig {
         &self.config
     }
 

@@ -13,6 +13,8 @@ use crate::{RetryTiming, Transport};
 
 /// The variables' names.
 pub mod variable {
+    pub use crate::deprecated::in_variable::*;
+
     pub const CONTROLLER: &str = "NETFOLD_CONTROLLER";
     pub const SECRET_FILE: &str = "NETFOLD_SECRET_FILE";
     pub const HOST: &str = "NETFOLD_HOST";
@@ -37,7 +39,7 @@ pub mod variable {
     /// writes the sums to that path, followed by its transport's name if it fell back to raw sockets.
     pub const TOTAL: &str = "NETFOLD_TOTAL";
     /// The folder for links to files that the launcher should remove at the end.
-    pub const LITTER: &str = "NETFOLD_LITTER";
+    pub const CLEANUP_FOLDER: &str = "NETFOLD_LITTER";
     /// How many ranks the launcher started.
     pub const RANKS: &str = "NETFOLD_RANKS";
     /// If set, MPICH's waiting ranks yield their core.

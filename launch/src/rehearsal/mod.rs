@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use netfold_controller::agent::Family;
 use netfold_network::live::machines::{self, INTERFACE, MachineSpec, Machines};
-use netfold_network::live::{HostPorts, Network, OpenVSwitch, StandInBoard};
+use netfold_network::live::{EmulatedBoard, HostPorts, Network, OpenVSwitch};
 use netfold_planning::Topology;
 use netfold_planning::topology::{DMA_GAP, Peer, Port};
 use netfold_study::units::probability;
@@ -116,7 +116,7 @@ async fn serve(
         JoinSet::new(),
     );
     for ((card, registers), seed) in topology.cards().iter().zip(network.cards()).zip(0..) {
-        let mut board = StandInBoard::new(registers.clone(), Family::Sume, seed);
+        let mut board = EmulatedBoard::new(registers.clone(), Family::Sume, seed);
         board.stock = options.stock.contains(&card.name);
         board.flakiness = options.flaky_registers;
         let listener =
@@ -212,7 +212,7 @@ fn with_machine_addresses(topology: &Topology, dma: Dma) -> Result<Topology> {
 fn cable_port(topology: &Topology, name: &str) -> Result<Port, String> {
     let is_named = |end| topology.end(end).to_string() == name.trim();
     let cable = topology
-        .pairs()
+        .cable_ends()
         .find(|&(a, b)| is_named(a) || is_named(Peer::Port(b)));
     let port = cable.map(|(_, port)| port);
     port.ok_or_else(|| format!("{name}: give a host, or a CARD:PORT that has a cable"))

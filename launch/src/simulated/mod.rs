@@ -1,6 +1,6 @@
 //! Runs a program on simulated cards: the network, the controller and `mpirun`, from start to report.
 
-mod site;
+mod endpoints;
 mod switches;
 
 use std::process::Command;
@@ -18,9 +18,9 @@ use netfold_planning::{Planner, Topology};
 use self::switches::Switches;
 use crate::failure::say;
 use crate::report::Report;
-use crate::{Ending, Launcher, Supervisor};
+use crate::{ExitReason, Launcher, Supervisor};
 
-pub use self::site::Site;
+pub use self::endpoints::HostEndpoints;
 
 pub struct SimulatedRun {
     pub topology: Topology,
@@ -37,30 +37,34 @@ pub struct SimulatedRun {
 }
 
 impl SimulatedRun {
-    pub fn run(&self, launcher: &Launcher, recorder: &Recorder) -> Result<(Ending, Report)> {
+    pub fn run(&self, launcher: &Launcher, recorder: &Recorder) -> Result<(ExitReason, Report)> {
         crate::runtime()?.block_on(async {
             // The supervisor comes first: once it handles signals, a signal cannot leave files or processes behind.
             let supervisor = Supervisor::new()?;
-            let site = Site::new(self.ranks.min(self.topology.hosts().len()), self.transport)?;
-            site.describe(self, &launcher.program)?;
+            let endpoints =
+                HostEndpoints::new(self.ranks.min(self.topology.hosts().len()), self.transport)?;
+            endpoints.describe(self, &launcher.program)?;
             // Waiting ranks yield, because the simulator needs the cores too.
-            let mpirun = launcher.command(self.ranks, &site.job, true)?;
-            simulate(self, &site, recorder, supervisor, mpirun).await
+            let mpirun = launcher.command(self.ranks, &endpoints.job, true)?;
+            simulate(self, &endpoints, recorder, supervisor, mpirun).await
         })
     }
 }
 
 async fn simulate(
     run: &SimulatedRun,
-    site: &Site,
+    endpoints: &HostEndpoints,
     recorder: &Recorder,
     mut supervisor: Supervisor,
     mpirun: Command,
-) -> Result<(Ending, Report)> {
+) -> Result<(ExitReason, Report)> {
     let topology = &run.topology;
     let mut network = Network::recorded(topology.clone(), run.faults, recorder.clone())?;
-    let mut host_ports = site.edge().await.context("cannot cable the hosts")?;
-    let mut switches = Switches::start(topology, site.job.folder(), &mut host_ports)
+    let mut host_ports = endpoints
+        .open_host_ports()
+        .await
+        .context("cannot cable the hosts")?;
+    let mut switches = Switches::start(topology, endpoints.job.folder(), &mut host_ports)
         .await
         .context("cannot start the switches")?;
     supervisor.exempt_current_children();
@@ -69,7 +73,7 @@ async fn simulate(
     controller.planner = run.planner.clone();
     recorder.name_cells(&mut controller);
     let controller = Arc::new(Mutex::new(controller));
-    let listener = Listener::bind(&site.controller(), None).await?;
+    let listener = Listener::bind(&endpoints.controller(), None).await?;
 
     let ending = tokio::select! {
         ending = supervisor.run(mpirun, run.timeout) => ending.context("cannot run mpirun"),
@@ -81,7 +85,7 @@ async fn simulate(
     drop(supervisor);
     let (ending, mut report) = (
         ending?,
-        build_report(site, topology, &network, &host_ports)?,
+        build_report(endpoints, topology, &network, &host_ports)?,
     );
     switches.report(topology, &mut report)?;
     let controller = controller.lock().expect("a panic ends the run");
@@ -90,16 +94,16 @@ async fn simulate(
 }
 
 fn build_report(
-    site: &Site,
+    endpoints: &HostEndpoints,
     topology: &Topology,
     network: &Network,
     host_ports: &HostPorts,
 ) -> Result<Report> {
     let mut tallies = Vec::new();
-    for entry in std::fs::read_dir(site.tally_folder())? {
+    for entry in std::fs::read_dir(endpoints.tally_folder())? {
         tallies.push(std::fs::read(entry?.path()).context("cannot read a rank's counts")?);
     }
-    let mut report = Report::new(true, site.transport, &tallies);
+    let mut report = Report::new(true, endpoints.transport, &tallies);
     for (spec, registers) in topology.cards().iter().zip(network.cards()) {
         report.add_card(&spec.name, card::counters(&mut registers.clone())?);
     }

@@ -17,8 +17,8 @@ pub(crate) mod in_timed {
 pub(crate) mod in_live {
     #[deprecated(note = "renamed to `HostPorts`")]
     pub type Edge = crate::live::HostPorts;
-    #[deprecated(note = "renamed to `StandInBoard`")]
-    pub type StandIn = crate::live::StandInBoard;
+    #[deprecated(note = "renamed to `EmulatedBoard`")]
+    pub type StandIn = crate::live::EmulatedBoard;
 }
 
 pub(crate) mod in_machines {

@@ -3,14 +3,14 @@
 use netfold_controller::agent::{Board, Family};
 use netfold_controller::card;
 use netfold_network::SharedCard;
-use netfold_network::live::StandInBoard;
+use netfold_network::live::EmulatedBoard;
 use netfold_wire::Label;
 use netfold_wire::registers::{self as reg, Registers};
 use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 
-fn board(family: Family, base: u32, flakiness: f64) -> (Board<StandInBoard>, SharedCard) {
+fn board(family: Family, base: u32, flakiness: f64) -> (Board<EmulatedBoard>, SharedCard) {
     let card = SharedCard::default();
-    let mut driver = StandInBoard::new(card.clone(), family, 1);
+    let mut driver = EmulatedBoard::new(card.clone(), family, 1);
     driver.flakiness = flakiness;
     (Board::new(driver, family, base), card)
 }

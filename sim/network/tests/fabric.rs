@@ -126,7 +126,7 @@ impl Fabric {
                     engine.handle_frame(self.now, &frame, call).unwrap();
                 }
                 engine.handle_timeout(self.now);
-                let station = engine.seat().station;
+                let station = engine.config().station;
                 while let Some(frame) = engine.poll_transmit(self.now, call) {
                     if passes() {
                         self.network
@@ -151,7 +151,7 @@ impl Fabric {
             self.now += Duration::from_millis(250);
             for &member in waiting.iter().rev() {
                 let (host, engine) = &mut group.members[member];
-                let (config, round) = (*engine.seat(), engine.oldest_round().unwrap());
+                let (config, round) = (*engine.config(), engine.oldest_round().unwrap());
                 engine.handle_timeout(self.now);
                 let frame = engine.poll_transmit(self.now, &call).unwrap();
                 self.network
@@ -266,7 +266,7 @@ fn a_card_holds_8_wide_groups_or_64_narrow_ones() {
         let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&all, width)));
         assert_eq!(groups.len(), most);
         for group in &mut groups {
-            assert_eq!(group.members[0].1.seat().window, window);
+            assert_eq!(group.members[0].1.config().window, window);
             fabric.allreduce(group, 1, |_| false);
         }
         assert_eq!(fabric.total(Counter::Folds), most as u32 * 4);
@@ -279,7 +279,11 @@ fn windows_for_a_long_round_trip_take_at_most_half_of_a_card() {
         let mut fabric = load_fabric("star:2");
         fabric.controller.round_trip = Duration::from_micros(round_trip);
         let mut groups = Vec::from_iter(std::iter::from_fn(|| fabric.open(&[0, 1], Wide)));
-        let windows = Vec::from_iter(groups.iter().map(|group| group.members[0].1.seat().window));
+        let windows = Vec::from_iter(
+            groups
+                .iter()
+                .map(|group| group.members[0].1.config().window),
+        );
         assert_eq!(windows, [larger, &[WIDE_WINDOW; 4]].concat());
         fabric.allreduce(&mut groups[0], 180 * 300, |frame| frame % 97 == 96);
         assert_eq!(fabric.total(Counter::Folds), 300);
@@ -299,7 +303,8 @@ fn a_group_lasts_until_its_last_holder_has_gone() {
     fabric.allreduce(&mut groups[0], 1, |_| false);
     assert_eq!(fabric.release(&groups[0], 1), Reply::Released);
     // A card with few free slots gives a narrower window, not a refusal.
-    let windows = [Narrow, Wide].map(|w| fabric.open(&[0], w).unwrap().members[0].1.seat().window);
+    let windows =
+        [Narrow, Wide].map(|w| fabric.open(&[0], w).unwrap().members[0].1.config().window);
     assert_eq!(windows, [NARROW_WINDOW, WIDE_WINDOW / 2]);
 }
 
@@ -330,7 +335,7 @@ fn other_traffic_is_switched_and_never_loops() {
 fn groups_that_only_want_spare_room_leave_half_of_it() {
     let mut fabric = load_fabric("star:2");
     let groups = std::iter::from_fn(|| fabric.open(&[0, 1], Spare));
-    let windows = Vec::from_iter(groups.map(|group| group.members[0].1.seat().window));
+    let windows = Vec::from_iter(groups.map(|group| group.members[0].1.config().window));
     assert_eq!(
         windows,
         [&[WIDE_WINDOW; 4][..], &[NARROW_WINDOW; 32]].concat()
@@ -436,7 +441,7 @@ fn a_new_controller_keeps_the_groups_whose_holders_come_back() {
     fabric.restart("star:3");
     assert_eq!(fabric.free_slots(), [512 - 2 * 64]);
     let mut hold = |group: &Group| {
-        let (group, sender) = (group.key, group.members[1].1.seat().sender);
+        let (group, sender) = (group.key, group.members[1].1.config().sender);
         fabric
             .controller
             .handle_request(Client(1), Request::Hold { group, sender })

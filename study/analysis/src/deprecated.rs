@@ -19,7 +19,19 @@ impl crate::report::OutputFile {
     }
 }
 
+pub(crate) mod in_report {
+    #[deprecated(note = "renamed to `format_number`")]
+    pub use crate::report::format_number as figure;
+}
+
+pub(crate) mod in_units {
+    #[deprecated(note = "renamed to `normalize_name`")]
+    pub use crate::units::normalize_name as plain;
+}
+
 pub(crate) mod in_stats {
+    #[deprecated(note = "renamed to `interpolate`")]
+    pub use crate::stats::interpolate as between;
     #[deprecated(note = "renamed to `QUANTILE_LEVELS`")]
     pub const SHARES: [f64; 21] = crate::stats::QUANTILE_LEVELS;
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use netfold_trace::{CollectiveCall, LinkParams, Nanos};
 use serde::Deserialize;
 
-use crate::stats::{Distribution, between};
+use crate::stats::{Distribution, interpolate};
 use crate::{CollectiveCost, MessageCost, Network, Report, StudyError};
 
 const LATENCY_CALL: &str = "latency";
@@ -28,14 +28,14 @@ fn time(curve: &Curve, bytes: u64, level: f64) -> Nanos {
     let below = curve.range(..bytes).next_back();
     let micros = match (below, curve.range(bytes..).next()) {
         (Some(below), Some(above)) => {
-            between(point(below, level), point(above, level), bytes as f64)
+            interpolate(point(below, level), point(above, level), bytes as f64)
         }
         (Some(last), None) => {
             let before = curve
                 .iter()
                 .nth_back(1)
                 .map_or((0.0, 0.0), |known| point(known, 0.5));
-            let further = between(before, point(last, 0.5), bytes as f64) - last.1.at(0.5);
+            let further = interpolate(before, point(last, 0.5), bytes as f64) - last.1.at(0.5);
             last.1.at(level) + further.max(0.0)
         }
         (None, first) => first.map_or(0.0, |first| first.1.at(level)),

@@ -87,12 +87,12 @@ impl Distribution {
             .partition_point(|&known| known < level)
             .clamp(1, QUANTILE_LEVELS.len() - 1);
         let point = |index: usize| (QUANTILE_LEVELS[index], self.0[index]);
-        between(point(above - 1), point(above), level)
+        interpolate(point(above - 1), point(above), level)
     }
 }
 
 /// The value at `x` of the line through two points.
-pub fn between((x0, y0): (f64, f64), (x1, y1): (f64, f64), x: f64) -> f64 {
+pub fn interpolate((x0, y0): (f64, f64), (x1, y1): (f64, f64), x: f64) -> f64 {
     if x0 == x1 {
         y0
     } else {

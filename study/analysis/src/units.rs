@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use netfold_wire::Collective;
 
+pub use crate::deprecated::in_units::*;
+
 /// `0.05` or `5%`.
 pub fn probability(text: &str) -> Result<f64, &'static str> {
     let (number, scale) = text
@@ -66,7 +68,7 @@ pub fn frequency(text: &str) -> Result<u64, &'static str> {
 }
 
 /// Normalises a name: lower case, without `MPI_`, and with `_` for `-`.
-pub fn plain(text: &str) -> String {
+pub fn normalize_name(text: &str) -> String {
     text.trim()
         .to_lowercase()
         .trim_start_matches("mpi_")
@@ -76,13 +78,13 @@ pub fn plain(text: &str) -> String {
 /// Finds the item of `all` whose name is `text`. The error lists the choices.
 pub fn choose<T: Copy>(text: &str, all: &[T], name: fn(T) -> &'static str) -> Result<T, String> {
     let names = Vec::from_iter(all.iter().copied().map(name));
-    let found = names.iter().position(|&name| name == plain(text));
+    let found = names.iter().position(|&name| name == normalize_name(text));
     (found.map(|index| all[index])).ok_or_else(|| format!("choose from {}", names.join(", ")))
 }
 
 pub fn collective(text: &str) -> Result<Collective, String> {
     // With equal blocks, these variants are the same collectives.
-    let name = match &*plain(text) {
+    let name = match &*normalize_name(text) {
         "allgatherv" => "allgather",
         "reduce_scatter_block" => "reduce_scatter",
         _ => text,

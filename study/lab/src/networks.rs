@@ -8,7 +8,7 @@ use netfold_network::Recorder;
 use netfold_network::timed::{self, Overlap};
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos};
 use netfold_planning::estimate::{PAYLOAD, floor, on_wire};
-use netfold_study::stats::{Sample, between};
+use netfold_study::stats::{Sample, interpolate};
 use netfold_study::{CollectiveCost, MessageCost, Network, StudyError};
 use netfold_trace::{CollectiveCall, DataFlow, LinkParams, Nanos};
 use netfold_wire::Collective;
@@ -103,7 +103,7 @@ impl TimeCache {
             above.saturating_sub(1)
         };
         Ok(point(below)?.zip(point(above)?).map(|(below, above)| {
-            between(below, above, bytes as f64).max(below.1.min(above.1)) as Nanos
+            interpolate(below, above, bytes as f64).max(below.1.min(above.1)) as Nanos
         }))
     }
 }

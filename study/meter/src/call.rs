@@ -183,12 +183,12 @@ impl InterceptedCall {
             request,
         });
         let timing = (state.emulator.as_mut())
-            .map(|e| e.collective(self.entered.wall, &call, flow.gives(is_root)));
+            .map(|e| e.collective(self.entered.wall, &call, flow.sends(is_root)));
         drop(state);
         let last_entry = |time| LastEntry::start(self.mpi, flow, size.root, comm, time);
         PendingOp {
             due: timing.as_ref().map_or(0, |timing| timing.released),
-            awaits_peer: flow.takes(is_root),
+            awaits_peer: flow.receives(is_root),
             trace_request: request,
             receive: None,
             last_entry: timing.map(|timing| (last_entry(timing.start), timing.duration)),

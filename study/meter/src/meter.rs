@@ -60,7 +60,7 @@ impl Meter {
     }
 
     pub fn start() {
-        let Some(config) = env::var(meter::ORDERS)
+        let Some(config) = env::var(meter::CONFIG)
             .ok()
             .and_then(|text| serde_json::from_str(&text).ok())
         else {

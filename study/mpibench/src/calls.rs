@@ -36,7 +36,7 @@ impl Call {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        match units::plain(text).trim_start_matches("osu_") {
+        match units::normalize_name(text).trim_start_matches("osu_") {
             "latency" | "send" => Ok(Self::Latency),
             "bandwidth" | "bw" => Ok(Self::Bandwidth),
             name => units::collective(name)

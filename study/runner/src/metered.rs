@@ -7,13 +7,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use netfold_launch::{Ending, Job, Launcher, Supervisor, preload};
+use netfold_launch::{ExitReason, Job, Launcher, Supervisor, preload};
 use netfold_trace::LinkParams;
 use netfold_trace::meter::{self, MeterConfig, Summary};
 use tokio::runtime::Runtime;
 
 /// The message for a run in which the meter never started.
-pub const UNSEEN: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
+pub const NO_MPI_INIT: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
 
 #[derive(clap::Args)]
 #[group(id = "launch")]
@@ -28,7 +28,7 @@ pub struct Options {
 pub struct Metered {
     pub ranks: usize,
     /// The machine is oversubscribed: there are more ranks than cores.
-    pub crowded: bool,
+    pub oversubscribed: bool,
     /// The program has no standard input or output.
     pub quiet: bool,
     launcher: Launcher,
@@ -38,7 +38,7 @@ pub struct Metered {
 }
 
 pub struct Run {
-    pub ending: Ending,
+    pub ending: ExitReason,
     /// The summaries of the ranks that reached `MPI_Finalize`.
     pub summaries: Vec<Summary>,
 }
@@ -55,7 +55,7 @@ impl Run {
     }
 
     /// A warning, if more than a tenth of the waits took longer than on the emulated network.
-    pub fn overruns(&self, oversubscribed: bool) -> Option<String> {
+    pub fn overrun_warning(&self, oversubscribed: bool) -> Option<String> {
         let all = self.summary().filter(|all| 10 * all.overruns > all.waits)?;
         let cause = if oversubscribed {
             "there are more ranks than cores"
@@ -69,7 +69,7 @@ impl Run {
     }
 
     /// A warning, if any calls were neither traced nor delayed.
-    pub fn unmetered(&self) -> Option<String> {
+    pub fn unmetered_warning(&self) -> Option<String> {
         let calls = self.summary().filter(|all| all.unmetered > 0)?.unmetered;
         Some(format!(
             "{calls} calls on intercommunicators, or with ranks of another job, were left as they are"
@@ -84,7 +84,7 @@ impl Metered {
         let runtime = netfold_launch::runtime()?;
         Ok(Self {
             ranks,
-            crowded: ranks > std::thread::available_parallelism()?.get(),
+            oversubscribed: ranks > std::thread::available_parallelism()?.get(),
             quiet: false,
             launcher,
             timeout: options.mpirun.timeout(),
@@ -99,14 +99,14 @@ impl Metered {
         seed: u64,
         trace: Option<&Path>,
     ) -> Result<Run> {
-        let (job, crowded) = (Job::new()?, self.crowded);
+        let (job, oversubscribed) = (Job::new()?, self.oversubscribed);
         let config = MeterConfig {
             links,
             seed,
-            crowded,
+            crowded: oversubscribed,
         };
         let mut variables = vec![
-            (meter::ORDERS, serde_json::to_string(&config)?.into()),
+            (meter::CONFIG, serde_json::to_string(&config)?.into()),
             (meter::FOLDER, job.folder().into()),
         ];
         variables.extend(trace.map(|folder| (meter::TRACE, folder.into())));
@@ -115,14 +115,14 @@ impl Metered {
             preload::METER,
             std::iter::repeat_n(variables, self.ranks),
         )?;
-        let mut mpirun = self.launcher.command(self.ranks, &job, crowded)?;
+        let mut mpirun = self.launcher.command(self.ranks, &job, oversubscribed)?;
         if self.quiet {
             mpirun.stdin(Stdio::null()).stdout(Stdio::null());
         }
         let ending = self
             .runtime
             .block_on(self.supervisor.run(mpirun, self.timeout));
-        self.supervisor.end_all();
+        self.supervisor.kill_descendants();
         let summary = |rank| {
             serde_json::from_slice(&fs::read(meter::summary_file(job.folder(), rank)).ok()?).ok()
         };

@@ -88,13 +88,13 @@ impl DataFlow {
     }
 
     /// Whether a rank contributes data, so that other ranks wait for it.
-    pub fn gives(self, is_root: bool) -> bool {
+    pub fn sends(self, is_root: bool) -> bool {
         self == Self::AmongAll || is_root == (self == Self::FromRoot)
     }
 
     /// Whether a rank receives data, and so waits for other ranks.
-    pub fn takes(self, is_root: bool) -> bool {
-        self == Self::AmongAll || !self.gives(is_root)
+    pub fn receives(self, is_root: bool) -> bool {
+        self == Self::AmongAll || !self.sends(is_root)
     }
 }
 

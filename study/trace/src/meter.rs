@@ -8,7 +8,7 @@ pub use crate::deprecated::in_meter::*;
 use crate::{LinkParams, Nanos};
 
 /// The environment variable that holds [`MeterConfig`], as JSON.
-pub const ORDERS: &str = "NETFOLD_METER";
+pub const CONFIG: &str = "NETFOLD_METER";
 /// The environment variable that names the folder for a trace.
 pub const TRACE: &str = "NETFOLD_METER_TRACE";
 /// The environment variable that names the folder that emulating ranks share.

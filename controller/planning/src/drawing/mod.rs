@@ -77,7 +77,7 @@ impl Drawing {
         };
         Self {
             boxes,
-            cables: topology.pairs().map(cable).collect(),
+            cables: topology.cable_ends().map(cable).collect(),
         }
     }
 

@@ -27,10 +27,10 @@ impl Schedule {
         self.check_cells()?;
         let order = self.topological_order()?;
         self.check_results(&self.values(&order)?, fold)?;
-        let reach = self.reach(topology)?;
+        let trees = self.route_trees(topology)?;
         let is_host = |stop: &(RouteNode, _)| matches!(stop.0, RouteNode::Host(_));
         if let Some(member) =
-            (0..self.members.len()).find(|&member| reach[member].stops.iter().any(is_host))
+            (0..self.members.len()).find(|&member| trees[member].stops.iter().any(is_host))
         {
             let name = self.name(Sender::Member(member));
             return Err(ScheduleError::new(format!(
@@ -39,8 +39,8 @@ impl Schedule {
         }
         let results = self.members.iter();
         let results = HashSet::<_>::from_iter(results.map(|m| (m.result, RouteNode::Host(m.host))));
-        for (cell, reach) in reach[self.members.len()..].iter().enumerate() {
-            let mut stops = reach.stops.iter();
+        for (cell, tree) in trees[self.members.len()..].iter().enumerate() {
+            let mut stops = tree.stops.iter();
             let stray = stops.find(|stop| is_host(stop) && !results.contains(&(cell, stop.0)));
             if let Some(&(RouteNode::Host(host), _)) = stray {
                 let name = &topology.hosts()[host].name;
@@ -57,7 +57,7 @@ impl Schedule {
                 last.unwrap_or_default()
             )));
         }
-        self.check_losses(topology, &order, &reach)
+        self.check_losses(topology, &order, &trees)
     }
 
     fn check_cells(&self) -> Result<(), ScheduleError> {

@@ -33,15 +33,15 @@ impl Schedule {
         &self,
         topology: &Topology,
         order: &[usize],
-        reach: &[RouteTree],
+        trees: &[RouteTree],
     ) -> Result<(), ScheduleError> {
-        let round = self.round(order, reach);
-        let mut needed = Vec::from_iter(reach.iter().map(|reach| vec![0; reach.stops.len()]));
+        let round = self.round(order, trees);
+        let mut needed = Vec::from_iter(trees.iter().map(|tree| vec![0; tree.stops.len()]));
         let to_cells = round.cells.iter().flat_map(|cell| &cell.2);
         for delivery in to_cells.chain(&round.members) {
             needed[delivery.sender][delivery.stop] = 2;
         }
-        for (sender, RouteTree { stops, .. }) in self.senders().zip(reach) {
+        for (sender, RouteTree { stops, .. }) in self.senders().zip(trees) {
             let index = self.index(sender);
             let parent = |node: usize| stops[node].1.map(|from| from.0);
             let needed = &mut needed[index];
@@ -71,10 +71,10 @@ impl Schedule {
         Ok(())
     }
 
-    fn round(&self, order: &[usize], reach: &[RouteTree]) -> Round {
+    fn round(&self, order: &[usize], trees: &[RouteTree]) -> Round {
         let delivery = |sender, stop, input, answer: Option<Sender>| Delivery {
             sender: self.index(sender),
-            stop: reach[self.index(sender)].places[&stop].0,
+            stop: trees[self.index(sender)].places[&stop].0,
             input,
             answer: answer.map(|answer| self.index(answer)),
         };

@@ -3,13 +3,13 @@
 mod check;
 mod file;
 mod loss;
-mod reach;
 mod route;
+mod route_tree;
 
 use std::collections::BTreeMap;
 
 pub use self::file::VERSION;
-pub use self::reach::{RouteNode, RouteTree};
+pub use self::route_tree::{RouteNode, RouteTree};
 use crate::Topology;
 use crate::topology::Port;
 

@@ -183,7 +183,7 @@ impl Topology {
     }
 
     /// The two ends of each cable, once. Where one end is a host, the host comes first.
-    pub fn pairs(&self) -> impl Iterator<Item = (Peer, Port)> {
+    pub fn cable_ends(&self) -> impl Iterator<Item = (Peer, Port)> {
         let ends = self.cables.iter().enumerate().flat_map(|(node, cables)| {
             cables
                 .iter()
@@ -197,7 +197,7 @@ impl Topology {
 
     /// [`Self::pairs`] by name.
     pub fn links(&self) -> impl Iterator<Item = (CableEnd, CableEnd)> {
-        self.pairs()
+        self.cable_ends()
             .map(|(a, b)| (self.end(a), self.end(Peer::Port(b))))
     }
 

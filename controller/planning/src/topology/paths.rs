@@ -60,7 +60,7 @@ impl Topology {
                 .max()
                 .unwrap_or((1, from))
         };
-        if self.pairs().count() - self.hosts.len() < self.nodes() {
+        if self.cable_ends().count() - self.hosts.len() < self.nodes() {
             // In a tree, the node that is farthest from any node is an end of a longest path.
             return farthest(farthest(0).1).0;
         }

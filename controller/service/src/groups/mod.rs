@@ -167,7 +167,9 @@ impl<R: Registers> Controller<R> {
         }));
         groups.sort();
         let (topology, allocator) = (&self.fabric.topology, &self.fabric.allocator);
-        let down = topology.pairs().filter(|&(_, port)| !allocator.is_up(port));
+        let down = topology
+            .cable_ends()
+            .filter(|&(_, port)| !allocator.is_up(port));
         Status {
             down: Vec::from_iter(
                 down.map(|(a, b)| [a, Peer::Port(b)].map(|end| topology.end(end).to_string())),

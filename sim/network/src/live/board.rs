@@ -18,7 +18,7 @@ const STOCK_ID: u32 = 0x0001_da02;
 const UNMAPPED: u32 = 0xdead_beef;
 
 #[derive(Clone)]
-pub struct StandInBoard {
+pub struct EmulatedBoard {
     card: SharedCard,
     family: Family,
     /// The board answers as if the reference switch were loaded.
@@ -28,7 +28,7 @@ pub struct StandInBoard {
     rng: ChaCha8Rng,
 }
 
-impl StandInBoard {
+impl EmulatedBoard {
     pub fn new(card: SharedCard, family: Family, seed: u64) -> Self {
         Self {
             card,
@@ -69,7 +69,7 @@ impl StandInBoard {
     }
 }
 
-impl Ioctl for StandInBoard {
+impl Ioctl for EmulatedBoard {
     fn ioctl(&mut self, request: u32, access: &mut Access) -> io::Result<()> {
         let sume = self.family == Family::Sume;
         if sume && self.rng.random_bool(self.flakiness) {

@@ -16,7 +16,7 @@ use netfold_driver::RetryTiming;
 use crate::Faults;
 
 pub use crate::deprecated::in_live::*;
-pub use board::StandInBoard;
+pub use board::EmulatedBoard;
 pub use host_ports::HostPorts;
 pub use network::Network;
 pub use ovs::OpenVSwitch;

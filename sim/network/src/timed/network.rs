@@ -134,7 +134,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
 
     pub fn start(&mut self, now: Picos, host: usize, engine: Engine) -> usize {
         let rank = self.ranks.len();
-        let io = TimedIo::new(self.conditions, self.driver_cost, engine.seat().station);
+        let io = TimedIo::new(self.conditions, self.driver_cost, engine.config().station);
         self.ranks.push((host, Host::new(rank, engine, io)));
         self.host_ranks[host].push(rank);
         self.events.ranks.push(None);
@@ -284,7 +284,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
         Ok(Outcome {
             time: last.io.free_at,
             journey: last.io.latency,
-            window: last.driver.engine().seat().window,
+            window: last.driver.engine().config().window,
             folds,
             resent: hosts.map(|host| host.driver.engine().stats().resent).sum(),
             overflowed: self.cards.iter().map(|card| card.overflowed).sum(),

@@ -187,7 +187,7 @@ impl Rank {
         let random = world.random(call.communicator, call.number);
         let cost = world.network.collective(&call, in_run, random)?;
         let (is_root, entered) = (call.root == self.number, self.now);
-        let (gives, takes) = (cost.flow.gives(is_root), cost.flow.takes(is_root));
+        let (gives, takes) = (cost.flow.sends(is_root), cost.flow.receives(is_root));
         let queued = gives.then(|| self.queue(world, cost.overhead, cost.busy));
         let (start, released) = queued.unzip();
         self.in_collectives += self.now - entered;

@@ -142,8 +142,8 @@ impl<'a> World<'a> {
         let is_ahead = !self.collectives.contains_key(&key) && self.add_in_flight(rank);
         let open = self.collectives.entry(key).or_insert(OpenCollective {
             first: rank,
-            missing_senders: u32::from(flow.gives(true))
-                + (ranks - 1) * u32::from(flow.gives(false)),
+            missing_senders: u32::from(flow.sends(true))
+                + (ranks - 1) * u32::from(flow.sends(false)),
             yet_to_leave: ranks,
             last_start: 0,
             waiting: Vec::new(),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::{Shape, figure};
+use super::{Shape, format_number};
 
 /// Colours that the colour-blind can tell apart.
 const COLOURS: [RGBColor; 7] = [
@@ -65,7 +65,7 @@ fn axis_range(values: impl Iterator<Item = f64>) -> Range<f64> {
 }
 
 fn tick_label(value: f64) -> String {
-    let text = figure(if value.abs() < 1e-12 { 0.0 } else { value });
+    let text = format_number(if value.abs() < 1e-12 { 0.0 } else { value });
     if text.contains('.') {
         text.trim_end_matches('0').trim_end_matches('.').into()
     } else {
@@ -132,7 +132,7 @@ impl Chart {
             area.draw(&Rectangle::new(bar, self.colour(index).filled()))?;
             let interval = [(to_x(low), top + 7), (to_x(high), top + 7)];
             area.draw(&PathElement::new(interval, BLACK.stroke_width(2)))?;
-            area.draw(&Text::new(figure(point.y), (left - 80, top), FONT))?;
+            area.draw(&Text::new(format_number(point.y), (left - 80, top), FONT))?;
         }
         let bottom = self.series.len() as i32 * LINE_HEIGHT + 4;
         Ok(area.draw(&Text::new(self.y.as_str(), (left, bottom), FONT))?)

@@ -16,6 +16,7 @@ pub use self::options::{Files, Options};
 pub use self::output::OutputFile;
 pub use self::page::page;
 use crate::StudyError;
+pub use crate::deprecated::in_report::*;
 
 const VERSION: u32 = 1;
 
@@ -122,7 +123,7 @@ impl Table {
 }
 
 /// Formats a number with four significant digits, and at most six decimals.
-pub fn figure(value: f64) -> String {
+pub fn format_number(value: f64) -> String {
     let decimals = if value == 0.0 {
         0.0
     } else {
@@ -138,7 +139,7 @@ fn format_field(row: &Map<String, Value>, key: &str) -> String {
         Some(value) => value
             .as_f64()
             .filter(|_| value.is_f64())
-            .map_or_else(|| value.to_string(), figure),
+            .map_or_else(|| value.to_string(), format_number),
     }
 }
 

@@ -246,7 +246,7 @@ impl Scenario<'_> {
     fn member_configs(&self) -> Vec<(usize, MemberConfig)> {
         let ranks = self.running.iter().flat_map(|job| job.ranks.clone());
         ranks
-            .map(|rank| (rank, *self.network.rank(rank).0.seat()))
+            .map(|rank| (rank, *self.network.rank(rank).0.config()))
             .collect()
     }
 
@@ -290,7 +290,7 @@ impl Scenario<'_> {
                 && paths.order.len() == topology.nodes()
         };
         if let Some(&(near, far)) =
-            Vec::from_iter(topology.pairs().filter(is_spare)).choose(&mut self.rng)
+            Vec::from_iter(topology.cable_ends().filter(is_spare)).choose(&mut self.rng)
         {
             self.log_event(format!("{} is cut", topology.link(far)));
             // Some cables fail one way only.

@@ -7,7 +7,7 @@ use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service};
 use netfold_driver::{Call, CallData, CallSpec, Member, Port, Transport, WaitPolicy};
 use netfold_lab::costs::{LARGE, SMALL};
-use netfold_launch::simulated::Site;
+use netfold_launch::simulated::HostEndpoints;
 use netfold_network::Faults;
 use netfold_network::live::{self, Network};
 use netfold_planning::Topology;
@@ -96,12 +96,12 @@ pub fn table(best: Transport, repeats: u32) -> Result<Table> {
     let topology = Topology::from_name("star:1")?;
     let over_ethernet = (best == Transport::Raw).then_some(&[Transport::Raw, Transport::Udp][..]);
     for transports in over_ethernet.into_iter().chain([&[Transport::Unix][..]]) {
-        let endpoints = Site::new(1, transports[0])?;
+        let endpoints = HostEndpoints::new(1, transports[0])?;
         let mut network = Network::new(topology.clone(), Faults::default())?;
         let cards = network.cards().to_vec();
         let mut controller = Controller::new(topology.clone(), cards, Vec::<Model>::new())?;
         netfold_launch::runtime()?.block_on(async {
-            let mut ports = endpoints.edge().await.context("cannot cable the host")?;
+            let mut ports = endpoints.open_host_ports().await.context("cannot cable the host")?;
             for (&transport, polls) in transports.iter().flat_map(|transport| [(transport, true), (transport, false)]) {
                 let (config, interface) = (join_group(&mut controller)?, endpoints.interface(0));
                 let host = tokio::task::spawn_blocking(move || {

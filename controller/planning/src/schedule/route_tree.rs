@@ -43,7 +43,7 @@ impl RouteTree {
 
 impl Schedule {
     /// The route tree of each of [`Self::senders`]. Fails if a frame loops, or does not get where it is needed.
-    pub fn reach(&self, topology: &Topology) -> Result<Vec<RouteTree>, ScheduleError> {
+    pub fn route_trees(&self, topology: &Topology) -> Result<Vec<RouteTree>, ScheduleError> {
         let mut rules = HashMap::new();
         for forward in &self.forwards {
             let key = (forward.sender, forward.node);
@@ -101,9 +101,9 @@ impl Schedule {
     fn check_arrivals(
         &self,
         topology: &Topology,
-        reach: &[RouteTree],
+        trees: &[RouteTree],
     ) -> Result<(), ScheduleError> {
-        let misses = |sender, stop| !reach[self.index(sender)].places.contains_key(&stop);
+        let misses = |sender, stop| !trees[self.index(sender)].places.contains_key(&stop);
         for (index, cell) in self.cells.iter().enumerate() {
             let card = RouteNode::Node(cell.card);
             if let Some(sender) = cell.senders().find(|&sender| misses(sender, card)) {
@@ -140,11 +140,11 @@ impl Schedule {
     }
 
     /// The most cards and switches on the way from a member's frame to a result.
-    pub fn hops(&self, reach: &[RouteTree]) -> Result<u32, ScheduleError> {
-        let mut before = vec![0; reach.len()];
+    pub fn hops(&self, trees: &[RouteTree]) -> Result<u32, ScheduleError> {
+        let mut before = vec![0; trees.len()];
         let arrival = |before: &[u32], sender, stop| {
             let index = self.index(sender);
-            before[index] + reach[index].places[&stop].1
+            before[index] + trees[index].places[&stop].1
         };
         for index in self.topological_order()? {
             let cell = &self.cells[index];

@@ -13,13 +13,13 @@ use netfold_wire::Address;
 use super::SimulatedRun;
 use crate::{Job, preload};
 
-pub struct Site {
+pub struct HostEndpoints {
     pub job: Job,
     hosts: usize,
     pub transport: Transport,
 }
 
-impl Site {
+impl HostEndpoints {
     pub fn new(hosts: usize, transport: Transport) -> Result<Self> {
         Ok(Self {
             job: Job::new()?,
@@ -52,7 +52,7 @@ impl Site {
     }
 
     /// Opens the simulated network's end of each host's link.
-    pub async fn edge(&self) -> io::Result<HostPorts> {
+    pub async fn open_host_ports(&self) -> io::Result<HostPorts> {
         match self.transport {
             Transport::Raw | Transport::Udp => {
                 namespace::cable(self.hosts).await?;
