@@ -8,7 +8,7 @@ use netfold_launch::failure::{print, usage_error};
 use netfold_launch::report::pluralize;
 use netfold_planning::drawing::{Drawing, to_svg};
 use netfold_planning::schedule::{Input, Sender};
-use netfold_planning::topology::{Peer, Port};
+use netfold_planning::topology::Peer;
 use netfold_planning::{Allocator, Plan, Schedule, Topology};
 use netfold_wire::control::{FoldScope, WindowWidth};
 
@@ -89,11 +89,7 @@ fn describe(topology: &Topology, Plan { by, schedule, hops }: &Plan, window: u16
         lines[cell.card].push(format!("  {} folds {inputs}", name(Sender::Cell(index))));
     }
     for forward in &schedule.forwards {
-        let ports = forward.ports.iter().filter_map(|&number| {
-            let port = Port {
-                node: forward.node,
-                number,
-            };
+        let ports = forward.egress().filter_map(|port| {
             let peer = match topology.peer(port)? {
                 Peer::Host(host) => &topology.hosts()[host].name,
                 Peer::Port(far) => topology.name(far.node),

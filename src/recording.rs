@@ -38,9 +38,9 @@ impl Recording {
 
     pub fn open(&self, topology: &Topology) -> Result<RecordingFiles> {
         let card = self.card(topology)?;
-        let pcap = open_output("--pcap", self.pcap.as_deref());
-        let timeline = open_output("--timeline", self.timeline.as_deref());
-        let waveform = open_output("--waveform", self.waveform.as_deref());
+        let pcap = OutputFile::open_optional("--pcap", self.pcap.as_deref());
+        let timeline = OutputFile::open_optional("--timeline", self.timeline.as_deref());
+        let waveform = OutputFile::open_optional("--waveform", self.waveform.as_deref());
         let files = [pcap?, timeline?, waveform?];
         OutputFile::check_distinct(files.iter().flatten())?;
         Ok(RecordingFiles { files, card })
@@ -76,13 +76,6 @@ impl RecordingFiles {
         let waveform = waveform.map(|output| output.map(|output| (self.card, output)));
         Ok(Recorder::new(pcap?, timeline?, waveform?))
     }
-}
-
-/// Opens the output file of `option`, if the user gave one.
-pub fn open_output(option: &'static str, path: Option<&Path>) -> Result<Option<OutputFile>> {
-    Ok(path
-        .map(|path| OutputFile::open(option, path))
-        .transpose()?)
 }
 
 /// A parser of paths that have `extension`, or no extension at all.

@@ -10,11 +10,12 @@ use netfold_launch::failure::{FAILED, say, usage_error};
 use netfold_launch::report::pluralize;
 use netfold_launch::simulated::SimulatedRun;
 use netfold_launch::{ExitReason, Launcher, MAX_RANKS, ranks, transport};
+use netfold_study::report::OutputFile;
 
 use crate::conditions::SeededFaults;
 use crate::fabric::{self, Fabric};
 use crate::options::{Offload, StallTimeouts};
-use crate::recording::{Recording, open_output};
+use crate::recording::Recording;
 
 /// Each simulated card takes 4 MB of memory.
 const MAX_CARDS: usize = 1024;
@@ -69,7 +70,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         )));
     }
     let launcher = Launcher::choose(&options.mpirun, &options.command)?;
-    let report_file = open_output("--report", options.report.as_deref())?;
+    let report_file = OutputFile::open_optional("--report", options.report.as_deref())?;
     let recording = options.recording.open(&topology)?;
     let transport = transport::enter(options.transport)?;
     let recorder = recording.start()?;

@@ -11,15 +11,15 @@ use anyhow::{Context, Result, ensure};
 use netfold_lab::BenchError;
 use netfold_launch::failure::{StdoutClosed, print, print_line, say, usage_error};
 use netfold_network::timed;
+use netfold_study::report::OutputFile;
 
 use self::table::Table;
-use crate::recording::open_output;
 
 pub use self::options::{Options, ops};
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let experiments = sweep::experiments(options)?;
-    let plot = open_output("--plot", options.plot.as_deref())?;
+    let plot = OutputFile::open_optional("--plot", options.plot.as_deref())?;
     if options.recording.has_waveform() && experiments.len() * options.sizes().len() > 1 {
         return Err(usage_error(
             "--waveform is of one row: give --sizes one size, and sweep nothing",

@@ -10,7 +10,6 @@ use netfold_launch::report::pluralize;
 use netfold_runner::metered::{self, Metered};
 use netfold_study::Report;
 use netfold_study::report::Table;
-use netfold_trace::LinkParams;
 use serde_json::json;
 
 use super::{Network, describe, write_report};
@@ -32,11 +31,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let links = options.network.links().unwrap_or(LinkParams {
-        latency: 0,
-        bandwidth: None,
-        traffic: 0.0,
-    });
+    let links = options.network.links().unwrap_or_default();
     let files = options.files.open()?;
     let mut metered = Metered::new(&options.launch, &options.command)?;
     let run = metered.run(Some(links), options.seed, None)?;

@@ -1,5 +1,26 @@
 //! Paths of earlier releases, which programs written against them still use.
 
+use netfold_planning::conditions::DRIVER_COST;
+
+use crate::Recorder;
+use crate::timed::{Error, Setup, Simulation};
+
+impl<'a> Simulation<'a> {
+    #[deprecated(note = "use `with_driver_cost`, with `DRIVER_COST` and the default `Recorder`")]
+    pub fn new(setup: Setup<'a>, tick: impl FnMut()) -> Result<Self, Error> {
+        Self::with_driver_cost(setup, DRIVER_COST, &Recorder::default(), tick)
+    }
+
+    #[deprecated(note = "use `with_driver_cost`, with `DRIVER_COST`")]
+    pub fn recorded(
+        setup: Setup<'a>,
+        recorder: &Recorder,
+        tick: impl FnMut(),
+    ) -> Result<Self, Error> {
+        Self::with_driver_cost(setup, DRIVER_COST, recorder, tick)
+    }
+}
+
 #[deprecated(note = "renamed to `FaultInjector`")]
 pub type Saboteur = crate::FaultInjector;
 

@@ -207,20 +207,11 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        self.record(bytes, &Recorder::default(), progress)
+        self.record_with_driver_cost(bytes, DRIVER_COST, &Recorder::default(), progress)
     }
 
-    /// As [`Self::measure`], with the run that gives [`Row::offload`] recorded.
-    pub fn record(
-        &self,
-        bytes: usize,
-        recorder: &Recorder,
-        progress: impl FnMut(Option<Picos>),
-    ) -> Result<Row, BenchError> {
-        self.record_with_driver_cost(bytes, DRIVER_COST, recorder, progress)
-    }
-
-    /// As [`Self::record`], with `driver_cost` in place of [`DRIVER_COST`].
+    /// As [`Self::measure`], with `driver_cost` in place of [`DRIVER_COST`].
+    /// `recorder` gets the run that gives [`Row::offload`].
     pub fn record_with_driver_cost(
         &self,
         bytes: usize,

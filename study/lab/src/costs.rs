@@ -1,13 +1,13 @@
 //! What an Allreduce costs on virtual time, with one setting at a time changed from its default.
 
+use netfold_controller::Controller;
 use netfold_controller::openflow::Model;
-use netfold_controller::{Client, Controller, Service};
 use netfold_driver::{Engine, RetryTiming, Tuning};
-use netfold_network::timed::{Error, LONGEST_DELAY, Network, STALL_TIMEOUT};
+use netfold_network::timed::{Error, LONGEST_DELAY, Network, STALL_TIMEOUT, set_up_group};
 use netfold_network::{FaultInjector, Faults, SharedCard};
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, micros, picos};
-use netfold_wire::control::{FoldScope, Reply, Request, WIDE_WINDOW, WindowWidth};
+use netfold_wire::control::{FoldScope, WIDE_WINDOW};
 
 pub use crate::deprecated::in_costs::*;
 use crate::jobs::Jobs;
@@ -54,25 +54,11 @@ impl Setting {
         let cards = Vec::from_iter(topology.cards().iter().map(|_| SharedCard::default()));
         let mut controller = Controller::new(topology.clone(), cards.clone(), Vec::<Model>::new())?;
         controller.seed(0);
-        let mut ask = |request| controller.handle_request(Client(0), request);
         let (stride, mut configs) = (topology.hosts().len() / MEMBERS, Vec::new());
         for first in 0..self.groups {
             let hosts = Vec::from_iter((0..MEMBERS).map(|member| (first + member * stride) as u32));
-            let group = match ask(Request::Open {
-                hosts: hosts.clone(),
-                fold: FoldScope::All,
-                width: WindowWidth::Wide,
-                call: 1,
-            }) {
-                Reply::Opened { group } => group,
-                other => return Err(Error::Refused(format!("{other:?}"))),
-            };
-            for (member, host) in (0..).zip(hosts) {
-                match ask(Request::Join { group, member }) {
-                    Reply::Joined(config) => configs.push((host as usize, config)),
-                    other => return Err(Error::Refused(format!("{other:?}"))),
-                }
-            }
+            let group = set_up_group(&mut controller, &hosts, FoldScope::All)?;
+            configs.extend(hosts.into_iter().zip(group));
         }
 
         let injector = FaultInjector::new(Faults::default(), LONGEST_DELAY);
@@ -87,7 +73,8 @@ impl Setting {
         };
         for (host, mut config) in configs {
             config.window = config.window.min(self.window);
-            network.start(0, host, Engine::new(config, RetryTiming::default(), tuning));
+            let engine = Engine::new(config, RetryTiming::default(), tuning);
+            network.start(0, host as usize, engine);
         }
         while network.running() > 0 {
             let until = network.active_at() + picos(STALL_TIMEOUT);

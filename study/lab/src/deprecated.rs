@@ -1,13 +1,33 @@
 //! Paths of earlier releases, which programs written against them still use.
 
-use netfold_planning::conditions::Picos;
+use netfold_network::Recorder;
+use netfold_planning::conditions::{DRIVER_COST, Picos};
 
-use crate::baseline::{Algorithm, Baseline, Candidate};
+use crate::baseline::{Algorithm, Baseline, Candidate, Composition};
+use crate::{Bench, BenchError, Collective, Row};
 
 #[deprecated(note = "moved to `netfold_planning::estimate`")]
 pub use netfold_planning::estimate::floor;
 
 impl Baseline<'_> {
+    fn plain(&self, collective: Collective, algorithm: Algorithm) -> Composition {
+        let bytes = collective.message(self.bytes, self.ranks);
+        Composition::plain(collective, algorithm, bytes)
+    }
+
+    /// The time for all calls, with an algorithm for each collective, if it is under `limit`.
+    #[deprecated(note = "use `time_composed`, with `Composition::plain`")]
+    pub fn time(
+        &self,
+        algorithms: &[Algorithm],
+        limit: Picos,
+        tick: impl FnMut(),
+    ) -> Option<Picos> {
+        let pairs = std::iter::zip(&self.workload.collectives, algorithms.iter().cycle());
+        let compositions = pairs.map(|(&collective, &algorithm)| self.plain(collective, algorithm));
+        self.time_composed(&Vec::from_iter(compositions), limit, tick)
+    }
+
     /// As [`Self::best`], among [`Algorithm::choices`] alone.
     #[deprecated(note = "use `best`, which also tries every radix and composition")]
     pub fn fastest(&self, tick: impl FnMut()) -> (Picos, Vec<Algorithm>) {
@@ -23,6 +43,18 @@ impl Baseline<'_> {
         let (time, best) = self.coordinate_descent(firsts.collect(), &candidates, tick);
         let algorithms = best.iter().map(|best| best.phases[0].algorithm);
         (time, algorithms.collect())
+    }
+}
+
+impl Bench {
+    #[deprecated(note = "use `record_with_driver_cost`, with `DRIVER_COST`")]
+    pub fn record(
+        &self,
+        bytes: usize,
+        recorder: &Recorder,
+        progress: impl FnMut(Option<Picos>),
+    ) -> Result<Row, BenchError> {
+        self.record_with_driver_cost(bytes, DRIVER_COST, recorder, progress)
     }
 }
 

@@ -29,8 +29,7 @@ fn micros(from: i64, to: i64) -> f64 {
 
 impl<'a> Results<'a> {
     pub fn new(options: &'a Options, ranks: usize) -> Result<Self, StudyError> {
-        let open = |path| OutputFile::open("--samples", path);
-        let samples = options.samples.as_deref().map(open).transpose()?;
+        let samples = OutputFile::open_optional("--samples", options.samples.as_deref())?;
         let mut calls = Table::new(
             "calls",
             "µs from the first rank's entry until the last has left",

@@ -11,7 +11,8 @@ use crate::{CollectiveCall, Nanos};
 /// The mean burst of competing traffic, in bytes.
 const MEAN_BURST_BYTES: f64 = 65536.0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// By default a link has no latency, no limit on bandwidth and no competing traffic.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct LinkParams {
     /// The one-way latency of an empty message.
     pub latency: Nanos,

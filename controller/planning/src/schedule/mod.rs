@@ -115,7 +115,7 @@ pub struct Forward {
 
 impl Forward {
     /// The ports that the sender's frames leave the node by.
-    pub(crate) fn egress(&self) -> impl Iterator<Item = Port> {
+    pub fn egress(&self) -> impl Iterator<Item = Port> {
         let node = self.node;
         self.ports.iter().map(move |&number| Port { node, number })
     }

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
-use netfold_planning::topology::{Peer, Port};
+use netfold_planning::topology::Peer;
 use netfold_planning::{Placement, Schedule, Topology};
 use netfold_wire::Label;
 
@@ -82,9 +82,8 @@ pub(crate) fn flows(
 ) -> BTreeMap<usize, Vec<Flow>> {
     let mut in_ports = HashMap::new();
     for forward in &schedule.forwards {
-        let node = forward.node;
-        for &number in &forward.ports {
-            if let Some(Peer::Port(far)) = topology.peer(Port { node, number }) {
+        for port in forward.egress() {
+            if let Some(Peer::Port(far)) = topology.peer(port) {
                 in_ports.insert((forward.sender, far.node), far.number);
             }
         }

@@ -13,12 +13,11 @@ use std::time::Duration;
 use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service};
 use netfold_driver::{Engine, Mismatch, RetryTiming, Tuning};
-use netfold_planning::conditions::DRIVER_COST;
 use netfold_planning::estimate::floor;
 use netfold_planning::{Planner, Topology};
-use netfold_wire::control::{FoldScope, Reply, Request, WindowWidth};
+use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request, WindowWidth};
 
-use crate::{FaultInjector, Faults, Recorder};
+use crate::{FaultInjector, Faults, Recorder, SharedCard};
 
 pub use self::host::{Overlap, Program};
 pub use self::link::LatencyBreakdown;
@@ -72,24 +71,39 @@ pub struct Setup<'a> {
     pub tuning: Tuning,
 }
 
+/// Opens a group with a wide window on `hosts`, and joins each member. Returns the members' configurations in order.
+pub fn set_up_group(
+    controller: &mut Controller<SharedCard>,
+    hosts: &[u32],
+    fold: FoldScope,
+) -> Result<Vec<MemberConfig>, Error> {
+    let mut ask = |request| controller.handle_request(Client(0), request);
+    let refusal = |reply| match reply {
+        Reply::NoRoom { message } => Error::NoRoom(message),
+        Reply::Refused { message } => Error::Refused(message),
+        other => Error::Refused(format!("{other:?}")),
+    };
+    let group = match ask(Request::Open {
+        hosts: hosts.into(),
+        fold,
+        width: WindowWidth::Wide,
+        call: 1,
+    }) {
+        Reply::Opened { group } => group,
+        other => return Err(refusal(other)),
+    };
+    let join = |member| match ask(Request::Join { group, member }) {
+        Reply::Joined(config) => Ok(config),
+        other => Err(refusal(other)),
+    };
+    (0..hosts.len() as u32).map(join).collect()
+}
+
 pub struct Simulation<'a>(Network<'a, FaultInjector>);
 
 impl<'a> Simulation<'a> {
-    /// `tick` is called now and then, here and in [`Self::run`], for showing progress.
-    pub fn new(setup: Setup<'a>, tick: impl FnMut()) -> Result<Self, Error> {
-        Self::recorded(setup, &Recorder::default(), tick)
-    }
-
-    /// The record starts once the group is set up.
-    pub fn recorded(
-        setup: Setup<'a>,
-        recorder: &Recorder,
-        tick: impl FnMut(),
-    ) -> Result<Self, Error> {
-        Self::with_driver_cost(setup, DRIVER_COST, recorder, tick)
-    }
-
-    /// As [`Self::recorded`], with `driver_cost` in place of [`DRIVER_COST`].
+    /// The reference `driver_cost` is [`netfold_planning::conditions::DRIVER_COST`]. The record starts once the group
+    /// is set up. `tick` is called now and then, here and in [`Self::run`], for showing progress.
     pub fn with_driver_cost(
         setup: Setup<'a>,
         driver_cost: Picos,
@@ -115,32 +129,14 @@ impl<'a> Simulation<'a> {
         controller.round_trip = Duration::from_nanos(barrier / 1000);
         controller.seed(faults.seed);
         recorder.name_cells(&mut controller);
-        let mut ask = |request| controller.handle_request(Client(0), request);
-        let refusal = |reply| match reply {
-            Reply::NoRoom { message } => Error::NoRoom(message),
-            Reply::Refused { message } => Error::Refused(message),
-            other => Error::Refused(format!("{other:?}")),
-        };
+        let hosts = Vec::from_iter(0..setup.members as u32);
+        let configs = set_up_group(&mut controller, &hosts, fold)?;
 
-        let members = 0..setup.members as u32;
-        let group = match ask(Request::Open {
-            hosts: members.clone().collect(),
-            fold,
-            width: WindowWidth::Wide,
-            call: 1,
-        }) {
-            Reply::Opened { group } => group,
-            other => return Err(refusal(other)),
-        };
         let injector = FaultInjector::new(faults, LONGEST_DELAY);
         let mut network = Network::new(topology, conditions, injector, &cards, &models)?;
         network.driver_cost = driver_cost;
-        for member in members {
-            let engine = match ask(Request::Join { group, member }) {
-                Reply::Joined(config) => Engine::new(config, RetryTiming::default(), tuning),
-                other => return Err(refusal(other)),
-            };
-            network.start(0, member as usize, engine);
+        for (host, config) in configs.into_iter().enumerate() {
+            network.start(0, host, Engine::new(config, RetryTiming::default(), tuning));
         }
         recorder.begin(topology, &cards, conditions.period());
         network.recorder = recorder.clone();

@@ -26,12 +26,10 @@ impl Options {
     }
 
     pub fn open(&self) -> Result<Files, StudyError> {
-        let open = |option, path: &Option<PathBuf>| {
-            path.as_ref()
-                .map(|path| OutputFile::open(option, path))
-                .transpose()
-        };
-        let files = [open("--report", &self.report)?, open("--html", &self.html)?];
+        let files = [
+            OutputFile::open_optional("--report", self.report.as_deref())?,
+            OutputFile::open_optional("--html", self.html.as_deref())?,
+        ];
         OutputFile::check_distinct(files.iter().flatten())?;
         Ok(Files(files))
     }

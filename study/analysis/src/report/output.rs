@@ -30,6 +30,11 @@ impl OutputFile {
         })
     }
 
+    /// Opens the file of `option`, if the user gave one.
+    pub fn open_optional(option: &str, path: Option<&Path>) -> Result<Option<Self>, StudyError> {
+        path.map(|path| Self::open(option, path)).transpose()
+    }
+
     pub fn check_distinct<'a>(files: impl Iterator<Item = &'a Self>) -> Result<(), StudyError> {
         let mut seen = HashSet::new();
         let mut real =

@@ -12,7 +12,7 @@ use netfold_wire::control::FoldScope;
 
 pub(crate) use self::search::Candidate;
 use self::search::{Budget, Search};
-use crate::{Collective, Workload};
+use crate::Workload;
 
 pub use self::algorithm::{Algorithm, RankPosition, Shape, Step};
 pub use self::composition::{Composition, Phase};
@@ -98,24 +98,7 @@ impl Baseline<'_> {
         (least, best)
     }
 
-    pub(crate) fn plain(&self, collective: Collective, algorithm: Algorithm) -> Composition {
-        let bytes = collective.message(self.bytes, self.ranks);
-        Composition::plain(collective, algorithm, bytes)
-    }
-
-    /// The time for all calls, with an algorithm for each collective, if it is under `limit`.
-    pub fn time(
-        &self,
-        algorithms: &[Algorithm],
-        limit: Picos,
-        tick: impl FnMut(),
-    ) -> Option<Picos> {
-        let pairs = std::iter::zip(&self.workload.collectives, algorithms.iter().cycle());
-        let compositions = pairs.map(|(&collective, &algorithm)| self.plain(collective, algorithm));
-        self.time_composed(&Vec::from_iter(compositions), limit, tick)
-    }
-
-    /// As [`Self::time`], with a composition for each collective.
+    /// The time for all calls, with a composition for each collective, if it is under `limit`.
     pub fn time_composed(
         &self,
         compositions: &[Composition],

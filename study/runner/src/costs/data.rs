@@ -2,18 +2,19 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use netfold_controller::Controller;
 use netfold_controller::openflow::Model;
-use netfold_controller::{Client, Controller, Service};
 use netfold_driver::{Call, CallData, CallSpec, Member, Port, Transport, WaitPolicy};
 use netfold_lab::costs::{LARGE, SMALL};
 use netfold_launch::simulated::HostEndpoints;
 use netfold_network::Faults;
 use netfold_network::live::{self, Network};
+use netfold_network::timed::set_up_group;
 use netfold_planning::Topology;
 use netfold_study::report::{Plot, Table};
 use netfold_study::stats::Sample;
-use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request, WindowWidth};
+use netfold_wire::control::FoldScope;
 use netfold_wire::{Element, Op};
 use nix::time::ClockId;
 use serde_json::{Value, json};
@@ -58,25 +59,6 @@ fn row(mut member: Member, transport: Transport, polls: bool, repeats: u32) -> R
     }))
 }
 
-fn join_group(
-    controller: &mut impl Service<Request = Request, Reply = Reply>,
-) -> Result<MemberConfig> {
-    let mut ask = |request| controller.handle_request(Client(0), request);
-    let reply = match ask(Request::Open {
-        hosts: vec![0],
-        fold: FoldScope::All,
-        width: WindowWidth::Wide,
-        call: 1,
-    }) {
-        Reply::Opened { group } => ask(Request::Join { group, member: 0 }),
-        other => other,
-    };
-    let Reply::Joined(config) = reply else {
-        bail!("the group was not set up: {reply:?}")
-    };
-    Ok(config)
-}
-
 /// `best` is the raw transport if this process has its own network namespace.
 pub fn table(best: Transport, repeats: u32) -> Result<Table> {
     let mut table = Table::new(
@@ -103,7 +85,8 @@ pub fn table(best: Transport, repeats: u32) -> Result<Table> {
         netfold_launch::runtime()?.block_on(async {
             let mut ports = endpoints.open_host_ports().await.context("cannot cable the host")?;
             for (&transport, polls) in transports.iter().flat_map(|transport| [(transport, true), (transport, false)]) {
-                let (config, interface) = (join_group(&mut controller)?, endpoints.interface(0));
+                let config = set_up_group(&mut controller, &[0], FoldScope::All)?[0];
+                let interface = endpoints.interface(0);
                 let host = tokio::task::spawn_blocking(move || {
                     let port = Port::open(transport, &interface, Duration::ZERO, &config)?;
                     row(Member::new(config, port, live::timing(&Faults::default())), transport, polls, repeats)
