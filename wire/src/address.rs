@@ -21,17 +21,13 @@ impl Address {
         if let Ok(ip) = text.trim_matches(['[', ']']).parse::<IpAddr>() {
             return Ok(Self::Tcp(SocketAddr::new(ip, default_port).to_string()));
         }
-        let (host, port) = text
-            .rsplit_once(':')
-            .map_or((text, Ok(default_port)), |(h, p)| (h, p.parse()));
-        match port {
-            Ok(port) if !host.is_empty() && !host.contains([' ', '/']) => {
-                Ok(Self::Tcp(format!("{host}:{port}")))
-            }
-            _ => Err(format!(
-                "{text:?} is not an address: give HOST, HOST:PORT or a path"
-            )),
-        }
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) => (host, port.parse().ok()),
+            None => (text, Some(default_port)),
+        };
+        port.filter(|_| !host.is_empty() && !host.contains([' ', '/']))
+            .map(|port| Self::Tcp(format!("{host}:{port}")))
+            .ok_or_else(|| format!("{text:?} is not an address: give HOST, HOST:PORT or a path"))
     }
 
     pub fn loopback(port: u16) -> Self {

@@ -5,37 +5,25 @@ use serde::{Deserialize, Serialize};
 use crate::control::FoldScope;
 use crate::tally::Call;
 
-/// Traces store a collective by its number, so add new variants last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Collective {
-    Barrier,
-    Bcast,
-    Reduce,
-    Allreduce,
-    Gather,
-    Scatter,
-    Allgather,
-    ReduceScatter,
-    Alltoall,
-    Scan,
-    Exscan,
+named_enum! {
+    /// Traces store a collective by its number, so add new variants last.
+    #[derive(Serialize, Deserialize)]
+    Collective {
+        Barrier = "barrier",
+        Bcast = "bcast",
+        Reduce = "reduce",
+        Allreduce = "allreduce",
+        Gather = "gather",
+        Scatter = "scatter",
+        Allgather = "allgather",
+        ReduceScatter = "reduce_scatter",
+        Alltoall = "alltoall",
+        Scan = "scan",
+        Exscan = "exscan",
+    }
 }
 
 impl Collective {
-    pub const ALL: &[Self] = &[
-        Self::Barrier,
-        Self::Bcast,
-        Self::Reduce,
-        Self::Allreduce,
-        Self::Gather,
-        Self::Scatter,
-        Self::Allgather,
-        Self::ReduceScatter,
-        Self::Alltoall,
-        Self::Scan,
-        Self::Exscan,
-    ];
-
     pub const fn call(self) -> Call {
         match self {
             Self::Barrier => Call::Barrier,
@@ -50,10 +38,6 @@ impl Collective {
             Self::Scan => Call::Scan,
             Self::Exscan => Call::Exscan,
         }
-    }
-
-    pub const fn name(self) -> &'static str {
-        self.call().name()
     }
 
     pub fn folds(self) -> bool {
@@ -76,10 +60,8 @@ impl Collective {
     }
 
     pub fn may_be_nonblocking(self) -> bool {
-        matches!(
-            self,
-            Self::Barrier | Self::Bcast | Self::Reduce | Self::Allreduce
-        )
+        use Collective::*;
+        matches!(self, Barrier | Bcast | Reduce | Allreduce)
     }
 
     /// The most bytes that one rank sends or receives, in an experiment of size `bytes`.

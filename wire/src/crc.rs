@@ -49,10 +49,8 @@ fn crc32c_avx512(bytes: &[u8]) -> u32 {
     let (odd, words) = head.as_rchunks();
     let state = odd.iter().fold(!0, |crc, &byte| _mm_crc32_u8(crc, byte));
     let add_word = |crc, word| _mm_crc32_u64(crc, word);
-    let state = words
-        .iter()
-        .map(|&word| u64::from_le_bytes(word))
-        .fold(state.into(), add_word);
+    let words = words.iter().copied().map(u64::from_le_bytes);
+    let state = words.fold(state.into(), add_word);
 
     let mut pairs = pairs.iter().map(|pair| {
         // SAFETY: a pair has the size of two vectors, and any bits are a vector.

@@ -27,11 +27,10 @@ pub fn lua() -> String {
         let (at, size) = (bytes.start, bytes.len());
         format!("    {{ name = {name:?}, at = {at}, size = {size} }},\n")
     });
+    let numbers = numbers.map(|(name, value)| format!("  {name} = {value},\n"));
     format!(
         "-- Made by `netfold dissector`.\nlocal layout = {{\n{}  op = {},\n  element = {},\n  fields = {{\n{}  }},\n}}\n\n{}",
-        numbers
-            .map(|(name, value)| format!("  {name} = {value},\n"))
-            .concat(),
+        numbers.concat(),
         names(Op::ALL.iter().map(|op| op.name())),
         names(Element::ALL.iter().map(|element| element.name())),
         fields.concat(),
@@ -40,8 +39,9 @@ pub fn lua() -> String {
 }
 
 fn names(names: impl Iterator<Item = &'static str>) -> String {
-    let entries = names
-        .enumerate()
-        .map(|(code, name)| format!("    [{code}] = {name:?},\n"));
-    format!("{{\n{}  }}", String::from_iter(entries))
+    let entry = |(code, name): (usize, &str)| format!("    [{code}] = {name:?},\n");
+    format!(
+        "{{\n{}  }}",
+        String::from_iter(names.enumerate().map(entry))
+    )
 }

@@ -179,16 +179,10 @@ pub fn payload_for(bytes: usize, hops: u16, window: u16) -> usize {
     let best = (bytes * FRAME_COST / hops).isqrt();
     let max_frames = (bytes / best.max(MIN_PAYLOAD)).clamp(1, window.into());
     // Past one window, only full frames keep the link busy.
-    let payload = bytes
-        .div_ceil(max_frames)
-        .next_multiple_of(BEAT)
-        .clamp(BEAT, MAX_PAYLOAD);
-    let prefer_one_frame = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
-    if prefer_one_frame {
-        MAX_PAYLOAD
-    } else {
-        payload
-    }
+    let payload = bytes.div_ceil(max_frames).next_multiple_of(BEAT);
+    let payload = payload.clamp(BEAT, MAX_PAYLOAD);
+    let one_frame = bytes <= MAX_PAYLOAD && hops * bytes.saturating_sub(payload) < CALL_COST;
+    if one_frame { MAX_PAYLOAD } else { payload }
 }
 
 impl<'a> Frame<'a> {

@@ -6,14 +6,14 @@
 //! attribute, and the state of a predefined communicator is never put in one.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::{c_int, c_void};
+use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use crate::mpi::Address;
 use crate::{Handle, Mpi, call};
 
-type Address = *mut c_void;
 /// A communicator, and a map's attribute key.
 type AttributeId = (Handle, c_int);
 

@@ -54,11 +54,8 @@ impl CallSpec {
 
     /// A Scan or an Exscan. In an Exscan, the first party receives nothing.
     pub fn prefix(op: Op, element: Element, bytes: usize, fold: FoldScope, is_first: bool) -> Self {
-        let takes = 0..if is_first && fold == FoldScope::Exclusive {
-            0
-        } else {
-            bytes
-        };
+        let gets_nothing = is_first && fold == FoldScope::Exclusive;
+        let takes = 0..if gets_nothing { 0 } else { bytes };
         Self {
             fold,
             ..Self::fold(op, element, bytes, takes)
@@ -102,18 +99,14 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn new(spec: CallSpec, data: CallData<'a>) -> Self {
-        let call = Self { spec, data };
-        let lengths = match &call.data {
-            CallData::Send(input) => (input.len(), 0),
-            CallData::Receive(output) => (0, output.len()),
-            CallData::Exchange(input, output) => (input.len(), output.len()),
-            CallData::InPlace(whole) => {
-                assert_eq!(whole.len(), call.spec.bytes);
-                return call;
-            }
-        };
-        assert_eq!(lengths, (call.spec.gives.len(), call.spec.takes.len()));
-        call
+        let lengths = (spec.gives.len(), spec.takes.len());
+        match &data {
+            CallData::Send(input) => assert_eq!((input.len(), 0), lengths),
+            CallData::Receive(output) => assert_eq!((0, output.len()), lengths),
+            CallData::Exchange(input, output) => assert_eq!((input.len(), output.len()), lengths),
+            CallData::InPlace(whole) => assert_eq!(whole.len(), spec.bytes),
+        }
+        Self { spec, data }
     }
 
     pub fn barrier() -> Self {
@@ -162,10 +155,6 @@ impl<'a> Call<'a> {
 /// What two ranges have in common, counted from the start of each.
 fn overlap(a: &Range<usize>, b: &Range<usize>) -> Option<(Range<usize>, Range<usize>)> {
     let (start, end) = (a.start.max(b.start), a.end.min(b.end));
-    (start < end).then(|| {
-        (
-            start - a.start..end - a.start,
-            start - b.start..end - b.start,
-        )
-    })
+    let within = |range: &Range<usize>| start - range.start..end - range.start;
+    (start < end).then(|| (within(a), within(b)))
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use netfold_wire::{Element, Op};
 
-trait Number: Copy {
+trait Number: Copy + PartialOrd {
     const SIZE: usize = size_of::<Self>();
 
     fn read(bytes: &[u8]) -> Self;
@@ -13,9 +13,6 @@ trait Number: Copy {
     fn product(self, other: Self) -> Self;
     /// The minimum of the two numbers if `side` is `Less`, and the maximum if it is `Greater`.
     fn extreme(self, other: Self, side: Ordering) -> Self;
-    /// Whose index MINLOC or MAXLOC keeps: `Less` for `self`'s, `Greater` for `other`'s, `Equal` for the
-    /// lower.
-    fn index_order(self, other: Self, side: Ordering) -> Ordering;
 }
 
 macro_rules! numbers {
@@ -47,10 +44,6 @@ numbers!(i8, u8, i16, u16, i32, u32, i64, u64 => {
     fn extreme(self, other: Self, side: Ordering) -> Self {
         if self.cmp(&other) == side { self } else { other }
     }
-
-    fn index_order(self, other: Self, side: Ordering) -> Ordering {
-        (other.cmp(&self) == side).cmp(&(self.cmp(&other) == side))
-    }
 });
 
 /// Replaces any NaN with the canonical one: infinity with the top bit of the fraction set.
@@ -77,11 +70,6 @@ numbers!(f32, f64 => {
     fn extreme(self, other: Self, side: Ordering) -> Self {
         let keep = self.is_nan() || (!other.is_nan() && self.total_cmp(&other) == side);
         canonical!(if keep { self } else { other })
-    }
-
-    fn index_order(self, other: Self, side: Ordering) -> Ordering {
-        let wins = |a: Self, b: Self| a.is_nan() || a.partial_cmp(&b) == Some(side);
-        wins(other, self).cmp(&wins(self, other))
     }
 });
 
@@ -133,10 +121,12 @@ fn each<N: Number>(partial: &mut [u8], input: &[u8], op: impl Fn(N, N) -> N) {
 
 fn each_pair<N: Number, I: Number + Ord>(partial: &mut [u8], input: &[u8], side: Ordering) {
     let read = |pair: &[u8]| (N::read(&pair[..N::SIZE]), I::read(&pair[N::SIZE..]));
+    // The winning value's index is kept, or the lower index in a tie. A NaN, which has no order, beats any number.
+    let wins = |a: N, b: N| a.partial_cmp(&a).is_none() || a.partial_cmp(&b) == Some(side);
     let inputs = input.chunks_exact(2 * N::SIZE);
     for (out, b) in partial.chunks_exact_mut(2 * N::SIZE).zip(inputs) {
         let (a, b) = (read(out), read(b));
-        let keep = a.0.index_order(b.0, side).then(a.1.cmp(&b.1)).is_le();
+        let keep = (wins(b.0, a.0), a.1) <= (wins(a.0, b.0), b.1);
         a.0.extreme(b.0, side).write(&mut out[..N::SIZE]);
         (if keep { a.1 } else { b.1 }).write(&mut out[N::SIZE..]);
     }

@@ -1,4 +1,4 @@
-//! A member's way to the cards: raw frames, UDP datagrams, or a simulated port.
+//! A member's connection to the cards: raw frames, UDP datagrams, or a simulated port.
 
 use std::ffi::OsStr;
 use std::io;
@@ -71,11 +71,9 @@ impl Port {
     ) -> io::Result<Self> {
         let (name, results) = (&*interface.to_string_lossy(), config.result.mac());
         let sockets = match transport {
-            Transport::Raw => FrameSocket::raw(name, Some(results)).map(|socket| (socket, None)),
-            Transport::Unix => {
-                FrameSocket::unix(interface.as_ref(), results).map(|socket| (socket, None))
-            }
-            Transport::Udp => open_udp(name, config),
+            Transport::Raw => FrameSocket::raw(name, Some(results)).map(|s| (s, None)),
+            Transport::Unix => FrameSocket::unix(interface.as_ref(), results).map(|s| (s, None)),
+            Transport::Udp => open_udp(name, config).map(|(socket, udp)| (socket, Some(udp))),
         };
         let cause = |e| format!("cannot open a {} socket on {name}: {e}", transport.name());
         let (socket, udp) = sockets.map_err(|e| io::Error::other(cause(e)))?;
@@ -102,9 +100,10 @@ impl Port {
 
     /// Queues a frame for [`Self::flush`] to send.
     pub fn queue(&mut self, frame: &Frame) {
+        let length = frame::frame_len(frame.payload.len());
         match self.udp {
-            Some(_) => self.queue.push_datagram(frame),
-            None => self.queue.push_ethernet(frame, self.station),
+            Some(_) => frame.emit_datagram(self.queue.push(length - frame::HEADER_AT)),
+            None => frame.emit_ethernet(self.station, self.queue.push(length)),
         }
     }
 
@@ -176,10 +175,8 @@ impl AsFd for Port {
     }
 }
 
-fn open_udp(
-    interface: &str,
-    config: &MemberConfig,
-) -> io::Result<(FrameSocket, Option<FrameSocket>)> {
+/// Opens the socket that receives and the socket that sends.
+fn open_udp(interface: &str, config: &MemberConfig) -> io::Result<(FrameSocket, FrameSocket)> {
     let index = nix::net::if_::if_nametoindex(interface)?;
     let address = |label: Label| SocketAddrV4::new(label.ip(), UDP_PORT).into();
     let receiver = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
@@ -193,5 +190,5 @@ fn open_udp(
     socket::multicast_from(&sender, index)?;
     sender.set_multicast_loop_v4(false)?;
     sender.connect(&address(config.sender))?;
-    Ok((FrameSocket::new(receiver)?, Some(FrameSocket::new(sender)?)))
+    Ok((FrameSocket::new(receiver)?, FrameSocket::new(sender)?))
 }

@@ -1,8 +1,5 @@
 //! The frames of one send call, end to end in one buffer, so that UDP's GSO can take many at once.
 
-use netfold_wire::frame::{HEADER_AT, frame_len};
-use netfold_wire::{Frame, Station};
-
 use crate::socket::Message;
 
 /// The kernel's limits on one message for GSO: a UDP datagram's greatest payload, and `UDP_MAX_SEGMENTS`.
@@ -18,15 +15,8 @@ pub struct SendQueue {
 }
 
 impl SendQueue {
-    pub fn push_ethernet(&mut self, frame: &Frame, source: Station) {
-        frame.emit_ethernet(source, self.push(frame_len(frame.payload.len())));
-    }
-
-    pub fn push_datagram(&mut self, frame: &Frame) {
-        frame.emit_datagram(self.push(frame_len(frame.payload.len()) - HEADER_AT));
-    }
-
-    fn push(&mut self, length: usize) -> &mut [u8] {
+    /// Adds a frame of `length` bytes, for the caller to fill.
+    pub fn push(&mut self, length: usize) -> &mut [u8] {
         self.used += length;
         self.buffer.resize(self.used.max(self.buffer.len()), 0);
         self.lengths.push(length);

@@ -6,6 +6,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::Path;
 use std::{mem, ptr};
 
+use libc::{EAGAIN, EINTR, ENOBUFS, PACKET_ADD_MEMBERSHIP, SOL_PACKET};
 use netfold_wire::frame::MAX_FRAME;
 use socket2::{Domain, SockAddr, SockFilter, Socket, Type};
 
@@ -223,12 +224,7 @@ impl FrameSocket {
             mr_alen: 6,
             mr_address: [a, b, c, d, e, f, 0, 0],
         };
-        set_option(
-            &self.0,
-            libc::SOL_PACKET,
-            libc::PACKET_ADD_MEMBERSHIP,
-            &request,
-        )
+        set_option(&self.0, SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request)
     }
 }
 
@@ -279,8 +275,5 @@ fn checked(result: libc::c_int) -> io::Result<usize> {
 }
 
 fn is_transient(error: &io::Error) -> bool {
-    matches!(
-        error.raw_os_error(),
-        Some(libc::EAGAIN | libc::EINTR | libc::ENOBUFS)
-    )
+    matches!(error.raw_os_error(), Some(EAGAIN | EINTR | ENOBUFS))
 }

@@ -7,7 +7,7 @@ use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Element, Frame, Header, Label, Op, Station};
 
-const SEAT: MemberConfig = MemberConfig {
+const CONFIG: MemberConfig = MemberConfig {
     group: 7,
     station: Station {
         mac: [2; 6],
@@ -27,9 +27,9 @@ fn us(micros: u64) -> Duration {
 
 fn result(round: u32) -> Frame<'static> {
     let header = Header {
-        group: SEAT.group,
-        sender: SEAT.result,
-        round: SEAT.first_round.wrapping_add(round),
+        group: CONFIG.group,
+        sender: CONFIG.result,
+        round: CONFIG.first_round.wrapping_add(round),
         op: Op::Sum,
         element: Element::I32,
         marked: false,
@@ -42,14 +42,14 @@ fn result(round: u32) -> Frame<'static> {
 struct Host(Engine, Call<'static>);
 
 impl Host {
-    /// In a long Reduce, with its first window sent at time 0.
+    /// A host in a long Reduce, with its first window sent at time 0.
     fn new() -> Self {
         let call = Call::new(
             CallSpec::fold(Op::Sum, Element::I32, DATA.len(), 0..0),
             CallData::Send(&DATA),
         );
         let mut host = Self(
-            Engine::new(SEAT, RetryTiming::default(), Tuning::default()),
+            Engine::new(CONFIG, RetryTiming::default(), Tuning::default()),
             call,
         );
         host.0.begin(us(0), &mut host.1).unwrap();
@@ -57,11 +57,11 @@ impl Host {
         host
     }
 
-    /// The rounds that go out, with a `!` on each marked one.
+    /// The rounds that go out, with a `!` on each retransmission.
     fn sent(&mut self, at: u64) -> String {
         let frames = std::iter::from_fn(|| Some(self.0.poll_transmit(us(at), &self.1)?.header));
         let name = |header: Header| {
-            let round = header.round.wrapping_sub(SEAT.first_round);
+            let round = header.round.wrapping_sub(CONFIG.first_round);
             format!("{round}{}", if header.marked { "!" } else { "" })
         };
         Vec::from_iter(frames.map(name)).join(" ")
@@ -126,7 +126,10 @@ fn frames_of_others_are_ignored_and_a_result_of_another_call_is_an_error() {
         frame
     };
     assert_eq!(host.gets(1, changed(|f| f.header.group = 8)), "");
-    assert_eq!(host.gets(1, changed(|f| f.header.sender = SEAT.sender)), "");
+    assert_eq!(
+        host.gets(1, changed(|f| f.header.sender = CONFIG.sender)),
+        ""
+    );
     for frame in [
         changed(|f| f.header.mismatch = true),
         changed(|f| f.header.op = Op::Max),

@@ -92,7 +92,7 @@ impl Communicator {
             // Ranks of another job may well lack the plugin, and then cannot be asked.
             CommState::Fallback(Reason::OtherJob)
         } else if size == 1 && mpi.rank_and_size(mpi.world()).1 > 1 {
-            // Its group would take room from communicators that gain by offloading. A job of one rank has
+            // Its group would take slots and rules from communicators that gain by offloading. A job of one rank has
             // none of those.
             CommState::Fallback(Reason::SingleRank)
         } else {
@@ -154,15 +154,13 @@ impl Communicator {
         ];
         let all = mpi.allgather(self.handle, words);
 
-        let policies = all
-            .iter()
-            .map(|&[.., off, always, min_size, max_size]| OffloadPolicy {
-                off: off != 0,
-                always: always != 0,
-                min_size,
-                max_size,
-            });
-        let policy = policies.fold(OffloadPolicy::ANYTHING, OffloadPolicy::and);
+        let decode = |&[.., off, always, min_size, max_size]: &[u64; 6]| OffloadPolicy {
+            off: off != 0,
+            always: always != 0,
+            min_size,
+            max_size,
+        };
+        let policy = all.iter().map(decode).fold(mine, OffloadPolicy::and);
         let layout = RankLayout::new(all.iter().map(|words| words[0] as u32));
         self.state = if policy.off {
             CommState::Fallback(Reason::SwitchedOff)

@@ -11,7 +11,7 @@ use netfold_wire::tally::Reason;
 
 use crate::communicator::{COMMUNICATORS, Communicator};
 use crate::requests::OwnRequests;
-use crate::{collectives, launch, tally};
+use crate::{collectives, tally};
 
 struct Plugin;
 
@@ -36,7 +36,7 @@ impl Interceptor for Plugin {
     }
 
     fn finalize(next: Next) -> c_int {
-        Mpi::get().inspect(|mpi| launch::sum_counts(mpi));
+        Mpi::get().inspect(|mpi| tally::sum_counts(mpi));
         let code = next();
         Mpi::end();
         code

@@ -8,7 +8,7 @@ use netfold_wire::tally::Reason;
 
 use crate::group::{Group, PINNED_FROM_CALL};
 
-/// The most calls between two requests for room.
+/// The most calls between two requests for a group.
 const MAX_RETRY_INTERVAL: u64 = 4096;
 
 #[derive(Default)]
@@ -17,18 +17,15 @@ pub struct GroupLease {
     calls: u64,
     demand: WindowDemand,
     nonblocking: bool,
-    current: Option<LeasedGroup>,
+    group: Option<Group>,
+    /// The width that was requested for `group`.
+    requested: WindowWidth,
+    /// `group` was set up before the communicator's needs were known.
+    provisional: bool,
     /// While there is no group, the number of the call at which to ask for one.
     retry_at: u64,
     /// Why the last failed request for a group failed.
     pub last_failure: Option<Reason>,
-}
-
-struct LeasedGroup {
-    group: Group,
-    requested: WindowWidth,
-    /// The group was set up before the communicator's needs were known.
-    provisional: bool,
 }
 
 impl GroupLease {
@@ -46,9 +43,7 @@ impl GroupLease {
         self.calls += 1;
         self.demand.note(spec);
         self.nonblocking |= !blocking;
-        let evicted = self
-            .current
-            .take_if(|current| !current.group.pin(self.calls));
+        let evicted = self.group.take_if(|group| !group.pin(self.calls));
         if evicted.is_some() {
             self.retry_at = self.calls;
         }
@@ -56,17 +51,16 @@ impl GroupLease {
     }
 
     fn needs_set_up(&mut self) -> bool {
-        let Some(current) = &mut self.current else {
+        let Some(Group { window, .. }) = self.group else {
             return self.calls >= self.retry_at;
         };
         // A provisional window is reviewed once the communicator can evict any unpinned group and keeps its
         // own for good. A group with nonblocking calls is not narrowed, since those calls could not widen it
         // again.
-        let review = self.calls >= PINNED_FROM_CALL && std::mem::take(&mut current.provisional);
-        let window = current.group.window;
+        let review = self.calls >= PINNED_FROM_CALL && std::mem::take(&mut self.provisional);
         match self.demand.width {
             WindowWidth::Narrow => review && window > NARROW_WINDOW && !self.nonblocking,
-            width => window < WIDE_WINDOW && (width > current.requested || review),
+            width => window < WIDE_WINDOW && (width > self.requested || review),
         }
     }
 
@@ -78,19 +72,14 @@ impl GroupLease {
         requested: WindowWidth,
         set_up: impl FnOnce(u64) -> Result<Group, Reason>,
     ) -> Result<(), Reason> {
-        // The old group goes first, so that its room counts towards the new one.
-        if let Some(current) = self.current.take() {
-            current.group.end(mpi);
+        // The old group goes first, so that the new one can use its slots and rules.
+        if let Some(group) = self.group.take() {
+            group.end(mpi);
         }
-        let provisional = self.calls < PINNED_FROM_CALL;
+        self.requested = requested;
+        self.provisional = self.calls < PINNED_FROM_CALL;
         match set_up(self.calls) {
-            Ok(group) => {
-                self.current = Some(LeasedGroup {
-                    group,
-                    requested,
-                    provisional,
-                })
-            }
+            Ok(group) => self.group = Some(group),
             Err(reason @ (Reason::NoRoom | Reason::Outage)) => {
                 self.last_failure = Some(reason);
                 self.retry_at = self.calls + self.calls.min(MAX_RETRY_INTERVAL);
@@ -102,6 +91,6 @@ impl GroupLease {
 
     /// The group, if there is one, and the number of the latest call.
     pub fn group(&mut self) -> Option<(&mut Group, u64)> {
-        Some((&mut self.current.as_mut()?.group, self.calls))
+        Some((self.group.as_mut()?, self.calls))
     }
 }

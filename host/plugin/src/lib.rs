@@ -11,12 +11,13 @@ mod float_mode;
 mod group;
 mod interceptor;
 mod job;
-mod launch;
 mod lease;
 mod raw_fallback;
 mod requests;
 mod session;
 mod tally;
+
+use std::thread;
 
 use netfold_abi::warn;
 
@@ -24,9 +25,7 @@ use netfold_abi::warn;
 fn spawn(work: impl FnOnce() + Send + 'static) {
     use nix::sys::signal::{SigSet, SigmaskHow};
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
-    let thread = std::thread::Builder::new()
-        .name("netfold".into())
-        .spawn(work);
+    let thread = thread::Builder::new().name("netfold".into()).spawn(work);
     mask.and_then(|mask| mask.thread_set_mask()).ok();
     if let Err(cause) = thread {
         netfold_abi::exit(format!("cannot start a thread: {cause}"));

@@ -1,10 +1,12 @@
 //! Counts calls. Under `netfold run` the counts are a mapped file, so they outlive a crash.
 
+use std::env;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use netfold_driver::variable;
+use netfold_abi::Mpi;
+use netfold_driver::{Transport, variable};
 use netfold_wire::tally::{COUNTS, Call, Reason, index};
 
 /// Set if only one thread is in MPI at a time, so that counting needs no atomic add. An atomic add waits for
@@ -16,8 +18,7 @@ fn counts() -> &'static [AtomicU64] {
     static TALLY: OnceLock<Option<&[AtomicU64]>> = OnceLock::new();
     let open = || {
         // A process that gets the id of an earlier one adds to its counts.
-        let path =
-            Path::new(&std::env::var_os(variable::TALLY)?).join(std::process::id().to_string());
+        let path = Path::new(&env::var_os(variable::TALLY)?).join(std::process::id().to_string());
         netfold_abi::map_shared(&path, COUNTS)
             .map_err(|cause| crate::warn(format!("this rank's calls go uncounted: {cause}")))
             .ok()
@@ -33,6 +34,19 @@ pub fn count(call: Call, outcome: Result<(), Reason>) {
     }
 }
 
-pub fn snapshot() -> [u64; COUNTS] {
-    std::array::from_fn(|index| counts()[index].load(Ordering::Relaxed))
+/// Under `netfold exec` ranks are on many hosts, so their counts are summed through MPI for the launcher.
+pub fn sum_counts(mpi: &Mpi) {
+    let Some(path) = env::var_os(variable::TOTAL) else {
+        return;
+    };
+    let own: [u64; COUNTS] = std::array::from_fn(|index| counts()[index].load(Ordering::Relaxed));
+    let mut total = mpi.sum(own).map(u64::to_ne_bytes).concat();
+    let transport = crate::raw_fallback::transport().map_or("", Transport::name);
+    total.extend(transport.bytes());
+    if !path.is_empty()
+        && mpi.rank_and_size(mpi.world()).0 == 0
+        && let Err(cause) = std::fs::write(path, total)
+    {
+        crate::warn(format!("cannot hand over the counts of calls: {cause}"));
+    }
 }

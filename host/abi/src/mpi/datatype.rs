@@ -95,14 +95,11 @@ impl Mpi {
     /// order.
     fn combiner(&self, buffer: &Buffer) -> c_int {
         let (datatype, mut combiner) = (buffer.datatype, -1);
-        match self.large_envelope {
-            Some(envelope) => {
-                // SAFETY: the function writes only to these references.
-                _ = unsafe { envelope(datatype, &mut 0, &mut 0, &mut 0, &mut 0, &mut combiner) }
-            }
-            None => {
-                _ = call!(self.Type_get_envelope(datatype, &mut 0, &mut 0, &mut 0, &mut combiner))
-            }
+        if let Some(envelope) = self.large_envelope {
+            // SAFETY: the function writes only to these references.
+            unsafe { envelope(datatype, &mut 0, &mut 0, &mut 0, &mut 0, &mut combiner) };
+        } else {
+            _ = call!(self.Type_get_envelope(datatype, &mut 0, &mut 0, &mut 0, &mut combiner));
         }
         combiner - self.constants.combiner_named
     }

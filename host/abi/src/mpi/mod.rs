@@ -14,7 +14,7 @@ type DeleteAttrFn = unsafe extern "C" fn(Handle, c_int, Address, Address) -> c_i
 type QueryFn = unsafe extern "C" fn(Address, Address) -> c_int;
 type FreeFn = unsafe extern "C" fn(Address) -> c_int;
 type CancelFn = unsafe extern "C" fn(Address, c_int) -> c_int;
-type Address = *mut c_void;
+pub(crate) type Address = *mut c_void;
 type LargeEnvelopeFn =
     unsafe extern "C" fn(Handle, &mut i64, &mut i64, &mut i64, &mut i64, &mut c_int) -> c_int;
 

@@ -20,11 +20,9 @@ impl Mpi {
 
     /// The handle at `index`, or 0 if the array has no such entry.
     pub fn handle(&self, array: Handles, index: usize) -> Handle {
-        let read = |place: usize| {
-            // SAFETY: the address is that of a handle in the program's array.
-            unsafe { self.constants.read_handle(place as _) }
-        };
-        self.address(array, index).map_or(0, read)
+        let place = self.address(array, index).unwrap_or(0);
+        // SAFETY: the address is null, or that of a handle in the program's array.
+        unsafe { self.constants.read_handle(place as _) }
     }
 
     pub fn set_handle(&self, array: Handles, index: usize, handle: Handle) {

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use super::{Handle, Mpi, call};
 
-/// Room for either MPI's `MPI_Status`.
+/// Storage for either MPI's `MPI_Status`.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(8))]
 pub struct Status([c_int; 6]);

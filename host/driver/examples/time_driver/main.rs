@@ -17,7 +17,7 @@ use netfold_driver::{
 use netfold_wire::control::{MemberConfig, WIDE_WINDOW};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Element, Label, Op, Station};
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::time::ClockId;
 use nix::unistd::Pid;
@@ -48,10 +48,7 @@ type Exchange = Box<dyn FnMut(&[u8], &mut [u8]) -> io::Result<()>>;
 
 /// Every case waits in this way. The time-out only keeps a lost frame from stopping the benchmark.
 fn wait(socket: &impl AsFd, events: PollFlags) -> io::Result<()> {
-    poll(
-        &mut [PollFd::new(socket.as_fd(), events)],
-        PollTimeout::from(1000u16),
-    )?;
+    poll(&mut [PollFd::new(socket.as_fd(), events)], 1000u16)?;
     Ok(())
 }
 
@@ -86,11 +83,8 @@ fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
         (open(cable::HOST, config)?, far)
     };
     peer::spawn(move || peer::answer_frames(far, config.result));
-    let mut driver = Driver::new(Engine::new(
-        config,
-        RetryTiming::default(),
-        Tuning::default(),
-    ));
+    let engine = Engine::new(config, RetryTiming::default(), Tuning::default());
+    let mut driver = Driver::new(engine);
     let mut sockets = SocketIo::new(near);
     Ok(Box::new(move |input, output| {
         let spec = CallSpec::fold(Op::Sum, Element::U64, BYTES, 0..BYTES);
@@ -102,10 +96,8 @@ fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
             match driver.step(call, &mut sockets).map_err(io::Error::other)? {
                 Step::Busy => {}
                 Step::Idle(_) if sockets.now() - driver.active_at() > GIVE_UP => {
-                    return Err(io::Error::other(format!(
-                        "no answer over {}",
-                        transport.name()
-                    )));
+                    let message = format!("no answer over {}", transport.name());
+                    return Err(io::Error::other(message));
                 }
                 Step::Idle(_) => wait(&sockets, PollFlags::POLLIN)?,
                 Step::Done => return Ok(()),
@@ -161,10 +153,7 @@ fn main() -> io::Result<()> {
     let cable = Cable::new()?;
     let drivers = TRANSPORTS.map(|transport| driver(&cable, transport));
     let streams = TCP_WINDOWS.map(|window| tcp(&cable, window));
-    let mut cases: Vec<_> = drivers
-        .into_iter()
-        .chain(streams)
-        .collect::<Result<_, _>>()?;
+    let mut cases: Vec<_> = Result::from_iter(drivers.into_iter().chain(streams))?;
 
     let input = Vec::from_iter((0..BYTES).map(|index| (index % 251) as u8));
     let (mut output, mut samples) = (vec![0; BYTES], vec![Vec::new(); cases.len()]);
@@ -179,16 +168,12 @@ fn main() -> io::Result<()> {
     }));
 
     let (drivers, streams) = quartiles.split_at(TRANSPORTS.len());
-    let tcp = streams
-        .iter()
-        .map(|times| times[1])
-        .fold(f64::MAX, f64::min);
-    let names = (TRANSPORTS
-        .map(|transport| format!("netfold, {}", transport.name()))
-        .into_iter())
-    .chain(TCP_WINDOWS.map(|window| format!("TCP, {} KiB in flight", window.div_ceil(1024))));
+    let medians = streams.iter().map(|times| times[1]);
+    let tcp = medians.fold(f64::MAX, f64::min);
+    let names = TRANSPORTS.map(|transport| format!("netfold, {}", transport.name()));
+    let tcp_names = TCP_WINDOWS.map(|bytes| format!("TCP, {} KiB in flight", bytes.div_ceil(1024)));
     println!("| Way | CPU time of a round, µs | Quartiles | Over TCP's best |\n|---|--:|--:|--:|");
-    for (name, [low, median, high]) in names.zip(&quartiles) {
+    for (name, [low, median, high]) in names.iter().chain(&tcp_names).zip(&quartiles) {
         let ratio = median / tcp;
         println!("| {name} | {median:.2} | {low:.2} to {high:.2} | {ratio:.2} |");
     }

@@ -18,7 +18,7 @@ pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
             if is_root {
                 return Ok((read(mpi, buffer, bytes)?, Output::default()));
             }
-            if call.request.is_none() || mpi.is_dense(&buffer, bytes) {
+            if call.args.request.is_none() || mpi.is_dense(&buffer, bytes) {
                 return Ok((Input::default(), Output::to(mpi, buffer, bytes)?));
             }
             let buffer = mpi.retain(buffer);

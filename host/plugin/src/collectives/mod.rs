@@ -12,10 +12,11 @@ mod reduction;
 
 use std::ffi::c_int;
 
-use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Handle, Handles, Mpi};
+use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Mpi};
 use netfold_driver::CallSpec;
-use netfold_wire::tally::{Call, Reason};
+use netfold_wire::tally::Reason;
 
+use self::reduce::{Recipients, reduce};
 use crate::communicator::Communicator;
 use crate::job::{Input, Job, Output};
 use crate::requests;
@@ -24,20 +25,17 @@ pub type Outcome = Result<c_int, Reason>;
 
 /// One collective call that the program has made.
 #[derive(Clone, Copy)]
-pub struct Invocation {
+pub struct Invocation<'a> {
     pub mpi: &'static Mpi,
-    pub call: Call,
-    pub comm: Handle,
-    /// Where a nonblocking call returns its request.
-    pub request: Option<Handles>,
+    pub args: &'a CollectiveArgs,
 }
 
-impl Invocation {
+impl Invocation<'_> {
     fn with_comm(self, job: impl FnOnce(&mut Communicator) -> Outcome) -> Outcome {
-        if self.request.is_some_and(|place| place.is_null()) {
+        if self.args.request.is_some_and(|place| place.is_null()) {
             return Err(Reason::InvalidArgument);
         }
-        Communicator::with(self.mpi, self.comm, job)
+        Communicator::with(self.mpi, self.args.comm, job)
     }
 
     /// `data` is called only once the call is sure to be offloaded, so that a fallback packs nothing.
@@ -47,14 +45,15 @@ impl Invocation {
         spec: CallSpec,
         data: impl FnOnce(&CallSpec) -> Result<(Input, Output), Reason>,
     ) -> Outcome {
-        let (group, number) = comm.group_for(self.mpi, self.call, &spec, self.request.is_none())?;
+        let CollectiveArgs { call, request, .. } = *self.args;
+        let (group, number) = comm.group_for(self.mpi, call, &spec, request.is_none())?;
         let (input, output) = data(&spec)?;
         let mut job = Job {
             spec,
             input,
             output,
         };
-        let Some(place) = self.request else {
+        let Some(place) = request else {
             group.run(self.mpi, &mut job, number);
             return Ok(job.finish(self.mpi).err().unwrap_or(0));
         };
@@ -79,24 +78,17 @@ impl Invocation {
 
 #[inline]
 pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
-    use CollectiveData::*;
-    let call = Invocation {
-        mpi,
-        call: args.call,
-        comm: args.comm,
-        request: args.request,
-    };
+    use {CollectiveData::*, Recipients::*};
+    let call = Invocation { mpi, args };
     match args.data {
         _ if !args.is_offloadable() => Err(Reason::UnsupportedCollective),
         Barrier => call
             .with_comm(|comm| call.offload(comm, CallSpec::barrier(), |_| Ok(Default::default()))),
         Bcast(buffer, root) => broadcast::bcast(call, buffer, root),
         Scatter(send, receive, root) => broadcast::scatter(call, send, receive, root),
-        Reduce(send, receive, op, root) => reduce::reduce(call, send, receive, op, root),
-        Scan(send, receive, op, scope) => reduce::scan(call, send, receive, op, scope),
-        ReduceScatter(send, receive, op, counts) => {
-            reduce::reduce_scatter(call, send, receive, op, counts)
-        }
+        Reduce(send, receive, op, root) => reduce(call, send, receive, op, Root(root)),
+        Scan(send, receive, op, scope) => reduce(call, send, receive, op, Prefix(scope)),
+        ReduceScatter(send, receive, op, counts) => reduce(call, send, receive, op, Blocks(counts)),
         Gather(send, receive, root) => gather::gather(call, send, receive, root),
         Gatherv(send, receive, counts, displs, None) => {
             gather::allgatherv(call, send, receive, counts, displs)

@@ -1,7 +1,6 @@
 //! Collectives in which every rank supplies the whole vector.
 
 use std::ffi::c_int;
-use std::ops::Range;
 
 use netfold_abi::{Buffer, Counts, Handle};
 use netfold_driver::CallSpec;
@@ -9,72 +8,47 @@ use netfold_wire::control::FoldScope;
 use netfold_wire::tally::Reason::{self, InvalidArgument};
 
 use super::reduction::Reduction;
-use super::{Invocation, Outcome, is_root, own_items};
-use crate::communicator::Communicator;
+use super::{Invocation, Outcome, block, is_root, own_items};
 use crate::job::{Input, Output};
 
-/// A Reduce, or an Allreduce if `root` is `None`.
+/// Which ranks receive which part of a reduction's result.
+#[derive(Clone, Copy)]
+pub enum Recipients {
+    /// A Reduce to this root, or an Allreduce.
+    Root(Option<c_int>),
+    /// A Reduce_scatter. Without counts, every rank receives as many items as its receive buffer holds.
+    Blocks(Option<Counts>),
+    /// A Scan or an Exscan.
+    Prefix(FoldScope),
+}
+
 pub fn reduce(
     call: Invocation,
     send: Buffer,
     receive: Buffer,
     op: Handle,
-    root: Option<c_int>,
-) -> Outcome {
-    fold(call, send, receive, op, FoldScope::All, |comm| {
-        let items = usize::try_from(send.count()).map_err(|_| InvalidArgument)?;
-        let receives = root.map_or(Ok(true), |root| is_root(comm, root))?;
-        if !receives && call.mpi.is_in_place(&send) {
-            return Err(InvalidArgument);
-        }
-        Ok((0..if receives { items } else { 0 }, items))
-    })
-}
-
-/// If `counts` is `None`, every rank receives as many items as `receive` holds.
-pub fn reduce_scatter(
-    call: Invocation,
-    send: Buffer,
-    receive: Buffer,
-    op: Handle,
-    counts: Option<Counts>,
-) -> Outcome {
-    fold(call, send, receive, op, FoldScope::All, |comm| {
-        if let Some(counts) = counts {
-            return own_items(counts.of(comm.size).ok_or(InvalidArgument)?, comm.rank);
-        }
-        let count = usize::try_from(receive.count()).map_err(|_| InvalidArgument)?;
-        let all = count.checked_mul(comm.size).ok_or(InvalidArgument)?;
-        Ok((super::block(count, comm.rank), all))
-    })
-}
-
-pub fn scan(
-    call: Invocation,
-    send: Buffer,
-    receive: Buffer,
-    op: Handle,
-    scope: FoldScope,
-) -> Outcome {
-    fold(call, send, receive, op, scope, |comm| {
-        let items = usize::try_from(send.count()).map_err(|_| InvalidArgument)?;
-        let gets_nothing = comm.rank == 0 && scope == FoldScope::Exclusive;
-        Ok((0..if gets_nothing { 0 } else { items }, items))
-    })
-}
-
-/// Offloads any reduction. `items` returns the range of items that this rank receives, and the total count.
-fn fold(
-    call: Invocation,
-    send: Buffer,
-    receive: Buffer,
-    op: Handle,
-    scope: FoldScope,
-    items: impl FnOnce(&Communicator) -> Result<(Range<usize>, usize), Reason>,
+    to: Recipients,
 ) -> Outcome {
     let (mpi, reduction) = (call.mpi, Reduction::of(call.mpi, op, &receive)?);
     call.with_comm(|comm| {
-        let (own, items) = items(comm)?;
+        // Outside a Reduce_scatter, one count describes both buffers, even on a rank that receives nothing.
+        let count = usize::try_from(receive.count()).map_err(|_| InvalidArgument)?;
+        // The range of items that this rank receives, and the total count.
+        let (own, items) = match to {
+            Recipients::Root(Some(root)) if !is_root(comm, root)? => match mpi.is_in_place(&send) {
+                true => return Err(InvalidArgument),
+                false => (0..0, count),
+            },
+            Recipients::Prefix(FoldScope::Exclusive) if comm.rank == 0 => (0..0, count),
+            Recipients::Root(_) | Recipients::Prefix(_) => (0..count, count),
+            Recipients::Blocks(Some(counts)) => {
+                own_items(counts.of(comm.size).ok_or(InvalidArgument)?, comm.rank)?
+            }
+            Recipients::Blocks(None) => {
+                let all = count.checked_mul(comm.size).ok_or(InvalidArgument)?;
+                (block(count, comm.rank), all)
+            }
+        };
         let size = reduction.item_size;
         let bytes = items.checked_mul(size).ok_or(InvalidArgument)?;
         if bytes == 0 {
@@ -85,7 +59,9 @@ fn fold(
         }
         let output_range = own.start * size..own.end * size;
         let mut spec = CallSpec::fold(reduction.op, reduction.element, bytes, output_range);
-        spec.fold = scope;
+        if let Recipients::Prefix(scope) = to {
+            spec.fold = scope;
+        }
         let data = || {
             let in_place =
                 mpi.is_in_place(&send) || (!own.is_empty() && send.starts_with(&receive));

@@ -38,10 +38,8 @@ impl Reduction {
             index,
             index_is_float: kind == TwoFloats,
         });
-        let width = pair.map_or(
-            if kind == Complex { size / 2 } else { size },
-            LocPair::width,
-        );
+        let scalar = if kind == Complex { size / 2 } else { size };
+        let width = pair.map_or(scalar, LocPair::width);
         let choices = match kind {
             Float | Complex | FloatAndInt | TwoFloats => &[Element::F64, Element::F32][..],
             Unsigned | Logical | Byte => &[Element::U64, Element::U32, Element::U16, Element::U8],
@@ -130,11 +128,8 @@ impl LocPair {
     /// Maps the bits of a float index to an integer that sorts in the same order. The map is its own inverse.
     fn sortable(self, index: i64) -> i64 {
         let magnitude = i64::MAX >> (64 - 8 * self.index);
-        if self.index_is_float && index < 0 {
-            index ^ magnitude
-        } else {
-            index
-        }
+        let is_reversed = self.index_is_float && index < 0;
+        index ^ if is_reversed { magnitude } else { 0 }
     }
 }
 

@@ -4,9 +4,9 @@
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
-use super::GroupState;
 use netfold_abi::exit;
 
+use super::GroupState;
 use crate::job::Job;
 
 /// Notified whenever a task finishes.
@@ -47,7 +47,7 @@ pub struct Worker {
 impl Worker {
     pub fn spawn() -> Self {
         let (queue, tasks) = mpsc::channel::<QueuedCall>();
-        let work = move || {
+        crate::spawn(move || {
             for (state, mut job, call, task) in tasks {
                 // The worker does not spin, as it may share a core with the rank.
                 if let Err(cause) = state.run(&mut job, call, Duration::ZERO, || {}) {
@@ -58,8 +58,7 @@ impl Worker {
                 drop(TASK_DONE.0.lock());
                 TASK_DONE.1.notify_all();
             }
-        };
-        crate::spawn(work);
+        });
         Self { queue, last: None }
     }
 

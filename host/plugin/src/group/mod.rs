@@ -22,10 +22,15 @@ use crate::session::Session;
 /// it.
 pub const PINNED_FROM_CALL: u64 = 16;
 
-/// This process's reference to a group at the controller. Dropping the handle releases the group.
+/// This rank's reference to a group at the controller. Dropping the handle releases the group.
 struct GroupHandle {
     session: &'static Session,
     key: u64,
+    layout: Arc<RankLayout>,
+    /// The rank in `MPI_COMM_WORLD` of each rank.
+    world_ranks: Vec<u64>,
+    /// This rank in `MPI_COMM_WORLD`.
+    world_rank: u64,
 }
 
 impl GroupHandle {
@@ -53,10 +58,6 @@ pub struct Group {
 /// What the program's thread and the worker both use.
 struct GroupState {
     handle: GroupHandle,
-    layout: Arc<RankLayout>,
-    /// The rank in `MPI_COMM_WORLD` of each rank.
-    world_ranks: Vec<u64>,
-    rank: usize,
     /// Never contended: the program's thread locks the role only when the worker has nothing to do.
     role: Mutex<HostRole>,
 }
@@ -64,7 +65,7 @@ struct GroupState {
 impl Group {
     /// Protects the group from eviction during `call`. Returns false if it has been evicted already.
     pub fn pin(&self, call: u64) -> bool {
-        let GroupHandle { session, key } = &self.state.handle;
+        let GroupHandle { session, key, .. } = &self.state.handle;
         call > PINNED_FROM_CALL || session.control().pin(*key, call).unwrap_or(true)
     }
 
@@ -112,16 +113,16 @@ impl GroupState {
         spin: Duration,
         mut idle: impl FnMut(),
     ) -> Result<(), String> {
-        let mut stall = StallMonitor::new(&self.handle, &self.layout, &self.world_ranks, self.rank);
+        let mut stall = StallMonitor::default();
         let idle = &mut |status| {
             idle();
-            stall.poll(status)
+            stall.poll(&self.handle, status)
         };
         let mut role = self.role.lock().unwrap_or_else(PoisonError::into_inner);
         let mut policy = WaitPolicy { spin, idle };
         if let Err(error) = with_default_floats(|| role.run(&mut job.call(), &mut policy)) {
             let cause = stall.give_up_reason().unwrap_or(error.to_string());
-            return Err(format!("rank {}: {cause}", self.world_ranks[self.rank]));
+            return Err(format!("rank {}: {cause}", self.handle.world_rank));
         }
         self.handle.unpin(call);
         Ok(())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use netfold_abi::{Handle, Mpi};
 use netfold_driver::{
-    Call, ControlError, HostRole, Leader, Pipes, RankLayout, WaitPolicy, WaitStatus,
+    Call, ControlError, HostRole, Leader, Pipes, RankLayout, WaitPolicy, WaitStatus, variable,
 };
 use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tally::Reason;
@@ -74,27 +74,34 @@ pub fn set_up(
         key => key,
     };
 
-    let (handle, member) = (GroupHandle { session, key }, layout.members[rank]);
+    let handle = GroupHandle {
+        session,
+        key,
+        layout: Arc::clone(layout),
+        world_rank: world_ranks[rank],
+        world_ranks,
+    };
+    let member = layout.members[rank];
     let config = reported(session.control().join(key, member as u32));
-    let neighbours = layout.ranks(member);
-    let pipes = share_pipes(&ranks, key, &neighbours, rank);
+    let local_ranks = layout.ranks(member);
+    let pipes = share_pipes(&ranks, key, &local_ranks, rank);
     let role = config.zip(pipes).and_then(|(config, pipes)| {
-        let role = match (neighbours[1..].binary_search(&rank), pipes) {
+        let role = match (local_ranks[1..].binary_search(&rank), pipes) {
             (Ok(number), Some(pipes)) => HostRole::Follower(pipes, number),
             (_, pipes) => HostRole::Leader(Box::new(Leader {
                 member: reported(session.member(config))?,
                 number: member,
                 members: layout.members.clone(),
-                followers: pipes.map(|pipes| (neighbours[1..].into(), pipes)),
+                followers: pipes.map(|pipes| (local_ranks[1..].into(), pipes)),
             })),
         };
         Some((role, config.window))
     });
     let (mut role, window) =
         ranks.all_ok(role.ok_or(config.map_or(Reason::Outage, |_| Reason::SetupFailed)))?;
-    if crate::launch::on_testbed() {
-        let stall = StallMonitor::new(&handle, layout, &world_ranks, rank);
-        let outcome = trial(&mut role, stall);
+    let on_testbed = std::env::var_os(variable::TOTAL).is_some();
+    if on_testbed {
+        let outcome = trial(&mut role, &handle);
         let fell_back = outcome.is_err() && raw_fallback::activate(&"a trial round got no result");
         if let Err(reason) = ranks.all_ok(outcome.as_ref().map_err(|_| Reason::SetupFailed)) {
             if ranks.gather(fell_back.into()).contains(&1) {
@@ -104,20 +111,14 @@ pub fn set_up(
             reported(outcome);
             return Err(reason);
         }
-        if rank == neighbours[0] {
+        if rank == local_ranks[0] {
             raw_fallback::announce(&session.settings.host);
         }
     }
-    let state = GroupState {
-        handle,
-        layout: Arc::clone(layout),
-        world_ranks,
-        rank,
-        role: role.into(),
-    };
+    let role = role.into();
     Ok(Group {
         window,
-        state: state.into(),
+        state: GroupState { handle, role }.into(),
         worker: None,
     })
 }
@@ -127,10 +128,10 @@ pub fn set_up(
 fn share_pipes(
     ranks: &Ranks,
     key: u64,
-    neighbours: &[usize],
+    local_ranks: &[usize],
     rank: usize,
 ) -> Option<Option<Pipes>> {
-    let (leader, followers) = (neighbours[0], neighbours.len() - 1);
+    let (leader, followers) = (local_ranks[0], local_ranks.len() - 1);
     let made = (rank == leader && followers > 0).then(|| Pipes::create(key, 2 * followers));
     let address = ranks.gather(made.iter().flatten().next().map_or(0, Pipes::address))[leader];
     let pipes = made.or_else(|| (rank != leader).then(|| Pipes::open(key, address)));
@@ -138,15 +139,16 @@ fn share_pipes(
     reported(pipes.transpose().map_err(cause))
 }
 
-/// Runs a trial Barrier. If a link is dead, `stall` tells the controller, which reroutes the group in time.
-fn trial(role: &mut HostRole, mut stall: StallMonitor) -> Result<(), String> {
+/// Runs a trial Barrier. If a link is dead, the stall monitor tells the controller, which reroutes the group in time.
+fn trial(role: &mut HostRole, handle: &GroupHandle) -> Result<(), String> {
+    let mut stall = StallMonitor::default();
     let limit = match raw_fallback::is_possible() {
         true => UDP_TRIAL_TIMEOUT,
         false => TRIAL_TIMEOUT,
     };
     let mut policy = WaitPolicy {
         spin: Duration::ZERO,
-        idle: &mut |status: WaitStatus| stall.poll(status) && status.time < limit,
+        idle: &mut |status: WaitStatus| stall.poll(handle, status) && status.time < limit,
     };
     let outcome = role.run(&mut Call::barrier(), &mut policy);
     outcome.map_err(|_| {

@@ -4,7 +4,7 @@
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use netfold_driver::{ControlError, RankLayout, WaitStatus};
+use netfold_driver::{ControlError, WaitStatus};
 use netfold_wire::control::StallCause;
 
 use super::GroupHandle;
@@ -19,11 +19,8 @@ const MAX_LISTED: usize = 4;
 
 type StallReply = Result<(Vec<StallCause>, bool), ControlError>;
 
-pub struct StallMonitor<'a> {
-    handle: &'a GroupHandle,
-    layout: &'a RankLayout,
-    world_ranks: &'a [u64],
-    rank: usize,
+#[derive(Default)]
+pub struct StallMonitor {
     /// When the controller was last queried. All times here count from the call's last result.
     queried_at: Duration,
     /// The query in progress. It runs on its own thread, so that a hung controller does not block the call.
@@ -34,30 +31,11 @@ pub struct StallMonitor<'a> {
     warned_unknown: bool,
 }
 
-impl<'a> StallMonitor<'a> {
-    pub fn new(
-        handle: &'a GroupHandle,
-        layout: &'a RankLayout,
-        world_ranks: &'a [u64],
-        rank: usize,
-    ) -> Self {
-        Self {
-            handle,
-            layout,
-            world_ranks,
-            rank,
-            queried_at: Duration::ZERO,
-            query: None,
-            fault: None,
-            has_given_up: false,
-            warned_unknown: false,
-        }
-    }
-
+impl StallMonitor {
     /// Queries the controller when a query is due, and handles the reply. Returns whether to keep waiting.
-    pub fn poll(&mut self, WaitStatus { time, round }: WaitStatus) -> bool {
-        let settings = self.handle.session.settings;
-        let (warn_at, limit) = (settings.stall_after, settings.give_up_after);
+    pub fn poll(&mut self, handle: &GroupHandle, WaitStatus { time, round }: WaitStatus) -> bool {
+        let GroupHandle { session, key, .. } = *handle;
+        let (warn_at, limit) = (session.settings.stall_after, session.settings.give_up_after);
         if time < self.queried_at {
             (self.queried_at, self.fault) = (Duration::ZERO, None);
         }
@@ -69,8 +47,7 @@ impl<'a> StallMonitor<'a> {
         let may_warn = !warn_at.is_zero() && time >= warn_at;
         let Some(query) = &self.query else {
             if let Some(round) = round.filter(|_| time >= self.queried_at + period) {
-                let (&GroupHandle { session, key }, (sender, receiver)) =
-                    (self.handle, mpsc::channel());
+                let (sender, receiver) = mpsc::channel();
                 crate::spawn(move || {
                     drop(sender.send(session.control().stalled(key, round, may_warn)))
                 });
@@ -82,14 +59,14 @@ impl<'a> StallMonitor<'a> {
             if may_warn && time >= self.queried_at + REPLY_TIMEOUT && !self.warned_unknown {
                 self.warned_unknown = true;
                 let cause = "it cannot learn why, as the controller does not reply";
-                self.warn(time, cause);
+                warn(handle, time, cause);
             }
             return true;
         };
         self.query = None;
         let (causes, fault, is_new) = match reply {
             Ok((found, is_new)) => {
-                let causes = join_first(found.iter().map(|cause| self.describe(cause)), "; ");
+                let causes = join_first(found.iter().map(|cause| describe(handle, cause)), "; ");
                 (causes, found.iter().any(|cause| cause.fault), is_new)
             }
             Err(error) => {
@@ -103,19 +80,12 @@ impl<'a> StallMonitor<'a> {
             }
         };
         if is_new {
-            self.warn(time, &causes);
+            warn(handle, time, &causes);
         }
         let since = self.fault.take().map_or(time, |fault| fault.0);
         self.fault = fault.then_some((since, causes));
         self.has_given_up = fault && !limit.is_zero() && time >= since + limit;
         !self.has_given_up
-    }
-
-    fn warn(&self, time: Duration, causes: &str) {
-        let (rank, seconds) = (self.world_ranks[self.rank], time.as_secs_f64());
-        crate::warn(format!(
-            "rank {rank} has waited {seconds:.0} s for the cards: {causes}"
-        ));
     }
 
     /// The fault that was last found.
@@ -129,16 +99,24 @@ impl<'a> StallMonitor<'a> {
         let seconds = self.queried_at.as_secs();
         Some(format!("giving up after {seconds} s: {fault}"))
     }
+}
 
-    fn describe(&self, StallCause { host, message, .. }: &StallCause) -> String {
-        let member = self.layout.hosts.iter().position(|&own| Some(own) == *host);
-        let Some(ranks) = member.map(|member| self.layout.ranks(member)) else {
-            return message.clone();
-        };
-        let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
-        let names = ranks.iter().map(|&rank| self.world_ranks[rank].to_string());
-        format!("{noun} {}: {message}", join_first(names, ", "))
-    }
+fn warn(handle: &GroupHandle, time: Duration, causes: &str) {
+    let (rank, seconds) = (handle.world_rank, time.as_secs_f64());
+    let message = format!("rank {rank} has waited {seconds:.0} s for the cards: {causes}");
+    crate::warn(message);
+}
+
+/// The cause's message, after the ranks of the host that it concerns.
+fn describe(handle: &GroupHandle, StallCause { host, message, .. }: &StallCause) -> String {
+    let (layout, world_ranks) = (&handle.layout, &handle.world_ranks);
+    let member = layout.hosts.iter().position(|&own| Some(own) == *host);
+    let Some(ranks) = member.map(|member| layout.ranks(member)) else {
+        return message.clone();
+    };
+    let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
+    let names = ranks.iter().map(|&rank| world_ranks[rank].to_string());
+    format!("{noun} {}: {message}", join_first(names, ", "))
 }
 
 fn join_first(items: impl ExactSizeIterator<Item = String>, separator: &str) -> String {

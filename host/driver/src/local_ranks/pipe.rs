@@ -77,22 +77,11 @@ impl Pipe {
     pub fn write(&self, mut bytes: &[u8], policy: &mut WaitPolicy) -> Result<(), CallError> {
         while !bytes.is_empty() {
             let written = self.written.bytes.load(SeqCst);
-            let read = self
-                .read
-                .wait_past(written.wrapping_sub(CAPACITY as u32), policy)?;
-            let (at, free) = (
-                written as usize % CAPACITY,
-                CAPACITY - written.wrapping_sub(read) as usize,
-            );
-            let length = bytes.len().min(free).min(CAPACITY - at);
+            let full_at = written.wrapping_sub(CAPACITY as u32);
+            let free = self.read.wait_past(full_at, policy)?.wrapping_sub(full_at);
+            let (start, length) = self.contiguous(written, bytes.len().min(free as usize));
             // SAFETY: this part of the ring is free, so the reader leaves it alone.
-            unsafe {
-                self.ring
-                    .get()
-                    .cast::<u8>()
-                    .add(at)
-                    .copy_from(bytes.as_ptr(), length)
-            };
+            unsafe { start.copy_from(bytes.as_ptr(), length) };
             self.written.add(length);
             bytes = &bytes[length..];
         }
@@ -103,20 +92,19 @@ impl Pipe {
         while !bytes.is_empty() {
             let read = self.read.bytes.load(SeqCst);
             let unread = self.written.wait_past(read, policy)?.wrapping_sub(read);
-            let at = read as usize % CAPACITY;
-            let length = bytes.len().min(unread as usize).min(CAPACITY - at);
+            let (start, length) = self.contiguous(read, bytes.len().min(unread as usize));
             // SAFETY: this part of the ring is unread, so the writer leaves it alone.
-            unsafe {
-                self.ring
-                    .get()
-                    .cast::<u8>()
-                    .add(at)
-                    .copy_to(bytes.as_mut_ptr(), length)
-            };
+            unsafe { start.copy_to(bytes.as_mut_ptr(), length) };
             self.read.add(length);
             bytes = &mut bytes[length..];
         }
         Ok(())
+    }
+
+    /// The address of byte `position` of the stream, and how many of `length` bytes lie before the ring wraps.
+    fn contiguous(&self, position: u32, length: usize) -> (*mut u8, usize) {
+        let (ring, at) = (self.ring.get().cast::<u8>(), position as usize % CAPACITY);
+        (ring.wrapping_add(at), length.min(CAPACITY - at))
     }
 }
 
@@ -155,15 +143,8 @@ impl Cursor {
             tv_sec: 0,
             tv_nsec: 1_000_000,
         };
+        let word = self.bytes.as_ptr();
         // SAFETY: both pointers are live, and the kernel only reads through them.
-        unsafe {
-            libc::syscall(
-                libc::SYS_futex,
-                self.bytes.as_ptr(),
-                operation,
-                value,
-                &limit,
-            )
-        };
+        unsafe { libc::syscall(libc::SYS_futex, word, operation, value, &limit) };
     }
 }

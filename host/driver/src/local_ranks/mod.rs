@@ -137,17 +137,10 @@ impl Leader {
         };
         self.member
             .run(&mut Call::new(spec, CallData::InPlace(&mut vector)), policy)?;
-        for (down, gives) in receivers {
-            let bytes = &vector[gives.clone()];
-            write(
-                down,
-                &CallSpec {
-                    gives,
-                    ..own.clone()
-                },
-                bytes,
-                policy,
-            )?;
+        let mut reply = own.clone();
+        for (down, range) in receivers {
+            reply.gives = range;
+            write(down, &reply, &vector[reply.gives.clone()], policy)?;
         }
         call.deliver(0..own.bytes, &vector);
         Ok(())
@@ -163,33 +156,24 @@ fn covering_range(a: Range<usize>, b: Range<usize>) -> Range<usize> {
     }
 }
 
-/// A pipe message's header: four words that are the same on every rank, the input range and the output range.
-fn header(spec: &CallSpec) -> [usize; 8] {
-    let CallSpec { gives, takes, .. } = spec;
+/// The part of a call's description that is the same on every rank.
+fn signature(spec: &CallSpec) -> [usize; 4] {
+    let op = (spec.op as usize) << 8 | spec.fold as usize;
     let root = spec.root.unwrap_or(usize::MAX);
-    let (op, element) = (
-        (spec.op as usize) << 8 | spec.fold as usize,
-        spec.element as usize,
-    );
-    [
-        op,
-        element,
-        root,
-        spec.bytes,
-        gives.start,
-        gives.end,
-        takes.start,
-        takes.end,
-    ]
+    [op, spec.element as usize, root, spec.bytes]
 }
 
+/// Writes a message: the call's signature, the input range, the output range, and `data`.
 fn write(
     pipe: &Pipe,
     spec: &CallSpec,
     data: &[u8],
     policy: &mut WaitPolicy,
 ) -> Result<(), CallError> {
-    pipe.write(header(spec).map(usize::to_ne_bytes).as_flattened(), policy)?;
+    let CallSpec { gives, takes, .. } = spec;
+    let ranges = [gives.start, gives.end, takes.start, takes.end];
+    let header = [signature(spec), ranges].map(|words| words.map(usize::to_ne_bytes));
+    pipe.write(header.as_flattened().as_flattened(), policy)?;
     pipe.write(data, policy)
 }
 
@@ -203,7 +187,7 @@ fn read(
     let mut words = [[0; size_of::<usize>()]; 8];
     pipe.read(words.as_flattened_mut(), policy)?;
     let [common @ .., start, end, from, to] = words.map(usize::from_ne_bytes);
-    if common != header(own)[..4] {
+    if common != signature(own) {
         return Err(Mismatch.into());
     }
     let mut chunk = vec![0; CHUNK.min(end - start)];

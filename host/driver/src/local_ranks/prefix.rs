@@ -13,9 +13,7 @@ impl Leader {
         policy: &mut WaitPolicy,
     ) -> Result<(), CallError> {
         let (own, is_first) = (call.spec.clone(), self.number == 0);
-        let CallSpec {
-            op, element, bytes, ..
-        } = own;
+        let CallSpec { op, element, .. } = own;
         let followers = self.followers.iter();
         let links = Vec::from_iter(
             followers.flat_map(|(ranks, pipes)| (0..ranks.len()).map(|n| pipe_pair(pipes, n))),
@@ -30,20 +28,19 @@ impl Leader {
             partials.push(next);
         }
         let mut before = partials[links.len()].clone();
-        let spec = CallSpec::prefix(op, element, bytes, FoldScope::Exclusive, is_first);
+        let spec = CallSpec::prefix(op, element, own.bytes, FoldScope::Exclusive, is_first);
         self.member
             .run(&mut Call::new(spec, CallData::InPlace(&mut before)), policy)?;
 
         let result = |rank: usize| {
             let last = rank.checked_sub(usize::from(own.fold == FoldScope::Exclusive));
-            match (is_first, last.map(|last| &partials[last])) {
-                (true, local) => local.cloned().unwrap_or_default(),
-                (false, local) => {
-                    let mut result = before.clone();
-                    local.inspect(|local| fold(op, element, &mut result, local));
-                    result
-                }
+            let local = last.map(|last| &partials[last]);
+            if is_first {
+                return local.cloned().unwrap_or_default();
             }
+            let mut result = before.clone();
+            local.inspect(|local| fold(op, element, &mut result, local));
+            result
         };
         for ((_, down), rank) in links.iter().zip(1..) {
             write(down, &own, &result(rank), policy)?;
