@@ -12,6 +12,7 @@ use netfold_network::SharedCard;
 use netfold_planning::Topology;
 use netfold_wire::Address;
 use netfold_wire::control::{FoldScope, Reply, Request, WindowWidth};
+use netfold_wire::handshake::VERSION;
 
 const FLOODERS: usize = 24;
 
@@ -67,9 +68,8 @@ fn message(json: &str) -> Vec<u8> {
 /// A connection that has said hello, and then these requests.
 fn client(address: &Address, requests: &[u8]) -> TcpStream {
     let mut stream = TcpStream::connect(address.to_string()).unwrap();
-    stream
-        .write_all(&[&message(r#"{"step":"hello","version":1}"#), requests].concat())
-        .unwrap();
+    let hello = message(&format!(r#"{{"step":"hello","version":{VERSION}}}"#));
+    stream.write_all(&[&hello, requests].concat()).unwrap();
     stream
 }
 

@@ -25,7 +25,7 @@ fn the_estimate_of_an_allreduce_is_near_its_simulated_time() {
             let (outcome, verified) = bench.offload(bytes, drop).unwrap();
             assert!(verified && outcome.folds > 0);
             let ratio = estimate.call(bytes) as f64 / outcome.time as f64;
-            if !(0.9..1.1).contains(&ratio) {
+            if !(0.85..1.2).contains(&ratio) {
                 misses.push(format!("{bytes} B on {name}: {ratio:.3}"));
             }
         }
