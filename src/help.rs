@@ -17,6 +17,7 @@ netfold run -n 4 --pcap frames.pcapng --timeline timeline.json -- ./program
 netfold mpiexec -np 4 ./program
 netfold mpiexec -n 4 --oversubscribe -x SEED=7 --topology ring:4 ./program
 netfold bench bcast
+netfold bench bcast --sizes 8 --loop 400 --root rotate
 netfold bench allreduce --topology openflow:8 --algorithm all --sizes 8,4KiB
 netfold bench allreduce --sizes 8 --waveform c0.vcd --waveform-card c0
 netfold campaign --scenarios 20
@@ -36,6 +37,7 @@ netfold controller --topology topology.toml --listen 0.0.0.0 --secret-file secre
 netfold agent --card sume --device nf0
 netfold agent --host node2 --interface enp1s0 --listen 0.0.0.0 --secret-file secret
 mpirun --host node1,node2 netfold exec --controller node1 -- ./program
+mpirun --host node1,node2,node3,node4 netfold tune --controller node1 --output tuning.json
 netfold status --controller node1 --json
 netfold doctor --agent node1,node2,node3,node4 --write topology.toml
 netfold doctor --topology topology.toml

@@ -70,6 +70,8 @@ enum Command {
     Agent(testbed::agent::Options),
     /// Be one rank, under your own mpirun or srun, with collectives done by a testbed's cards
     Exec(testbed::exec::Options),
+    /// Under your own mpirun, time a testbed's cards against its MPI, for the controller to choose by
+    Tune(testbed::tune::Options),
     /// Show a testbed's cards, groups, room and counters
     Status(testbed::status::Options),
     /// Find a testbed's cabling, compare it with the topology, and test each link
@@ -138,6 +140,7 @@ fn main() -> ExitCode {
         Command::Controller(options) => testbed::controller::run(&options),
         Command::Agent(options) => testbed::agent::run(options),
         Command::Exec(options) => testbed::exec::run(&options),
+        Command::Tune(options) => testbed::tune::run(&options),
         Command::Status(options) => testbed::status::run(&options),
         Command::Doctor(options) => testbed::doctor::run(&options),
         #[cfg(feature = "sim")]

@@ -12,7 +12,7 @@ pub struct Offload {
     /// Leave every call to the MPI library
     #[arg(long, env = variable::OFF, value_parser = clap::builder::FalseyValueParser::new())]
     off: bool,
-    /// Offload Gather, Alltoall and their like even at sizes where the MPI library is faster
+    /// Offload even the calls that the MPI library would do faster
     #[arg(long, env = variable::ALWAYS, value_parser = clap::builder::FalseyValueParser::new())]
     always: bool,
     /// Leave smaller calls to the MPI library

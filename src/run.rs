@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use netfold_driver::OffloadPolicy;
 use netfold_driver::Transport;
 use netfold_launch::failure::{FAILED, say, usage_error};
 use netfold_launch::report::pluralize;
@@ -36,7 +37,7 @@ pub struct Options {
     /// Write the counts of calls, and the cards' counters, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
-    /// Exit with 125 if no call was offloaded
+    /// Exit with 125 if no call was offloaded. On two hosts, where little gains, it implies --always
     #[arg(long)]
     require_offload: bool,
     /// Print no summary
@@ -75,13 +76,15 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let transport = transport::enter(options.transport)?;
     let recorder = recording.start()?;
 
+    let mut policy = OffloadPolicy::from(&options.offload);
+    policy.always |= options.require_offload && members == 2;
     let run = SimulatedRun {
         topology,
         planner,
         ranks,
         transport,
         faults: (&options.faults).into(),
-        policy: (&options.offload).into(),
+        policy,
         stall_after: options.stalls.stall_after,
         give_up_after: options.stalls.give_up_after,
         timeout: options.mpirun.timeout(),

@@ -6,6 +6,8 @@
 // Hold `command_i` until `command_done_o`. After reset, nothing is served until SWEEP has emptied the
 // rule table.
 //
+// No frame leaves by the port that it came in by, so one rule can carry frames both ways along a tree.
+//
 // A rule may chain to another rule. Then `retain_o` leaves the frame at the head of its buffer, and the
 // next rule is applied when the frame's source is next served.
 module netfold_dispatch (
@@ -211,7 +213,7 @@ module netfold_dispatch (
         since_emit_q <= now_i - slot.emitted_at;
         jobs_since_q <= ticket_q - slot.ticket;
         feeds_cell_q <= rule_hit_q && rule.store && !frame_q.plain;
-        if (!frame_q.plain) ports_q <= rule_hit_q ? rule.ports : '0;
+        if (!frame_q.plain) ports_q <= rule_hit_q ? rule.ports & ~source_mask[4:0] : '0;
         else if (!frame_ok || (flood_i & source_mask[4:0]) == '0) ports_q <= '0;
         else ports_q <= (rule_hit_q ? rule.ports : flood_i) & ~source_mask[4:0];
         state_q <= DECIDE;
@@ -370,7 +372,7 @@ module netfold_dispatch (
       assert ((take_o != '0) == $past(commit));
       if ($past(commit && !feeds)) assert (bank_grant_o == '0 && !job_o);
       if ($past(commit && !head.plain))
-        assert (port_grant_o == $past(matched ? rule.ports & port_room_i : '0));
+        assert (port_grant_o == $past(matched ? rule.ports & ~source_mask[4:0] & port_room_i : '0));
     end
   end
 
@@ -395,7 +397,7 @@ module netfold_dispatch (
       if (state_q == DECIDE) begin
         assert (feeds_cell_q == feeds && slot_q == slot
             && round_delta_q == frame_q.round - slot.round);
-        if (!head.plain) assert (ports_q == (matched ? rule.ports : '0));
+        if (!head.plain) assert (ports_q == (matched ? rule.ports & ~source_mask[4:0] : '0));
         if (head.plain) assert ((ports_q & (frame_ok ? source_mask[4:0] : '1)) == '0);
       end
     end

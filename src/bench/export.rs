@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
-use netfold_lab::{Row, Series};
+use netfold_lab::{Series, Workload};
 use netfold_planning::conditions::micros;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::sweep::{Experiment, Setting};
+use super::sweep::{ChosenRow, Experiment, Setting};
 use super::table::Table;
 
 const JSON_VERSION: u32 = 1;
 
-type Rows<'a> = [(&'a Setting, Row)];
+type Rows<'a> = [(&'a Setting, ChosenRow)];
 
 #[derive(Serialize)]
 struct FlatRow<'a> {
     #[serde(flatten)]
     setting: &'a Setting,
     #[serde(flatten)]
-    row: &'a Row,
+    row: &'a ChosenRow,
 }
 
 pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
@@ -43,7 +43,7 @@ pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
         },
         "loop": workload.repeats,
         "skew_us": micros(workload.skew),
-        "root": workload.root,
+        "root": if workload.root == Workload::ROTATE { json!("rotate") } else { json!(workload.root) },
         "op": workload.op.name(),
         "datatype": workload.element.name(),
         "join_ahead": tuning.join_ahead,
@@ -55,7 +55,7 @@ pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
 
 pub fn csv(rows: &Rows) -> Result<String> {
     const COLUMNS: &str = "collective,topology,algorithm,multicast,late_us,seed,ranks,bytes,window,\
-        offload_us,host_us,host_algorithm,floor_us,verified,folds,resent";
+        offload_us,host_us,host_algorithm,floor_us,verified,folds,resent,chosen";
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS.split(','))?;
     for (setting, row) in rows {
@@ -77,7 +77,7 @@ pub fn plot(table: &Table, rows: &Rows) -> Result<String> {
     // Each series has a label, whether it is the baseline, and the times at each size.
     let mut samples: Vec<(String, bool, BTreeMap<usize, Vec<f64>>)> = Vec::new();
     for is_baseline in [false, true] {
-        for (setting, row) in rows {
+        for (setting, ChosenRow { row, .. }) in rows {
             let label = table.label(setting, is_baseline);
             let known = samples.iter().position(|known| known.0 == label);
             let index = known.unwrap_or_else(|| {
@@ -97,6 +97,9 @@ pub fn plot(table: &Table, rows: &Rows) -> Result<String> {
             is_baseline,
             times: sizes.into_iter().map(mean).collect(),
         });
-    netfold_lab::plot(&table.title(rows[0].0, &rows[0].1), &Vec::from_iter(series))
-        .map_err(|cause| anyhow!(cause))
+    netfold_lab::plot(
+        &table.title(rows[0].0, &rows[0].1.row),
+        &Vec::from_iter(series),
+    )
+    .map_err(|cause| anyhow!(cause))
 }

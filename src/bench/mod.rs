@@ -48,11 +48,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             };
             if !options.json && !options.csv {
                 if rows.is_empty() {
-                    print(table.heading(setting, &row))?;
+                    print(table.heading(setting, &row.row))?;
                 }
                 let has_reader = print_line(table.line(setting, &row))?;
                 ensure!(
-                    has_reader || plot.is_some() || recorder.is_on() || !row.verified,
+                    has_reader || plot.is_some() || recorder.is_on() || !row.row.verified,
                     StdoutClosed
                 );
             }
@@ -79,7 +79,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     recorded?;
     ensure!(
-        rows.iter().all(|(_, row)| row.verified),
+        rows.iter().all(|(_, row)| row.row.verified),
         "a result was wrong: please report this"
     );
     Ok(ExitCode::SUCCESS)

@@ -40,15 +40,15 @@ pub struct Options {
     /// The mean of random work before each call on each rank
     #[arg(long, value_name = "TIME", default_value = "0", value_parser = short_time)]
     skew: std::time::Duration,
-    /// The root of a call that has one
-    #[arg(long, value_name = "RANK", default_value = "0")]
+    /// The root of a call that has one. With `rotate`, each rank is the root in turn
+    #[arg(long, value_name = "RANK|rotate", default_value = "0", value_parser = root)]
     root: usize,
     #[arg(long, default_value = "sum", value_parser = op, help = format!("One of {}", ops().join(", ")))]
     op: Op,
     /// i8 to i64, u8 to u64, f32 or f64; or short, int, long, float or double
     #[arg(long, value_name = "TYPE", default_value = "f64", value_parser = element)]
     datatype: Element,
-    /// Make every Bcast wait for all ranks
+    /// Make every call wait for all ranks: none joins ahead, and none returns early
     #[arg(long)]
     no_join_ahead: bool,
     /// The payload of a frame [default: what suits each size]
@@ -129,6 +129,14 @@ fn collective(text: &str) -> Result<(Collective, bool), String> {
     }
     (units::collective(text).map(|found| (found, false)))
         .map_err(|choices| format!("{choices}, ibarrier, ibcast, ireduce, iallreduce"))
+}
+
+fn root(text: &str) -> Result<usize, &'static str> {
+    match text.trim().parse() {
+        Ok(rank) if rank != Workload::ROTATE => Ok(rank),
+        _ if normalize_name(text) == "rotate" => Ok(Workload::ROTATE),
+        _ => Err("give a rank, or rotate"),
+    }
 }
 
 pub fn ops() -> Vec<&'static str> {

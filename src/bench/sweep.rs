@@ -90,6 +90,29 @@ pub struct Experiment {
     pub driver_cost: Picos,
 }
 
+/// A measured row, and what a program would get by default: `offload` or `host`.
+#[derive(Serialize)]
+pub struct ChosenRow {
+    #[serde(flatten)]
+    pub row: Row,
+    pub chosen: &'static str,
+}
+
+impl Experiment {
+    fn measure(
+        &self,
+        bytes: usize,
+        recorder: &Recorder,
+        progress: &mut Progress,
+    ) -> Result<ChosenRow, BenchError> {
+        let (bench, tick) = (&self.bench, |time| progress.tick(time));
+        let row = bench.record_with_driver_cost(bytes, self.driver_cost, recorder, tick)?;
+        let is_offloaded = bench.is_chosen(&bench.table()?, bytes);
+        let chosen = if is_offloaded { "offload" } else { "host" };
+        Ok(ChosenRow { row, chosen })
+    }
+}
+
 /// Builds an experiment for each combination of the swept options, and checks each at every size before any runs.
 pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
     let Sweep {
@@ -196,7 +219,7 @@ pub fn measure<'a>(
     experiments: &'a [Experiment],
     sizes: &[usize],
     recorder: &Recorder,
-    mut on_row: impl FnMut(&'a Setting, usize, Result<Row, BenchError>) -> Result<()>,
+    mut on_row: impl FnMut(&'a Setting, usize, Result<ChosenRow, BenchError>) -> Result<()>,
 ) -> Result<()> {
     let at_each_size = |experiment| sizes.iter().map(move |&bytes| (experiment, bytes));
     let jobs: Vec<(&Experiment, usize)> = experiments.iter().flat_map(at_each_size).collect();
@@ -206,11 +229,9 @@ pub fn measure<'a>(
         let Some(&(experiment, bytes)) = jobs.get(index) else {
             return;
         };
-        let (bench, driver_cost) = (&experiment.bench, experiment.driver_cost);
         let mut progress = Progress::new(format!("{bytes} bytes, {} of {}", index + 1, jobs.len()));
         log::info!("measuring row {} of {}", index + 1, jobs.len());
-        let outcome =
-            bench.record_with_driver_cost(bytes, driver_cost, recorder, |time| progress.tick(time));
+        let outcome = experiment.measure(bytes, recorder, &mut progress);
         drop(progress);
         if sender.send((index, outcome)).is_err() {
             return;

@@ -3,7 +3,7 @@
 use netfold_lab::{Breakdown, OverlapRatio, Row};
 use netfold_planning::conditions::micros;
 
-use super::sweep::{Experiment, Setting};
+use super::sweep::{ChosenRow, Experiment, Setting};
 
 const COLUMNS: usize = 5;
 
@@ -80,13 +80,13 @@ impl Table {
 
     pub fn heading(&self, setting: &Setting, row: &Row) -> String {
         format!(
-            "{}\n{}    bytes   offload (     host      wire     MAC    card)     floor  host MPI  speed-up  host algorithm",
+            "{}\n{}    bytes   offload (     host      wire     MAC    card)     floor  host MPI  speed-up  chosen   host algorithm",
             self.title(setting, row),
             self.columns(Default::default())
         )
     }
 
-    pub fn line(&self, setting: &Setting, row: &Row) -> String {
+    pub fn line(&self, setting: &Setting, ChosenRow { row, chosen }: &ChosenRow) -> String {
         let Breakdown {
             host,
             wire,
@@ -100,7 +100,7 @@ impl Table {
         });
         format!(
             "{}{:9} {offload:9.2} ({host:9.2} {wire:9.2} {mac:7.2} {card:7.2}) {floor:9.2} \
-             {baseline:9.2} {:8.2}x  {}{}",
+             {baseline:9.2} {:8.2}x  {chosen:7}  {}{}",
             self.columns(column_texts(setting)),
             row.bytes,
             row.speed_up(),

@@ -1,14 +1,16 @@
 //! `netfold controller`.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_controller::agent::RemoteCard;
-use netfold_controller::{Controller, openflow};
+use netfold_controller::{Chooser, Controller, openflow};
 use netfold_launch::failure::{say, usage_error};
 use netfold_launch::{OPENFLOW_ENV, TOPOLOGY_ENV};
 use netfold_planning::Topology;
+use netfold_planning::estimate::Tuning;
 use netfold_study::units::short_time;
 use netfold_wire::Address;
 
@@ -40,6 +42,9 @@ pub struct Options {
     /// [default: what `netfold bench` assumes]
     #[arg(long, env = "NETFOLD_ROUND_TRIP", value_name = "TIME", value_parser = short_time)]
     round_trip: Option<Duration>,
+    /// Choose what to offload by the times that `netfold tune` wrote [default: by an estimate]
+    #[arg(long, env = "NETFOLD_TUNING", value_name = "FILE")]
+    tuning: Option<PathBuf>,
     #[command(flatten)]
     planning: Planning,
     #[command(flatten)]
@@ -49,6 +54,8 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<ExitCode> {
     let topology = Topology::load(&options.topology).map_err(usage_error)?;
     let (planner, secret) = (options.planning.planner(&topology)?, options.secret.read()?);
+    let tuning = options.tuning.as_deref().map(Tuning::read).transpose();
+    let tuning = tuning.map_err(usage_error)?;
     serve(&options.listen, secret.clone(), || {
         let cards = topology.cards().iter().map(|card| {
             RemoteCard::claim(&card.name, card.agent(), secret.clone())
@@ -56,6 +63,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         });
         let cards: Vec<RemoteCard> = cards.collect::<Result<_>>()?;
         let simulated = cards.iter().any(RemoteCard::is_simulated);
+        if !simulated && tuning.as_ref().is_some_and(|tuning| tuning.simulated) {
+            return Err(usage_error(
+                "--tuning: those times are of simulated cards, and these cards are real",
+            ));
+        }
         let mut switches = Vec::new();
         if !topology.switches().is_empty() {
             let address = &options.openflow;
@@ -67,6 +79,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let mut controller = Controller::new(topology, cards, switches)?;
         (controller.planner, controller.simulated) = (planner, simulated);
         controller.round_trip = options.round_trip.unwrap_or_default();
+        controller.chooser = Chooser::new(tuning);
         controller.patrol = true;
         Ok(controller)
     })

@@ -21,7 +21,22 @@ use crate::options::{Offload, StallTimeouts};
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    connection: Connection,
+    rank: RankOptions,
+    /// Have rank 0 print the summary, and write the report of `netfold run`
+    #[arg(long, env = "NETFOLD_REPORT", value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    offload: Offload,
+}
+
+/// How a rank reaches the controller and its card.
+#[derive(clap::Args)]
+pub struct RankOptions {
+    #[command(flatten)]
+    pub(super) connection: Connection,
     /// This host's name in the topology [default: its host name]
     #[arg(long, env = variable::HOST, value_name = "NAME")]
     host: Option<String>,
@@ -43,73 +58,84 @@ pub struct Options {
     /// How long a waiting rank polls before it sleeps
     #[arg(long, env = variable::SPIN, value_name = "TIME", default_value = "200us", value_parser = short_time)]
     spin: Duration,
-    /// Have rank 0 print the summary, and write the report of `netfold run`
-    #[arg(long, env = "NETFOLD_REPORT", value_name = "FILE")]
-    report: Option<PathBuf>,
     #[command(flatten)]
     stalls: StallTimeouts,
-    /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
-    command: Vec<OsString>,
-    #[command(flatten)]
-    offload: Offload,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let settings = settings(options)?;
+    let settings = options.rank.settings((&options.offload).into())?;
     let mut words = options.command.clone();
     words[0] = preload::find_program(&words[0], ".".as_ref())?.into();
-    let mut command =
-        preload::preloaded(&preload::install(preload::PLUGIN, private_folder)?, &words);
-    command.envs(settings.to_env()).env(variable::TOTAL, "");
-    let may_use_raw = options.transport.is_none() && Transport::best() == Transport::Raw;
-    command.env(variable::RAW_FALLBACK, if may_use_raw { "1" } else { "" });
-    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
-    let ranks = sizes.iter().find_map(env::var_os).unwrap_or_default();
-    command.env(variable::RANKS, ranks);
+    let mut command = preload::preloaded(&install_plugin()?, &words);
+    command.envs(options.rank.environment(&settings));
     match &options.report {
         Some(path) if is_rank_zero() => {
-            let status = || options.connection.status().ok();
+            let status = || options.rank.connection.status().ok();
             run_and_report(command, status, settings.transport, path)
         }
         _ => Err(preload::cannot_run(&command.exec(), &command)),
     }
 }
 
-fn settings(options: &Options) -> Result<Settings> {
-    // The secret is read here only so that a bad file stops the job, which would otherwise run without offload.
-    if !OffloadPolicy::from(&options.offload).off {
-        options.connection.secret.read()?;
+impl RankOptions {
+    pub fn settings(&self, policy: OffloadPolicy) -> Result<Settings> {
+        // The secret is read here only so that a bad file stops the job, which would otherwise run without offload.
+        if !policy.off {
+            self.connection.secret.read()?;
+        }
+        if self.retry_min.is_zero() || self.retry_min > self.retry_max {
+            return Err(usage_error(
+                "--retry-min: give a time above 0, and no more than --retry-max",
+            ));
+        }
+        let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
+        let secret_file = self.connection.secret.path.as_ref();
+        Ok(Settings {
+            controller: self.connection.controller.clone(),
+            // The path is made absolute because the program may change its folder before its first collective.
+            secret_file: secret_file.map(std::path::absolute).transpose()?,
+            host: self.host.clone().unwrap_or(host),
+            transport: self.transport.unwrap_or(Transport::Udp),
+            interface: self.interface.clone(),
+            send_gap: self.send_gap,
+            timing: RetryTiming {
+                least: self.retry_min,
+                most: self.retry_max,
+                ..RetryTiming::default()
+            },
+            spin: self.spin,
+            stall_after: self.stalls.stall_after,
+            give_up_after: self.stalls.give_up_after,
+            policy,
+        })
     }
-    if options.retry_min.is_zero() || options.retry_min > options.retry_max {
-        return Err(usage_error(
-            "--retry-min: give a time above 0, and no more than --retry-max",
-        ));
+
+    /// The variables that the plugin reads.
+    pub fn environment(&self, settings: &Settings) -> Vec<(&'static str, OsString)> {
+        let may_use_raw = self.transport.is_none() && Transport::best() == Transport::Raw;
+        let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+        let mut variables = settings.to_env();
+        variables.extend([
+            (variable::TOTAL, OsString::new()),
+            (
+                variable::RAW_FALLBACK,
+                if may_use_raw { "1" } else { "" }.into(),
+            ),
+            (
+                variable::RANKS,
+                sizes.iter().find_map(env::var_os).unwrap_or_default(),
+            ),
+        ]);
+        variables
     }
-    let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-    let secret_file = options.connection.secret.path.as_ref();
-    Ok(Settings {
-        controller: options.connection.controller.clone(),
-        // The path is made absolute because the program may change its folder before its first collective.
-        secret_file: secret_file.map(std::path::absolute).transpose()?,
-        host: options.host.clone().unwrap_or(host),
-        transport: options.transport.unwrap_or(Transport::Udp),
-        interface: options.interface.clone(),
-        send_gap: options.send_gap,
-        timing: RetryTiming {
-            least: options.retry_min,
-            most: options.retry_max,
-            ..RetryTiming::default()
-        },
-        spin: options.spin,
-        stall_after: options.stalls.stall_after,
-        give_up_after: options.stalls.give_up_after,
-        policy: (&options.offload).into(),
-    })
+}
+
+pub fn install_plugin() -> Result<PathBuf> {
+    preload::install(preload::PLUGIN, private_folder)
 }
 
 /// Goes by the first of the launchers' rank variables that is set. If none is set, this process is the only rank.
-fn is_rank_zero() -> bool {
+pub fn is_rank_zero() -> bool {
     let names = [
         "OMPI_COMM_WORLD_RANK",
         "PMI_RANK",

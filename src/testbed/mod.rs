@@ -5,6 +5,7 @@ pub mod controller;
 pub mod doctor;
 pub mod exec;
 pub mod status;
+pub mod tune;
 
 use std::io::ErrorKind;
 use std::path::PathBuf;

@@ -13,14 +13,14 @@ fn a_bcast_takes_any_datatype() {
 
 #[test]
 fn blocks_take_any_datatype() {
-    for run in on_both("arguments strided_blocks", "") {
+    for run in on_both("arguments strided_blocks", "--always") {
         assert_eq!(run.counters("/folds"), [5]);
     }
 }
 
 #[test]
 fn ignored_arguments_are_never_read() {
-    for run in on_both("arguments ignored", "") {
+    for run in on_both("arguments ignored", "--always") {
         assert_eq!(run.counters("/folds"), [7]);
     }
 }
@@ -55,7 +55,7 @@ fn the_rest_goes_to_mpi_with_its_reason() {
 
 #[test]
 fn floats_have_the_same_bits_whoever_is_late() {
-    for options in ["", "-n 8 --topology star:2"] {
+    for options in ["", "-n 8 --topology star:2 --always"] {
         for run in on_both("arguments bits", options) {
             assert_eq!(run.counters("/folds"), [5]);
         }
@@ -71,7 +71,7 @@ fn minima_respect_signs() {
 
 #[test]
 fn a_host_folds_as_the_cards_do_whatever_the_program_s_float_mode() {
-    for run in on_both("arguments float_mode", "--topology star:2") {
+    for run in on_both("arguments float_mode", "--topology star:2 --always") {
         assert_eq!(run.counters("/folds"), [1]);
     }
 }

@@ -16,7 +16,7 @@ fn all_fall_back_if_one_cannot_set_up() {
 #[test]
 fn mpi_progresses_while_a_rank_waits() {
     for topology in ["star:4", "star:2"] {
-        for run in on_both("cases progress", &format!("--topology {topology}")) {
+        for run in on_both("cases progress", &format!("--topology {topology} --always")) {
             assert_eq!(run.counters("/folds"), [2]);
         }
     }
@@ -41,7 +41,7 @@ fn a_late_rank_is_named_and_then_all_leave() {
 #[test]
 fn frames_that_never_arrive_are_reported_with_their_link() {
     for mpi in MPIS {
-        let options = "--topology star:2 --loss 1 --stall-after 1s --give-up-after 2s";
+        let options = "--topology star:2 --always --loss 1 --stall-after 1s --give-up-after 2s";
         let run = case("cases one_sum", mpi, options).finish().saying("giving up after")
             .saying("ranks 2, 3: host h1 is sending, but its frames do not reach card c0 (its link is to c0:1)");
         assert!(![Some(0), Some(124)].contains(&run.status));
@@ -69,7 +69,12 @@ fn ranks_in_different_calls_end_the_job() {
         .into_iter()
         .flat_map(|mpi| [(mpi, "star:4"), (mpi, "star:2")])
     {
-        let run = case("cases mismatch", mpi, &format!("--topology {topology}")).finish();
+        let run = case(
+            "cases mismatch",
+            mpi,
+            &format!("--topology {topology} --always"),
+        )
+        .finish();
         assert_ne!(run.saying("not in the same call").status, Some(0));
     }
 }

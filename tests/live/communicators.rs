@@ -32,14 +32,14 @@ fn only_members_take_part_in_a_set_up() {
 
 #[test]
 fn a_handle_that_comes_back_starts_afresh() {
-    for run in on_both("communicators reused_handle", "") {
+    for run in on_both("communicators reused_handle", "--always") {
         assert_eq!(run.counters("/folds"), [90]);
     }
 }
 
 #[test]
 fn a_host_s_ranks_send_one_frame_between_them() {
-    for run in on_both("communicators one_host", "--topology star:2") {
+    for run in on_both("communicators one_host", "--topology star:2 --always") {
         assert_eq!(run.reasons(), json!({"single_host": 4}));
         assert_eq!(
             [run.counters("/stored"), run.counters("/folds")],
@@ -78,9 +78,45 @@ fn a_communicator_with_spawned_ranks_falls_back() {
 
 #[test]
 fn threads_use_communicators_in_opposite_orders() {
-    for options in ["", "--topology star:2"] {
+    for options in ["", "--topology star:2 --always"] {
         for run in on_both("communicators threads", options) {
             assert_eq!(run.counters("/folds"), [40]);
         }
+    }
+}
+
+fn groups_made(run: &Finished) -> u64 {
+    let report = run.report();
+    let counts = report["groups"].as_object().unwrap().values();
+    counts.map(|count| count.as_u64().unwrap()).sum()
+}
+
+#[test]
+fn a_freed_group_serves_the_next_communicator_of_its_ranks() {
+    for topology in ["star:4", "star:2"] {
+        for run in on_both(
+            "communicators inner_loop",
+            &format!("--always --topology {topology}"),
+        ) {
+            assert_eq!(
+                (run.counters("/folds"), groups_made(&run)),
+                (vec![3 * 225], 4)
+            );
+        }
+    }
+}
+
+#[test]
+fn communicators_without_calls_get_few_groups() {
+    for run in on_both("communicators unused", "") {
+        assert_eq!(groups_made(&run), 5);
+    }
+}
+
+#[test]
+fn freed_groups_give_their_room_up() {
+    for run in on_both("communicators after_freed", "--always") {
+        assert_eq!(run.reasons(), json!({}));
+        assert!(run.counters("/folds")[0] > 280);
     }
 }

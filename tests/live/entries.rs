@@ -83,7 +83,11 @@ fn another_wrapper_works_before_or_after_the_plugin() {
             ("$LD_PRELOAD:./profiler.so", 2),
         ] {
             let line = format!("LD_PRELOAD={order} exec \"$0\" profiled");
-            let run = Run::new("-n 2", "sh", &["-c", &line, cases.to_str().unwrap()]);
+            let run = Run::new(
+                "-n 2 --always",
+                "sh",
+                &["-c", &line, cases.to_str().unwrap()],
+            );
             let mut build = Command::new(format!("mpicc.{mpi}"));
             build.args(["-shared", "-fPIC", "tests/programs/profiler.c", "-o"]);
             assert!(

@@ -7,6 +7,7 @@ mod arguments;
 mod awkward;
 mod communicators;
 mod contract;
+mod early;
 mod entries;
 mod hpcc;
 mod inside;

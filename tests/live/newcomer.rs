@@ -130,7 +130,7 @@ fn the_stand_in_takes_each_launchers_options() {
         let said = succeed(
             folder.path(),
             &format!(
-                "PATH=$PWD:$PATH NETFOLD_MPIEXEC_OPTIONS='--topology star:2 --report r.json --quiet' \
+                "PATH=$PWD:$PATH NETFOLD_MPIEXEC_OPTIONS='--topology star:2 --always --report r.json --quiet' \
             mpiexec {options} --topology ring:3 sh -c 'test \"$WORD$1\" = \"a b-np\" && exec $0' {} -np",
                 pi.display()
             ),

@@ -9,7 +9,7 @@ fn check(name: &str, folds: u64, reasons: &Value) {
     for topology in ["star:4", "star:2"] {
         for run in on_both(
             &format!("nonblocking {name}"),
-            &format!("--topology {topology}"),
+            &format!("--topology {topology} --always"),
         ) {
             assert_eq!(
                 (run.counters("/folds")[0], &run.reasons()),

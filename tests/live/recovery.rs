@@ -61,7 +61,7 @@ impl Lab {
             program.display()
         );
         let line = format!(
-            "exec mpirun.openmpi -host {hosts} env {options} netfold exec --report report.json -- {rank} >said 2>&1"
+            "exec mpirun.openmpi -host {hosts} env {options} netfold exec --always --report report.json -- {rank} >said 2>&1"
         );
         self.job = Some(self.testbed.on("controller", &line).spawn().unwrap());
     }

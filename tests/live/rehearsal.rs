@@ -16,7 +16,7 @@ fn a_job_that_ends_or_is_killed_gives_its_room_to_the_next() {
         let program = compile("tests/programs/cases.c", mpi);
         for (name, succeeds) in [("one_sum", true), ("die", false), ("wrap", true)] {
             let rank = format!(
-                "netfold exec --report {mpi}.json -- {} {name}",
+                "netfold exec --always --report {mpi}.json -- {} {name}",
                 program.display()
             );
             let mut job = testbed.on("controller", &format!("mpirun.openmpi -host h0,h1 {rank}"));
@@ -98,7 +98,7 @@ fn udp_is_the_default_and_a_host_that_filters_it_changes_to_raw_sockets() {
     let pi = compile("examples/pi.c", "openmpi");
     let run = |exec: &str| {
         let line = format!(
-            "mpirun.openmpi -host h0,h1 {exec} --report r.json {}",
+            "mpirun.openmpi -host h0,h1 {exec} --always --report r.json {}",
             pi.display()
         );
         let said = testbed.run(&line, 0);
@@ -134,7 +134,7 @@ fn ranks_agree_where_their_settings_differ() {
     testbed.agents(&["c0"], &[]);
     let pi = compile("examples/pi.c", "openmpi");
     let reasons = |testbed: &Testbed, setting: &str| {
-        let exec = format!("netfold exec --report r.json {}", pi.display());
+        let exec = format!("netfold exec --always --report r.json {}", pi.display());
         let said = testbed.run(
             &format!("mpirun.openmpi -host h0 {exec} : -host h1 env {setting} {exec}"),
             0,
@@ -276,4 +276,69 @@ fn a_rank_that_reports_still_gets_its_signals() {
     exec.current_dir(&folder)
         .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
     assert_eq!(exec.output().unwrap().status.code(), Some(7));
+}
+
+#[test]
+fn a_tuned_table_takes_the_place_of_the_estimate() {
+    let mut testbed = Testbed::new("--topology star:3");
+    testbed.agents(&["c0"], &[]);
+    testbed.daemon("controller", "netfold controller");
+    let mpirun = "mpirun.openmpi -host h0,h1,h2";
+    let said = testbed.run(
+        &format!("{mpirun} netfold tune --max-size 512 --iterations 2"),
+        0,
+    );
+    assert_says(&said, "22 of 22: exscan on 2 hosts");
+    assert_says(&said, "at which simulated cards beat Open MPI");
+    let status: Value = serde_json::from_str(&testbed.run("netfold status --json", 0)).unwrap();
+    let mut table = testbed.report("tuning.json");
+    assert_eq!(
+        json!([table["version"], table["simulated"]]),
+        json!([1, true])
+    );
+    let rows = table["rows"].as_array_mut().unwrap();
+    assert!(status["cards"][0]["counters"]["folds"].as_u64() > Some(8 * rows.len() as u64));
+    assert_says(
+        &testbed.run("mpirun.openmpi -host h0:2 netfold tune -o no.json", 2),
+        "one rank on each",
+    );
+
+    // The estimate offloads both calls. These times say that only the Bcast gains.
+    for row in rows {
+        assert!(row["offload_us"].as_f64() > Some(0.0) && row["host_us"].as_f64() > Some(0.0));
+        let offload_us = if row["collective"] == "bcast" { 1 } else { 3 };
+        (row["offload_us"], row["host_us"]) = (json!(offload_us), json!(2));
+    }
+    fs::write(testbed.path("edited.json"), table.to_string()).unwrap();
+    testbed.kill("controller");
+    testbed.daemon("controller", "netfold controller --tuning edited.json");
+    let pi = compile("examples/pi.c", "openmpi");
+    testbed.run(
+        &format!("{mpirun} netfold exec --report r.json {}", pi.display()),
+        0,
+    );
+    let calls = &testbed.report("r.json")["calls"];
+    assert_eq!(
+        json!([calls["bcast"]["offloaded"], calls["allreduce"]["reasons"]]),
+        json!([3, {"no_gain": 3}])
+    );
+    testbed.end();
+}
+
+#[test]
+fn direct_copies_arrive_over_udp() {
+    let mut testbed = Testbed::new("--topology star:4");
+    testbed.agents(&["c0"], &[]);
+    testbed.daemon("controller", "netfold controller");
+    let early = compile("tests/programs/early.c", "openmpi");
+    let rank = format!(
+        "netfold exec --transport udp --report r.json {} late_bystander",
+        early.display()
+    );
+    testbed.run(
+        &format!("timeout 60 mpirun.openmpi -host h0,h1,h2,h3 {rank}"),
+        0,
+    );
+    assert_eq!(testbed.report("r.json")["cards"][0]["forwarded"], 3);
+    testbed.end();
 }

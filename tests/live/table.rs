@@ -1,6 +1,5 @@
 //! Checks the tables of `docs/mpi.md` against real calls.
 
-use netfold_driver::is_worth_offloading;
 use netfold_wire::tally::Call;
 
 use super::*;
@@ -69,7 +68,7 @@ fn each_call_has_the_outcome_of_its_row() {
     );
 
     for mpi in MPIS {
-        let run = Run::new(&format!("-n 4 --mpi {mpi}"), "env", &["./table"]);
+        let run = Run::new(&format!("-n 4 --always --mpi {mpi}"), "env", &["./table"]);
         fs::write(run.folder.path().join("calls.h"), &code).unwrap();
         let mut build = Command::new(format!("mpicc.{mpi}"));
         build
@@ -93,34 +92,6 @@ fn each_call_has_the_outcome_of_its_row() {
         }
         assert!(run.counters("/folds")[0] >= run.offloaded() / 4);
     }
-}
-
-#[test]
-fn the_sizes_are_those_that_are_offloaded() {
-    let mut first = 1;
-    for row in table("## Sizes") {
-        let last = row[0].rsplit(' ').next().unwrap().parse().unwrap_or(2000);
-        for (cell, call) in row[1..]
-            .iter()
-            .zip([Call::Gather, Call::Allgather, Call::Alltoall])
-        {
-            let size = netfold_study::units::size(cell).unwrap_or(0);
-            for hosts in first..=last {
-                let most = if call == Call::Alltoall {
-                    size
-                } else {
-                    size * hosts
-                };
-                assert!(
-                    is_worth_offloading(call, hosts, most)
-                        && !is_worth_offloading(call, hosts, most + 1),
-                    "{call:?} {hosts}"
-                );
-            }
-        }
-        first = last + 1;
-    }
-    assert!(first > 2000);
 }
 
 #[test]

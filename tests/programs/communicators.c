@@ -65,6 +65,53 @@ static void reused_handle(void) {
   EXPECT(reused);
 }
 
+/* Splits and frees in an inner loop, on three sets of hosts and with the ranks in changing orders.
+ */
+static void inner_loop(void) {
+  for (int i = 0; i < 225; i++) {
+    MPI_Comm comm;
+    int own, size, root_rank = rank, all[4], step = i % 2 ? 1 : -1;
+    MPI_Comm_split(WORLD, rank == i % 3 ? MPI_UNDEFINED : 0, step * rank, &comm);
+    if (comm == MPI_COMM_NULL)
+      continue;
+    MPI_Comm_rank(comm, &own);
+    MPI_Comm_size(comm, &size);
+    MPI_Bcast(&root_rank, 1, MPI_INT, 0, comm);
+    EXPECT(root_rank == (step < 0 ? 3 : i % 3 == 0));
+    MPI_Gather(&own, 1, MPI_INT, all, 1, MPI_INT, 1, comm);
+    for (int other = 0; other < size && own == 1; other++)
+      EXPECT(all[other] == other);
+    EXPECT(sum_of_ones(comm) == 3);
+    MPI_Comm_free(&comm);
+  }
+}
+
+static void unused(void) {
+  MPI_Comm comm;
+  for (int i = 0; i < 100; i++)
+    MPI_Comm_dup(WORLD, &comm);
+}
+
+/* Seven wide groups and the world's fill the card, and are freed. A communicator of other ranks
+ * then needs a wide group at its first call. */
+static void after_freed(void) {
+  static int data[1000];
+  MPI_Comm comms[7], three;
+  for (int i = 0; i < 7; i++) {
+    MPI_Comm_dup(WORLD, &comms[i]);
+    for (int call = 0; call < 20; call++) {
+      MPI_Allreduce(MPI_IN_PLACE, data, 1000, MPI_INT, MPI_SUM, comms[i]);
+      MPI_Allreduce(MPI_IN_PLACE, data, 1000, MPI_INT, MPI_SUM, WORLD);
+    }
+  }
+  for (int i = 0; i < 7; i++)
+    MPI_Comm_free(&comms[i]);
+  usleep(1000000);
+  MPI_Comm_split(WORLD, rank == 0 ? MPI_UNDEFINED : 0, 0, &three);
+  if (rank != 0)
+    MPI_Allreduce(MPI_IN_PLACE, data, 1000, MPI_INT, MPI_SUM, three);
+}
+
 /* On two hosts, with two ranks on each. */
 static void one_host(void) {
   MPI_Comm host;
@@ -157,8 +204,9 @@ static void threads(void) {
 
 int main(int argc, char **argv) {
   const struct test cases[] = {
-      CASE(crowd),    CASE(idle),     CASE(members_only),     CASE(reused_handle),
-      CASE(one_host), CASE(finalize), CASE(delete_callbacks), CASE(pending_dup),
-      CASE(spawn),    CASE(threads)};
+      CASE(crowd),      CASE(idle),     CASE(members_only),     CASE(reused_handle),
+      CASE(one_host),   CASE(finalize), CASE(delete_callbacks), CASE(pending_dup),
+      CASE(spawn),      CASE(threads),  CASE(inner_loop),       CASE(unused),
+      CASE(after_freed)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 pub use crate::deprecated::in_control::*;
+pub use crate::offload_table::OffloadTable;
 use crate::{Label, Station};
 
 pub const PORT: u16 = 20038;
@@ -15,6 +16,10 @@ pub const WIDE_WINDOW: u16 = 32;
 pub const MAX_WINDOW: u16 = 128;
 /// The window of a group whose calls are small, and the least that the controller grants.
 pub const NARROW_WINDOW: u16 = 4;
+
+/// From its call with this number on, a communicator keeps its group pinned. A group that is unpinned after that call
+/// has been freed and is only kept for reuse, so any other group may evict it.
+pub const PINNED_FROM_CALL: u64 = 16;
 
 /// The window that a group asks for. If that window does not fit, the group gets the widest that does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,8 +69,8 @@ pub enum Request {
         group: u64,
         member: u32,
     },
-    /// Unpins the group: the connection has finished every call up to `call`, and will pin the group before
-    /// the next. A group can be evicted while all its holders have finished the last call that any pinned.
+    /// Unpins the group: the connection has finished every call up to `call`, owes no round, and will pin the group
+    /// before the next call. A group can be evicted while all its holders have unpinned it after the same call.
     Rest {
         group: u64,
         call: u64,
@@ -150,6 +155,23 @@ pub struct MemberConfig {
     /// The most cards between a member and its result.
     pub hops: u16,
     pub first_round: u32,
+}
+
+/// What all members of a group are told alike. It comes with [`Reply::Joined`], under the key `details`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct GroupDetails {
+    /// Whether the group's rules carry [direct copies](crate::Header::direct_copy).
+    pub has_direct_path: bool,
+    pub table: OffloadTable,
+}
+
+/// A reply as it is sent.
+#[derive(Serialize, Deserialize)]
+pub struct Envelope<R> {
+    #[serde(flatten)]
+    pub reply: R,
+    pub details: Option<GroupDetails>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -63,7 +63,9 @@ function netfold.dissector(buffer, packet, tree)
   end
 
   local info = { "sender " .. value.sender, "round " .. value.round, value.length .. " bytes" }
-  if value.length > 0 then
+  if layout.op[value.op] == "copy" and layout.element[value.element] == "u8" then
+    table.insert(info, "direct copy")
+  elseif value.length > 0 then
     table.insert(info, (layout.op[value.op] or "?") .. " of " .. (layout.element[value.element] or "?"))
   end
   for _, flag in ipairs({ "marked", "mismatch" }) do

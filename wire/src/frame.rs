@@ -142,6 +142,29 @@ pub struct Header {
     pub mismatch: bool,
 }
 
+/// The largest Bcast that has direct copies. Sending a larger one twice would cost more than waiting usually does.
+pub const MAX_DIRECT_BYTES: usize = 8 << 10;
+
+impl Header {
+    /// The header of a root's **direct copy** of a round's payload, which cards forward to the other members at once. It
+    /// has the label of the group's results, and differs from a result in its element: a result's is never `U8` with `Copy`.
+    pub const fn direct_copy(group: u64, result: Label, round: u32) -> Self {
+        Self {
+            group,
+            sender: result,
+            round,
+            op: Op::Copy,
+            element: Element::U8,
+            marked: false,
+            mismatch: false,
+        }
+    }
+
+    pub fn is_direct_copy(&self) -> bool {
+        (self.op, self.element, self.mismatch) == (Op::Copy, Element::U8, false)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Frame<'a> {
     pub header: Header,

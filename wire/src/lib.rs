@@ -31,6 +31,7 @@ mod deprecated;
 pub mod dissector;
 pub mod frame;
 pub mod handshake;
+mod offload_table;
 pub mod registers;
 pub mod tables;
 pub mod tally;

@@ -83,15 +83,16 @@ pub enum InputRole {
 pub struct Rule {
     pub group: u64,
     pub sender: Label,
-    /// The ports to forward to, as a mask.
+    /// The ports to forward to, as a mask. A frame never leaves by the port that it came in by.
     pub ports: u8,
     pub store: Option<Store>,
     /// The table index of another rule, which is applied to the same frame after this one.
     pub next: Option<u16>,
     /// This rule's table index, if the rule is reached through another rule's `next`.
     pub place: Option<u16>,
-    /// On a member's first card, the port of the member's host. The card does not use this field, but stores
-    /// it for a controller that restarts.
+    /// The port by which the sender's frames come in. It is set on a member's first card, where it is the port of the
+    /// member's host, and where `ports` includes it for the sake of direct copies. The card does not use this field, but
+    /// stores it for a controller that restarts.
     pub from_host: Option<u8>,
 }
 

@@ -1,13 +1,12 @@
 //! Chooses and routes a group's schedule.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use netfold_wire::Collective;
 use netfold_wire::control::FoldScope;
 use netfold_wire::tables::SLOTS;
 
 use crate::algorithm::{Algorithm, Binomial, Doubling, ScheduleBuilder, Tree, prefix};
-use crate::estimate::Estimate;
 use crate::schedule::ScheduleError;
 use crate::{Allocator, Schedule, Topology};
 
@@ -45,24 +44,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn estimate(&self) -> Estimate {
-        Estimate::new(self.hops, self.busiest_link())
-    }
-
-    /// The most frames of one round that leave by one port.
-    fn busiest_link(&self) -> u64 {
-        let mut senders = HashMap::new();
-        for port in self.schedule.ports() {
-            *senders.entry(port).or_insert(0) += 1;
-        }
-        senders.into_values().max().unwrap_or(1)
-    }
-
     /// The product of the times for an Allreduce of 8 B, 4 KiB and 64 KiB.
     fn cost(&self) -> u128 {
         let estimate = self.estimate();
         [8, 4 << 10, 64 << 10]
-            .map(|bytes| u128::from(estimate.call(bytes)))
+            .map(|bytes| u128::from(estimate.time(Collective::Allreduce, bytes)))
             .iter()
             .product()
     }

@@ -38,7 +38,9 @@ pub fn rebuild(
     let mut inputs = Vec::from_iter(cells.values().map(|(_, c)| vec![None; c.inputs.into()]));
     for (node, rule) in all() {
         let sender = *senders.get(&rule.sender)?;
-        let ports = Vec::from_iter((0..8).filter(|port| rule.ports >> port & 1 == 1));
+        // Only direct copies leave by the port that the sender's own frames come in by.
+        let ports = rule.ports & !rule.from_host.map_or(0, |port| 1 << port);
+        let ports = Vec::from_iter((0..8).filter(|port| ports >> port & 1 == 1));
         for &port in &ports {
             results.extend(host(node, port).zip(sender.cell()));
         }

@@ -19,5 +19,5 @@ mod stall;
 mod switching;
 
 pub use deprecated::*;
-pub use groups::Controller;
+pub use groups::{Chooser, Controller};
 pub use service::{Client, Service};

@@ -13,6 +13,7 @@ use bytes::Bytes;
 use futures_util::{SinkExt, StreamExt};
 use netfold_channel::Secret;
 use netfold_wire::Address;
+use netfold_wire::control::{Envelope, GroupDetails};
 use netfold_wire::handshake::{Handshake, MAX_MESSAGE, VERSION};
 use nix::sys::resource::{Resource, getrlimit};
 use serde::Serialize;
@@ -49,6 +50,10 @@ pub trait Service: Send + 'static {
     type Reply: Serialize + Send + Sync;
 
     fn handle_request(&mut self, client: Client, request: Self::Request) -> Self::Reply;
+    /// What to send beside a reply, in its [`Envelope`].
+    fn details(&self, _reply: &Self::Reply) -> Option<GroupDetails> {
+        None
+    }
     /// Releases all that the client holds.
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()>;
     /// Called every [`TICK`]. Returns the notices for the administrator.
@@ -211,7 +216,11 @@ async fn serve_client<S: Service>(
             Err(error) => S::refusal(format!("not a request to this service: {error:.200}")),
         };
         messages.codec_mut().set_max_frame_length(MAX_MESSAGE);
-        let reply = Bytes::from(serde_json::to_vec(&reply)?);
+        let reply = match lock(service).details(&reply) {
+            None => serde_json::to_vec(&reply),
+            details => serde_json::to_vec(&Envelope { reply, details }),
+        };
+        let reply = Bytes::from(reply?);
         // Every other client that is ready gets a request in before this one's next.
         yield_now().await;
         drop(guard);

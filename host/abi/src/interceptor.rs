@@ -5,6 +5,7 @@
 
 use std::ffi::c_int;
 
+use netfold_wire::Collective;
 use netfold_wire::control::FoldScope;
 use netfold_wire::tally::Call;
 
@@ -109,6 +110,24 @@ pub enum CollectiveData {
     Alltoall(Buffer, Buffer),
     /// The receive buffer, its counts and, in an Alltoallw, its datatypes.
     Alltoallv(Buffer, Counts, Option<Handles>),
+}
+
+impl CollectiveData {
+    pub fn collective(&self) -> Collective {
+        match self {
+            Self::Barrier => Collective::Barrier,
+            Self::Bcast(..) => Collective::Bcast,
+            Self::Reduce(.., Some(_)) => Collective::Reduce,
+            Self::Reduce(.., None) => Collective::Allreduce,
+            Self::Scan(.., FoldScope::Exclusive) => Collective::Exscan,
+            Self::Scan(..) => Collective::Scan,
+            Self::ReduceScatter(..) => Collective::ReduceScatter,
+            Self::Gather(.., Some(_)) | Self::Gatherv(.., Some(_)) => Collective::Gather,
+            Self::Gather(.., None) | Self::Gatherv(.., None) => Collective::Allgather,
+            Self::Scatter(..) | Self::Scatterv(..) => Collective::Scatter,
+            Self::Alltoall(..) | Self::Alltoallv(..) => Collective::Alltoall,
+        }
+    }
 }
 
 /// The arguments of a Wait or a Test.

@@ -5,7 +5,7 @@
 use std::ops::Range;
 
 use netfold_wire::control::FoldScope;
-use netfold_wire::{Element, Op};
+use netfold_wire::{Element, Frame, Op};
 
 /// Describes a [`Call`], without its data. The parties' specs differ only in `gives` and `takes`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,7 +13,8 @@ pub struct CallSpec {
     pub op: Op,
     pub element: Element,
     pub fold: FoldScope,
-    /// In a Bcast or a Scatter, the only party that supplies input.
+    /// In a Bcast or a Scatter, the only party that supplies input. With any other op than `Copy`, the only party that
+    /// receives output: see [`Self::to_root`].
     pub root: Option<usize>,
     pub bytes: usize,
     /// The range of the vector that this party supplies as input.
@@ -62,11 +63,6 @@ impl CallSpec {
         }
     }
 
-    /// Whether this party's result frames have a payload.
-    pub(crate) fn gets_payload(&self) -> bool {
-        self.fold == FoldScope::All || !self.takes.is_empty()
-    }
-
     /// A gather, in which the parties' input blocks tile the vector. Blocks that share a round are padded
     /// with zeros, and folded by OR.
     pub fn gather(bytes: usize, gives: Range<usize>, takes_all: bool) -> Self {
@@ -77,10 +73,61 @@ impl CallSpec {
         }
     }
 
-    /// Whether another party is the root.
-    pub(crate) fn only_receives(&self) -> bool {
-        self.root.is_some() && self.gives.is_empty()
+    /// Makes a reduction or a gather one whose output only `root` receives, in a group of two members or more.
+    ///
+    /// The root's member then keeps its input, and folds it into the cards' result. So it has nothing to send but
+    /// empty frames, and can join ahead.
+    pub fn to_root(self, root: usize) -> Self {
+        let root = Some(root);
+        Self { root, ..self }
     }
+
+    pub(crate) fn rooted(&self) -> Option<Root> {
+        self.root.map(match self.op {
+            Op::Copy => Root::Sends,
+            _ => Root::Receives,
+        })
+    }
+
+    /// Whether the call has a root, and this party sends only empty frames.
+    pub(crate) fn only_receives(&self) -> bool {
+        match self.rooted() {
+            Some(Root::Sends(_)) => self.gives.is_empty(),
+            Some(Root::Receives(_)) => !self.takes.is_empty(),
+            None => false,
+        }
+    }
+
+    /// Whether the call has a root, and this party needs nothing from the others.
+    pub(crate) fn only_sends(&self) -> bool {
+        self.root.is_some() && !self.only_receives()
+    }
+
+    /// Whether `result` can be that of the round that carries `span`.
+    #[inline]
+    pub(crate) fn expects(&self, span: &Range<usize>, Frame { header, payload }: &Frame) -> bool {
+        let gets_payload = self.fold == FoldScope::All || !self.takes.is_empty();
+        // A round of a Gather has no payload if only the root's block lies in it.
+        let may_be_empty = || {
+            let own = overlap(span, &self.gives).map_or(0, |(part, _)| part.len());
+            matches!(self.rooted(), Some(Root::Receives(_)))
+                && (self.op, self.element) == (Op::Bor, Element::U8)
+                && own == if self.only_receives() { span.len() } else { 0 }
+        };
+        let same_fold = (header.op, header.element) == (self.op, self.element);
+        !header.mismatch
+            && match payload.len() {
+                0 => !gets_payload || span.is_empty() || may_be_empty(),
+                length => gets_payload && length == span.len() && same_fold,
+            }
+    }
+}
+
+/// The root of a call, and which way the data goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Root {
+    Sends(usize),
+    Receives(usize),
 }
 
 /// A call's input buffer, its output buffer, or both.
@@ -123,9 +170,10 @@ impl<'a> Call<'a> {
     }
 
     /// The payload of the round that carries `span`. The payload is empty if this party has no input in
-    /// `span`.
+    /// `span`, or keeps its input.
     pub(crate) fn payload<'b>(&'b self, span: Range<usize>, padded: &'b mut Vec<u8>) -> &'b [u8] {
-        let Some((in_span, in_input)) = overlap(&span, &self.spec.gives) else {
+        let own = overlap(&span, &self.spec.gives).filter(|_| !self.spec.only_receives());
+        let Some((in_span, in_input)) = own else {
             return &[];
         };
         let part = &self.input()[in_input];
@@ -138,7 +186,24 @@ impl<'a> Call<'a> {
         padded
     }
 
-    /// Copies a round's result to the output. In place, this overwrites the round's input, which is safe
+    /// Gives the call a round's result. A root that has kept its input folds that in.
+    #[inline]
+    pub(crate) fn deliver_result(&mut self, span: Range<usize>, result: &[u8], own: &mut Vec<u8>) {
+        if !self.spec.only_receives() || self.spec.op == Op::Copy {
+            return self.deliver(span, result);
+        }
+        own.clear();
+        own.resize(span.len(), 0);
+        if let Some((in_span, in_input)) = overlap(&span, &self.spec.gives) {
+            own[in_span].copy_from_slice(&self.input()[in_input]);
+        }
+        if !result.is_empty() {
+            crate::fold(self.spec.op, self.spec.element, own, result);
+        }
+        self.deliver(span, own);
+    }
+
+    /// Copies bytes of the vector to the output. In place, this overwrites the round's input, which is safe
     /// because a round that has a result is never sent again.
     pub(crate) fn deliver(&mut self, span: Range<usize>, result: &[u8]) {
         let output = match &mut self.data {

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use netfold_channel::{Channel, Secret};
 use netfold_wire::control::{
-    FoldScope, HostInfo, MemberConfig, Reply, Request, StallCause, Status, WindowWidth,
+    Envelope, FoldScope, GroupDetails, HostInfo, MemberConfig, Reply, Request, StallCause, Status,
+    WindowWidth,
 };
 use netfold_wire::{Address, Label};
 
@@ -31,15 +32,17 @@ pub struct ControlClient {
 
 /// Sends a request, and turns any reply but the expected one into an error.
 macro_rules! ask {
-    ($control:ident, $request:expr, $reply:pat => $value:expr) => {
-        match $control.channel.ask(&$request) {
-            Ok($reply) => Ok($value),
-            Ok(Reply::NoRoom { message }) => Err(ControlError::NoRoom(message)),
-            Ok(Reply::Refused { message }) => Err(ControlError::Refused(message)),
-            Ok(_) => Err(ControlError::Refused("it replied out of turn".into())),
-            Err(error) => Err(ControlError::Io($control.address.clone(), error)),
-        }
-    };
+    ($control:ident, $request:expr, $reply:pat => $value:expr) => {{
+        let outcome = $control.channel.ask(&$request);
+        $control.accepted(outcome).and_then(|reply| match reply {
+            $reply => Ok($value),
+            _ => Err(out_of_turn()),
+        })
+    }};
+}
+
+fn out_of_turn() -> ControlError {
+    ControlError::Refused("it replied out of turn".into())
 }
 
 impl ControlClient {
@@ -67,9 +70,43 @@ impl ControlClient {
     }
 
     pub fn join(&mut self, group: u64, member: u32) -> Result<MemberConfig, ControlError> {
-        let config = ask!(self, Request::Join { group, member }, Reply::Joined(config) => config)?;
+        Ok(self.ask_to_join(group, member)?.0)
+    }
+
+    pub fn join_with_details(
+        &mut self,
+        group: u64,
+        member: u32,
+    ) -> Result<(MemberConfig, GroupDetails), ControlError> {
+        let (config, details) = self.ask_to_join(group, member)?;
+        Ok((config, details.ok_or_else(out_of_turn)?))
+    }
+
+    fn ask_to_join(
+        &mut self,
+        group: u64,
+        member: u32,
+    ) -> Result<(MemberConfig, Option<GroupDetails>), ControlError> {
+        let mut details = None;
+        let outcome = self.channel.ask(&Request::Join { group, member });
+        let outcome = outcome.map(|envelope: Envelope<Reply>| {
+            details = envelope.details;
+            envelope.reply
+        });
+        let Reply::Joined(config) = self.accepted(outcome)? else {
+            return Err(out_of_turn());
+        };
         self.joined.insert(group, config.sender);
-        Ok(config)
+        Ok((config, details))
+    }
+
+    /// Turns a refusal into an error.
+    fn accepted(&self, outcome: io::Result<Reply>) -> Result<Reply, ControlError> {
+        match outcome {
+            Ok(Reply::NoRoom { message }) => Err(ControlError::NoRoom(message)),
+            Ok(Reply::Refused { message }) => Err(ControlError::Refused(message)),
+            other => other.map_err(|error| ControlError::Io(self.address.clone(), error)),
+        }
     }
 
     /// Switches to a fresh connection, and holds again each joined group that the controller still has.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use netfold_wire::tally::Call;
+
 use crate::{CallSpec, ControlClient, ControlError};
 #[deprecated(note = "renamed to `CallSpec`")]
 pub type Share = crate::CallSpec;
@@ -23,8 +25,37 @@ pub use crate::HostRole as Role;
 pub type Policy = crate::OffloadPolicy;
 #[deprecated(note = "renamed to `ControlClient`")]
 pub type Control = crate::ControlClient;
-#[deprecated(note = "renamed to `is_worth_offloading`")]
-pub use crate::is_worth_offloading as gains;
+
+/// Whether a call of `bytes` in all gains on a tree of cards.
+#[deprecated(note = "each group has its own `netfold_wire::control::OffloadTable`")]
+pub fn gains(call: Call, hosts: usize, bytes: usize) -> bool {
+    /// From a number of hosts upwards: the largest block of a Gather, block of the like of an Allgather, whole Alltoall
+    /// and scan.
+    const LIMITS: [(usize, [usize; 4]); 9] = [
+        (3, [256, 384, 1 << 10, 512]),
+        (5, [32, 512, 3 << 10, 512]),
+        (8, [32, 512, 6 << 10, 512]),
+        (13, [8, 512, 8 << 10, 512]),
+        (16, [16, 512, 8 << 10, 512]),
+        (32, [32, 512, 12 << 10, 512]),
+        (109, [16, 256, 12 << 10, 128]),
+        (201, [8, 128, 12 << 10, 32]),
+        (326, [8, 128, 12 << 10, 0]),
+    ];
+
+    use Call::*;
+    let row = LIMITS.iter().rfind(|row| row.0 <= hosts);
+    let [gather, block, exchange, scan] = row.map_or([0; 4], |row| row.1);
+    match call {
+        Gather => bytes <= gather * hosts,
+        Scatter | Allgather | Allgatherv | ReduceScatter | ReduceScatterBlock => {
+            bytes <= block * hosts
+        }
+        Alltoall => bytes <= exchange,
+        Scan | Exscan => bytes <= scan,
+        _ => true,
+    }
+}
 
 impl CallSpec {
     #[deprecated(note = "renamed to `broadcast`")]

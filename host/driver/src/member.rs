@@ -52,14 +52,20 @@ pub struct Member {
 }
 
 impl Member {
+    /// A member whose calls wait for all their results.
     pub fn new(config: MemberConfig, port: Port, timing: RetryTiming) -> Self {
+        Self::with_engine(Engine::new(config, timing, Tuning::default()), port)
+    }
+
+    /// If the engine [returns early](Engine::returning_early), call [`Self::repair`] between calls when that is due.
+    pub fn with_engine(engine: Engine, port: Port) -> Self {
         Self {
-            driver: Driver::new(Engine::new(config, timing, Tuning::default())),
+            driver: Driver::new(engine),
             io: SocketIo::new(port),
         }
     }
 
-    /// Returns once every round has its result. After an error the member is of no further use.
+    /// Returns once the call has its output. After an error the member is of no further use.
     pub fn run(&mut self, call: &mut Call, policy: &mut WaitPolicy) -> Result<(), CallError> {
         self.driver.begin(self.io.now(), call)?;
         loop {
@@ -68,6 +74,58 @@ impl Member {
                 Step::Idle(deadline) => self.wait(deadline, policy)?,
                 Step::Done => return Ok(()),
             }
+        }
+    }
+
+    /// How soon [`Self::repair`] is due. `None` if the member owes nothing.
+    pub fn repair_delay(&self) -> Option<Duration> {
+        let owes = !self.driver.engine().is_settled();
+        owes.then(|| self.driver.repair_delay(self.io.now()))?
+    }
+
+    /// Picks results up and resends what is overdue, without waiting. Returns what the member still waits for.
+    pub fn repair(&mut self) -> Result<Option<WaitStatus>, CallError> {
+        loop {
+            match self.driver.settle(&mut self.io)? {
+                Step::Busy => {}
+                Step::Idle(_) => return Ok(Some(self.status())),
+                Step::Done => return Ok(None),
+            }
+        }
+    }
+
+    /// Returns once the member owes nothing.
+    pub fn settle(&mut self, policy: &mut WaitPolicy) -> Result<(), CallError> {
+        loop {
+            match self.driver.settle(&mut self.io)? {
+                Step::Busy => {}
+                Step::Idle(deadline) => self.wait(deadline, policy)?,
+                Step::Done => return Ok(()),
+            }
+        }
+    }
+
+    /// Runs a `wait` for something other than the cards, and meanwhile repairs the rounds that the member owes.
+    pub(crate) fn while_repairing<T>(
+        &mut self,
+        policy: &mut WaitPolicy,
+        wait: impl FnOnce(&mut WaitPolicy) -> Result<T, CallError>,
+    ) -> Result<T, CallError> {
+        let (spin, mut failure) = (policy.spin, None);
+        let idle = &mut |status| match self.repair() {
+            Ok(owed) => (policy.idle)(owed.unwrap_or(status)),
+            Err(error) => {
+                failure = Some(error);
+                false
+            }
+        };
+        wait(&mut WaitPolicy { spin, idle }).map_err(|error| failure.unwrap_or(error))
+    }
+
+    fn status(&self) -> WaitStatus {
+        WaitStatus {
+            time: self.io.now() - self.driver.active_at(),
+            round: self.driver.engine().oldest_round(),
         }
     }
 
@@ -81,10 +139,7 @@ impl Member {
         let sleep = (time.clamp(MIN_SLEEP, MAX_SLEEP)).min(deadline.saturating_sub(now));
         let mut fds = [PollFd::new(self.io.as_fd(), PollFlags::POLLIN)];
         match ppoll(&mut fds, Some(sleep.into()), None) {
-            Ok(0) | Err(Errno::EINTR) => {
-                let round = self.driver.engine().oldest_round();
-                policy.on_idle(WaitStatus { time, round })
-            }
+            Ok(0) | Err(Errno::EINTR) => policy.on_idle(self.status()),
             ready => Ok(ready.map(drop).map_err(io::Error::from)?),
         }
     }

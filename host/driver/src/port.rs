@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::{self, UDP_PORT};
 use netfold_wire::{Frame, Label, Station};
-use socket2::{Domain, InterfaceIndexOrAddress, Socket, Type};
+use socket2::{Domain, InterfaceIndexOrAddress, SockAddr, Socket, Type};
 
 use crate::send_queue::SendQueue;
 use crate::socket::{self, Batch, FrameSocket};
@@ -55,6 +55,8 @@ pub struct Port {
     socket: FrameSocket,
     /// Over UDP, a second socket sends: if `socket` were connected, it would not receive from the cards.
     udp: Option<FrameSocket>,
+    /// Over UDP, where direct copies go.
+    results: Option<SockAddr>,
     /// Whether a run of UDP datagrams goes to the kernel as one message.
     use_gso: bool,
     station: Station,
@@ -80,6 +82,7 @@ impl Port {
         Ok(Self {
             // A kernel that has GRO for UDP has GSO too.
             use_gso: udp.is_some() && socket.enable_gro().is_ok(),
+            results: udp.is_some().then(|| udp_address(config.result)),
             udp,
             send_gap,
             ..Self::from_socket(socket, config.station)
@@ -91,6 +94,7 @@ impl Port {
         Self {
             socket,
             udp: None,
+            results: None,
             use_gso: false,
             station,
             queue: SendQueue::default(),
@@ -98,8 +102,9 @@ impl Port {
         }
     }
 
-    /// Queues a frame for [`Self::flush`] to send.
+    /// Queues a frame for [`Self::flush`] to send. Direct copies must be queued before all other frames.
     pub fn queue(&mut self, frame: &Frame) {
+        self.queue.copies += usize::from(frame.header.is_direct_copy());
         let length = frame::frame_len(frame.payload.len());
         match self.udp {
             Some(_) => frame.emit_datagram(self.queue.push(length - frame::HEADER_AT)),
@@ -128,10 +133,10 @@ impl Port {
         static NEXT_SEND: Mutex<Option<Instant>> = Mutex::new(None);
         let socket = self.udp.as_ref().unwrap_or(&self.socket);
         if self.send_gap.is_zero() {
-            let messages = self.queue.messages(self.use_gso);
+            let messages = self.queue.messages(self.use_gso, self.results.as_ref());
             return socket.send_messages(messages).map(drop);
         }
-        for frame in self.queue.messages(false) {
+        for frame in self.queue.messages(false, self.results.as_ref()) {
             let mut next = NEXT_SEND.lock().unwrap_or_else(PoisonError::into_inner);
             // A sleep would last far longer than a gap.
             while next.is_some_and(|next| Instant::now() < next) {
@@ -175,20 +180,24 @@ impl AsFd for Port {
     }
 }
 
+fn udp_address(label: Label) -> SockAddr {
+    SocketAddrV4::new(label.ip(), UDP_PORT).into()
+}
+
 /// Opens the socket that receives and the socket that sends.
 fn open_udp(interface: &str, config: &MemberConfig) -> io::Result<(FrameSocket, FrameSocket)> {
     let index = nix::net::if_::if_nametoindex(interface)?;
-    let address = |label: Label| SocketAddrV4::new(label.ip(), UDP_PORT).into();
     let receiver = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     // Other members on this host get the same results.
     receiver.set_reuse_address(true)?;
     receiver.set_multicast_all_v4(false)?;
-    receiver.bind(&address(config.result))?;
+    receiver.bind(&udp_address(config.result))?;
     receiver.join_multicast_v4_n(&config.result.ip(), &InterfaceIndexOrAddress::Index(index))?;
 
     let sender = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     socket::multicast_from(&sender, index)?;
+    socket::forbid_fragments(&sender)?;
     sender.set_multicast_loop_v4(false)?;
-    sender.connect(&address(config.sender))?;
+    sender.connect(&udp_address(config.sender))?;
     Ok((FrameSocket::new(receiver)?, FrameSocket::new(sender)?))
 }

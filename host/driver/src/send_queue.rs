@@ -1,5 +1,7 @@
 //! The frames of one send call, end to end in one buffer, so that UDP's GSO can take many at once.
 
+use socket2::SockAddr;
+
 use crate::socket::Message;
 
 /// The kernel's limits on one message for GSO: a UDP datagram's greatest payload, and `UDP_MAX_SEGMENTS`.
@@ -12,6 +14,8 @@ pub struct SendQueue {
     buffer: Vec<u8>,
     used: usize,
     lengths: Vec<usize>,
+    /// How many frames at the front are direct copies, which go to another address than the rest.
+    pub copies: usize,
 }
 
 impl SendQueue {
@@ -28,18 +32,26 @@ impl SendQueue {
     }
 
     pub fn clear(&mut self) {
-        self.used = 0;
+        (self.used, self.copies) = (0, 0);
         self.lengths.clear();
     }
 
     /// One message for each frame. With `use_gso`, one for each run of equal frames, whose last may be
     /// shorter.
-    pub fn messages(&self, use_gso: bool) -> impl Iterator<Item = Message<'_>> {
+    pub fn messages<'a>(
+        &'a self,
+        use_gso: bool,
+        copies_to: Option<&'a SockAddr>,
+    ) -> impl Iterator<Item = Message<'a>> {
         let (mut bytes, mut lengths) = (&self.buffer[..], &self.lengths[..]);
         std::iter::from_fn(move || {
             let segment = *lengths.first()?;
+            let copies = self
+                .copies
+                .saturating_sub(self.lengths.len() - lengths.len());
+            let alike = if copies > 0 { copies } else { lengths.len() };
             let max_count = match use_gso {
-                true => MAX_SEGMENTS.min(MAX_BYTES / segment).min(lengths.len()),
+                true => MAX_SEGMENTS.min(MAX_BYTES / segment).min(alike),
                 false => 1,
             };
             let fits = |&next: &usize| lengths[next - 1] == segment && lengths[next] <= segment;
@@ -47,6 +59,7 @@ impl SendQueue {
             Some(Message {
                 bytes: bytes.split_off(..lengths.split_off(..count)?.iter().sum())?,
                 segment: (count > 1).then_some(segment as u16),
+                to: copies_to.filter(|_| copies > 0),
             })
         })
     }
@@ -59,7 +72,7 @@ mod tests {
     fn messages(lengths: &[usize], use_gso: bool) -> Vec<(usize, Option<u16>)> {
         let mut queue = SendQueue::default();
         lengths.iter().for_each(|&length| _ = queue.push(length));
-        let messages = queue.messages(use_gso);
+        let messages = queue.messages(use_gso, None);
         messages.map(|m| (m.bytes.len(), m.segment)).collect()
     }
 
@@ -70,6 +83,16 @@ mod tests {
             [(56, Some(28)), (244, Some(92)), (60, None), (92, None)]
         );
         assert_eq!(messages(&[28, 28], false), [(28, None); 2]);
+    }
+
+    #[test]
+    fn direct_copies_are_a_run_of_their_own() {
+        let (mut queue, results) = (SendQueue::default(), SockAddr::unix("results").unwrap());
+        (0..5).for_each(|_| _ = queue.push(60));
+        queue.copies = 2;
+        let messages = queue.messages(true, Some(&results));
+        let messages = Vec::from_iter(messages.map(|m| (m.bytes.len(), m.to)));
+        assert_eq!(messages, [(120, Some(&results)), (180, None)]);
     }
 
     #[test]

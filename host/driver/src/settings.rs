@@ -57,7 +57,7 @@ pub struct SettingsError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct OffloadPolicy {
     pub off: bool,
-    /// Offload even where [`crate::is_worth_offloading`] says that the MPI library is faster.
+    /// Offload even where the group's table says that the MPI library is faster.
     pub always: bool,
     /// `min_size` and `max_size` are in bytes. They do not apply to a Barrier, which has no size.
     pub min_size: u64,

@@ -63,6 +63,8 @@ pub(crate) struct Message<'a> {
     /// The kernel or the NIC cuts `bytes` into UDP datagrams of this size, of which the last may be
     /// shorter. `None` sends them whole.
     pub segment: Option<u16>,
+    /// Replaces the address that the socket is connected to.
+    pub to: Option<&'a SockAddr>,
 }
 
 /// The control message of `UDP_SEGMENT` or `UDP_GRO`.
@@ -150,6 +152,7 @@ impl FrameSocket {
         self.send_messages(frames.iter().map(|frame| Message {
             bytes: &frame.as_ref()[skip..],
             segment: None,
+            to: None,
         }))
     }
 
@@ -161,7 +164,7 @@ impl FrameSocket {
         let mut sent = 0;
         loop {
             let (mut messages, mut count) = (Messages::new(), 0);
-            for Message { bytes, segment } in all.by_ref().take(BATCH) {
+            for Message { bytes, segment, to } in all.by_ref().take(BATCH) {
                 let start = bytes.as_ptr().cast_mut();
                 messages.set(count, start, bytes.len(), segment.is_some());
                 if let Some(segment) = segment {
@@ -170,12 +173,17 @@ impl FrameSocket {
                     (header.cmsg_level, header.cmsg_type) = (libc::SOL_UDP, libc::UDP_SEGMENT);
                     *bytes = segment.into();
                 }
+                if let Some(to) = to {
+                    let header = &mut messages.headers[count].msg_hdr;
+                    (header.msg_name, header.msg_namelen) =
+                        (to.as_ptr().cast_mut().cast(), to.len());
+                }
                 count += 1;
             }
             let mut rest = &mut messages.headers[..count];
             while !rest.is_empty() {
                 let (fd, start, length) = (self.as_raw_fd(), rest.as_mut_ptr(), rest.len() as u32);
-                // SAFETY: each header points to live bytes and control data, which the kernel only reads.
+                // SAFETY: each header points to live bytes, address and control data, which the kernel only reads.
                 match checked(unsafe { libc::sendmmsg(fd, start, length, libc::MSG_NOSIGNAL) }) {
                     Ok(taken) => (sent, rest) = (sent + taken, &mut rest[taken..]),
                     Err(error) if is_transient(&error) => return Ok(sent),
@@ -249,6 +257,16 @@ pub(crate) fn multicast_from(socket: &Socket, interface: u32) -> io::Result<usiz
         imr_ifindex: interface as i32,
     };
     set_option(socket, libc::IPPROTO_IP, libc::IP_MULTICAST_IF, &request)
+}
+
+/// Makes a datagram that exceeds the interface's MTU an error. The kernel would send fragments, which no card can read.
+pub(crate) fn forbid_fragments(socket: &Socket) -> io::Result<usize> {
+    set_option(
+        socket,
+        libc::IPPROTO_IP,
+        libc::IP_MTU_DISCOVER,
+        &libc::IP_PMTUDISC_DO,
+    )
 }
 
 fn set_option<T>(socket: &Socket, level: i32, option: i32, value: &T) -> io::Result<usize> {

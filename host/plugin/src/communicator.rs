@@ -3,23 +3,27 @@
 //! Every choice here depends only on what the ranks have agreed and on their sequence of calls, so all ranks
 //! choose alike. Agreeing blocks, so a nonblocking call can only use a group that already exists.
 
+use std::ffi::c_int;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 use netfold_abi::{CommMap, Handle, Mpi};
-use netfold_driver::{CallSpec, OffloadPolicy, RankLayout, is_worth_offloading};
-use netfold_wire::control::{FoldScope, WindowWidth};
-use netfold_wire::tally::{Call, Reason};
+use netfold_driver::{CallSpec, OffloadPolicy, RankLayout};
+use netfold_wire::Collective;
+use netfold_wire::control::{FoldScope, PINNED_FROM_CALL, WindowWidth};
+use netfold_wire::tally::Reason;
 
 use crate::group::{self, Group};
 use crate::lease::GroupLease;
+use crate::pool;
 use crate::session::{self, Session};
 
-/// Until a process makes a nonblocking call, only this many communicators get a group in advance.
-const MAX_ADVANCE_GROUPS: usize = 32;
+/// Until a process makes a nonblocking call, only this many communicators get a group in advance, the world included.
+const MAX_ADVANCE_GROUPS: usize = 5;
 /// A nonblocking call cannot set an evicted group up again. So a group that such calls are likely to need
 /// starts as if it had made this many calls, and evicts less used groups instead of being evicted by them.
-const NONBLOCKING_CREDIT: u64 = group::PINNED_FROM_CALL / 2;
+const NONBLOCKING_CREDIT: u64 = PINNED_FROM_CALL / 2;
+const SCOPES: [FoldScope; 3] = [FoldScope::All, FoldScope::Inclusive, FoldScope::Exclusive];
 
 pub static COMMUNICATORS: CommMap<Box<Communicator>> = CommMap::new();
 static SEEN_NONBLOCKING: AtomicBool = AtomicBool::new(false);
@@ -32,7 +36,8 @@ pub struct Communicator {
 }
 
 enum CommState {
-    New,
+    /// With the rank in `MPI_COMM_WORLD` of each rank.
+    New(Arc<[u32]>),
     Fallback(Reason),
     Agreed(Box<Agreement>),
 }
@@ -40,6 +45,7 @@ enum CommState {
 struct Agreement {
     policy: OffloadPolicy,
     layout: Arc<RankLayout>,
+    world_ranks: Arc<[u32]>,
     /// The scope of the group that a call needs, indexed by the call's own [`FoldScope`].
     scopes: [Option<FoldScope>; 3],
     leases: [GroupLease; 3],
@@ -72,13 +78,12 @@ impl Communicator {
             let likely = SEEN_NONBLOCKING.load(Ordering::Relaxed) || mpi.is(handle, mpi.world());
             let early = CREATED.fetch_add(1, Ordering::Relaxed) < MAX_ADVANCE_GROUPS;
             let request = likely.then_some(NONBLOCKING_CREDIT).or(early.then_some(0));
-            if matches!(this.state, CommState::New)
-                && let Some(credit) = this.agree(mpi, request)
-            {
-                this.agreed()?.leases[FoldScope::All as usize] = GroupLease::with_credit(credit);
-                this.set_up(mpi, FoldScope::All, WindowWidth::Spare);
+            if let Some(credit) = this.agree(mpi, request) {
+                if this.agreed()?.leases[FoldScope::All as usize].start_in_advance(credit) {
+                    this.set_up(mpi, FoldScope::All, WindowWidth::Spare);
+                }
                 let group = this.agreed()?.leases[FoldScope::All as usize].group();
-                group.inspect(|(group, call)| group.unpin(*call));
+                group.inspect(|(group, call)| group.skip(*call));
             }
             Ok(())
         });
@@ -88,15 +93,16 @@ impl Communicator {
         let (rank, size) = mpi.rank_and_size(handle);
         let state = if mpi.is_inter(handle) {
             CommState::Fallback(Reason::Intercommunicator)
-        } else if mpi.world_ranks(handle).is_none() {
-            // Ranks of another job may well lack the plugin, and then cannot be asked.
-            CommState::Fallback(Reason::OtherJob)
         } else if size == 1 && mpi.rank_and_size(mpi.world()).1 > 1 {
             // Its group would take slots and rules from communicators that gain by offloading. A job of one rank has
             // none of those.
             CommState::Fallback(Reason::SingleRank)
         } else {
-            CommState::New
+            // Ranks of another job may well lack the plugin, and then cannot be asked.
+            let world_ranks = mpi.world_ranks(handle);
+            world_ranks.map_or(CommState::Fallback(Reason::OtherJob), |ranks| {
+                CommState::New(ranks.into())
+            })
         };
         Self {
             handle,
@@ -110,20 +116,29 @@ impl Communicator {
     pub fn group_for(
         &mut self,
         mpi: &Mpi,
-        call: Call,
+        collective: Collective,
         spec: &CallSpec,
         blocking: bool,
     ) -> Result<(&mut Group, u64), Reason> {
         if !blocking {
             SEEN_NONBLOCKING.store(true, Ordering::Relaxed);
-        } else if matches!(self.state, CommState::New) {
+        } else if matches!(self.state, CommState::New(_)) {
             self.agree(mpi, None);
         }
         let agreed = self.agreed()?;
-        agreed.check_size(call, spec.bytes)?;
+        agreed.check_size(spec.bytes)?;
         let fold = agreed.scopes[spec.fold as usize].ok_or(Reason::Interleaved)?;
+        agreed.check_gain(fold, collective, spec.bytes)?;
         if let Some(width) = agreed.leases[fold as usize].count_call(spec, blocking) {
             self.set_up(mpi, fold, width);
+            // The table comes with the group.
+            let agreed = self.agreed()?;
+            agreed
+                .check_gain(fold, collective, spec.bytes)
+                .inspect_err(|_| {
+                    let group = agreed.leases[fold as usize].group();
+                    group.inspect(|(group, call)| group.skip(*call));
+                })?;
         }
         let lease = &mut self.agreed()?.leases[fold as usize];
         let failure = lease.last_failure.filter(|_| blocking);
@@ -134,19 +149,39 @@ impl Communicator {
         match &mut self.state {
             CommState::Agreed(agreed) => Ok(agreed),
             CommState::Fallback(reason) => Err(*reason),
-            CommState::New => Err(Reason::NotSetUp),
+            CommState::New(_) => Err(Reason::NotSetUp),
         }
     }
 
-    /// Exchanges the ranks' settings and hosts. A rank that wants a group now passes the credit that it wants
+    /// Makes a Reduce's or a Gather's spec one with a root. A communicator of several ranks that is offloaded has
+    /// several members, as that needs.
+    pub fn with_root(&self, spec: CallSpec, root: Option<c_int>) -> CallSpec {
+        match root.filter(|_| self.size > 1) {
+            Some(root) => spec.to_root(root as usize),
+            None => spec,
+        }
+    }
+
+    /// Exchanges the ranks' settings, hosts and recycled groups, unless that has been done. A rank that wants a group now passes the credit that it wants
     /// as `request`. Returns the largest credit that any rank requested.
     fn agree(&mut self, mpi: &Mpi, request: Option<u64>) -> Option<u64> {
+        let CommState::New(world_ranks) = &self.state else {
+            return None;
+        };
+        let world_ranks = Arc::clone(world_ranks);
+        let recycled = SCOPES.map(|fold| pool::take(fold, &world_ranks));
+        let keys = recycled
+            .each_ref()
+            .map(|group| group.as_ref().map_or(0, Group::key));
         let mine = session::settings().map_or(OffloadPolicy::ANYTHING, |settings| settings.policy);
         let session = (!mine.off).then(Session::get).flatten();
         let host = session.map_or(u64::MAX, |session| session.host.into());
         let words = [
             host,
             request.map_or(0, |credit| credit + 1),
+            keys[0],
+            keys[1],
+            keys[2],
             mine.off.into(),
             mine.always.into(),
             mine.min_size,
@@ -154,7 +189,7 @@ impl Communicator {
         ];
         let all = mpi.allgather(self.handle, words);
 
-        let decode = |&[.., off, always, min_size, max_size]: &[u64; 6]| OffloadPolicy {
+        let decode = |&[.., off, always, min_size, max_size]: &[u64; 9]| OffloadPolicy {
             off: off != 0,
             always: always != 0,
             min_size,
@@ -171,11 +206,15 @@ impl Communicator {
         } else {
             let [scan, exscan] =
                 [FoldScope::Inclusive, FoldScope::Exclusive].map(|call| layout.prefix_group(call));
+            // A group that not every rank has recycled is released.
+            let is_shared =
+                |group: &Group| all.iter().all(|words| words[2..5].contains(&group.key()));
             CommState::Agreed(Box::new(Agreement {
                 policy,
                 layout: layout.into(),
+                world_ranks,
                 scopes: [Some(FoldScope::All), scan, exscan],
-                leases: Default::default(),
+                leases: recycled.map(|group| GroupLease::new(group.filter(is_shared))),
             }))
         };
         all.iter().filter_map(|words| words[1].checked_sub(1)).max()
@@ -185,8 +224,10 @@ impl Communicator {
         let CommState::Agreed(agreed) = &mut self.state else {
             return;
         };
-        let set_up = |call| group::set_up(mpi, self.handle, &agreed.layout, fold, width, call);
-        if let Err(reason) = agreed.leases[fold as usize].renew(mpi, width, set_up) {
+        pool::unpin_all();
+        let ranks = (&agreed.layout, &agreed.world_ranks);
+        let set_up = |call| group::set_up(mpi, self.handle, ranks, fold, width, call);
+        if let Err(reason) = agreed.leases[fold as usize].renew(mpi, set_up) {
             self.state = CommState::Fallback(reason);
         }
     }
@@ -194,14 +235,39 @@ impl Communicator {
 
 impl Agreement {
     /// Checks a call's size against the policy. A Barrier has no size, and always passes.
-    fn check_size(&self, call: Call, bytes: usize) -> Result<(), Reason> {
-        let is_faster = || is_worth_offloading(call, self.layout.hosts.len(), bytes);
+    fn check_size(&self, bytes: usize) -> Result<(), Reason> {
         match bytes as u64 {
             0 => Ok(()),
             size if size < self.policy.min_size => Err(Reason::BelowMinSize),
             size if size > self.policy.max_size => Err(Reason::AboveMaxSize),
-            _ if self.policy.always || is_faster() => Ok(()),
-            _ => Err(Reason::NoGain),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks a call against the table of the group that it needs, if that table is known yet.
+    fn check_gain(
+        &self,
+        fold: FoldScope,
+        collective: Collective,
+        bytes: usize,
+    ) -> Result<(), Reason> {
+        match &self.leases[fold as usize].table {
+            Some(table) if !self.policy.always && !table.gains(collective, bytes) => {
+                Err(Reason::NoGain)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Agreement {
+    fn drop(&mut self) {
+        for (fold, lease) in SCOPES.into_iter().zip(&mut self.leases) {
+            lease
+                .group
+                .take()
+                .into_iter()
+                .for_each(|group| pool::put(fold, group));
         }
     }
 }

@@ -37,7 +37,9 @@ impl Interceptor for Plugin {
 
     fn finalize(next: Next) -> c_int {
         Mpi::get().inspect(|mpi| tally::sum_counts(mpi));
+        // The repair thread goes on meanwhile, and MPI's own callbacks may make further calls.
         let code = next();
+        crate::group::settle_all();
         Mpi::end();
         code
     }

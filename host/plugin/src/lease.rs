@@ -1,12 +1,16 @@
 //! A communicator's lease on one group: whether it has the group, and when to ask the controller for a new
 //! one.
 
+use std::sync::Arc;
+
 use netfold_abi::Mpi;
 use netfold_driver::{CallSpec, WindowDemand};
-use netfold_wire::control::{NARROW_WINDOW, WIDE_WINDOW, WindowWidth};
+use netfold_wire::control::{
+    NARROW_WINDOW, OffloadTable, PINNED_FROM_CALL, WIDE_WINDOW, WindowWidth,
+};
 use netfold_wire::tally::Reason;
 
-use crate::group::{Group, PINNED_FROM_CALL};
+use crate::group::Group;
 
 /// The most calls between two requests for a group.
 const MAX_RETRY_INTERVAL: u64 = 4096;
@@ -16,10 +20,12 @@ pub struct GroupLease {
     /// The calls that the policy let through, whether or not there was a group for them.
     calls: u64,
     demand: WindowDemand,
-    nonblocking: bool,
-    group: Option<Group>,
-    /// The width that was requested for `group`.
-    requested: WindowWidth,
+    /// The window is never narrowed: nonblocking calls could not widen it again, and a recycled group's next
+    /// communicator may need it.
+    keeps_width: bool,
+    pub group: Option<Group>,
+    /// That of the latest group. It outlasts an eviction, so that a call that would lose sets no group up.
+    pub table: Option<Arc<OffloadTable>>,
     /// `group` was set up before the communicator's needs were known.
     provisional: bool,
     /// While there is no group, the number of the call at which to ask for one.
@@ -29,12 +35,25 @@ pub struct GroupLease {
 }
 
 impl GroupLease {
-    /// A lease that starts as if the communicator had made `calls` calls.
-    pub fn with_credit(calls: u64) -> Self {
+    /// A lease on a recycled group, or on none yet.
+    pub fn new(group: Option<Group>) -> Self {
         Self {
-            calls,
+            keeps_width: group.is_some(),
+            provisional: group.is_some(),
+            table: group.as_ref().map(|group| Arc::clone(&group.table)),
+            group,
             ..Self::default()
         }
+    }
+
+    /// Starts as if the communicator had made `credit` calls. Returns whether a group must be set up for that.
+    pub fn start_in_advance(&mut self, credit: u64) -> bool {
+        self.calls = credit.max(self.group.is_some().into());
+        self.group.take_if(|group| !group.pin(self.calls));
+        if self.group.is_none() {
+            self.calls = credit;
+        }
+        self.group.is_none()
     }
 
     /// Counts a call and pins the group. If a group should be set up before the call, returns the width to
@@ -42,7 +61,7 @@ impl GroupLease {
     pub fn count_call(&mut self, spec: &CallSpec, blocking: bool) -> Option<WindowWidth> {
         self.calls += 1;
         self.demand.note(spec);
-        self.nonblocking |= !blocking;
+        self.keeps_width |= !blocking;
         let evicted = self.group.take_if(|group| !group.pin(self.calls));
         if evicted.is_some() {
             self.retry_at = self.calls;
@@ -51,16 +70,18 @@ impl GroupLease {
     }
 
     fn needs_set_up(&mut self) -> bool {
-        let Some(Group { window, .. }) = self.group else {
+        let Some(Group {
+            window, requested, ..
+        }) = self.group
+        else {
             return self.calls >= self.retry_at;
         };
         // A provisional window is reviewed once the communicator can evict any unpinned group and keeps its
-        // own for good. A group with nonblocking calls is not narrowed, since those calls could not widen it
-        // again.
+        // own for good.
         let review = self.calls >= PINNED_FROM_CALL && std::mem::take(&mut self.provisional);
         match self.demand.width {
-            WindowWidth::Narrow => review && window > NARROW_WINDOW && !self.nonblocking,
-            width => window < WIDE_WINDOW && (width > self.requested || review),
+            WindowWidth::Narrow => review && window > NARROW_WINDOW && !self.keeps_width,
+            width => window < WIDE_WINDOW && (width > requested || review),
         }
     }
 
@@ -69,17 +90,15 @@ impl GroupLease {
     pub fn renew(
         &mut self,
         mpi: &Mpi,
-        requested: WindowWidth,
         set_up: impl FnOnce(u64) -> Result<Group, Reason>,
     ) -> Result<(), Reason> {
         // The old group goes first, so that the new one can use its slots and rules.
         if let Some(group) = self.group.take() {
             group.end(mpi);
         }
-        self.requested = requested;
         self.provisional = self.calls < PINNED_FROM_CALL;
         match set_up(self.calls) {
-            Ok(group) => self.group = Some(group),
+            Ok(group) => (self.table, self.group) = (Some(Arc::clone(&group.table)), Some(group)),
             Err(reason @ (Reason::NoRoom | Reason::Outage)) => {
                 self.last_failure = Some(reason);
                 self.retry_at = self.calls + self.calls.min(MAX_RETRY_INTERVAL);

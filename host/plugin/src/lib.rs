@@ -12,6 +12,7 @@ mod group;
 mod interceptor;
 mod job;
 mod lease;
+mod pool;
 mod raw_fallback;
 mod requests;
 mod session;
@@ -19,7 +20,14 @@ mod tally;
 
 use std::thread;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use netfold_abi::warn;
+
+/// A panic aborts the process, so no lock is ever poisoned.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Starts a thread that leaves the program's signals to the program's own threads.
 fn spawn(work: impl FnOnce() + Send + 'static) {

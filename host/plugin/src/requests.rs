@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use netfold_abi::{CompletionArgs, Handle, Handles, Mpi, Progress, RequestMap};
@@ -21,7 +21,7 @@ static PENDING_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 fn pending() -> MutexGuard<'static, Pending> {
     static PENDING: Mutex<Pending> = Mutex::new(Pending::new());
-    PENDING.lock().unwrap_or_else(PoisonError::into_inner)
+    crate::lock(&PENDING)
 }
 
 pub fn add(mpi: &Mpi, place: Handles, task: Arc<Task>) {

@@ -4,11 +4,11 @@ use std::ffi::OsString;
 use std::fmt::Display;
 use std::io;
 use std::os::fd::AsFd;
-use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, Once, OnceLock};
 use std::time::Duration;
 
 use netfold_channel::Secret;
-use netfold_driver::{ControlClient, Member, Port, Settings};
+use netfold_driver::{ControlClient, Engine, Member, Port, Settings, Tuning};
 use netfold_wire::control::MemberConfig;
 use nix::poll::{PollFd, PollFlags, poll};
 
@@ -87,10 +87,10 @@ impl Session {
     }
 
     pub fn control(&self) -> MutexGuard<'_, ControlClient> {
-        self.control.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.control)
     }
 
-    pub fn member(&self, config: MemberConfig) -> io::Result<Member> {
+    pub fn member(&self, config: MemberConfig, has_direct_path: bool) -> io::Result<Member> {
         let open = || {
             let transport = raw_fallback::transport().unwrap_or(self.settings.transport);
             Port::open(transport, &self.interface, self.send_gap, &config)
@@ -99,7 +99,11 @@ impl Session {
             true => open(),
             false => Err(error),
         })?;
-        Ok(Member::new(config, port, self.settings.timing))
+        let engine = Engine::new(config, self.settings.timing, Tuning::default());
+        Ok(Member::with_engine(
+            engine.returning_early(has_direct_path),
+            port,
+        ))
     }
 }
 

@@ -1,13 +1,16 @@
 //! One experiment: the offload, the baseline and the floor.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use netfold_controller::Chooser;
 use netfold_driver::Tuning;
 use netfold_network::timed::{self, Outcome, Overlap, Setup, Simulation};
 use netfold_network::{Faults, Recorder};
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, micros, serialize_micros};
 use netfold_planning::estimate::floor;
-use netfold_planning::{Planner, Topology};
+use netfold_planning::{Allocator, Planner, Topology};
+use netfold_wire::control::{OffloadTable, WindowWidth};
 use netfold_wire::{Element, Op};
 use serde::Serialize;
 
@@ -141,9 +144,9 @@ impl Bench {
             "one rank has no one to talk to: give a topology of 2 hosts or more".into()
         } else if collectives.iter().any(|c| c.fold() != self.workload.fold()) {
             "a scan has a group of its own: time it alone".into()
-        } else if *root >= ranks {
+        } else if *root >= ranks && *root != Workload::ROTATE {
             let last = ranks - 1;
-            format!("there is no rank {root} to be the root: give 0 to {last}")
+            format!("there is no rank {root} to be the root: give 0 to {last}, or rotate")
         } else if bytes == 0 && collectives.iter().any(|&c| c != Collective::Barrier) {
             "a call of 0 bytes returns at once: give a size of 1 or more".into()
         } else if folds && on_bits && matches!(element, Element::F32 | Element::F64) {
@@ -159,6 +162,26 @@ impl Bench {
             return Ok(());
         };
         Err(BenchError::Invalid(problem))
+    }
+
+    /// The table that the controller would give a program's group, by which calls are offloaded by default.
+    pub fn table(&self) -> Result<OffloadTable, BenchError> {
+        let (topology, fold) = (&*self.topology, self.workload.fold());
+        let no_room = |cause: String| BenchError::Simulation(timed::Error::NoRoom(cause));
+        let plan = self.planner.plan_alone(topology, self.ranks, fold);
+        let plan = plan.map_err(|cause| no_room(cause.to_string()))?;
+        let widest = plan.estimate().window(Duration::ZERO);
+        let placement =
+            Allocator::new(topology).allocate_up_to(&plan.schedule, 0, WindowWidth::Wide, widest);
+        let placement =
+            placement.map_err(|shortage| no_room(format!("too few {}", shortage.lacking)))?;
+        Ok(Chooser::default().table(topology, &plan, fold, placement.window))
+    }
+
+    /// Whether `table` offloads every call of the workload at this size.
+    pub fn is_chosen(&self, table: &OffloadTable, bytes: usize) -> bool {
+        let mut collectives = self.workload.collectives.iter();
+        collectives.all(|&collective| table.gains(collective, collective.vector(bytes, self.ranks)))
     }
 
     /// Runs the offload alone, and says whether every result was right. `progress` is called
@@ -194,9 +217,10 @@ impl Bench {
             faults: self.faults,
             tuning: self.tuning,
         };
-        let mut outcome =
-            Simulation::with_driver_cost(setup, driver_cost, recorder, || progress(None))?
-                .run(&mut program, |now| progress(Some(now)))?;
+        let mut simulation =
+            Simulation::with_driver_cost(setup, driver_cost, recorder, || progress(None))?;
+        simulation.until_settled = workload.calls() > 1;
+        let mut outcome = simulation.run(&mut program, |now| progress(Some(now)))?;
         outcome.time -= workload.late * workload.calls() as u64;
         Ok((outcome, program.verified()))
     }

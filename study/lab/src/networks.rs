@@ -3,16 +3,17 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use netfold_driver::is_worth_offloading;
 use netfold_network::Recorder;
 use netfold_network::timed::{self, Overlap};
+use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos};
 use netfold_planning::estimate::{PAYLOAD, floor, on_wire};
 use netfold_study::stats::{Sample, interpolate};
 use netfold_study::{CollectiveCost, MessageCost, Network, StudyError};
 use netfold_trace::{CollectiveCall, DataFlow, LinkParams, Nanos};
 use netfold_wire::Collective;
-use netfold_wire::frame::MAX_PAYLOAD;
+use netfold_wire::control::{FoldScope, OffloadTable};
+use netfold_wire::frame::MAX_DIRECT_BYTES;
 
 use crate::baseline::Baseline;
 pub use crate::deprecated::in_networks::*;
@@ -188,6 +189,8 @@ pub struct OffloadNetwork<'a> {
     /// For simulated cards, in place of [`DRIVER_COST`].
     pub driver_cost: Picos,
     cache: TimeCache,
+    /// By number of ranks and [`FoldScope`].
+    tables: HashMap<(usize, usize), OffloadTable>,
 }
 
 impl<'a> OffloadNetwork<'a> {
@@ -199,7 +202,30 @@ impl<'a> OffloadNetwork<'a> {
             shared: None,
             driver_cost: DRIVER_COST,
             cache: TimeCache::default(),
+            tables: HashMap::new(),
         }
+    }
+
+    /// Whether the controller's table offloads a call. Measured cards are taken to be cabled as a tree.
+    fn is_chosen(&mut self, collective: Collective, ranks: usize, vector: usize) -> bool {
+        let table = || {
+            let workload = Workload::once(collective);
+            let bench = match &self.cards {
+                OffloadTimes::Simulated(bench, _) => Bench {
+                    ranks,
+                    workload,
+                    ..(**bench).clone()
+                },
+                OffloadTimes::Measured(_) => Bench::new(
+                    Topology::from_name(&format!("tree:{ranks}")).ok()?,
+                    workload,
+                ),
+            };
+            bench.table().ok()
+        };
+        let scope: FoldScope = collective.fold();
+        let known = self.tables.entry((ranks, scope as usize));
+        (known.or_insert_with(|| table().unwrap_or_default())).gains(collective, vector)
     }
 
     fn time(&mut self, call: &CollectiveCall, quantile: f64) -> Result<Option<Nanos>, StudyError> {
@@ -207,8 +233,7 @@ impl<'a> OffloadNetwork<'a> {
         let vector = collective.vector(call.bytes as usize, ranks);
         let has_work = (vector > 0 || collective == Collective::Barrier)
             && (vector < 1 << 31 || collective.folds());
-        if !(call.offloadable && has_work && is_worth_offloading(collective.call(), ranks, vector))
-        {
+        if !(call.offloadable && has_work && self.is_chosen(collective, ranks, vector)) {
             return Ok(None);
         }
         match &mut self.cards {
@@ -264,17 +289,21 @@ impl Network for OffloadNetwork<'_> {
             }
             None => 0,
         };
-        let offloaded = self.time(call, quantile)?;
+        let (offloaded, flow) = (self.time(call, quantile)?, DataFlow::of(call.collective));
+        let vector = (call.collective).vector(call.bytes as usize, call.ranks as usize);
         let mut cost = match offloaded.map(|time| time.saturating_add(bursts)) {
             None => self.network.collective(call, in_run, quantile)?,
-            // The other ranks have joined ahead, so the root waits for its own result alone.
-            Some(time) if in_run && call.bytes <= MAX_PAYLOAD as u64 => CollectiveCost {
-                flow: DataFlow::FromRoot,
-                time,
-                overhead: time,
-                busy: 0,
-                is_offloaded: true,
-            },
+            // A rank that only sends returns once it has sent, and no rank waits for one that only receives.
+            Some(time) if flow != DataFlow::AmongAll && vector <= MAX_DIRECT_BYTES => {
+                let own = self.network.message(call.bytes, 0.5)?;
+                CollectiveCost {
+                    flow,
+                    time,
+                    overhead: own.overhead.min(time),
+                    busy: own.busy.min(time),
+                    is_offloaded: true,
+                }
+            }
             Some(time) => CollectiveCost {
                 flow: DataFlow::AmongAll,
                 time,

@@ -17,6 +17,7 @@ pub struct Workload {
     pub skew: Picos,
     /// The last rank works this much longer before each call.
     pub late: Picos,
+    /// A rank, or [`Self::ROTATE`].
     pub root: usize,
     pub op: Op,
     pub element: Element,
@@ -24,6 +25,9 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// As the `root`: rank 0 is the root of the first call, rank 1 of the second, and so on round.
+    pub const ROTATE: usize = usize::MAX;
+
     /// One call, with rank 0 as its root or a sum of doubles.
     pub fn once(collective: Collective) -> Self {
         Self {
@@ -50,23 +54,32 @@ impl Workload {
         self.collectives[call % self.collectives.len()]
     }
 
+    pub(crate) fn root(&self, call: usize, ranks: usize) -> usize {
+        match self.root {
+            Self::ROTATE => call % ranks,
+            root => root,
+        }
+    }
+
     pub(crate) fn spec(&self, call: usize, bytes: usize, rank: usize, ranks: usize) -> CallSpec {
         use Collective::*;
-        let (collective, is_root) = (self.collective(call), rank == self.root);
+        let (collective, root) = (self.collective(call), self.root(call, ranks));
+        let is_root = rank == root;
+        let to_root = |spec: CallSpec| if ranks > 1 { spec.to_root(root) } else { spec };
         let bytes = collective.vector(bytes, ranks);
         let (all, own) = (0..bytes, bytes / ranks * rank..bytes / ranks * (rank + 1));
         let fold = |takes| CallSpec::fold(self.op, self.element, bytes, takes);
         match collective {
             Barrier => CallSpec::barrier(),
-            Bcast => CallSpec::broadcast(self.root, bytes, (!is_root).then_some(all)),
-            Scatter => CallSpec::broadcast(self.root, bytes, (!is_root).then_some(own)),
-            Reduce if !is_root => fold(0..0),
-            Reduce | Allreduce => fold(all),
+            Bcast => CallSpec::broadcast(root, bytes, (!is_root).then_some(all)),
+            Scatter => CallSpec::broadcast(root, bytes, (!is_root).then_some(own)),
+            Reduce => to_root(fold(if is_root { all } else { 0..0 })),
+            Allreduce => fold(all),
             ReduceScatter => fold(own),
             Scan | Exscan => {
                 CallSpec::prefix(self.op, self.element, bytes, collective.fold(), rank == 0)
             }
-            Gather => CallSpec::gather(bytes, own, is_root),
+            Gather => to_root(CallSpec::gather(bytes, own, is_root)),
             Allgather | Alltoall => CallSpec::gather(bytes, own, true),
         }
     }

@@ -239,10 +239,10 @@ fn every_algorithm_delivers_every_input_once() {
             };
             let mut compositions = plain(collective, ranks, bytes);
             for recipe in Composition::recipes(collective, ranks, bytes) {
-                // The other recipes move blocks about in ways that spans do not describe.
-                if recipe
-                    .iter()
-                    .all(|&(part, size)| size == bytes && part != Alltoall)
+                // The other recipes move blocks about, or pad them, in ways that spans do not describe.
+                let pads = |part| collective == Gather && part == Reduce;
+                if (recipe.iter())
+                    .all(|&(part, size)| size == bytes && part != Alltoall && !pads(part))
                 {
                     compositions
                         .extend(composed(collective, &recipe, ranks).into_iter().step_by(97));

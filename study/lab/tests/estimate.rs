@@ -1,11 +1,13 @@
-//! The planner's closed-form estimate stays near the simulator.
+//! The closed-form estimate stays near the simulator.
 
-use netfold_lab::{Bench, Collective, Workload};
+use netfold_lab::Collective::{Allgather, Allreduce, Bcast, Reduce};
+use netfold_lab::{Bench, Workload};
 use netfold_planning::Topology;
+use netfold_planning::estimate::host_time;
 use netfold_wire::control::FoldScope;
 
 #[test]
-fn the_estimate_of_an_allreduce_is_near_its_simulated_time() {
+fn both_estimates_of_a_call_are_near_its_simulated_times() {
     let mut misses = Vec::new();
     for name in [
         "star:3",
@@ -17,16 +19,27 @@ fn the_estimate_of_an_allreduce_is_near_its_simulated_time() {
         "openflow:8",
         "fattree:4",
     ] {
-        let topology = Topology::load(name).unwrap();
-        let bench = Bench::new(topology, Workload::once(Collective::Allreduce));
-        let plan = (bench.planner).plan_alone(&bench.topology, bench.ranks, FoldScope::All);
-        let estimate = plan.unwrap().estimate();
-        for bytes in [8, 1 << 10, 4 << 10, 16 << 10, 64 << 10] {
-            let (outcome, verified) = bench.offload(bytes, drop).unwrap();
-            assert!(verified && outcome.folds > 0);
-            let ratio = estimate.call(bytes) as f64 / outcome.time as f64;
-            if !(0.85..1.2).contains(&ratio) {
-                misses.push(format!("{bytes} B on {name}: {ratio:.3}"));
+        for collective in [Bcast, Reduce, Allreduce, Allgather] {
+            let bench = Bench::new(Topology::load(name).unwrap(), Workload::once(collective));
+            let (topology, ranks) = (&bench.topology, bench.ranks);
+            let plan = bench.planner.plan_alone(topology, ranks, FoldScope::All);
+            let mut estimate = plan.unwrap().estimate_on(topology).unwrap();
+            for size in [8usize, 1 << 10, 4 << 10, 32 << 10] {
+                let bytes = size.div_ceil(collective.vector(1, ranks));
+                let row = bench.measure(bytes, drop).unwrap();
+                assert!(row.verified && row.folds > 0);
+                estimate.window = row.window;
+                let vector = collective.vector(bytes, ranks);
+                let host = host_time(&bench.conditions, collective, ranks, vector);
+                for (estimated, simulated) in [
+                    (estimate.time(collective, vector), row.offload),
+                    (host, row.host),
+                ] {
+                    let ratio = estimated as f64 / simulated as f64;
+                    if !(0.85..1.15).contains(&ratio) {
+                        misses.push(format!("{collective:?} of {bytes} B on {name}: {ratio:.3}"));
+                    }
+                }
             }
         }
     }

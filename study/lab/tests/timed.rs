@@ -137,7 +137,7 @@ fn a_longer_round_trip_gets_a_window_that_keeps_the_link_full() {
     assert!(row.window > 32 && busy >= 0.9, "{busy} with {row:?}");
 }
 
-/// Runs of Bcasts of any length, broken by other calls, with ranks far apart and bad links.
+/// Runs of Bcasts or Reduces of any length, broken by other calls, with ranks far apart and bad links.
 #[test]
 fn random_programs_get_right_results_under_faults() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
@@ -146,7 +146,8 @@ fn random_programs_get_right_results_under_faults() {
         let mut bench = bench(&format!("tree:{hosts}"), Bcast);
         let mut collectives = Vec::new();
         for _ in 0..3 {
-            collectives.extend(vec![Bcast; rng.random_range(0..40)]);
+            let rooted = *[Bcast, Bcast, Collective::Reduce].choose(&mut rng).unwrap();
+            collectives.extend(vec![rooted; rng.random_range(0..40)]);
             collectives.push(*Collective::ALL[..9].choose(&mut rng).unwrap());
         }
         let element = *Element::ALL.choose(&mut rng).unwrap();
@@ -177,7 +178,7 @@ fn random_programs_get_right_results_under_faults() {
 }
 
 #[test]
-fn joining_ahead_frees_the_root_and_costs_alternating_calls_nothing() {
+fn a_bcast_need_not_wait_for_late_ranks() {
     let mut bench = bench("tree:8", Bcast);
     (bench.workload.repeats, bench.workload.skew) = (200, 100 * US);
     let both = |bench: &mut Bench| {
@@ -190,7 +191,7 @@ fn joining_ahead_frees_the_root_and_costs_alternating_calls_nothing() {
     assert!(2 * ahead < in_step);
     bench.workload.collectives.push(Allreduce);
     let [ahead, in_step] = both(&mut bench);
-    assert_eq!(ahead, in_step);
+    assert!(ahead < in_step);
 }
 
 #[test]

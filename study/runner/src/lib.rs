@@ -1,8 +1,9 @@
 //! The studies that run real processes, for the `netfold` command.
 //!
 //! [`metered::Metered`] runs a program with the meter preloaded, to trace it or to slow its network.
-//! With the feature `sim`, `costs` times netfold's own parts.
+//! [`tune::Tuner`] times a testbed's cards against its MPI library. With the feature `sim`, `costs` times netfold's own parts.
 
 #[cfg(feature = "sim")]
 pub mod costs;
 pub mod metered;
+pub mod tune;

@@ -58,6 +58,8 @@ pub struct Allocator {
     label_counts: [u32; RULES],
     /// The port of each host.
     hosts: Vec<Port>,
+    /// For each node, its ports that lead to other nodes, with the far port of each.
+    neighbours: Vec<Vec<(u16, Port)>>,
     link_loads: HashMap<Port, u32>,
     /// Both ends of each link that is down.
     pub down: HashSet<Port>,
@@ -77,6 +79,9 @@ impl Allocator {
             serials: [1; RULES],
             label_counts: [0; RULES],
             hosts: topology.hosts().iter().map(|host| host.port).collect(),
+            neighbours: Vec::from_iter(
+                (0..topology.nodes()).map(|node| topology.neighbours(node).collect()),
+            ),
             link_loads: HashMap::new(),
             down: HashSet::new(),
         }

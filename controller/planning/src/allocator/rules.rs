@@ -71,7 +71,32 @@ impl Allocator {
                 });
             }
         }
+        self.add_direct_path(schedule, placement);
         Ok(())
+    }
+
+    /// Lets each card also forward the results' label towards the cell that emits it. Results come in by that port, so
+    /// only direct copies leave by it.
+    fn add_direct_path(&self, schedule: &Schedule, placement: &mut Placement) {
+        let Some(sender) = schedule.direct_sender() else {
+            return;
+        };
+        let forwards = schedule
+            .forwards
+            .iter()
+            .filter(|forward| forward.sender == sender);
+        for port in forwards.flat_map(Forward::egress) {
+            let links = &self.neighbours[port.node];
+            if let Ok(link) = links.binary_search_by_key(&port.number, |link| link.0)
+                && let Some(rules) = placement.rules.get_mut(&links[link].1.node)
+                && let Some(rule) = rules
+                    .iter_mut()
+                    .find(|rule| rule.sender == placement.labels[&sender])
+            {
+                let uplink = links[link].1.number as u8;
+                (rule.ports, rule.from_host) = (rule.ports | 1 << uplink, Some(uplink));
+            }
+        }
     }
 
     /// By sender and card.
@@ -115,7 +140,9 @@ impl Allocator {
             ports: schedule.ports().collect(),
             ..old.clone()
         };
+        let direct = schedule.direct_sender().map(|sender| old.labels[&sender]);
         for rules in new.rules.values_mut() {
+            rules.retain(|rule| Some(rule.sender) != direct);
             rules.retain(|rule| rule.store.is_some() || rule.from_host.is_some());
             rules.iter_mut().for_each(|rule| rule.ports = 0);
         }
@@ -133,6 +160,7 @@ impl Allocator {
                 }),
             }
         }
+        self.add_direct_path(schedule, &mut new);
         new.rules.retain(|_, rules| !rules.is_empty());
         self.release(old);
         if let Err(no_room) = self.occupy(&new) {

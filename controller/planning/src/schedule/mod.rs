@@ -1,6 +1,7 @@
 //! What is decided for a group: its cells, and where each sender's frames go.
 
 mod check;
+mod direct;
 mod file;
 mod loss;
 mod route;

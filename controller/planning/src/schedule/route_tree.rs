@@ -6,6 +6,8 @@ use super::{Entry, Schedule, ScheduleError, Sender};
 use crate::Topology;
 use crate::topology::{Peer, Port};
 
+type HopsAndFolds = (u32, u32);
+
 /// Where a frame arrives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum RouteNode {
@@ -141,22 +143,45 @@ impl Schedule {
 
     /// The most cards and switches on the way from a member's frame to a result.
     pub fn hops(&self, trees: &[RouteTree]) -> Result<u32, ScheduleError> {
-        let mut before = vec![0; trees.len()];
-        let arrival = |before: &[u32], sender, stop| {
+        let (paths, _) = self.longest_paths(trees, |_| true)?;
+        Ok(paths.iter().map(|path| path.0).max().unwrap_or(1))
+    }
+
+    /// Follows the inputs of the members that `is_source` picks. Returns, for each member, the most hops and the folds
+    /// on their way to its result. Also returns, for each sender, whether its frames hold any of those inputs.
+    pub(crate) fn longest_paths(
+        &self,
+        trees: &[RouteTree],
+        is_source: impl Fn(usize) -> bool,
+    ) -> Result<(Vec<HopsAndFolds>, Vec<bool>), ScheduleError> {
+        let sources = (0..trees.len()).map(|index| index < self.members.len() && is_source(index));
+        let mut before = Vec::from_iter(sources.map(|is_source| is_source.then_some((0, 0))));
+        let arrival = |before: &[Option<HopsAndFolds>], sender, stop| {
             let index = self.index(sender);
-            before[index] + trees[index].places[&stop].1
+            let (hops, folds) = before[index]?;
+            Some((hops + trees[index].places[&stop].1, folds))
         };
         for index in self.topological_order()? {
             let cell = &self.cells[index];
             let at_card = |sender| arrival(&before, sender, RouteNode::Node(cell.card));
-            let first = |input: &super::Input| input.senders().map(at_card).min();
-            before[self.index(Sender::Cell(index))] =
-                cell.inputs.iter().filter_map(first).max().unwrap_or(0);
+            let first = |input: &super::Input| input.senders().filter_map(at_card).min();
+            let last = cell.inputs.iter().filter_map(first).max();
+            before[self.index(Sender::Cell(index))] = last.map(|(hops, folds)| (hops, folds + 1));
         }
-        let results = self
+        let result = |member: &super::Member| {
+            arrival(
+                &before,
+                Sender::Cell(member.result),
+                RouteNode::Host(member.host),
+            )
+        };
+        let paths = self
             .members
             .iter()
-            .map(|m| arrival(&before, Sender::Cell(m.result), RouteNode::Host(m.host)));
-        Ok(results.max().unwrap_or(1))
+            .map(|member| result(member).unwrap_or_default());
+        Ok((
+            paths.collect(),
+            before.iter().map(Option::is_some).collect(),
+        ))
     }
 }

@@ -1,5 +1,6 @@
 //! The groups that exist, and who holds each.
 
+mod choice;
 mod recovery;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -11,12 +12,14 @@ use netfold_planning::topology::{MAX_HOSTS, Peer, same_host};
 use netfold_planning::{Placement, Plan, PlanRequest, Planner, Topology};
 use netfold_wire::Label;
 use netfold_wire::control::{
-    FoldScope, GroupStatus, HostInfo, MemberConfig, Reply, Request, Status, WindowWidth,
+    FoldScope, GroupDetails, GroupStatus, HostInfo, MemberConfig, PINNED_FROM_CALL, Reply, Request,
+    Status, WindowWidth,
 };
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+pub use self::choice::Chooser;
 use self::recovery::{GRACE_TICKS, Waiter};
 use crate::fabric::{Fabric, InstalledGroup};
 use crate::openflow::Switch;
@@ -29,6 +32,7 @@ struct Group {
     installed: InstalledGroup,
     /// [`Plan::by`] and [`Plan::hops`]. `None` in a group that an earlier controller set up.
     plan: Option<(&'static str, u16)>,
+    details: GroupDetails,
     /// Each member's index, by its label.
     members: HashMap<Label, usize>,
     holders: HashMap<Client, Holder>,
@@ -36,7 +40,7 @@ struct Group {
     grace: u32,
     /// The members of an adopted group for which no holder has reconnected yet.
     absent: HashSet<usize>,
-    /// The last call for which any holder has pinned the group.
+    /// The last call for which any holder has pinned or unpinned the group.
     pinned: u64,
     /// The members that have reported a stall, by index.
     waiters: BTreeMap<usize, Waiter>,
@@ -62,6 +66,7 @@ impl Group {
             absent: members.filter(|_| plan.is_none()).collect(),
             installed,
             plan,
+            details: GroupDetails::default(),
             holders: HashMap::new(),
             grace: if plan.is_none() { GRACE_TICKS } else { 0 },
             pinned: 0,
@@ -77,6 +82,11 @@ impl Group {
         let is_done = |holder: &Holder| holder.done == Some(self.pinned);
         self.plan.is_some() && self.holders.values().all(is_done)
     }
+
+    /// Of an unpinned group, how many calls its communicator has made. `None` if that has been freed.
+    fn calls(&self) -> Option<u64> {
+        (self.pinned < PINNED_FROM_CALL).then_some(self.pinned)
+    }
 }
 
 /// Answers requests by programming cards and switches. The controller owns no socket and no clock.
@@ -87,6 +97,7 @@ pub struct Controller<R> {
     notices: Vec<String>,
     keys: StdRng,
     pub planner: Planner,
+    pub chooser: Chooser,
     /// The time of a Barrier on the fabric, used to [size windows](netfold_planning::estimate::Estimate::window).
     pub round_trip: Duration,
     /// How many groups have been set up, by [`Plan::by`].
@@ -124,6 +135,7 @@ impl<R: Registers> Controller<R> {
             on_cell: Box::new(|_, _| {}),
             keys: StdRng::from_os_rng(),
             planner: Planner::default(),
+            chooser: Chooser::default(),
             round_trip: Duration::ZERO,
             planned: BTreeMap::new(),
             simulated: true,
@@ -207,6 +219,18 @@ impl<R: Registers> Controller<R> {
             let plan = self.planner.plan_around_full_cards(request).ok_or(error)?;
             self.allocate(plan, key, width)
         })?;
+        // A communicator asks for a wide window once a call needs one.
+        let window = match width == WindowWidth::Wide {
+            true => placement.window,
+            false => placement
+                .window
+                .max(plan.estimate().window(self.round_trip)),
+        };
+        let mut details = GroupDetails::default();
+        details.has_direct_path = plan.schedule.direct_sender().is_some();
+        details.table = self
+            .chooser
+            .table(&self.fabric.topology, &plan, fold, window);
         let installed = self.fabric.install(plan.schedule, placement)?;
         log::info!(
             "a group of {} members is set up: {}, with a window of {}",
@@ -221,6 +245,7 @@ impl<R: Registers> Controller<R> {
         let group = Group {
             holders: HashMap::from([(client, Holder::default())]),
             pinned: call,
+            details,
             ..Group::new(installed, Some((plan.by, plan.hops)))
         };
         self.groups.insert(key, group);
@@ -255,14 +280,16 @@ impl<R: Registers> Controller<R> {
     /// Evicts unpinned groups from the cards that are too full for `schedule`, the group with the fewest calls first.
     /// Groups that have made more than `call` calls stay.
     fn evict_for(&mut self, schedule: &Schedule, width: WindowWidth, call: u64) -> io::Result<()> {
-        let can_evict = |group: &Group| call > 0 && group.pinned <= call && group.is_evictable();
+        let is_less_used =
+            |group: &Group| group.calls().is_none_or(|calls| call > 0 && calls <= call);
+        let can_evict = |group: &Group| group.is_evictable() && is_less_used(group);
         while self.groups.values().any(can_evict)
             && let Some(shortage) = self.fabric.allocator.shortage(schedule, width)
             && let Some((&key, _)) = (self.groups.iter())
                 .filter(|(_, g)| {
                     can_evict(g) && g.installed.placement.rules.contains_key(&shortage.card)
                 })
-                .min_by_key(|(key, group)| (group.pinned, **key))
+                .min_by_key(|(key, group)| (group.calls(), **key))
         {
             self.remove_group(key)?;
         }
@@ -276,12 +303,15 @@ impl<R: Registers> Controller<R> {
     }
 
     fn unpin(&mut self, client: Client, key: u64, call: u64) -> io::Result<Reply> {
-        let group = self.groups.get_mut(&key);
-        let Some(Holder { done, .. }) = group.and_then(|group| group.holders.get_mut(&client))
+        let Some(group) = self
+            .groups
+            .get_mut(&key)
+            .filter(|g| g.holders.contains_key(&client))
         else {
             return refuse("this connection holds no such group".into());
         };
-        *done = Some(call).max(*done);
+        let done = &mut group.holders.entry(client).or_default().done;
+        (*done, group.pinned) = (Some(call).max(*done), call.max(group.pinned));
         Ok(Reply::Rested)
     }
 
@@ -362,6 +392,13 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
             (io::ErrorKind::StorageFull, message) => Reply::NoRoom { message },
             (_, message) => Self::refusal(message),
         })
+    }
+
+    fn details(&self, reply: &Reply) -> Option<GroupDetails> {
+        let Reply::Joined(config) = reply else {
+            return None;
+        };
+        Some(self.groups.get(&config.group)?.details.clone())
     }
 
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {

@@ -89,13 +89,25 @@ pub(crate) fn flows(
         }
     }
     let mut flows: BTreeMap<usize, Vec<Flow>> = BTreeMap::new();
+    let direct = schedule.direct_sender();
     for forward in &schedule.forwards {
         if let Some(switch) = forward.node.checked_sub(topology.cards().len()) {
-            let in_port = in_ports[&(forward.sender, forward.node)];
-            flows.entry(switch).or_default().push(Flow {
+            let mut in_ports = vec![in_ports[&(forward.sender, forward.node)]];
+            let mut ports = forward.ports.clone();
+            // A direct copy may come in by any port of the results' tree.
+            if direct == Some(forward.sender) {
+                ports.append(&mut in_ports);
+                ports.sort_unstable();
+                in_ports.clone_from(&ports);
+            }
+            let flow = |in_port| Flow {
                 takes: Match::Sender(in_port, placement.labels[&forward.sender]),
-                ports: forward.ports.clone(),
-            });
+                ports: ports.clone(),
+            };
+            flows
+                .entry(switch)
+                .or_default()
+                .extend(in_ports.into_iter().map(flow));
         }
     }
     flows

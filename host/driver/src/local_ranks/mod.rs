@@ -12,6 +12,7 @@ use netfold_wire::control::FoldScope;
 
 use self::pipe::Pipe;
 pub use self::pipe::Pipes;
+use crate::call::Root;
 use crate::{Call, CallData, CallError, CallSpec, Member, Mismatch, WaitPolicy, fold};
 
 /// The bytes that are read from a pipe at a time. A chunk always holds whole elements and pairs.
@@ -71,6 +72,13 @@ pub struct Leader {
 }
 
 impl HostRole {
+    pub fn member(&mut self) -> Option<&mut Member> {
+        match self {
+            Self::Leader(leader) => Some(&mut leader.member),
+            Self::Follower(..) => None,
+        }
+    }
+
     pub fn run(&mut self, call: &mut Call, policy: &mut WaitPolicy) -> Result<(), CallError> {
         match self {
             Self::Leader(leader) => leader.run(call, policy),
@@ -84,19 +92,19 @@ fn pipe_pair(pipes: &Pipes, follower: usize) -> (&Pipe, &Pipe) {
     (pipes.get(2 * follower), pipes.get(2 * follower + 1))
 }
 
-/// Runs a follower's call. If the call has a root, only the root writes to the leader, so that a Bcast waits
-/// for no other rank. The leader then does not know the others' output ranges, and sends the whole vector.
+/// Runs a follower's call. In a Bcast only the root writes to the leader, so that the call waits for no other rank. The
+/// leader then does not know the others' output ranges, and sends the whole vector.
 fn run_follower(
     (up, down): (&Pipe, &Pipe),
     call: &mut Call,
     policy: &mut WaitPolicy,
 ) -> Result<(), CallError> {
     let spec = call.spec.clone();
-    if !spec.only_receives() {
+    if spec.only_sends() || !matches!(spec.rooted(), Some(Root::Sends(_))) {
         write(up, &spec, call.input(), policy)?;
-        if spec.root.is_some() {
-            return Ok(());
-        }
+    }
+    if spec.only_sends() {
+        return Ok(());
     }
     read(down, &spec, policy, |span, chunk| call.deliver(span, chunk)).map(drop)
 }
@@ -119,20 +127,24 @@ impl Leader {
         let mut receivers = Vec::new();
         for (follower, &rank) in ranks.iter().enumerate() {
             let (up, down) = pipe_pair(pipes, follower);
-            if own.root.is_some_and(|root| root != rank) {
+            if matches!(own.rooted(), Some(Root::Sends(root)) if root != rank) {
                 receivers.push((down, 0..own.bytes));
                 continue;
             }
-            let (input_range, takes) = read(up, &own, policy, |span, chunk| {
-                fold(own.op, own.element, &mut vector[span], chunk);
-            })?;
+            let fold_in = |span, chunk: &[u8]| fold(own.op, own.element, &mut vector[span], chunk);
+            let read = |policy: &mut WaitPolicy| read(up, &own, policy, fold_in);
+            let (input_range, takes) = self.member.while_repairing(policy, read)?;
             gives = covering_range(gives, input_range);
-            receivers.extend(own.root.is_none().then_some((down, takes)));
+            receivers.extend((own.root.is_none() || !takes.is_empty()).then_some((down, takes)));
         }
 
+        let needs_result = match call.spec.rooted() {
+            Some(Root::Receives(root)) => root == self.number,
+            _ => true,
+        };
         let spec = CallSpec {
             gives,
-            takes: 0..own.bytes,
+            takes: 0..if needs_result { own.bytes } else { 0 },
             ..call.spec.clone()
         };
         self.member
@@ -140,7 +152,8 @@ impl Leader {
         let mut reply = own.clone();
         for (down, range) in receivers {
             reply.gives = range;
-            write(down, &reply, &vector[reply.gives.clone()], policy)?;
+            let data = &vector[reply.gives.clone()];
+            (self.member).while_repairing(policy, |policy| write(down, &reply, data, policy))?;
         }
         call.deliver(0..own.bytes, &vector);
         Ok(())

@@ -22,9 +22,8 @@ impl Leader {
         let mut partials = vec![call.input().to_vec()];
         for (up, _) in &links {
             let mut next = partials[partials.len() - 1].clone();
-            read(up, &own, policy, |span, chunk| {
-                fold(op, element, &mut next[span], chunk)
-            })?;
+            let fold_in = |span, chunk: &[u8]| fold(op, element, &mut next[span], chunk);
+            (self.member).while_repairing(policy, |policy| read(up, &own, policy, fold_in))?;
             partials.push(next);
         }
         let mut before = partials[links.len()].clone();

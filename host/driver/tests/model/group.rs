@@ -9,8 +9,18 @@ use netfold_wire::Label;
 use crate::cell::{Cell, Packet};
 use crate::member::{Collective, Event, Member};
 
+/// When a call with a root returns.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Returning {
+    Settled,
+    Early,
+    /// Early, and a root's direct copies may reach any member.
+    WithCopies,
+}
+
 #[derive(Clone, Copy)]
 pub struct Group {
+    pub returning: Returning,
     /// Each cell's inputs, by label: members first, then cells. The last cell's results go to all.
     pub cells: &'static [&'static [u32]],
     pub window: u16,
@@ -76,8 +86,8 @@ impl Group {
         let is_result = |packet: &&Packet| packet.header.sender == self.root();
         for (rank, member) in state.members.iter().enumerate() {
             let step = |event| Step::Member(rank, event);
-            if !member.is_in_call() {
-                steps.push(step(Event::Enter));
+            steps.extend((!member.is_in_call()).then_some(step(Event::Enter)));
+            if !member.is_active() {
                 continue;
             }
             let results = state.network.iter().filter(is_result);
@@ -114,16 +124,23 @@ impl Group {
         for packet in sent.into_iter().filter(|p| !state.network.contains(p)) {
             let network = Arc::make_mut(&mut next.get_or_insert_with(|| state.clone()).network);
             network.push(packet);
-            network.sort_by_key(|p| (p.header.sender, p.round(), p.header.marked));
+            network.sort_by_key(|p| {
+                (
+                    p.header.sender,
+                    p.header.is_direct_copy(),
+                    p.round(),
+                    p.header.marked,
+                )
+            });
         }
         next
     }
 
     pub fn has_finished(&self, member: &Member) -> bool {
-        member.returned == self.program.len()
+        member.returned == self.program.len() && member.engine.is_settled()
     }
 
-    /// Whether all members finish if every frame in flight is lost, and none after that. They time
+    /// Whether all members finish and owe nothing if every frame in flight is lost, and none after that. They time
     /// out as often as they need, whenever the network falls silent.
     pub fn recovers(&self, state: &State) -> bool {
         /// Far more than any program here has rounds and calls.

@@ -14,12 +14,16 @@ mod search;
 
 use std::time::Duration;
 
-use group::Group;
-use member::Collective::{self, Allreduce, Barrier, Bcast};
-use search::Goal::{EarlyResult, JoiningAhead, Overtaking, Repair, SlotReuse};
+use group::{Group, Returning};
+use member::Collective::{self, Allreduce, Barrier, Bcast, Reduce};
+use search::Goal::{
+    DeferredFrame, EarlyResult, JoiningAhead, Overtaking, Repair, RepairAfterReturn, ReturnByCopy,
+    SlotReuse,
+};
 use search::{NO_HANG, check, failures};
 
 const PAIR: Group = Group {
+    returning: Returning::Settled,
     cells: &[&[0, 1]],
     window: 2,
     windows_kept: 2,
@@ -187,6 +191,86 @@ fn a_tree_with_a_window_of_two_and_a_time_out() {
         },
         &[Repair],
     );
+}
+
+#[test]
+fn a_root_that_returns_early_and_overwrites_its_buffer() {
+    let group = Group {
+        returning: Returning::Early,
+        program: &[BCAST, BCAST],
+        timeouts: 2,
+        ..PAIR
+    };
+    check(group, &[Repair, RepairAfterReturn]);
+}
+
+#[test]
+fn a_pair_that_returns_early_and_joins_ahead() {
+    let group = Group {
+        returning: Returning::Early,
+        program: RUN,
+        ..PAIR
+    };
+    check(group, &[Repair, JoiningAhead, EarlyResult, SlotReuse]);
+}
+
+#[test]
+fn a_run_of_reduces_whose_root_joins_ahead() {
+    const REDUCE: Collective = Reduce { root: 1, rounds: 1 };
+    let group = Group {
+        returning: Returning::Early,
+        program: &[
+            REDUCE,
+            REDUCE,
+            REDUCE,
+            REDUCE,
+            Reduce { root: 0, rounds: 1 },
+        ],
+        ..PAIR
+    };
+    check(group, &[Repair, JoiningAhead, EarlyResult, SlotReuse]);
+}
+
+#[test]
+fn roots_that_take_turns_with_direct_copies() {
+    let group = Group {
+        returning: Returning::WithCopies,
+        program: &[
+            BCAST,
+            Bcast { root: 1, rounds: 1 },
+            Bcast { root: 0, rounds: 2 },
+            Barrier,
+        ],
+        ..PAIR
+    };
+    check(group, &[Repair, ReturnByCopy, SlotReuse]);
+}
+
+#[test]
+fn a_tree_with_direct_copies() {
+    let group = Group {
+        returning: Returning::WithCopies,
+        window: 1,
+        program: &[
+            BCAST,
+            Reduce { root: 2, rounds: 1 },
+            Bcast { root: 1, rounds: 1 },
+        ],
+        ..TREE
+    };
+    check(group, &[Repair, ReturnByCopy, SlotReuse]);
+}
+
+/// With a window of eight, one empty frame may wait for the next.
+#[test]
+fn a_member_that_defers_its_frames() {
+    let group = Group {
+        returning: Returning::WithCopies,
+        window: 8,
+        program: &[BCAST, BCAST, BCAST],
+        ..PAIR
+    };
+    check(group, &[Repair, DeferredFrame]);
 }
 
 #[test]

@@ -8,12 +8,13 @@ use netfold_wire::frame::BEAT;
 use netfold_wire::{Element, Label, Op, Station};
 
 use crate::cell::{FIRST_ROUND, Packet};
-use crate::group::Group;
+use crate::group::{Group, Returning};
 
 #[derive(Clone, Copy)]
 pub enum Collective {
     Barrier,
     Bcast { root: usize, rounds: usize },
+    Reduce { root: usize, rounds: usize },
     Allreduce { rounds: usize },
 }
 
@@ -22,7 +23,9 @@ impl Collective {
     fn bytes(self) -> usize {
         match self {
             Self::Barrier => 0,
-            Self::Bcast { rounds, .. } | Self::Allreduce { rounds } => rounds * BEAT - 3,
+            Self::Bcast { rounds, .. }
+            | Self::Reduce { rounds, .. }
+            | Self::Allreduce { rounds } => rounds * BEAT - 3,
         }
     }
 
@@ -32,6 +35,10 @@ impl Collective {
             Self::Barrier => CallSpec::barrier(),
             Self::Bcast { root, .. } => {
                 CallSpec::broadcast(root, bytes, (rank != root).then_some(0..bytes))
+            }
+            Self::Reduce { root, .. } => {
+                let takes = 0..if rank == root { bytes } else { 0 };
+                CallSpec::fold(Op::Sum, Element::U8, bytes, takes).to_root(root)
             }
             Self::Allreduce { .. } => CallSpec::fold(Op::Sum, Element::U8, bytes, 0..bytes),
         }
@@ -96,9 +103,13 @@ impl Member {
             join_ahead: true,
             payload: Some(BEAT),
         };
+        let engine = Engine::new(config, timing, tuning);
         Self {
             rank,
-            engine: Engine::new(config, timing, tuning),
+            engine: match group.returning {
+                Returning::Settled => engine,
+                returning => engine.returning_early(returning == Returning::WithCopies),
+            },
             now: Duration::ZERO,
             buffer: Vec::new(),
             entered: 0,
@@ -112,30 +123,38 @@ impl Member {
         self.returned < self.entered
     }
 
-    /// Between calls, and after the last, a member neither sends nor receives.
+    /// Between calls, and after the last, a member sends and receives only while it owes a round.
+    pub fn is_active(&self) -> bool {
+        self.is_in_call() || !self.engine.is_settled()
+    }
+
     pub fn handle(&mut self, group: &Group, event: Event, sent: &mut Vec<Packet>) {
-        let Some(&collective) = group.program.get(self.returned) else {
-            return;
+        let (index, next) = (self.returned, group.program.get(self.returned).copied());
+        let is_possible = match event {
+            Event::Enter => !self.is_in_call() && next.is_some(),
+            _ => self.is_active(),
         };
-        if self.fault.is_some() || self.is_in_call() == (event == Event::Enter) {
+        if self.fault.is_some() || !is_possible {
             return;
         }
-        let (index, bytes) = (self.returned, 0..collective.bytes());
+        self.entered += usize::from(event == Event::Enter);
+        let current = next.filter(|_| self.is_in_call());
+        let collective = current.unwrap_or(Collective::Barrier);
+        let spec = collective.spec(self.rank);
         if event == Event::Enter {
-            self.entered += 1;
-            self.buffer = bytes.clone().map(|i| input(index, self.rank, i)).collect();
+            self.buffer = (0..spec.bytes)
+                .map(|i| input(index, self.rank, i))
+                .collect();
         }
-        let mut call = Call::new(
-            collective.spec(self.rank),
-            CallData::InPlace(&mut self.buffer),
-        );
+        let mut call = Call::new(spec.clone(), CallData::InPlace(&mut self.buffer));
         let outcome = match event {
             Event::Enter => self.engine.begin(self.now, &mut call),
             Event::Receive(packet) => {
-                let awaited = self
-                    .engine
-                    .handle_frame(self.now, &packet.frame(), &mut call);
-                awaited.map(|awaited| self.results |= u32::from(awaited) << packet.round())
+                let is_news = (self.engine).handle_frame(self.now, &packet.frame(), &mut call);
+                let is_result = !packet.header.is_direct_copy();
+                is_news.map(|is_news| {
+                    self.results |= u32::from(is_news && is_result) << packet.round()
+                })
             }
             Event::TimeOut => {
                 self.now = self.engine.poll_timeout().unwrap_or(self.now);
@@ -151,21 +170,26 @@ impl Member {
         if group.batches && matches!(event, Event::Receive(_)) {
             return;
         }
-        while let Some(packet) = self.engine.poll_transmit(self.now, &call).map(Packet::new) {
+        let is_due = self.engine.must_send();
+        while is_due
+            && let Some(packet) = self.engine.poll_transmit(self.now, &call).map(Packet::new)
+        {
             let before = packet.round().checked_sub(group.window.into());
             if before.is_some_and(|round| self.results >> round & 1 == 0) {
                 self.fault = Some(Fault::PastWindow);
             }
             sent.push(packet);
         }
-        if self.engine.is_done() {
-            let expected = bytes.map(|i| match collective {
+        if current.is_some() && self.engine.is_done() {
+            self.engine.finish(&call);
+            let expected = spec.takes.clone().map(|i| match collective {
                 Collective::Bcast { root, .. } => input(index, root, i),
                 _ => (0..group.members())
                     .map(|rank| input(index, rank, i))
                     .fold(0, u8::wrapping_add),
             });
-            if !expected.eq(std::mem::take(&mut self.buffer)) {
+            // The buffer is gone once the call has returned.
+            if !expected.eq(std::mem::take(&mut self.buffer).drain(spec.takes)) {
                 self.fault = Some(Fault::WrongBytes);
             }
             self.returned += 1;

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
+use crate::cell::Packet;
 use crate::group::{Group, State, Step};
 use crate::member::{Fault, Member};
 
@@ -19,6 +20,9 @@ pub enum Goal {
     JoiningAhead,
     EarlyResult,
     SlotReuse,
+    RepairAfterReturn,
+    ReturnByCopy,
+    DeferredFrame,
 }
 
 impl Goal {
@@ -55,6 +59,35 @@ impl Goal {
                     any_two(state, |a, b| {
                         a.returned > b.entered && a.results & !b.results == 0
                     })
+                },
+            ),
+            Self::RepairAfterReturn => Sometimes::sometimes(
+                "a payload is resent after its call has returned",
+                |search, state| {
+                    let first = &state.members[0];
+                    let is_repair = |p: &Packet| {
+                        p.header.marked && p.header.sender.0 == 0 && !p.frame().payload.is_empty()
+                    };
+                    first.returned == search.group.program.len()
+                        && first.results == 0
+                        && state.network.iter().any(is_repair)
+                },
+            ),
+            Self::ReturnByCopy => Sometimes::sometimes(
+                "two have returned before any result has come",
+                |_, state| {
+                    state.members[..2]
+                        .iter()
+                        .all(|m| m.returned > 0 && m.results == 0)
+                },
+            ),
+            Self::DeferredFrame => Sometimes::sometimes(
+                "one returns from a call whose frame it has not sent",
+                |_, state| {
+                    state
+                        .members
+                        .iter()
+                        .any(|m| m.engine.stats().sent < m.returned as u64)
                 },
             ),
             Self::SlotReuse => Sometimes::sometimes("every cell reuses a slot", |_, state| {

@@ -31,7 +31,7 @@ pub fn gather(call: Invocation, send: Buffer, receive: Buffer, root: Option<c_in
         let receives = root.map_or(Ok(true), |root| is_root(comm, root))?;
         let size = call.size(if receives { &receive } else { &send })?;
         let (rank, ranks, bytes) = (comm.rank, comm.size, vector_len(size, comm.size)?);
-        let spec = CallSpec::gather(bytes, block(size, rank), receives);
+        let spec = comm.with_root(CallSpec::gather(bytes, block(size, rank), receives), root);
         call.offload(comm, spec, |_| {
             let count = receive.count();
             let in_place = || mpi.items(receive, count * rank as i64, count);

@@ -45,8 +45,8 @@ impl Invocation<'_> {
         spec: CallSpec,
         data: impl FnOnce(&CallSpec) -> Result<(Input, Output), Reason>,
     ) -> Outcome {
-        let CollectiveArgs { call, request, .. } = *self.args;
-        let (group, number) = comm.group_for(self.mpi, call, &spec, request.is_none())?;
+        let (collective, request) = (self.args.data.collective(), self.args.request);
+        let (group, number) = comm.group_for(self.mpi, collective, &spec, request.is_none())?;
         let (input, output) = data(&spec)?;
         let mut job = Job {
             spec,

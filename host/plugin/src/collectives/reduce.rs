@@ -59,8 +59,10 @@ pub fn reduce(
         }
         let output_range = own.start * size..own.end * size;
         let mut spec = CallSpec::fold(reduction.op, reduction.element, bytes, output_range);
-        if let Recipients::Prefix(scope) = to {
-            spec.fold = scope;
+        match to {
+            Recipients::Prefix(scope) => spec.fold = scope,
+            Recipients::Root(root) => spec = comm.with_root(spec, root),
+            Recipients::Blocks(_) => {}
         }
         let data = || {
             let in_place =

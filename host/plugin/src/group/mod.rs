@@ -1,98 +1,118 @@
 //! A rank's membership of a group on the cards.
 
 mod background;
+mod handle;
+mod repair;
 mod set_up;
 mod stall;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use netfold_abi::{Mpi, Progress};
-use netfold_driver::{HostRole, RankLayout, WaitPolicy};
+use netfold_driver::{CallError, HostRole, MAX_REPAIR_PERIOD, MIN_REPAIR_PERIOD, WaitPolicy};
+use netfold_wire::control::{OffloadTable, PINNED_FROM_CALL, WindowWidth};
 
 use self::background::Worker;
 pub use self::background::{Task, wait_for_task};
+use self::handle::GroupHandle;
+pub use self::repair::settle_all;
 pub use self::set_up::set_up;
 use self::stall::StallMonitor;
 use crate::float_mode::with_default_floats;
 use crate::job::Job;
-use crate::session::Session;
-
-/// Before the call with this number, a group is unpinned between calls, and a busier communicator may evict
-/// it.
-pub const PINNED_FROM_CALL: u64 = 16;
-
-/// This rank's reference to a group at the controller. Dropping the handle releases the group.
-struct GroupHandle {
-    session: &'static Session,
-    key: u64,
-    layout: Arc<RankLayout>,
-    /// The rank in `MPI_COMM_WORLD` of each rank.
-    world_ranks: Vec<u64>,
-    /// This rank in `MPI_COMM_WORLD`.
-    world_rank: u64,
-}
-
-impl GroupHandle {
-    /// Errors are ignored: a controller that misses the request leaves the group pinned, which is safe.
-    fn unpin(&self, call: u64) {
-        if call < PINNED_FROM_CALL {
-            self.session.control().unpin(self.key, call).ok();
-        }
-    }
-}
-
-impl Drop for GroupHandle {
-    fn drop(&mut self) {
-        // If the request fails, the connection is lost, which releases the group too.
-        self.session.control().release(self.key).ok();
-    }
-}
+use crate::lock;
 
 pub struct Group {
     pub window: u16,
+    /// The width that the group was asked for with.
+    pub requested: WindowWidth,
+    pub table: Arc<OffloadTable>,
+    /// What to add to the number of a communicator's call, in a group that has served earlier communicators.
+    earlier_calls: u64,
+    /// The group's own rank for each of the communicator's, if their orders differ.
+    renumbering: Option<Vec<usize>>,
     state: Arc<GroupState>,
     worker: Option<Worker>,
 }
 
-/// What the program's thread and the worker both use.
+/// What the program's thread, the worker and the repair thread all use.
 struct GroupState {
     handle: GroupHandle,
-    /// Never contended: the program's thread locks the role only when the worker has nothing to do.
-    role: Mutex<HostRole>,
+    /// The program's thread locks this only when the worker has nothing to do, and the repair thread never waits for it.
+    activity: Mutex<Activity>,
+}
+
+struct Activity {
+    role: HostRole,
+    /// The number of the latest call that has returned.
+    finished: u64,
+    /// Watches the rounds that are owed between calls.
+    stall: StallMonitor,
+}
+
+impl Activity {
+    /// How soon the repair thread is needed. `None` if the rank owes nothing.
+    fn repair_delay(&mut self) -> Option<Duration> {
+        self.role.member()?.repair_delay()
+    }
 }
 
 impl Group {
-    /// Protects the group from eviction during `call`. Returns false if it has been evicted already.
-    pub fn pin(&self, call: u64) -> bool {
-        let GroupHandle { session, key, .. } = &self.state.handle;
-        call > PINNED_FROM_CALL || session.control().pin(*key, call).unwrap_or(true)
+    pub fn key(&self) -> u64 {
+        self.state.handle.key
     }
 
-    /// Lets a group that was set up in advance be evicted, as if it had finished `call`.
-    pub fn unpin(&self, call: u64) {
-        self.state.handle.unpin(call);
+    /// The rank in `MPI_COMM_WORLD` of each rank of the communicator that the group was set up for.
+    pub fn world_ranks(&self) -> &[u32] {
+        &self.state.handle.world_ranks
+    }
+
+    /// Protects the group from eviction during the communicator's `call`. Returns false if it has been evicted already.
+    pub fn pin(&self, call: u64) -> bool {
+        (self.state.handle).pin(self.earlier_calls + call, call < PINNED_FROM_CALL)
+    }
+
+    /// Ends a call for which the group was pinned or set up, but not used.
+    pub fn skip(&self, call: u64) {
+        let activity = lock(&self.state.activity);
+        self.state.end_call(activity, self.earlier_calls + call);
     }
 
     /// Runs a blocking call, after the nonblocking ones that came before it.
     pub fn run(&mut self, mpi: &Mpi, job: &mut Job, call: u64) {
         let mut progress = Progress::new(mpi);
         self.drain(&mut progress);
-        let spin = self.state.handle.session.settings.spin;
+        self.renumber(job);
+        let (call, spin) = (
+            self.earlier_calls + call,
+            self.state.handle.session.settings.spin,
+        );
         if let Err(cause) = self.state.run(job, call, spin, || progress.make()) {
             mpi.abort(cause);
         }
     }
 
-    pub fn start(&mut self, job: Job, call: u64) -> Arc<Task> {
+    pub fn start(&mut self, mut job: Job, call: u64) -> Arc<Task> {
+        self.renumber(&mut job);
         let worker = self.worker.get_or_insert_with(Worker::spawn);
-        worker.start(&self.state, job, call)
+        worker.start(&self.state, job, self.earlier_calls + call)
     }
 
-    /// Waits for the nonblocking calls, and releases the group. A drop leaves the release to the worker's
-    /// last call.
+    fn renumber(&self, job: &mut Job) {
+        if let (Some(root), Some(ranks)) = (&mut job.spec.root, &self.renumbering) {
+            *root = ranks[*root];
+        }
+    }
+
+    /// Waits until the rank owes nothing, and releases the group. After a drop, the other threads do that.
     pub fn end(mut self, mpi: &Mpi) {
-        self.drain(&mut Progress::new(mpi));
+        let mut progress = Progress::new(mpi);
+        self.drain(&mut progress);
+        if let Err(cause) = self.state.settle(|| progress.make()) {
+            mpi.abort(cause);
+        }
+        self.state.handle.release();
     }
 
     fn drain(&mut self, progress: &mut Progress) {
@@ -103,28 +123,93 @@ impl Group {
             }
         }
     }
+
+    /// Readies the group of a freed communicator for another. `None` if a nonblocking call is still running on it.
+    pub fn recycle(mut self) -> Option<Self> {
+        let last = self.worker.take().and_then(|worker| worker.last);
+        if last.is_some_and(|task| !task.is_done()) {
+            return None;
+        }
+        self.earlier_calls = self.state.handle.recycle();
+        self.skip(0);
+        Some(self)
+    }
+
+    /// Gives a recycled group to a communicator of the same ranks, in any order.
+    pub fn adopt(mut self, world_ranks: &[u32]) -> Self {
+        self.renumbering = (world_ranks != self.world_ranks()).then(|| {
+            let mut own = Vec::from_iter(self.world_ranks().iter().zip(0..));
+            own.sort_unstable();
+            let find = |rank| own[own.partition_point(|own| own.0 < rank)].1;
+            world_ranks.iter().map(find).collect()
+        });
+        self
+    }
+
+    /// Lets a recycled group be evicted now, where the repair thread would do so later.
+    pub fn unpin_if_settled(&self) {
+        let mut activity = lock(&self.state.activity);
+        let (owed, finished) = (activity.repair_delay(), activity.finished);
+        drop(activity);
+        match owed {
+            // The repair thread drops a group that it finds locked.
+            Some(delay) => repair::schedule(&self.state, delay),
+            None => self.state.handle.unpin(finished),
+        }
+    }
 }
 
 impl GroupState {
     fn run(
-        &self,
+        self: &Arc<Self>,
         job: &mut Job,
         call: u64,
         spin: Duration,
+        idle: impl FnMut(),
+    ) -> Result<(), String> {
+        let mut activity = lock(&self.activity);
+        let run = |policy: &mut WaitPolicy| activity.role.run(&mut job.call(), policy);
+        with_default_floats(|| self.watched(spin, idle, run))?;
+        self.end_call(activity, call);
+        Ok(())
+    }
+
+    /// Returns once this rank owes no round.
+    fn settle(&self, idle: impl FnMut()) -> Result<(), String> {
+        match lock(&self.activity).role.member() {
+            Some(member) => self.watched(Duration::ZERO, idle, |policy| member.settle(policy)),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs a `wait` under a stall monitor.
+    fn watched(
+        &self,
+        spin: Duration,
         mut idle: impl FnMut(),
+        wait: impl FnOnce(&mut WaitPolicy) -> Result<(), CallError>,
     ) -> Result<(), String> {
         let mut stall = StallMonitor::default();
         let idle = &mut |status| {
             idle();
             stall.poll(&self.handle, status)
         };
-        let mut role = self.role.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut policy = WaitPolicy { spin, idle };
-        if let Err(error) = with_default_floats(|| role.run(&mut job.call(), &mut policy)) {
-            let cause = stall.give_up_reason().unwrap_or(error.to_string());
-            return Err(format!("rank {}: {cause}", self.handle.world_rank));
-        }
-        self.handle.unpin(call);
-        Ok(())
+        wait(&mut WaitPolicy { spin, idle }).map_err(|error| stall.explain(&self.handle, &error))
+    }
+
+    /// Unpins the group if that is due, and leaves to the repair thread whatever cannot be done now.
+    fn end_call(self: &Arc<Self>, mut activity: std::sync::MutexGuard<Activity>, call: u64) {
+        activity.finished = call;
+        let owed = activity.repair_delay();
+        drop(activity);
+        let delay = match (owed, self.handle.wants_unpin(call)) {
+            (None, false) => return,
+            (None, true) if call < PINNED_FROM_CALL => return self.handle.unpin(call),
+            // A recycled group is often used again at once, and then the controller need not hear of it.
+            (None, true) => MAX_REPAIR_PERIOD,
+            (Some(_), true) if call < PINNED_FROM_CALL => MIN_REPAIR_PERIOD,
+            (Some(delay), _) => delay,
+        };
+        repair::schedule(self, delay);
     }
 }

@@ -1,6 +1,6 @@
 //! Sets a group up. The ranks agree on each step through MPI, so all get a group or none does.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use netfold_abi::{Handle, Mpi};
@@ -10,7 +10,8 @@ use netfold_driver::{
 use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tally::Reason;
 
-use super::{Group, GroupHandle, GroupState, StallMonitor};
+use super::handle::Pin;
+use super::{Activity, Group, GroupHandle, GroupState, StallMonitor, repair};
 use crate::raw_fallback;
 use crate::session::{Session, reported};
 
@@ -51,15 +52,15 @@ impl Ranks<'_> {
 pub fn set_up(
     mpi: &Mpi,
     comm: Handle,
-    layout: &Arc<RankLayout>,
+    (layout, world_ranks): (&Arc<RankLayout>, &Arc<[u32]>),
     fold: FoldScope,
     width: WindowWidth,
     call: u64,
 ) -> Result<Group, Reason> {
     let (ranks, rank) = (Ranks(mpi, comm), mpi.rank_and_size(comm).0);
     let session = Session::get().expect("every rank has said which host it is on");
-    // This also synchronises the ranks, so the controller has by now seen every release that they sent.
-    let world_ranks = ranks.gather(mpi.rank_and_size(mpi.world()).0 as u64);
+    // Once the ranks have met, the controller has seen every release that they sent.
+    ranks.gather(0);
 
     let opened = (rank == 0).then(|| {
         let hosts = layout.hosts.clone();
@@ -79,26 +80,33 @@ pub fn set_up(
         key,
         layout: Arc::clone(layout),
         world_rank: world_ranks[rank],
-        world_ranks,
+        world_ranks: Arc::clone(world_ranks),
+        pin: Pin::new(call).into(),
+        is_released: false.into(),
     };
     let member = layout.members[rank];
-    let config = reported(session.control().join(key, member as u32));
+    let joined = reported(session.control().join_with_details(key, member as u32));
+    let failure = if joined.is_some() {
+        Reason::SetupFailed
+    } else {
+        Reason::Outage
+    };
     let local_ranks = layout.ranks(member);
     let pipes = share_pipes(&ranks, key, &local_ranks, rank);
-    let role = config.zip(pipes).and_then(|(config, pipes)| {
+    let role = joined.zip(pipes).and_then(|((config, details), pipes)| {
+        reported(repair::start())?;
         let role = match (local_ranks[1..].binary_search(&rank), pipes) {
             (Ok(number), Some(pipes)) => HostRole::Follower(pipes, number),
             (_, pipes) => HostRole::Leader(Box::new(Leader {
-                member: reported(session.member(config))?,
+                member: reported(session.member(config, details.has_direct_path))?,
                 number: member,
                 members: layout.members.clone(),
                 followers: pipes.map(|pipes| (local_ranks[1..].into(), pipes)),
             })),
         };
-        Some((role, config.window))
+        Some((role, config.window, details.table))
     });
-    let (mut role, window) =
-        ranks.all_ok(role.ok_or(config.map_or(Reason::Outage, |_| Reason::SetupFailed)))?;
+    let (mut role, window, table) = ranks.all_ok(role.ok_or(failure))?;
     let on_testbed = std::env::var_os(variable::TOTAL).is_some();
     if on_testbed {
         let outcome = trial(&mut role, &handle);
@@ -106,7 +114,7 @@ pub fn set_up(
         if let Err(reason) = ranks.all_ok(outcome.as_ref().map_err(|_| Reason::SetupFailed)) {
             if ranks.gather(fell_back.into()).contains(&1) {
                 drop((role, handle));
-                return set_up(mpi, comm, layout, fold, width, call);
+                return set_up(mpi, comm, (layout, world_ranks), fold, width, call);
             }
             reported(outcome);
             return Err(reason);
@@ -115,10 +123,18 @@ pub fn set_up(
             raw_fallback::announce(&session.settings.host);
         }
     }
-    let role = role.into();
+    let activity = Mutex::new(Activity {
+        role,
+        finished: 0,
+        stall: StallMonitor::default(),
+    });
     Ok(Group {
         window,
-        state: GroupState { handle, role }.into(),
+        requested: width,
+        table: table.into(),
+        earlier_calls: 0,
+        renumbering: None,
+        state: GroupState { handle, activity }.into(),
         worker: None,
     })
 }

@@ -4,7 +4,7 @@
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
-use netfold_driver::{ControlError, WaitStatus};
+use netfold_driver::{CallError, ControlError, WaitStatus};
 use netfold_wire::control::StallCause;
 
 use super::GroupHandle;
@@ -27,16 +27,32 @@ pub struct StallMonitor {
     query: Option<Receiver<StallReply>>,
     /// The time since which every reply has reported a fault, and the causes in the latest reply.
     fault: Option<(Duration, String)>,
+    /// The round that was awaited at the last poll.
+    round: Option<u32>,
     has_given_up: bool,
     warned_unknown: bool,
 }
 
 impl StallMonitor {
     /// Queries the controller when a query is due, and handles the reply. Returns whether to keep waiting.
-    pub fn poll(&mut self, handle: &GroupHandle, WaitStatus { time, round }: WaitStatus) -> bool {
+    pub fn poll(&mut self, handle: &GroupHandle, status: WaitStatus) -> bool {
+        self.step(handle, status, true)
+    }
+
+    /// As [`Self::poll`], for a rank that has returned and so is not kept waiting itself: it never warns.
+    pub fn poll_quietly(&mut self, handle: &GroupHandle, status: WaitStatus) -> bool {
+        self.step(handle, status, false)
+    }
+
+    fn step(
+        &mut self,
+        handle: &GroupHandle,
+        WaitStatus { time, round }: WaitStatus,
+        warns: bool,
+    ) -> bool {
         let GroupHandle { session, key, .. } = *handle;
         let (warn_at, limit) = (session.settings.stall_after, session.settings.give_up_after);
-        if time < self.queried_at {
+        if std::mem::replace(&mut self.round, round) != round || time < self.queried_at {
             (self.queried_at, self.fault) = (Duration::ZERO, None);
         }
         // Every waiting member must have queried a few times before the first warning.
@@ -44,7 +60,7 @@ impl StallMonitor {
             Duration::ZERO => MAX_QUERY_PERIOD,
             _ => (warn_at / 4).clamp(MIN_QUERY_PERIOD, MAX_QUERY_PERIOD),
         };
-        let may_warn = !warn_at.is_zero() && time >= warn_at;
+        let may_warn = warns && !warn_at.is_zero() && time >= warn_at;
         let Some(query) = &self.query else {
             if let Some(round) = round.filter(|_| time >= self.queried_at + period) {
                 let (sender, receiver) = mpsc::channel();
@@ -93,11 +109,13 @@ impl StallMonitor {
         Some(&self.fault.as_ref()?.1)
     }
 
-    /// The reason for giving up, if the monitor has given up.
-    pub fn give_up_reason(&self) -> Option<String> {
-        let fault = self.fault().filter(|_| self.has_given_up)?;
-        let seconds = self.queried_at.as_secs();
-        Some(format!("giving up after {seconds} s: {fault}"))
+    /// The message with which a failed wait ends the job.
+    pub fn explain(&self, handle: &GroupHandle, error: &CallError) -> String {
+        let (rank, seconds) = (handle.world_rank, self.queried_at.as_secs());
+        match self.fault().filter(|_| self.has_given_up) {
+            Some(fault) => format!("rank {rank}: giving up after {seconds} s: {fault}"),
+            None => format!("rank {rank}: {error}"),
+        }
     }
 }
 

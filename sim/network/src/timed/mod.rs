@@ -99,7 +99,11 @@ pub fn set_up_group(
     (0..hosts.len() as u32).map(join).collect()
 }
 
-pub struct Simulation<'a>(Network<'a, FaultInjector>);
+pub struct Simulation<'a> {
+    network: Network<'a, FaultInjector>,
+    /// Whether the [`Outcome`]'s time lasts until no rank owes a round, and not only until the last rank has returned.
+    pub until_settled: bool,
+}
 
 impl<'a> Simulation<'a> {
     /// The reference `driver_cost` is [`netfold_planning::conditions::DRIVER_COST`]. The record starts once the group
@@ -135,12 +139,18 @@ impl<'a> Simulation<'a> {
         let injector = FaultInjector::new(faults, LONGEST_DELAY);
         let mut network = Network::new(topology, conditions, injector, &cards, &models)?;
         network.driver_cost = driver_cost;
+        let details = controller.details(&Reply::Joined(configs[0]));
+        let has_direct_path = details.is_some_and(|details| details.has_direct_path);
         for (host, config) in configs.into_iter().enumerate() {
-            network.start(0, host, Engine::new(config, RetryTiming::default(), tuning));
+            let engine = Engine::new(config, RetryTiming::default(), tuning);
+            network.start(0, host, engine.returning_early(has_direct_path));
         }
         recorder.begin(topology, &cards, conditions.period());
         network.recorder = recorder.clone();
-        Ok(Self(network))
+        Ok(Self {
+            network,
+            until_settled: false,
+        })
     }
 
     /// Starts all ranks together, and runs until each has made its last call. `tick` gets the time.
@@ -149,10 +159,13 @@ impl<'a> Simulation<'a> {
         program: &mut impl Program,
         mut tick: impl FnMut(Picos),
     ) -> Result<Outcome, Error> {
-        while self.0.running() > 0 {
-            let until = self.0.active_at() + picos(STALL_TIMEOUT);
-            tick(self.0.step(until, program)?.ok_or(Error::Stalled)?);
+        while self.network.running() > 0 {
+            let until = self.network.active_at() + picos(STALL_TIMEOUT);
+            tick(self.network.step(until, program)?.ok_or(Error::Stalled)?);
         }
-        Ok(self.0.outcome()?)
+        Ok(match self.until_settled {
+            true => self.network.settled_outcome()?,
+            false => self.network.outcome()?,
+        })
     }
 }

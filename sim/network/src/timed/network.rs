@@ -17,7 +17,7 @@ use super::host::Host;
 use super::host_io::TimedIo;
 use super::link::Packet;
 use super::switch::TimedSwitch;
-use super::{Outcome, Program};
+use super::{LatencyBreakdown, Outcome, Program};
 use crate::{FaultInjector, Recorder, SharedCard};
 
 /// What links do to frames.
@@ -272,6 +272,15 @@ impl<'a, W: LinkModel> Network<'a, W> {
 
     /// The outcome over all ranks so far. Panics if no rank has started.
     pub fn outcome(&mut self) -> io::Result<Outcome> {
+        self.outcome_at(|host| host.returned)
+    }
+
+    /// As [`Self::outcome`], but timed until no rank owes a round.
+    pub(super) fn settled_outcome(&mut self) -> io::Result<Outcome> {
+        self.outcome_at(|host| (host.io.free_at, host.io.latency))
+    }
+
+    fn outcome_at(&mut self, end: fn(&Host) -> (Picos, LatencyBreakdown)) -> io::Result<Outcome> {
         let mut folds = 0;
         for card in &mut self.cards {
             folds += u64::from(card.card.read(Counter::Folds.address())?);
@@ -279,11 +288,11 @@ impl<'a, W: LinkModel> Network<'a, W> {
         let hosts = self.ranks.iter().map(|(_, host)| host);
         let last = hosts
             .clone()
-            .max_by_key(|host| host.io.free_at)
+            .max_by_key(|host| end(host).0)
             .expect("a rank has started");
         Ok(Outcome {
-            time: last.io.free_at,
-            journey: last.io.latency,
+            time: end(last).0,
+            journey: end(last).1,
             window: last.driver.engine().config().window,
             folds,
             resent: hosts.map(|host| host.driver.engine().stats().resent).sum(),

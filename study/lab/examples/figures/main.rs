@@ -2,8 +2,7 @@
 
 mod conditions;
 
-use netfold_driver::is_worth_offloading;
-use netfold_lab::Collective::{self, Allreduce, Bcast, Reduce};
+use netfold_lab::Collective::{self, Allreduce, Bcast, Gather, Reduce};
 use netfold_lab::{Bench, Breakdown, OverlapRatio, Row, Workload};
 use netfold_planning::conditions::{Picos, micros};
 use netfold_planning::{Topology, algorithm};
@@ -121,8 +120,9 @@ fn blocks() {
                 if vector > 1 << 18 {
                     return String::new();
                 }
-                let gain = measure(&bench(topology, collective), block).speed_up();
-                let is_offloaded = is_worth_offloading(collective.call(), hosts, vector);
+                let bench = bench(topology, collective);
+                let (gain, table) = (measure(&bench, block).speed_up(), bench.table());
+                let is_offloaded = bench.is_chosen(&table.expect("the group fits"), block);
                 bold_if(is_offloaded, format!("{gain:.2}"))
             });
             let name = collective.name();
@@ -218,39 +218,42 @@ fn loss() {
 
 fn loops() {
     println!(
-        "| Topology | Calls | Size | Skew | Offload | Without joining ahead | Host MPI | Speed-up |"
+        "| Calls | Size | Skew | tree:8: offload / host MPI | Speed-up | tree:64: offload / host MPI | Speed-up |"
     );
-    println!("|---|---|--:|--:|--:|--:|--:|--:|");
-    for (topology, collectives, bytes, skew) in [
-        ("tree:8", &[Bcast][..], 8, 100),
-        ("tree:64", &[Bcast], 8, 100),
-        ("tree:8", &[Bcast], 4096, 100),
-        ("tree:8", &[Bcast], 8, 0),
-        ("tree:64", &[Bcast], 8, 0),
-        ("tree:8", &[Bcast], 4096, 0),
-        ("tree:8", &[Reduce], 8, 100),
-        ("tree:8", &[Reduce], 8, 0),
-        ("tree:8", &[Allreduce], 8, 0),
-        ("tree:8", &[Bcast, Allreduce], 8, 100),
-        ("tree:8", &[Bcast, Allreduce], 8, 0),
-        ("tree:64", &[Bcast, Allreduce], 8, 0),
-        ("tree:8", &[Bcast, Bcast, Bcast, Allreduce], 8, 0),
+    println!("|---|--:|--:|--:|--:|--:|--:|");
+    for (collectives, root, bytes) in [
+        (&[Bcast][..], 0, 8),
+        (&[Bcast], 0, 4096),
+        (&[Bcast], Workload::ROTATE, 8),
+        (&[Reduce], 0, 8),
+        (&[Gather], 0, 8),
+        (&[Allreduce], 0, 8),
+        (&[Bcast, Allreduce], 0, 8),
     ] {
-        let mut bench = bench(topology, Bcast);
-        bench.workload = Workload {
-            collectives: collectives.into(),
-            repeats: 400,
-            skew: skew * US,
-            ..bench.workload
-        };
-        let row = measure(&bench, bytes);
-        bench.tuning.join_ahead = false;
-        let [offload, without, host] =
-            [row.offload, measure(&bench, bytes).offload, row.host].map(micros);
-        let (calls, size, speed_up) = (&row.collective, size(bytes), row.speed_up());
-        println!(
-            "| {topology} | {calls} | {size} | {skew} | {offload:.1} | {without:.1} | {host:.1} | {speed_up:.2} |"
-        );
+        for skew in [0, 100] {
+            let rows = TOPOLOGIES.map(|topology| {
+                let mut bench = bench(topology, Bcast);
+                bench.workload = Workload {
+                    collectives: collectives.into(),
+                    repeats: 400,
+                    skew: skew * US,
+                    root,
+                    ..bench.workload
+                };
+                measure(&bench, bytes)
+            });
+            let rotate = if root == 0 { "" } else { " --root rotate" };
+            print!(
+                "| `{}{rotate}` | {} | {skew} |",
+                rows[0].collective,
+                size(bytes)
+            );
+            for row in rows {
+                let [offload, host] = [row.offload, row.host].map(micros);
+                print!(" {offload:.2} / {host:.2} | {:.2} |", row.speed_up());
+            }
+            println!();
+        }
     }
 }
 

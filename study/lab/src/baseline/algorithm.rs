@@ -20,6 +20,15 @@ pub enum Step {
     Fold(usize, Range<usize>),
 }
 
+impl Step {
+    pub(super) fn with_peer(mut self, renumber: impl Fn(usize) -> usize) -> Self {
+        if let Self::Send(peer, _) | Self::Take(peer, _) | Self::Fold(peer, _) = &mut self {
+            *peer = renumber(*peer);
+        }
+        self
+    }
+}
+
 pub(super) type Steps = Box<dyn Iterator<Item = Step>>;
 
 /// One rank's place in a call whose root is rank 0.

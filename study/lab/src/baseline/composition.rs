@@ -49,7 +49,8 @@ impl Composition {
                 pair(Reduce, Bcast),
                 vec![(Allgather, all)],
             ],
-            Gather => vec![vec![(Allgather, bytes)]],
+            // A Gather is also a Reduce of vectors that are padded with zeros.
+            Gather => vec![vec![(Allgather, bytes)], vec![(Reduce, bytes)]],
             Scatter => vec![vec![(Bcast, bytes)]],
             Allgather => vec![pair(Gather, Bcast)],
             ReduceScatter => vec![

@@ -74,12 +74,17 @@ impl Baseline<'_> {
     ) -> (Picos, Vec<Composition>) {
         let mut least =
             (self.time_composed(&best, Picos::MAX, &mut tick)).expect("there is no limit");
+        // How often one rank has the busiest role of a collective.
+        let turns = match self.workload.root {
+            Workload::ROTATE => self.workload.repeats / self.ranks,
+            _ => self.workload.repeats,
+        };
         let passes = best.len().min(2) * best.len();
         for (index, candidates) in candidates.iter().enumerate().cycle().take(passes) {
             let mut budget = Budget::default();
             for candidate in candidates {
                 if candidate.composition == best[index]
-                    || candidate.bound.saturating_mul(self.workload.repeats as u64) >= least
+                    || candidate.bound.saturating_mul(turns as u64) >= least
                     || !budget.allows(candidate)
                 {
                     continue;
@@ -105,22 +110,24 @@ impl Baseline<'_> {
         limit: Picos,
         tick: impl FnMut(),
     ) -> Option<Picos> {
+        let ranks = self.ranks;
         // A scan depends on the order of the ranks, so they are not rotated to a root.
-        let root = if self.workload.fold() == FoldScope::All {
-            self.workload.root
-        } else {
-            0
+        let root = move |call| match self.workload.fold() {
+            FoldScope::All => self.workload.root(call, ranks),
+            _ => 0,
         };
         let script = |rank: usize| {
-            let work = self.workload.work(self.seed, rank, self.ranks);
+            let work = self.workload.work(self.seed, rank, ranks);
             work.enumerate().flat_map(move |(call, work)| {
-                let from_root = (rank + self.ranks - root) % self.ranks;
-                let steps = compositions[call % compositions.len()].steps(self.ranks, from_root);
+                // Algorithms count ranks from the call's root, and the scripts count them from the first call's.
+                let shift = root(call) + ranks - root(0);
+                let from_root = (rank + ranks - root(call)) % ranks;
+                let steps = compositions[call % compositions.len()].steps(ranks, from_root);
+                let steps = steps.map(move |step| step.with_peer(|peer| (peer + shift) % ranks));
                 std::iter::once(Step::Work(work)).chain(steps)
             })
         };
-        // Algorithms count ranks from the root.
-        let scripts = (0..self.ranks).map(|rank| script((rank + root) % self.ranks));
+        let scripts = (0..ranks).map(|rank| script((rank + root(0)) % ranks));
         switch::run(self.conditions, scripts.collect(), limit, tick).map(|finish| finish.last)
     }
 }

@@ -58,9 +58,14 @@ pub fn workload(rng: &mut impl Rng, ranks: usize, fold: FoldScope) -> (Workload,
     let kinds = Vec::from_iter(Collective::ALL.iter().copied().filter(|c| c.fold() == fold));
     let mut collectives = Vec::new();
     for _ in 0..rng.random_range(1..8) {
-        // Runs of Bcasts are longer, to exercise joining ahead.
+        // Runs of calls with a root are longer, to exercise early returns and joining ahead.
         let kind = one_of(rng, &kinds);
-        let longest = if kind == Collective::Bcast { 24 } else { 2 };
+        let longest = match kind {
+            Collective::Bcast => one_of(rng, &[12, 12, 48]),
+            Collective::Reduce => one_of(rng, &[4, 4, 32]),
+            Collective::Gather | Collective::Scatter => 6,
+            _ => 2,
+        };
         collectives.extend(vec![kind; rng.random_range(1..=longest)]);
     }
     let (op, mut element) = (one_of(rng, &Op::ALL[1..]), one_of(rng, Element::ALL));
@@ -85,7 +90,10 @@ pub fn workload(rng: &mut impl Rng, ranks: usize, fold: FoldScope) -> (Workload,
         repeats: 1,
         skew: one_of(rng, &[0, 0, 5, 200]) * US,
         late: one_of(rng, &[0, 0, 0, 0, 300, 5000]) * US,
-        root: rng.random_range(0..ranks),
+        root: match rng.random_ratio(1, 4) {
+            true => Workload::ROTATE,
+            false => rng.random_range(0..ranks),
+        },
         op,
         element,
         nonblocking: false,

@@ -196,12 +196,13 @@ impl Scenario<'_> {
             self.controller.planner
         ));
         for (member, &host) in (0..).zip(&hosts) {
-            let Reply::Joined(config) =
-                self.request(first + member as usize, Request::Join { group, member })
+            let reply = self.request(first + member as usize, Request::Join { group, member });
+            let (Some(details), Reply::Joined(config)) = (self.controller.details(&reply), reply)
             else {
-                return Err(format!("member {member} of job {number} got no seat").into());
+                return Err(format!("member {member} of job {number} could not join").into());
             };
             let engine = Engine::new(config, RetryTiming::default(), Tuning::default());
+            let engine = engine.returning_early(details.has_direct_path);
             self.network.start(self.now, host as usize, engine);
         }
         let phases = phases
@@ -253,7 +254,7 @@ impl Scenario<'_> {
     fn tick(&mut self) -> ScenarioResult {
         for (rank, MemberConfig { group, sender, .. }) in self.member_configs() {
             let (engine, active_at) = self.network.rank(rank);
-            let waits = !engine.is_done() && self.now > active_at + TICK;
+            let waits = !engine.is_settled() && self.now > active_at + TICK;
             if let Some(round) = engine.oldest_round().filter(|_| waits) {
                 let request = Request::Stalled {
                     group,

@@ -2,7 +2,6 @@
 
 use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Counts, Handles, Mpi};
 use netfold_wire::Collective::*;
-use netfold_wire::control::FoldScope;
 
 use crate::call::CollectiveSize;
 use crate::communicators::Communicator;
@@ -20,42 +19,35 @@ pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> Collective
     let mean = |buffer, counts, datatypes, shared| {
         mean_block(mpi, comm, buffer, counts, datatypes, shared)
     };
-    let (collective, root, bytes) = match args.data {
-        Data::Barrier => (Barrier, 0, 0),
-        Data::Bcast(buffer, root) => (Bcast, root, bytes(buffer)),
-        Data::Reduce(send, _, _, Some(root)) => (Reduce, root, bytes(send)),
-        Data::Reduce(send, ..) => (Allreduce, 0, bytes(send)),
-        Data::Scan(send, _, _, FoldScope::Exclusive) => (Exscan, 0, bytes(send)),
-        Data::Scan(send, ..) => (Scan, 0, bytes(send)),
-        Data::ReduceScatter(_, receive, _, None) => (ReduceScatter, 0, bytes(receive)),
-        Data::ReduceScatter(_, receive, _, Some(counts)) => {
-            (ReduceScatter, 0, mean(receive, counts, None, true))
+    let (root, bytes) = match args.data {
+        Data::Barrier => (0, 0),
+        Data::Bcast(buffer, root) => (root, bytes(buffer)),
+        Data::Reduce(send, _, _, root) => (root.unwrap_or(0), bytes(send)),
+        Data::Scan(send, ..) => (0, bytes(send)),
+        Data::ReduceScatter(_, receive, _, None) | Data::Alltoall(_, receive) => {
+            (0, bytes(receive))
         }
+        Data::ReduceScatter(_, receive, _, Some(counts))
+        | Data::Gatherv(_, receive, counts, _, None) => (0, mean(receive, counts, None, true)),
         Data::Gather(send, _, Some(root)) | Data::Gatherv(send, .., Some(root))
             if root != comm.rank =>
         {
-            (Gather, root, bytes(send))
+            (root, bytes(send))
         }
-        Data::Gather(_, receive, Some(root)) => (Gather, root, bytes(receive)),
-        Data::Gather(_, receive, None) => (Allgather, 0, bytes(receive)),
+        Data::Gather(_, receive, root) => (root.unwrap_or(0), bytes(receive)),
         Data::Gatherv(_, receive, counts, _, Some(root)) => {
-            (Gather, root, mean(receive, counts, None, false))
-        }
-        Data::Gatherv(_, receive, counts, _, None) => {
-            (Allgather, 0, mean(receive, counts, None, true))
+            (root, mean(receive, counts, None, false))
         }
         Data::Scatter(_, receive, root) | Data::Scatterv(_, receive, _, root)
             if root != comm.rank =>
         {
-            (Scatter, root, bytes(receive))
+            (root, bytes(receive))
         }
-        Data::Scatter(send, _, root) => (Scatter, root, bytes(send)),
-        Data::Scatterv(send, _, counts, root) => (Scatter, root, mean(send, counts, None, false)),
-        Data::Alltoall(_, receive) => (Alltoall, 0, bytes(receive)),
-        Data::Alltoallv(receive, counts, datatypes) => {
-            (Alltoall, 0, mean(receive, counts, datatypes, false))
-        }
+        Data::Scatter(send, _, root) => (root, bytes(send)),
+        Data::Scatterv(send, _, counts, root) => (root, mean(send, counts, None, false)),
+        Data::Alltoallv(receive, counts, datatypes) => (0, mean(receive, counts, datatypes, false)),
     };
+    let collective = args.data.collective();
     let folds = match args.data {
         Data::Reduce(send, _, op, _)
         | Data::Scan(send, _, op, _)

@@ -1,0 +1,81 @@
+//! Turns two times for each size into the sizes at which offload gains.
+
+use std::ops::RangeInclusive;
+
+use netfold_wire::Collective;
+use netfold_wire::control::OffloadTable;
+
+use super::{Estimate, Tuning, host_time, tuning};
+
+/// The estimated speed-up from which a call is offloaded. Estimates err both ways, and this lies midway between losing
+/// 3% and leaving out a gain of 15%.
+const MIN_SPEED_UP: f64 = 1.055;
+/// The estimate of a Barrier, or of a tiny Bcast, Reduce or Allreduce, is within about 1%. Such a call is offloaded
+/// unless it loses.
+const TINY: u64 = 64;
+const MIN_TINY_SPEED_UP: f64 = 0.98;
+/// Beyond this size both times grow in proportion to the bytes, so the choice stays the same.
+const LARGEST: u64 = 1 << 30;
+
+impl Estimate {
+    /// The speed-up over the fastest host algorithm, for a call whose whole vector has `bytes` bytes.
+    pub fn speed_up(&self, collective: Collective, bytes: usize) -> f64 {
+        let rows = collective.vector(1, self.members) / collective.message(1, self.members).max(1);
+        let message = bytes.div_ceil(rows.max(1));
+        let host = host_time(&self.conditions, collective, self.members, message);
+        host as f64 / self.time(collective, bytes) as f64
+    }
+
+    /// The calls that gain, by the measured times as far as they reach. A group of one member has nothing to be
+    /// compared with, and offloads all.
+    pub fn table(
+        &self,
+        measured: Option<&Tuning>,
+        has_collective: impl Fn(Collective) -> bool,
+    ) -> OffloadTable {
+        OffloadTable::new(|collective| {
+            let curve = measured.map(|tuning| tuning.curve(collective, self.members));
+            let blocks = collective.vector(1, self.members).max(1) as f64;
+            let least = |bytes| match bytes <= TINY && collective.may_be_nonblocking() {
+                true => MIN_TINY_SPEED_UP,
+                false => MIN_SPEED_UP,
+            };
+            let gains = |bytes| {
+                let measured = curve
+                    .as_ref()
+                    .and_then(|curve| tuning::gains(curve, bytes as f64 / blocks));
+                let estimated = || self.speed_up(collective, bytes as usize) >= least(bytes);
+                self.members == 1 || measured.unwrap_or_else(estimated)
+            };
+            match collective {
+                _ if !has_collective(collective) => Vec::new(),
+                Collective::Barrier => Vec::from_iter(gains(0).then_some(0..=0)),
+                _ => ranges_where(gains),
+            }
+        })
+    }
+}
+
+/// Tries sizes a third apart, and bisects wherever two neighbours differ.
+fn ranges_where(holds: impl Fn(u64) -> bool) -> Vec<RangeInclusive<u64>> {
+    let (mut ranges, mut start, mut size) = (Vec::new(), holds(1).then_some(0), 1);
+    while size < LARGEST {
+        let (mut same, mut next) = (size, size + (size / 3).max(16));
+        if holds(next) != start.is_some() {
+            while next - same > 1 + same / 256 {
+                let middle = same.midpoint(next);
+                match holds(middle) == start.is_some() {
+                    true => same = middle,
+                    false => next = middle,
+                }
+            }
+            match start.take() {
+                Some(start) => ranges.push(start..=same),
+                None => start = Some(next),
+            }
+        }
+        size = next;
+    }
+    ranges.extend(start.map(|start| start..=u64::MAX));
+    ranges
+}
