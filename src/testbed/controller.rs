@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use netfold_controller::agent::RemoteCard;
 use netfold_controller::{Chooser, Controller, openflow};
 use netfold_launch::failure::{say, usage_error};
+use netfold_launch::report::pluralize;
 use netfold_launch::{OPENFLOW_ENV, TOPOLOGY_ENV};
 use netfold_planning::Topology;
 use netfold_planning::estimate::Tuning;
@@ -79,6 +80,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let mut controller = Controller::new(topology, cards, switches)?;
         (controller.planner, controller.simulated) = (planner, simulated);
         controller.round_trip = options.round_trip.unwrap_or_default();
+        if let Some(Tuning { rows, mpi, .. }) = &tuning {
+            say(format!(
+                "choosing by {} measured against {mpi:?}",
+                pluralize(rows.len(), "time")
+            ));
+        }
         controller.chooser = Chooser::new(tuning);
         controller.patrol = true;
         Ok(controller)

@@ -23,7 +23,7 @@ pub struct Options {
     /// Where rank 0 writes the table, for `netfold controller --tuning`
     #[arg(short, long, value_name = "FILE", default_value = "tuning.json")]
     output: PathBuf,
-    /// The largest call to measure. Larger calls are chosen by the controller's estimate
+    /// The largest call to measure. Larger calls are offloaded only if that one gains, and the estimate agrees
     #[arg(long, value_name = "SIZE", default_value = "2MiB", value_parser = max_size)]
     max_size: usize,
     /// The calls to time at each size, on each side

@@ -111,6 +111,28 @@ fn communicators_without_calls_get_few_groups() {
     for run in on_both("communicators unused", "") {
         assert_eq!(groups_made(&run), 5);
     }
+    let run = case("communicators unused_after_nonblocking", "openmpi", "").succeed();
+    assert_eq!(groups_made(&run), 5 + 16);
+}
+
+#[test]
+fn a_group_folds_in_the_world_s_order() {
+    let run = case("communicators reversed_sum", "mpich", "").succeed();
+    assert_eq!(run.counters("/folds"), [1]);
+}
+
+#[test]
+fn a_reused_group_is_kept_as_a_new_one_is() {
+    let run = case("communicators reused_among_idle", "openmpi", "").succeed();
+    assert_eq!(run.report()["calls"]["ibarrier"]["offloaded"], 3 * 4);
+}
+
+#[test]
+fn a_squeezed_group_is_set_up_again() {
+    let run = case("communicators squeezed", "openmpi", "").succeed();
+    let bcasts = &run.report()["calls"]["bcast"];
+    assert!(bcasts["fallback"].as_u64() > Some(0), "{bcasts}");
+    assert!(bcasts["offloaded"].as_u64() > Some(4 * 10), "{bcasts}");
 }
 
 #[test]

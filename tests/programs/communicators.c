@@ -92,6 +92,61 @@ static void unused(void) {
     MPI_Comm_dup(WORLD, &comm);
 }
 
+static void ibarrier(MPI_Comm comm) {
+  MPI_Request request;
+  MPI_Ibarrier(comm, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void unused_after_nonblocking(void) {
+  ibarrier(WORLD);
+  unused();
+}
+
+/* Only the world's order, ((1e16 + 1) - 1e16) + 1, gives 1. */
+static void reversed_sum(void) {
+  MPI_Comm comm;
+  double sum = (double[]){1e16, 1, -1e16, 1}[rank];
+  MPI_Comm_split(WORLD, 0, -rank, &comm);
+  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, comm);
+  EXPECT(sum == 1);
+}
+
+/* A communicator that has only nonblocking calls reuses a group, and less used ones crowd the card.
+ */
+static void reused_among_idle(void) {
+  MPI_Comm comm, other;
+  ibarrier(WORLD);
+  MPI_Comm_dup(WORLD, &comm);
+  MPI_Comm_free(&comm);
+  MPI_Comm_dup(WORLD, &comm);
+  ibarrier(comm);
+  usleep(300000);
+  for (int i = 0; i < 80; i++) {
+    MPI_Comm_dup(WORLD, &other);
+    MPI_Barrier(other);
+  }
+  ibarrier(comm);
+}
+
+/* The last communicator's large calls do not gain until the others have given their room up. */
+static void squeezed(void) {
+  static int data[16000];
+  MPI_Comm comms[10];
+  for (int i = 0; i < 10; i++) {
+    MPI_Comm_dup(WORLD, &comms[i]);
+    for (int call = 0; call < 20; call++) {
+      MPI_Barrier(WORLD);
+      MPI_Allreduce(MPI_IN_PLACE, data, i < 9 ? 500 : 16000, MPI_INT, MPI_SUM, comms[i]);
+    }
+  }
+  for (int i = 0; i < 9; i++)
+    MPI_Comm_free(&comms[i]);
+  usleep(300000);
+  for (int call = 0; call < 30; call++)
+    MPI_Bcast(data, 16000, MPI_INT, 0, comms[9]);
+}
+
 /* Seven wide groups and the world's fill the card, and are freed. A communicator of other ranks
  * then needs a wide group at its first call. */
 static void after_freed(void) {
@@ -203,10 +258,22 @@ static void threads(void) {
 }
 
 int main(int argc, char **argv) {
-  const struct test cases[] = {
-      CASE(crowd),      CASE(idle),     CASE(members_only),     CASE(reused_handle),
-      CASE(one_host),   CASE(finalize), CASE(delete_callbacks), CASE(pending_dup),
-      CASE(spawn),      CASE(threads),  CASE(inner_loop),       CASE(unused),
-      CASE(after_freed)};
+  const struct test cases[] = {CASE(crowd),
+                               CASE(idle),
+                               CASE(members_only),
+                               CASE(reused_handle),
+                               CASE(one_host),
+                               CASE(finalize),
+                               CASE(delete_callbacks),
+                               CASE(pending_dup),
+                               CASE(spawn),
+                               CASE(threads),
+                               CASE(inner_loop),
+                               CASE(unused),
+                               CASE(after_freed),
+                               CASE(unused_after_nonblocking),
+                               CASE(reversed_sum),
+                               CASE(reused_among_idle),
+                               CASE(squeezed)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

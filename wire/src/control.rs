@@ -17,9 +17,21 @@ pub const MAX_WINDOW: u16 = 128;
 /// The window of a group whose calls are small, and the least that the controller grants.
 pub const NARROW_WINDOW: u16 = 4;
 
-/// From its call with this number on, a communicator keeps its group pinned. A group that is unpinned after that call
-/// has been freed and is only kept for reuse, so any other group may evict it.
+/// From its call with this number on, a communicator keeps its group pinned.
 pub const PINNED_FROM_CALL: u64 = 16;
+/// A group may serve several communicators in turn. Each numbers its calls on from a multiple of this.
+const CALL_NUMBER_STEP: u64 = 2 * PINNED_FROM_CALL;
+
+/// The number with which a group is unpinned once its communicator has been freed after `call`. Any other group may
+/// then evict it. The next communicator's numbers follow.
+pub const fn freed_after(call: u64) -> u64 {
+    call | (CALL_NUMBER_STEP - 1)
+}
+
+/// How many calls the communicator has made, of a group that was unpinned with the number `call`. `None` if it is freed.
+pub fn calls_made(call: u64) -> Option<u64> {
+    (call != freed_after(call)).then_some(call % CALL_NUMBER_STEP)
+}
 
 /// The window that a group asks for. If that window does not fit, the group gets the widest that does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -164,6 +176,8 @@ pub struct GroupDetails {
     /// Whether the group's rules carry [direct copies](crate::Header::direct_copy).
     pub has_direct_path: bool,
     pub table: OffloadTable,
+    /// Other groups have left this one a narrower window than it asked for, and `table` is for that window.
+    pub is_squeezed: bool,
 }
 
 /// A reply as it is sent.

@@ -1,9 +1,10 @@
 //! Chooses and routes a group's schedule.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use netfold_wire::Collective;
-use netfold_wire::control::FoldScope;
+use netfold_wire::control::{FoldScope, WIDE_WINDOW};
 use netfold_wire::tables::SLOTS;
 
 use crate::algorithm::{Algorithm, Binomial, Doubling, ScheduleBuilder, Tree, prefix};
@@ -44,6 +45,14 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The window that large calls get on empty cards. `round_trip` is as for [`Estimate::window`](crate::estimate::Estimate::window).
+    pub fn widest_window(&self, round_trip: Duration) -> u16 {
+        let fits = self.schedule.widest_window();
+        // A window beyond the wide one must leave half of the slots free.
+        let allowed = if fits > WIDE_WINDOW { fits / 2 } else { fits };
+        self.estimate().window(round_trip).min(allowed)
+    }
+
     /// The product of the times for an Allreduce of 8 B, 4 KiB and 64 KiB.
     fn cost(&self) -> u128 {
         let estimate = self.estimate();

@@ -22,15 +22,20 @@ fn read(text: &str) -> Result<Tuning, String> {
 fn measured_times_decide_as_far_as_they_reach() {
     let topology = Topology::load("tree:6").unwrap();
     let plan = Planner::default().plan_alone(&topology, 6, FoldScope::All);
-    let estimate = plan.unwrap().estimate_on(&topology).unwrap();
+    let mut estimate = plan.unwrap().estimate_on(&topology).unwrap();
     let table = estimate.table(Some(&read(TABLE).unwrap()), |_| true);
     let allreduce = [8, 590, 610, 1000, 2000].map(|bytes| table.gains(Allreduce, bytes));
-    assert_eq!(allreduce, [true, true, false, false, true]);
+    assert_eq!(allreduce, [true, true, false, false, false]);
     assert!(table.gains(Allgather, 6 * 4000) && !table.gains(Allgather, 6 * 5000));
     assert_eq!(
         table.sizes(Bcast),
         estimate.table(None, |_| true).sizes(Bcast)
     );
+
+    estimate.is_squeezed = true;
+    let table = estimate.table(Some(&read(TABLE).unwrap()), |_| true);
+    assert!(table.gains(Allreduce, 8) && !table.gains(Allreduce, 1000));
+    assert!(!table.gains(Allgather, 6 * 4000));
 }
 
 #[test]

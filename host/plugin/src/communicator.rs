@@ -5,7 +5,7 @@
 
 use std::ffi::c_int;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 
 use netfold_abi::{CommMap, Handle, Mpi};
 use netfold_driver::{CallSpec, OffloadPolicy, RankLayout};
@@ -18,8 +18,10 @@ use crate::lease::GroupLease;
 use crate::pool;
 use crate::session::{self, Session};
 
-/// Until a process makes a nonblocking call, only this many communicators get a group in advance, the world included.
-const MAX_ADVANCE_GROUPS: usize = 5;
+/// A group that is set up in advance may never be used, so a process sets up only so many: the world's and four more,
+/// then 16 more after its first nonblocking call, and one more for each communicator that makes such calls.
+static ADVANCE_GROUPS_LEFT: AtomicIsize = AtomicIsize::new(5);
+const ADVANCE_GROUPS_FOR_NONBLOCKING: isize = 16;
 /// A nonblocking call cannot set an evicted group up again. So a group that such calls are likely to need
 /// starts as if it had made this many calls, and evicts less used groups instead of being evicted by them.
 const NONBLOCKING_CREDIT: u64 = PINNED_FROM_CALL / 2;
@@ -32,6 +34,7 @@ pub struct Communicator {
     handle: Handle,
     pub rank: usize,
     pub size: usize,
+    has_made_nonblocking_call: bool,
     state: CommState,
 }
 
@@ -44,7 +47,7 @@ enum CommState {
 
 struct Agreement {
     policy: OffloadPolicy,
-    layout: Arc<RankLayout>,
+    layout: RankLayout,
     world_ranks: Arc<[u32]>,
     /// The scope of the group that a call needs, indexed by the call's own [`FoldScope`].
     scopes: [Option<FoldScope>; 3],
@@ -72,14 +75,14 @@ impl Communicator {
     /// Called on every rank of a new communicator. May set a group up in advance, in case the first call is
     /// nonblocking.
     pub fn on_created(mpi: &Mpi, handle: Handle) {
-        static CREATED: AtomicUsize = AtomicUsize::new(0);
         // An error is ignored here, as the communicator's calls will report the same reason.
         _ = Self::with(mpi, handle, |this| {
             let likely = SEEN_NONBLOCKING.load(Ordering::Relaxed) || mpi.is(handle, mpi.world());
-            let early = CREATED.fetch_add(1, Ordering::Relaxed) < MAX_ADVANCE_GROUPS;
-            let request = likely.then_some(NONBLOCKING_CREDIT).or(early.then_some(0));
+            let may_ask = ADVANCE_GROUPS_LEFT.load(Ordering::Relaxed) > 0;
+            let request = may_ask.then_some(if likely { NONBLOCKING_CREDIT } else { 0 });
             if let Some(credit) = this.agree(mpi, request) {
                 if this.agreed()?.leases[FoldScope::All as usize].start_in_advance(credit) {
+                    ADVANCE_GROUPS_LEFT.fetch_sub(may_ask.into(), Ordering::Relaxed);
                     this.set_up(mpi, FoldScope::All, WindowWidth::Spare);
                 }
                 let group = this.agreed()?.leases[FoldScope::All as usize].group();
@@ -108,6 +111,7 @@ impl Communicator {
             handle,
             rank,
             size,
+            has_made_nonblocking_call: false,
             state,
         }
     }
@@ -121,14 +125,18 @@ impl Communicator {
         blocking: bool,
     ) -> Result<(&mut Group, u64), Reason> {
         if !blocking {
-            SEEN_NONBLOCKING.store(true, Ordering::Relaxed);
+            self.note_nonblocking_call();
         } else if matches!(self.state, CommState::New(_)) {
             self.agree(mpi, None);
         }
         let agreed = self.agreed()?;
         agreed.check_size(spec.bytes)?;
         let fold = agreed.scopes[spec.fold as usize].ok_or(Reason::Interleaved)?;
-        agreed.check_gain(fold, collective, spec.bytes)?;
+        if let Err(no_gain) = agreed.check_gain(fold, collective, spec.bytes)
+            && !(blocking && agreed.leases[fold as usize].reviews_squeezed_group())
+        {
+            return Err(no_gain);
+        }
         if let Some(width) = agreed.leases[fold as usize].count_call(spec, blocking) {
             self.set_up(mpi, fold, width);
             // The table comes with the group.
@@ -143,6 +151,16 @@ impl Communicator {
         let lease = &mut self.agreed()?.leases[fold as usize];
         let failure = lease.last_failure.filter(|_| blocking);
         lease.group().ok_or(failure.unwrap_or(Reason::NotSetUp))
+    }
+
+    fn note_nonblocking_call(&mut self) {
+        if !std::mem::replace(&mut self.has_made_nonblocking_call, true) {
+            let more = match SEEN_NONBLOCKING.swap(true, Ordering::Relaxed) {
+                true => 1,
+                false => ADVANCE_GROUPS_FOR_NONBLOCKING,
+            };
+            ADVANCE_GROUPS_LEFT.fetch_add(more, Ordering::Relaxed);
+        }
     }
 
     fn agreed(&mut self) -> Result<&mut Agreement, Reason> {
@@ -211,7 +229,7 @@ impl Communicator {
                 |group: &Group| all.iter().all(|words| words[2..5].contains(&group.key()));
             CommState::Agreed(Box::new(Agreement {
                 policy,
-                layout: layout.into(),
+                layout,
                 world_ranks,
                 scopes: [Some(FoldScope::All), scan, exscan],
                 leases: recycled.map(|group| GroupLease::new(group.filter(is_shared))),
@@ -225,7 +243,7 @@ impl Communicator {
             return;
         };
         pool::unpin_all();
-        let ranks = (&agreed.layout, &agreed.world_ranks);
+        let ranks = (&agreed.layout, &*agreed.world_ranks);
         let set_up = |call| group::set_up(mpi, self.handle, ranks, fold, width, call);
         if let Err(reason) = agreed.leases[fold as usize].renew(mpi, set_up) {
             self.state = CommState::Fallback(reason);

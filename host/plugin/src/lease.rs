@@ -30,6 +30,10 @@ pub struct GroupLease {
     provisional: bool,
     /// While there is no group, the number of the call at which to ask for one.
     retry_at: u64,
+    /// While `table` is that of a squeezed group, how many blocking calls it has turned down.
+    turned_down: Option<u64>,
+    /// The group is to be set up again, in case there is more room now.
+    is_review_due: bool,
     /// Why the last failed request for a group failed.
     pub last_failure: Option<Reason>,
 }
@@ -56,6 +60,17 @@ impl GroupLease {
         self.group.is_none()
     }
 
+    /// Counts a blocking call that the table has turned down, and returns whether it should set the group up again.
+    pub fn reviews_squeezed_group(&mut self) -> bool {
+        let Some(count) = &mut self.turned_down else {
+            return false;
+        };
+        *count += 1;
+        self.is_review_due = *count >= PINNED_FROM_CALL / 2
+            && (count.is_power_of_two() || count.is_multiple_of(MAX_RETRY_INTERVAL));
+        self.is_review_due
+    }
+
     /// Counts a call and pins the group. If a group should be set up before the call, returns the width to
     /// ask for.
     pub fn count_call(&mut self, spec: &CallSpec, blocking: bool) -> Option<WindowWidth> {
@@ -66,7 +81,8 @@ impl GroupLease {
         if evicted.is_some() {
             self.retry_at = self.calls;
         }
-        (blocking && self.needs_set_up()).then_some(self.demand.width)
+        let is_review_due = std::mem::take(&mut self.is_review_due);
+        (blocking && (self.needs_set_up() || is_review_due)).then_some(self.demand.width)
     }
 
     fn needs_set_up(&mut self) -> bool {
@@ -98,7 +114,10 @@ impl GroupLease {
         }
         self.provisional = self.calls < PINNED_FROM_CALL;
         match set_up(self.calls) {
-            Ok(group) => (self.table, self.group) = (Some(Arc::clone(&group.table)), Some(group)),
+            Ok(group) => {
+                self.turned_down = group.is_squeezed.then(|| self.turned_down.unwrap_or(0));
+                (self.table, self.group) = (Some(Arc::clone(&group.table)), Some(group));
+            }
             Err(reason @ (Reason::NoRoom | Reason::Outage)) => {
                 self.last_failure = Some(reason);
                 self.retry_at = self.calls + self.calls.min(MAX_RETRY_INTERVAL);

@@ -78,6 +78,8 @@ pub struct Estimate {
     pub driver_cost: Picos,
     pub members: usize,
     pub window: u16,
+    /// Whether the window is narrower than on empty cards, where `netfold tune` measures.
+    pub is_squeezed: bool,
     /// The way from every member to every member.
     pub all: Path,
     pub from_root: Path,
@@ -96,6 +98,7 @@ impl Estimate {
             driver_cost: DRIVER_COST,
             members,
             window: WIDE_WINDOW,
+            is_squeezed: false,
             all: path,
             from_root: path,
             to_root: path,

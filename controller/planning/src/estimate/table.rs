@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use netfold_wire::Collective;
 use netfold_wire::control::OffloadTable;
 
-use super::{Estimate, Tuning, host_time, tuning};
+use super::{Estimate, Measurement, Tuning, host_time, tuning};
 
 /// The estimated speed-up from which a call is offloaded. Estimates err both ways, and this lies midway between losing
 /// 3% and leaving out a gain of 15%.
@@ -26,7 +26,8 @@ impl Estimate {
         host as f64 / self.time(collective, bytes) as f64
     }
 
-    /// The calls that gain, by the measured times as far as they reach. A group of one member has nothing to be
+    /// The calls that gain, by the measured times. Beyond those, or with a squeezed window, the estimate must
+    /// agree. A group of one member has nothing to be
     /// compared with, and offloads all.
     pub fn table(
         &self,
@@ -41,11 +42,15 @@ impl Estimate {
                 false => MIN_SPEED_UP,
             };
             let gains = |bytes| {
-                let measured = curve
-                    .as_ref()
-                    .and_then(|curve| tuning::gains(curve, bytes as f64 / blocks));
+                let size = bytes as f64 / blocks;
                 let estimated = || self.speed_up(collective, bytes as usize) >= least(bytes);
-                self.members == 1 || measured.unwrap_or_else(estimated)
+                let is_beyond = |curve: &[Measurement]| size > curve[curve.len() - 1].bytes as f64;
+                match curve.as_deref().filter(|curve| !curve.is_empty()) {
+                    _ if self.members == 1 => true,
+                    Some(curve) if !tuning::gains(curve, size) => false,
+                    Some(curve) if !self.is_squeezed && !is_beyond(curve) => true,
+                    _ => estimated(),
+                }
             };
             match collective {
                 _ if !has_collective(collective) => Vec::new(),

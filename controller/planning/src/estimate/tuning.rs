@@ -81,6 +81,9 @@ impl Tuning {
         let Versioned { version } = serde_json::from_str(text).map_err(syntax)?;
         text::check_version(version, Self::VERSION)?;
         let tuning: Self = serde_json::from_str(text).map_err(syntax)?;
+        if tuning.rows.is_empty() {
+            return Err("it has no rows: run `netfold tune` again".into());
+        }
         let mut seen = std::collections::HashSet::new();
         for (row, number) in tuning.rows.iter().zip(1..) {
             let problem = if !(2..=MAX_HOSTS).contains(&row.hosts) {
@@ -115,11 +118,14 @@ impl Tuning {
     }
 }
 
-/// Whether offload is faster at a size, with both times interpolated. `None` beyond the largest size of the curve.
-pub(super) fn gains(curve: &[Measurement], bytes: f64) -> Option<bool> {
+/// Whether offload is faster at a size, with both times interpolated. The curve's ends hold beyond it.
+pub(super) fn gains(curve: &[Measurement], bytes: f64) -> bool {
     let index = curve.partition_point(|row| (row.bytes as f64) < bytes);
-    let (below, above) = (curve.get(index.saturating_sub(1))?, curve.get(index)?);
+    let (below, above) = (
+        &curve[index.saturating_sub(1)],
+        &curve[index.min(curve.len() - 1)],
+    );
     let saved = |row: &Measurement| row.host_us - row.offload_us;
     let share = (bytes - below.bytes as f64) / (above.bytes - below.bytes).max(1) as f64;
-    Some(saved(below) + share * (saved(above) - saved(below)) > 0.0)
+    saved(below) + share * (saved(above) - saved(below)) > 0.0
 }

@@ -9,6 +9,8 @@ mod route_tree;
 
 use std::collections::BTreeMap;
 
+use netfold_wire::tables::SLOTS;
+
 pub use self::file::VERSION;
 pub use self::route_tree::{RouteNode, RouteTree};
 use crate::Topology;
@@ -157,6 +159,14 @@ impl Schedule {
     /// The ports that frames leave by, once for each sender.
     pub fn ports(&self) -> impl Iterator<Item = Port> {
         self.forwards.iter().flat_map(Forward::egress)
+    }
+
+    /// The widest window with which the cells fit empty cards, and at least 1.
+    pub fn widest_window(&self) -> u16 {
+        let mut cells = BTreeMap::new();
+        (self.cells.iter()).for_each(|cell| *cells.entry(cell.card).or_insert(0) += 1);
+        let most = cells.into_values().max().unwrap_or(1);
+        1 << (SLOTS / (2 * most)).max(1).ilog2()
     }
 
     /// The first card that has a sender's frames.

@@ -1,9 +1,11 @@
 //! Gives each group its table of the calls that gain by offload.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use netfold_planning::estimate::{Estimate, Tuning};
 use netfold_planning::{Plan, Topology};
+use netfold_wire::Collective;
 use netfold_wire::control::{FoldScope, OffloadTable, WIDE_WINDOW};
 
 /// How many estimated tables are kept, since groups of one shape come again and again.
@@ -32,16 +34,15 @@ impl Chooser {
     ) -> OffloadTable {
         let mut estimate = (plan.estimate_on(topology)).expect("a plan's frames reach their cells");
         estimate.window = window;
+        estimate.is_squeezed = window < plan.widest_window(Duration::ZERO).min(WIDE_WINDOW);
         if let Some((_, table)) = self.recent.iter().find(|known| known.0 == (estimate, fold)) {
             return table.clone();
         }
         // With several ranks on a host, a Scan uses the group of an Exscan.
         let is_scan = fold != FoldScope::All;
-        // The times were measured with a wide window, which a group on full cards may lack.
-        let measured = (self.measured.as_ref()).filter(|_| is_scan || window >= WIDE_WINDOW);
-        let table = estimate.table(measured, |collective| {
-            (collective.fold() != FoldScope::All) == is_scan
-        });
+        let has_collective =
+            |collective: Collective| (collective.fold() != FoldScope::All) == is_scan;
+        let table = estimate.table(self.measured.as_ref(), has_collective);
         self.recent.truncate(REMEMBERED - 1);
         self.recent.push_front(((estimate, fold), table.clone()));
         table

@@ -12,8 +12,8 @@ use netfold_planning::topology::{MAX_HOSTS, Peer, same_host};
 use netfold_planning::{Placement, Plan, PlanRequest, Planner, Topology};
 use netfold_wire::Label;
 use netfold_wire::control::{
-    FoldScope, GroupDetails, GroupStatus, HostInfo, MemberConfig, PINNED_FROM_CALL, Reply, Request,
-    Status, WindowWidth,
+    FoldScope, GroupDetails, GroupStatus, HostInfo, MemberConfig, NARROW_WINDOW, Reply, Request,
+    Status, WIDE_WINDOW, WindowWidth, calls_made,
 };
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
@@ -85,7 +85,7 @@ impl Group {
 
     /// Of an unpinned group, how many calls its communicator has made. `None` if that has been freed.
     fn calls(&self) -> Option<u64> {
-        (self.pinned < PINNED_FROM_CALL).then_some(self.pinned)
+        calls_made(self.pinned)
     }
 }
 
@@ -219,18 +219,20 @@ impl<R: Registers> Controller<R> {
             let plan = self.planner.plan_around_full_cards(request).ok_or(error)?;
             self.allocate(plan, key, width)
         })?;
-        // A communicator asks for a wide window once a call needs one.
-        let window = match width == WindowWidth::Wide {
-            true => placement.window,
-            false => placement
-                .window
-                .max(plan.estimate().window(self.round_trip)),
-        };
         let mut details = GroupDetails::default();
+        let widest = plan.widest_window(self.round_trip);
+        let asked = match width {
+            WindowWidth::Wide => widest.min(WIDE_WINDOW),
+            _ => widest.min(NARROW_WINDOW),
+        };
+        details.is_squeezed = placement.window < asked;
+        // A communicator asks for a wide window once a call needs one.
+        let window = match details.is_squeezed || width == WindowWidth::Wide {
+            true => placement.window,
+            false => widest,
+        };
         details.has_direct_path = plan.schedule.direct_sender().is_some();
-        details.table = self
-            .chooser
-            .table(&self.fabric.topology, &plan, fold, window);
+        details.table = (self.chooser).table(&self.fabric.topology, &plan, fold, window);
         let installed = self.fabric.install(plan.schedule, placement)?;
         log::info!(
             "a group of {} members is set up: {}, with a window of {}",

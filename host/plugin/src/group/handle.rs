@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use netfold_driver::RankLayout;
-use netfold_wire::control::PINNED_FROM_CALL;
+use netfold_wire::control::{PINNED_FROM_CALL, freed_after};
 
 use crate::lock;
 use crate::session::Session;
@@ -27,7 +27,7 @@ pub struct Pin {
     is_pinned: bool,
     /// The latest call that has been begun.
     call: u64,
-    /// Whether the group may be evicted after that call.
+    /// Whether the controller is yet to hear that the group may be evicted after that call.
     may_unpin: bool,
 }
 
@@ -39,6 +39,10 @@ impl Pin {
             call,
             may_unpin: call < PINNED_FROM_CALL,
         }
+    }
+
+    fn wants_unpin(&self, call: u64) -> bool {
+        self.may_unpin && self.call == call
     }
 }
 
@@ -53,32 +57,23 @@ impl GroupHandle {
 
     /// Whether [`Self::unpin`] has anything to tell the controller.
     pub fn wants_unpin(&self, call: u64) -> bool {
-        let pin = lock(&self.pin);
-        pin.is_pinned && pin.may_unpin && pin.call == call
+        lock(&self.pin).wants_unpin(call)
     }
 
     /// Lets the group be evicted, unless a later call has begun. This rank must have finished `call`, and owe no round.
     pub fn unpin(&self, call: u64) {
         let mut pin = lock(&self.pin);
-        if pin.is_pinned && pin.may_unpin && pin.call == call {
-            pin.is_pinned = false;
+        if pin.wants_unpin(call) {
+            (pin.is_pinned, pin.may_unpin) = (false, false);
             // A controller that misses the request leaves the group pinned, which is safe.
             self.session.control().unpin(self.key, call).ok();
         }
     }
 
-    /// Notes that the communicator has been freed, and returns the number from which the next one's calls count on.
+    /// Notes that the communicator has been freed, and returns the call number that says so.
     pub fn recycle(&self) -> u64 {
         let mut pin = lock(&self.pin);
-        // A group that was unpinned after one of its first calls must be unpinned again, as a freed one.
-        if pin.call < PINNED_FROM_CALL && !pin.is_pinned {
-            pin.is_pinned = self
-                .session
-                .control()
-                .pin(self.key, PINNED_FROM_CALL)
-                .unwrap_or(true);
-        }
-        (pin.call, pin.may_unpin) = (pin.call.max(PINNED_FROM_CALL), true);
+        (pin.call, pin.may_unpin) = (freed_after(pin.call), true);
         pin.call
     }
 

@@ -24,7 +24,11 @@ use crate::job::Job;
 use crate::lock;
 
 pub struct Group {
+    /// How many groups this process had set up before.
+    pub serial: u64,
     pub window: u16,
+    /// As in [`netfold_wire::control::GroupDetails`].
+    pub is_squeezed: bool,
     /// The width that the group was asked for with.
     pub requested: WindowWidth,
     pub table: Arc<OffloadTable>,
@@ -63,7 +67,7 @@ impl Group {
         self.state.handle.key
     }
 
-    /// The rank in `MPI_COMM_WORLD` of each rank of the communicator that the group was set up for.
+    /// The rank in `MPI_COMM_WORLD` of each of the group's ranks.
     pub fn world_ranks(&self) -> &[u32] {
         &self.state.handle.world_ranks
     }
@@ -105,14 +109,13 @@ impl Group {
         }
     }
 
-    /// Waits until the rank owes nothing, and releases the group. After a drop, the other threads do that.
+    /// Waits until the rank owes nothing, and releases the group.
     pub fn end(mut self, mpi: &Mpi) {
         let mut progress = Progress::new(mpi);
         self.drain(&mut progress);
         if let Err(cause) = self.state.settle(|| progress.make()) {
             mpi.abort(cause);
         }
-        self.state.handle.release();
     }
 
     fn drain(&mut self, progress: &mut Progress) {
@@ -124,18 +127,20 @@ impl Group {
         }
     }
 
-    /// Readies the group of a freed communicator for another. `None` if a nonblocking call is still running on it.
+    /// Readies the group of a freed communicator for another. `None` if a nonblocking call is still running on it, or if
+    /// a new group might get more room.
     pub fn recycle(mut self) -> Option<Self> {
-        let last = self.worker.take().and_then(|worker| worker.last);
-        if last.is_some_and(|task| !task.is_done()) {
+        if self.is_squeezed || self.has_running_task() {
             return None;
         }
-        self.earlier_calls = self.state.handle.recycle();
-        self.skip(0);
+        self.worker = None;
+        let freed = self.state.handle.recycle();
+        self.state.end_call(lock(&self.state.activity), freed);
+        self.earlier_calls = freed + 1;
         Some(self)
     }
 
-    /// Gives a recycled group to a communicator of the same ranks, in any order.
+    /// Gives the group to a communicator of the same ranks, in any order.
     pub fn adopt(mut self, world_ranks: &[u32]) -> Self {
         self.renumbering = (world_ranks != self.world_ranks()).then(|| {
             let mut own = Vec::from_iter(self.world_ranks().iter().zip(0..));
@@ -148,13 +153,32 @@ impl Group {
 
     /// Lets a recycled group be evicted now, where the repair thread would do so later.
     pub fn unpin_if_settled(&self) {
+        if let Some(finished) = self.finished_if_settled() {
+            self.state.handle.unpin(finished);
+        }
+    }
+
+    fn has_running_task(&self) -> bool {
+        let last = self.worker.as_ref().and_then(|worker| worker.last.as_ref());
+        last.is_some_and(|task| !task.is_done())
+    }
+
+    /// The number of the latest call, if the rank owes no round.
+    fn finished_if_settled(&self) -> Option<u64> {
         let mut activity = lock(&self.state.activity);
         let (owed, finished) = (activity.repair_delay(), activity.finished);
         drop(activity);
-        match owed {
-            // The repair thread drops a group that it finds locked.
-            Some(delay) => repair::schedule(&self.state, delay),
-            None => self.state.handle.unpin(finished),
+        // The repair thread drops a group that it finds locked.
+        owed.inspect(|&delay| repair::schedule(&self.state, delay));
+        owed.is_none().then_some(finished)
+    }
+}
+
+/// Releases the group now if it is idle. Otherwise the last thread to use it does.
+impl Drop for Group {
+    fn drop(&mut self) {
+        if !self.has_running_task() && self.finished_if_settled().is_some() {
+            self.state.handle.release();
         }
     }
 }

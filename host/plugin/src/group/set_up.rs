@@ -1,5 +1,6 @@
 //! Sets a group up. The ranks agree on each step through MPI, so all get a group or none does.
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -25,11 +26,14 @@ const TRIAL_TIMEOUT: Duration = Duration::from_secs(5);
 /// The trial's time limit for a rank that can go on to try raw sockets.
 const UDP_TRIAL_TIMEOUT: Duration = Duration::from_secs(2);
 
-struct Ranks<'a>(&'a Mpi, Handle);
+/// A communicator, and its rank for each rank of the group.
+struct Ranks<'a>(&'a Mpi, Handle, Vec<usize>);
 
 impl Ranks<'_> {
+    /// Every rank's value, in the group's order.
     fn gather(&self, mine: u64) -> Vec<u64> {
-        self.0.allgather(self.1, [mine]).into_flattened()
+        let all = self.0.allgather(self.1, [mine]);
+        self.2.iter().map(|&rank| all[rank][0]).collect()
     }
 
     /// Returns this rank's value if every rank succeeded. An outage is temporary, so any other failure
@@ -48,16 +52,28 @@ impl Ranks<'_> {
     }
 }
 
-/// `call` is the number of the call that needs the group.
+/// `call` is the number of the call that needs the group. Unless it is for scans, the group has its ranks in the world's
+/// order, so it folds alike for every communicator that it comes to serve.
 pub fn set_up(
     mpi: &Mpi,
     comm: Handle,
-    (layout, world_ranks): (&Arc<RankLayout>, &Arc<[u32]>),
+    given: (&RankLayout, &[u32]),
     fold: FoldScope,
     width: WindowWidth,
     call: u64,
 ) -> Result<Group, Reason> {
-    let (ranks, rank) = (Ranks(mpi, comm), mpi.rank_and_size(comm).0);
+    let mut order = Vec::from_iter(0..given.1.len());
+    if fold == FoldScope::All {
+        order.sort_unstable_by_key(|&rank| given.1[rank]);
+    }
+    let hosts = order
+        .iter()
+        .map(|&rank| given.0.hosts[given.0.members[rank]]);
+    let layout = &Arc::new(RankLayout::new(hosts));
+    let world_ranks: Arc<[u32]> = order.iter().map(|&rank| given.1[rank]).collect();
+    let own = mpi.rank_and_size(comm).0;
+    let rank = order.iter().take_while(|&&rank| rank != own).count();
+    let ranks = Ranks(mpi, comm, order);
     let session = Session::get().expect("every rank has said which host it is on");
     // Once the ranks have met, the controller has seen every release that they sent.
     ranks.gather(0);
@@ -80,7 +96,7 @@ pub fn set_up(
         key,
         layout: Arc::clone(layout),
         world_rank: world_ranks[rank],
-        world_ranks: Arc::clone(world_ranks),
+        world_ranks,
         pin: Pin::new(call).into(),
         is_released: false.into(),
     };
@@ -104,9 +120,9 @@ pub fn set_up(
                 followers: pipes.map(|pipes| (local_ranks[1..].into(), pipes)),
             })),
         };
-        Some((role, config.window, details.table))
+        Some((role, config.window, details))
     });
-    let (mut role, window, table) = ranks.all_ok(role.ok_or(failure))?;
+    let (mut role, window, details) = ranks.all_ok(role.ok_or(failure))?;
     let on_testbed = std::env::var_os(variable::TOTAL).is_some();
     if on_testbed {
         let outcome = trial(&mut role, &handle);
@@ -114,7 +130,7 @@ pub fn set_up(
         if let Err(reason) = ranks.all_ok(outcome.as_ref().map_err(|_| Reason::SetupFailed)) {
             if ranks.gather(fell_back.into()).contains(&1) {
                 drop((role, handle));
-                return set_up(mpi, comm, (layout, world_ranks), fold, width, call);
+                return set_up(mpi, comm, given, fold, width, call);
             }
             reported(outcome);
             return Err(reason);
@@ -128,15 +144,19 @@ pub fn set_up(
         finished: 0,
         stall: StallMonitor::default(),
     });
-    Ok(Group {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
+    let group = Group {
+        serial: SERIAL.fetch_add(1, Ordering::Relaxed),
+        is_squeezed: details.is_squeezed,
         window,
         requested: width,
-        table: table.into(),
+        table: details.table.into(),
         earlier_calls: 0,
         renumbering: None,
         state: GroupState { handle, activity }.into(),
         worker: None,
-    })
+    };
+    Ok(group.adopt(given.1))
 }
 
 /// Creates or opens the pipes of this host's ranks. `None` on failure, and `Some(None)` for a rank that is

@@ -72,7 +72,7 @@ impl Tuner<'_> {
         Ok(rows)
     }
 
-    /// Sizes from 8 bytes up, each four times the last. It ends early if the cards have no room for the group.
+    /// Sizes from 8 bytes up, each four times the last, and the largest. It ends early if the cards have no room for the group.
     fn curve(
         &self,
         comm: Handle,
@@ -81,9 +81,11 @@ impl Tuner<'_> {
     ) -> Result<Vec<Measurement>> {
         let sizes = match collective {
             Collective::Barrier => vec![0],
-            _ => std::iter::successors(Some(WORD), |bytes| Some(4 * bytes))
-                .take_while(|&bytes| collective.vector(bytes, hosts) <= self.max_bytes)
-                .collect(),
+            _ => {
+                let largest = self.max_bytes / collective.vector(WORD, hosts) * WORD;
+                let next = |&bytes: &usize| (bytes < largest).then(|| largest.min(4 * bytes));
+                std::iter::successors((largest > 0).then_some(WORD), next).collect()
+            }
         };
         let mut rows = Vec::new();
         for bytes in sizes {
