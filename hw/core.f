@@ -1,6 +1,7 @@
 rtl/netfold_map_pkg.sv
 rtl/netfold_pkg.sv
 rtl/netfold_alu.sv
+rtl/netfold_arp.sv
 rtl/netfold_bank.sv
 rtl/netfold_checksum.sv
 rtl/netfold_core.sv

@@ -8,8 +8,7 @@ use netfold_launch::failure::usage_error;
 use netfold_planning::algorithm::{self, Algorithm};
 use netfold_planning::{Planner, Schedule, Topology};
 
-pub const TOPOLOGY_HELP: &str =
-    "star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or a TOML file";
+pub const TOPOLOGY_HELP: &str = "attached:N, star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or a TOML file";
 
 /// The value of `--algorithm`. `None` is `auto`.
 #[derive(Clone, Copy)]

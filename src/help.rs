@@ -41,7 +41,7 @@ mpirun --host node1,node2,node3,node4 netfold tune --controller node1 --output t
 netfold status --controller node1 --json
 netfold doctor --agent node1,node2,node3,node4 --write topology.toml
 netfold doctor --topology topology.toml
-netfold sim --topology star:4
+netfold sim --topology attached:4
 netfold dissector > ~/.local/lib/wireshark/plugins/netfold.lua
 netfold completions bash > ~/.local/share/bash-completion/completions/netfold
 netfold manpages ~/.local/share/man/man1";

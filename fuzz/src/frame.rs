@@ -37,7 +37,11 @@ pub fn run(input: &[u8]) {
         let emitted = frame.to_vec(STATION);
         assert_eq!(Frame::parse(&emitted), Ok(frame));
         let address = Ipv4Addr::new(emitted[30], emitted[31], emitted[32], emitted[33]);
-        assert_eq!(address.to_bits() ^ 239 << 24, frame.header.sender.0);
+        let expected = match frame.header.sender.0 {
+            label if label >> Label::BITS == 0 => 239 << 24 | label,
+            label => Ipv4Addr::new(169, 254, 64, 0).to_bits() | label >> 10 & 0xfff,
+        };
+        assert_eq!(address.to_bits(), expected);
     }
     if let Ok(frame) = datagram {
         let emitted = frame.to_vec(STATION);

@@ -5,7 +5,7 @@
 use netfold_planning::{Planner, Topology};
 use netfold_wire::control::FoldScope;
 
-/// A few bytes can name thousands of nodes. A topology with more than this many is built but not checked.
+/// A few bytes can name thousands of nodes or hosts. A topology with more than this many is built but not checked.
 const MAX_NODES: usize = 32;
 
 pub fn run(input: &[u8]) {
@@ -13,7 +13,7 @@ pub fn run(input: &[u8]) {
     let Ok(topology) = Topology::from_name(&text).or_else(|_| Topology::from_toml(&text)) else {
         return;
     };
-    if topology.nodes() > MAX_NODES {
+    if topology.nodes().max(topology.hosts().len()) > MAX_NODES {
         return;
     }
     let printed = topology.description().to_string();
@@ -28,7 +28,9 @@ pub fn run(input: &[u8]) {
 
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut seeds = vec![include_str!("../../examples/ring.toml").to_owned()];
-    for name in "star:2 tree:5 ring:3 torus:2x2 hypercube:1 openflow:3 fattree:2".split(' ') {
+    for name in
+        "attached:6 star:2 tree:5 ring:3 torus:2x2 hypercube:1 openflow:3 fattree:2".split(' ')
+    {
         let topology = Topology::from_name(name).unwrap();
         let mut description = topology.description();
         seeds.extend([name.into(), description.to_string()]);

@@ -2,6 +2,7 @@
 //
 // A head stays until it is taken and a command until it is done, as the proofs of the frame buffer
 // and the registers show. The sweep that clears the rules may write anywhere and end at any time.
+// The attached ports may be any, but stay the same.
 // The assertions about rules and slots are in `netfold_dispatch`.
 module prove_dispatch (
     input logic clk_i,
@@ -13,6 +14,9 @@ module prove_dispatch (
     input logic [ 4:0] port_room_i,
     input logic [ 4:0] port_almost_empty_i,
     input logic [ 9:0] jobs_i,
+
+    input logic [netfold_map_pkg::ADDRESS_BITS-3:0] number_i,
+    input logic                                     announce_i,
 
     input logic [                           netfold_pkg::SOURCES-1:0] arrive_i,
     input logic [ netfold_pkg::SOURCES*netfold_pkg::SUMMARY_BITS-1:0] arrivals_i,
@@ -37,11 +41,13 @@ module prove_dispatch (
   logic [8:0] grant, busy;
   netfold_pkg::operands_t operands;
   netfold_pkg::summary_t result, taken;
+  (* anyconst *) logic [3:0] attached;
 
   power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_dispatch u_dispatch (
       .rst_ni         (rst_n),
+      .attached_i     (attached),
       .head_valid_i   (head_valid_q),
       .heads_i        (heads_q),
       .take_o         (take),
@@ -113,17 +119,24 @@ module prove_dispatch (
         assert (take == SOURCES'(1) << source && (take & head_valid_q) != '0);
         assert (move == (grant != '0) && bytes == taken.bytes);
         if (taken.fault != netfold_pkg::FAULT_NONE) assert (grant == '0 && !job && !retain);
-        if (taken.plain) assert (grant[8:5] == '0 && !job && (grant[4:0] & take[4:0]) == '0);
+        if (taken.plain) assert (grant[8:5] == '0 && (grant[4:0] & take[4:0]) == '0);
+        if (taken.plain && job) assert (taken.arp != netfold_pkg::ARP_NONE && operands.loaded == '0);
+        // No frame is forwarded from an attached port, or to one.
+        if ((take[3:0] & attached) != '0) assert (grant[4:0] == '0);
+        if (take[4:0] != '0) assert ((grant[3:0] & attached) == '0);
         if (job) assert (result.group == taken.group && result.round == taken.round);
       end else begin
-        // Only the command to emit makes a job without a frame, and that job reads no bank.
+        // Only an announcement and the command to emit make a job without a frame, which reads no bank.
         assert (grant == '0);
-        if (job) assert (done && code_q == netfold_map_pkg::COMMAND_EMIT && operands.loaded == '0);
+        if (job) assert (operands.loaded == '0);
+        if (job && result.arp != netfold_pkg::ARP_PROBE)
+          assert (done && code_q == netfold_map_pkg::COMMAND_EMIT);
       end
 
       cover (take != '0 && taken.fault == netfold_pkg::FAULT_CRC);
       cover (job && grant[8:5] != '0 && grant[4:0] != '0 && retain);
       cover (job && done);
+      cover ((take[3:0] & attached) != '0 && grant[8:5] != '0);
     end
   end
 endmodule

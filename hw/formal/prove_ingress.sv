@@ -8,7 +8,10 @@ module prove_ingress (
     input logic [255:0] data_i,
     input logic [  4:0] spare_bytes_i,
     input logic         last_i,
-    input logic         room_i
+    input logic         room_i,
+
+    input logic                                     attached_i,
+    input logic [netfold_map_pkg::ADDRESS_BITS-1:0] address_i
 );
   logic rst_n, ready, reserve, push, accept, unused_summary;
   netfold_pkg::beat_tag_t tag;

@@ -23,6 +23,9 @@ module prove_registers (
   logic [31:0] rdata, hold_off, unused_now, unused_skipped, unused_ip;
   logic [47:0] unused_mac;
   logic [4:0] unused_flood;
+  logic [3:0] unused_attached;
+  logic [netfold_map_pkg::ADDRESS_BITS-3:0] unused_number;
+  logic unused_announce;
   logic [netfold_map_pkg::PORTS*16-1:0] unused_pace;
   logic [2:0] code;
   logic [10:0] index;
@@ -45,6 +48,9 @@ module prove_registers (
       .ip_o           (unused_ip),
       .flood_o        (unused_flood),
       .pace_o         (unused_pace),
+      .attached_o     (unused_attached),
+      .number_o       (unused_number),
+      .announce_o     (unused_announce),
       .command_o      (command),
       .command_code_o (code),
       .command_index_o(index),

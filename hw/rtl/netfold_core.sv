@@ -49,6 +49,10 @@ module netfold_core (
   logic [31:0] now, skipped, hold_off, ip;
   logic [47:0] mac;
   logic [4:0] flood;
+  logic [3:0] attached;
+  logic [PORTS-1:0] port_attached;
+  logic [netfold_map_pkg::ADDRESS_BITS-3:0] number;
+  logic announce_ports;
   logic [PORTS*16-1:0] pace;
   logic command, command_done;
   logic [2:0] command_code;
@@ -75,6 +79,7 @@ module netfold_core (
   logic [8:0] slot;
 
   assign slot = operands.slot;
+  assign port_attached = {1'b0, attached};
   assign idle_o = &buffer_idle && &port_idle && dispatch_idle && folder_idle;
 
   netfold_registers u_registers (
@@ -101,6 +106,9 @@ module netfold_core (
       .ip_o           (ip),
       .flood_o        (flood),
       .pace_o         (pace),
+      .attached_o     (attached),
+      .number_o       (number),
+      .announce_o     (announce_ports),
       .command_o      (command),
       .command_code_o (command_code),
       .command_index_o(command_index),
@@ -116,6 +124,9 @@ module netfold_core (
       .now_i              (now),
       .hold_off_i         (hold_off),
       .flood_i            (flood),
+      .attached_i         (attached),
+      .number_i           (number),
+      .announce_i         (announce_ports),
       .head_valid_i       (head_valid),
       .heads_i            (heads),
       .take_o             (take),
@@ -153,17 +164,19 @@ module netfold_core (
       netfold_ingress u_ingress (
           .clk_i,
           .rst_ni,
-          .valid_i  (rx_valid_i[s]),
-          .ready_o  (rx_ready_o[s]),
-          .data_i   (rx_data_i[s*256+:256]),
-          .keep_i   (rx_keep_i[s*32+:32]),
-          .last_i   (rx_last_i[s]),
-          .room_i   (room),
-          .reserve_o(reserve),
-          .tag_o    (tag),
-          .data_o   (data),
-          .push_o   (push),
-          .summary_o(summary)
+          .attached_i(port_attached[s]),
+          .address_i ({number, 2'(s)}),
+          .valid_i   (rx_valid_i[s]),
+          .ready_o   (rx_ready_o[s]),
+          .data_i    (rx_data_i[s*256+:256]),
+          .keep_i    (rx_keep_i[s*32+:32]),
+          .last_i    (rx_last_i[s]),
+          .room_i    (room),
+          .reserve_o (reserve),
+          .tag_o     (tag),
+          .data_o    (data),
+          .push_o    (push),
+          .summary_o (summary)
       );
     end else begin : gen_folder
       logic announce;
@@ -228,6 +241,12 @@ module netfold_core (
   for (genvar p = 0; p < PORTS; p++) begin : gen_egress
     logic [TAG_BITS-1:0] tag;
     logic [255:0] data;
+    logic [47:0] source_mac;
+
+    // A switch learns where an address is from the frames that have it as their source, so each attached port puts
+    // its own into the first beat.
+    assign source_mac = port_attached[p] && tag[5:0] == '0
+        ? netfold_pkg::port_mac({number, 2'(p)}) : data[95:48];
 
     netfold_tap u_tap (
         .clk_i,
@@ -248,7 +267,7 @@ module netfold_core (
         .grant_i       (port_grant[p]),
         .bytes_i       (frame_bytes),
         .tag_i         (tag),
-        .data_i        (data),
+        .data_i        ({data[255:96], source_mac, data[47:0]}),
         .room_o        (port_room[p]),
         .almost_empty_o(port_almost_empty[p]),
         .valid_o       (tx_valid_o[p]),

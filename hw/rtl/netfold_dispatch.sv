@@ -8,6 +8,9 @@
 //
 // No frame leaves by the port that it came in by, so one rule can carry frames both ways along a tree.
 //
+// Only frames that the card makes leave by an attached port, and nothing that comes in by one is forwarded, so
+// the card cannot close a loop. Such a port's ARP frames are jobs for the folder, as results are.
+//
 // A rule may chain to another rule. Then `retain_o` leaves the frame at the head of its buffer, and the
 // next rule is applied when the frame's source is next served.
 module netfold_dispatch (
@@ -17,6 +20,10 @@ module netfold_dispatch (
     input logic [31:0] now_i,
     input logic [31:0] hold_off_i,
     input logic [ 4:0] flood_i,
+
+    input logic [                              3:0] attached_i,
+    input logic [netfold_map_pkg::ADDRESS_BITS-3:0] number_i,
+    input logic                                     announce_i,
 
     input  logic [                          netfold_pkg::SOURCES-1:0] head_valid_i,
     input  logic [netfold_pkg::SOURCES*netfold_pkg::SUMMARY_BITS-1:0] heads_i,
@@ -52,6 +59,7 @@ module netfold_dispatch (
   localparam int SOURCES = netfold_pkg::SOURCES;
   localparam int SUMMARY_BITS = netfold_pkg::SUMMARY_BITS;
   localparam logic [2:0] FOLDER = 3'(SOURCES - 1);
+  localparam logic [10:0] EMPTY_FRAME_BYTES = 11'(64 + netfold_map_pkg::TRAILER_BYTES);
 
   typedef enum logic [2:0] {
     SWEEP,
@@ -70,6 +78,11 @@ module netfold_dispatch (
     next_source = '0;
     for (int s = SOURCES - 1; s >= 0; s--) if (waiting[s]) next_source = 3'(s);
     for (int s = SOURCES - 1; s >= 0; s--) if (waiting[s] && 3'(s) > last) next_source = 3'(s);
+  endfunction
+
+  // A unicast label names a port of the card, and its sender may use any.
+  function automatic logic same_sender(input logic [23:0] a, input logic [23:0] b);
+    same_sender = ((a ^ b) & ~(24'({2{a[23]}}) << netfold_map_pkg::LABEL_INDEX_BITS)) == '0;
   endfunction
 
   function automatic logic [SUMMARY_BITS-1:0] head_of(input logic [2:0] source);
@@ -103,6 +116,12 @@ module netfold_dispatch (
   logic frame_ok, rule_hit_q, feeds_cell_q;
   logic stale, duplicate, store, load, emit;
   logic deferred, blocked, commit, in_command, job_room;
+  // The ports that the frame may leave by.
+  logic [4:0] allowed;
+  // The attached ports that have yet to announce their address, and the first of them.
+  logic [3:0] unannounced_q;
+  logic [1:0] announcer;
+  logic announces, answers_arp;
 
   assign source_mask = SOURCES'(1) << source_q;
   assign waiting = head_valid_i & ~take_o & ~(state_q == DECIDE ? source_mask : '0);
@@ -114,6 +133,14 @@ module netfold_dispatch (
       || (feeds_cell_q && load && bank_busy_i[position_q]);
   assign commit = state_q == DECIDE && !deferred && !blocked;
   assign job_room = jobs_i < 10'(netfold_map_pkg::SLOTS);
+  assign allowed = source_q == FOLDER ? '1
+      : (attached_i & source_mask[3:0]) != '0 ? '0 : ~source_mask[4:0] & ~{1'b0, attached_i};
+  assign answers_arp = frame_ok && frame_q.plain && frame_q.arp != netfold_pkg::ARP_NONE
+      && source_q != FOLDER;
+  assign announcer = unannounced_q[0] ? 2'd0 : unannounced_q[1] ? 2'd1 : unannounced_q[2] ? 2'd2 : 2'd3;
+  // In these states no frame makes a job, and half the queue leaves room for any that `jobs_i` does not count yet.
+  assign announces = unannounced_q != '0 && (state_q == IDLE || state_q == READ_RULE)
+      && jobs_i < 10'(netfold_map_pkg::SLOTS / 2);
   assign command_rule = command_data_i;
   assign unused_rule = ^command_rule;
   assign in_command = state_q == COMMAND;
@@ -121,7 +148,7 @@ module netfold_dispatch (
   assign command_data_o = command_code_i == netfold_map_pkg::COMMAND_READ_RULE ? rule
       : command_code_i == netfold_map_pkg::COMMAND_READ_SLOT
       ? {{(netfold_map_pkg::RULE_BITS - netfold_map_pkg::SLOT_BITS) {1'b0}}, slot} : command_data_i;
-  assign idle_o = state_q == IDLE && take_o == '0;
+  assign idle_o = state_q == IDLE && take_o == '0 && !job_o && unannounced_q == '0 && !announce_i;
 
 `ifdef FORMAL
   (* anyconst *) logic [8:0] watched;
@@ -202,7 +229,7 @@ module netfold_dispatch (
       READ_RULE: state_q <= READ_SLOT;
       READ_SLOT: begin
         rule_hit_q <= frame_ok && rule.valid && rule.group == frame_q.group
-            && rule.sender == frame_q.sender;
+            && same_sender(rule.sender, frame_q.sender);
         slot_index_q <= slot_index;
         {inputs_q, position_q, fold_q, ask_q} <= {rule.inputs, rule.position, rule.fold, rule.ask};
         state_q <= COMPARE;
@@ -213,9 +240,10 @@ module netfold_dispatch (
         since_emit_q <= now_i - slot.emitted_at;
         jobs_since_q <= ticket_q - slot.ticket;
         feeds_cell_q <= rule_hit_q && rule.store && !frame_q.plain;
-        if (!frame_q.plain) ports_q <= rule_hit_q ? rule.ports & ~source_mask[4:0] : '0;
+        if (!frame_q.plain) ports_q <= rule_hit_q ? rule.ports & allowed : '0;
+        else if (frame_ok && source_q == FOLDER) ports_q <= 5'b1 << frame_q.sender[1:0];
         else if (!frame_ok || (flood_i & source_mask[4:0]) == '0) ports_q <= '0;
-        else ports_q <= (rule_hit_q ? rule.ports : flood_i) & ~source_mask[4:0];
+        else ports_q <= (rule_hit_q ? rule.ports : flood_i) & allowed;
         state_q <= DECIDE;
       end
       COMMAND: state_q <= ANSWER;
@@ -255,8 +283,22 @@ module netfold_dispatch (
       result_o <= '0;
       result_o.group <= command_rule.group;
       result_o.sender <= command_rule.sender;
-      result_o.bytes <= 11'(64 + netfold_map_pkg::TRAILER_BYTES);
+      result_o.bytes <= EMPTY_FRAME_BYTES;
     end
+    if (announces || (commit && answers_arp)) begin
+      job_o <= job_room && rst_ni;
+      operands_o <= '0;
+      result_o <= '0;
+      result_o.plain <= 1'b1;
+      result_o.arp <= announces ? netfold_pkg::ARP_PROBE : netfold_pkg::ARP_REPLY;
+      result_o.group <= frame_q.group;
+      result_o.round <= frame_q.round;
+      result_o.sender <= 24'({number_i, announces ? announcer : source_q[1:0]});
+      result_o.bytes <= EMPTY_FRAME_BYTES;
+    end
+    if (!rst_ni) unannounced_q <= '0;
+    else if (announce_i) unannounced_q <= attached_i;
+    else if (announces) unannounced_q[announcer] <= 1'b0;
     if (commit && rst_ni) begin
       take_o <= source_mask;
       retain_o <= rule_hit_q && rule.follow;
@@ -292,12 +334,14 @@ module netfold_dispatch (
       events_o[netfold_map_pkg::COUNT_RECEIVED] <= source_q != FOLDER && !chained;
       events_o[netfold_map_pkg::COUNT_HEARD+:5] <= frame_ok && !chained ? source_mask[4:0] : '0;
       events_o[netfold_map_pkg::COUNT_FORWARDED] <= !frame_q.plain && (ports_q & port_room_i) != '0;
-      events_o[netfold_map_pkg::COUNT_SWITCHED] <= frame_q.plain && (ports_q & port_room_i) != '0;
+      events_o[netfold_map_pkg::COUNT_SWITCHED] <= frame_q.plain && source_q != FOLDER
+          && (ports_q & port_room_i) != '0;
       events_o[netfold_map_pkg::COUNT_CRC] <= frame_q.fault == netfold_pkg::FAULT_CRC;
       events_o[netfold_map_pkg::COUNT_MALFORMED] <= frame_q.fault == netfold_pkg::FAULT_MALFORMED;
       events_o[netfold_map_pkg::COUNT_OVERSIZE] <= frame_q.fault == netfold_pkg::FAULT_OVERSIZE;
       events_o[netfold_map_pkg::COUNT_NO_RULE] <= frame_ok && !frame_q.plain && !rule_hit_q;
-      events_o[netfold_map_pkg::COUNT_NO_ROUTE] <= frame_ok && frame_q.plain && ports_q == '0;
+      events_o[netfold_map_pkg::COUNT_NO_ROUTE] <= frame_ok && frame_q.plain && ports_q == '0
+          && !answers_arp;
       events_o[netfold_map_pkg::COUNT_QUEUE_FULL] <= (ports_q & ~port_room_i) != '0;
     end
     if (!rst_ni) chained_q <= '0;
@@ -315,7 +359,7 @@ module netfold_dispatch (
   assign head = head_of(source_q);
   assign serving = state_q >= READ_RULE && state_q <= DECIDE;
   assign matched = head.fault == netfold_pkg::FAULT_NONE && rule.valid && rule.group == head.group
-      && rule.sender == head.sender;
+      && same_sender(rule.sender, head.sender);
   assign expected_index = rule.base | (head.round[8:0] & rule.span);
   assign feeds = matched && rule.store && !head.plain;
   assign feeds_watched = commit && feeds && expected_index == watched;
@@ -370,9 +414,9 @@ module netfold_dispatch (
       end
 
       assert ((take_o != '0) == $past(commit));
-      if ($past(commit && !feeds)) assert (bank_grant_o == '0 && !job_o);
+      if ($past(commit && !feeds)) assert (bank_grant_o == '0 && (!job_o || $past(answers_arp)));
       if ($past(commit && !head.plain))
-        assert (port_grant_o == $past(matched ? rule.ports & ~source_mask[4:0] & port_room_i : '0));
+        assert (port_grant_o == $past(matched ? rule.ports & allowed & port_room_i : '0));
     end
   end
 
@@ -397,8 +441,8 @@ module netfold_dispatch (
       if (state_q == DECIDE) begin
         assert (feeds_cell_q == feeds && slot_q == slot
             && round_delta_q == frame_q.round - slot.round);
-        if (!head.plain) assert (ports_q == (matched ? rule.ports & ~source_mask[4:0] : '0));
-        if (head.plain) assert ((ports_q & (frame_ok ? source_mask[4:0] : '1)) == '0);
+        if (!head.plain) assert (ports_q == (matched ? rule.ports & allowed : '0));
+        if (head.plain) assert ((ports_q & (frame_ok ? ~allowed : '1)) == '0);
       end
     end
   end

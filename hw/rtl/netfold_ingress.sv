@@ -3,9 +3,14 @@
 // The stream is AXI-Stream with the first byte in `data_i[7:0]` and `keep_i` contiguous. It may have
 // gaps anywhere, and is stalled only between frames. The summary is pushed two cycles after the
 // last beat, with the CRC's verdict in it.
+//
+// netfold's frames come by multicast or, on an attached port, only to the port's own address.
 module netfold_ingress (
     input logic clk_i,
     input logic rst_ni,
+
+    input logic                                     attached_i,
+    input logic [netfold_map_pkg::ADDRESS_BITS-1:0] address_i,
 
     input  logic         valid_i,
     output logic         ready_o,
@@ -23,6 +28,9 @@ module netfold_ingress (
   localparam logic [15:0] PORT_ON_WIRE = {
     netfold_map_pkg::UDP_PORT[7:0], netfold_map_pkg::UDP_PORT[15:8]
   };
+
+  // From the EtherType to the operation.
+  localparam logic [79:0] ARP_REQUEST = 80'h0100_0406_0008_0100_0608;
 
   function automatic logic [5:0] kept_bytes(input logic [31:0] keep);
     kept_bytes = '0;
@@ -52,8 +60,12 @@ module netfold_ingress (
   logic [31:0] crc, trailer_q;
   logic [11:0] bytes_q, expected_bytes_q;
   logic [47:0] mac_q;
-  logic multicast_udp_q, header_valid_q;
+  logic [31:0] arp_ip_q;
+  logic own_udp_q, arp_request_q, header_valid_q;
+  logic arp_request;
   netfold_pkg::summary_t header_q;
+
+  assign arp_request = attached_i && data_o[175:96] == ARP_REQUEST;
 
   netfold_crc u_crc (
       .clk_i,
@@ -66,14 +78,17 @@ module netfold_ingress (
   always_ff @(posedge clk_i) begin
     push_o <= tag_o.valid && tag_o.last && rst_ni;
     if (tag_o.valid && tag_o.index == 6'd0) begin
-      mac_q <= data_o[47:0];
-      // IPv4 without options, carrying UDP, to 239.0.0.0/8.
-      multicast_udp_q <= data_o[119:96] == 24'h450008 && data_o[191:184] == 8'd17
-          && data_o[247:240] == 8'd239;
+      arp_request_q <= arp_request;
+      mac_q <= arp_request ? data_o[223:176] : data_o[47:0];
+      arp_ip_q <= data_o[255:224];
+      // IPv4 without options, carrying UDP, to this port or to 239.0.0.0/8.
+      own_udp_q <= data_o[119:96] == 24'h450008 && data_o[191:184] == 8'd17
+          && (attached_i ? data_o[47:0] == netfold_pkg::port_mac(address_i)
+          : data_o[247:240] == 8'd239);
     end
     if (tag_o.valid && tag_o.index == 6'd1) begin
       header_q <= '0;
-      if (multicast_udp_q && data_o[47:32] == PORT_ON_WIRE) begin
+      if (own_udp_q && data_o[47:32] == PORT_ON_WIRE) begin
         header_q.group <= data_o[netfold_map_pkg::GROUP_AT+:64];
         header_q.round <= data_o[netfold_map_pkg::ROUND_AT+:32];
         header_q.sender <= data_o[netfold_map_pkg::SENDER_AT+:netfold_map_pkg::LABEL_BITS];
@@ -85,7 +100,11 @@ module netfold_ingress (
       end else begin
         header_q.plain  <= 1'b1;
         header_q.group  <= {16'b0, mac_q};
-        header_q.sender <= {13'b0, mac_hash(mac_q)};
+        header_q.sender <= {14'b0, mac_hash(mac_q)};
+        if (arp_request_q && data_o[79:48] == netfold_pkg::port_ip(address_i)) begin
+          header_q.arp   <= netfold_pkg::ARP_REPLY;
+          header_q.round <= arp_ip_q;
+        end
       end
       expected_bytes_q <= ((data_o[netfold_map_pkg::LENGTH_AT+:12] + 12'd95) & ~12'd31)
           | 12'(netfold_map_pkg::TRAILER_BYTES);

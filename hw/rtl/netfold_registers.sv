@@ -30,6 +30,12 @@ module netfold_registers (
     output logic [                          4:0] flood_o,
     output logic [netfold_map_pkg::PORTS*16-1:0] pace_o,
 
+    // A mask of the ports that are on a plain switch, and the card's number there.
+    output logic [                              3:0] attached_o,
+    output logic [netfold_map_pkg::ADDRESS_BITS-3:0] number_o,
+    // High for a cycle when those ports are due to announce their addresses.
+    output logic                                     announce_o,
+
     output logic                                  command_o,
     output logic [                           2:0] command_code_o,
     output logic [                          10:0] command_index_o,
@@ -43,6 +49,7 @@ module netfold_registers (
 
   logic [DATA_BITS-1:0] data_q;
   logic [31:0] commands_q;
+  logic epoch_q;
   logic [32*netfold_map_pkg::COUNTERS-1:0] counters_q;
 
   assign wready_o = awready_o;
@@ -52,6 +59,8 @@ module netfold_registers (
   always_ff @(posedge clk_i) begin
     now_o <= now_o + 32'd1;
     skipped_o <= '0;
+    epoch_q <= now_o[31];
+    announce_o <= now_o[31] != epoch_q;
     awready_o <= awvalid_i && wvalid_i && !awready_o && !bvalid_o && !command_o;
     if (bready_i) bvalid_o <= 1'b0;
 
@@ -67,6 +76,10 @@ module netfold_registers (
         netfold_map_pkg::REG_MAC_HIGH: mac_o[47:32] <= wdata_i[15:0];
         netfold_map_pkg::REG_IP: ip_o <= wdata_i;
         netfold_map_pkg::REG_FLOOD: flood_o <= wdata_i[4:0];
+        netfold_map_pkg::REG_ATTACHED: begin
+          {number_o, attached_o} <= wdata_i[netfold_map_pkg::ADDRESS_BITS+1:0];
+          announce_o <= 1'b1;
+        end
         netfold_map_pkg::REG_COMMAND: begin
           command_o <= 1'b1;
           command_code_o <= wdata_i[18:16];
@@ -99,6 +112,7 @@ module netfold_registers (
       mac_o <= '0;
       ip_o <= '0;
       flood_o <= '0;
+      {number_o, attached_o} <= '0;
       pace_o <= {netfold_map_pkg::PORTS{netfold_map_pkg::DEFAULT_PACE}};
     end
   end
@@ -116,6 +130,7 @@ module netfold_registers (
         netfold_map_pkg::REG_MAC_HIGH: rdata_o <= {16'b0, mac_o[47:32]};
         netfold_map_pkg::REG_IP: rdata_o <= ip_o;
         netfold_map_pkg::REG_FLOOD: rdata_o <= {27'b0, flood_o};
+        netfold_map_pkg::REG_ATTACHED: rdata_o <= 32'({number_o, attached_o});
         netfold_map_pkg::REG_COMMAND: rdata_o <= commands_q;
         default: rdata_o <= '0;
       endcase

@@ -4,6 +4,7 @@
 
 mod algorithms;
 mod arguments;
+mod attached;
 mod awkward;
 mod communicators;
 mod contract;

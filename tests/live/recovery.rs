@@ -332,6 +332,25 @@ fn a_link_with_no_way_round_ends_the_job_with_its_name() {
 }
 
 #[test]
+fn a_job_on_a_plain_switch_outlives_the_controller_but_not_its_port() {
+    let mut lab = Lab::new("attached:5", 1);
+    lab.start("steady", "NETFOLD_GIVE_UP_AFTER=4s");
+    lab.await_progress();
+    lab.testbed.kill("controller");
+    lab.await_progress();
+    lab.testbed.daemon("controller", "netfold controller");
+    assert_says(&lab.testbed.run("netfold status", 0), "adopted");
+    lab.await_progress();
+
+    let cut = lab.testbed.path("lab/cut/c0:1");
+    fs::write(&cut, "").unwrap();
+    assert_says(&lab.await_end(false), "the link c0:1 - s0:7 is dead");
+    lab.assert_offloads();
+    fs::remove_file(cut).unwrap();
+    wait_until(|| !lab.testbed.run("netfold status", 0).contains("c0:1"));
+}
+
+#[test]
 fn groups_that_come_and_go_leave_the_controller_as_it_was() {
     let (mut lab, groups) = (Lab::new("star:2", 1), setting("NETFOLD_GROUPS", 200));
     let controller = procfs::process::Process::new(lab.testbed.pid("controller")).unwrap();

@@ -165,10 +165,18 @@ impl Testbed {
                 .sum::<u64>()
         };
         assert!(total("folds") > 1000, "{report}");
-        assert!(
-            total("switched") > 50,
-            "MPI's own messages cross the cards: {report}"
-        );
+        let topology = fs::read_to_string(self.path("lab/topology.toml")).unwrap();
+        match topology.contains("openflow = false") {
+            true => assert_eq!(
+                total("switched"),
+                0,
+                "MPI's own messages stay on the switch"
+            ),
+            false => assert!(
+                total("switched") > 50,
+                "MPI's own messages cross the cards: {report}"
+            ),
+        }
         (said, report)
     }
 

@@ -156,9 +156,21 @@ static void late_bystander(void) {
   announce("got");
 }
 
+/* The others wait for rank 0 for some seconds. */
+static void long_wait(void) {
+  MPI_Barrier(WORLD);
+  usleep(rank ? 0 : 2700000);
+  bcast(0, 0, WORLD);
+}
+
+static void reduces(void) {
+  for (int call = 0; call < 10; call++)
+    reduce(1, 0);
+}
+
 int main(int argc, char **argv) {
-  const struct test cases[] = {CASE(overwrite),      CASE(sleeping), CASE(blocked),
-                               CASE(freed),          CASE(finalize), CASE(far_ahead),
-                               CASE(late_bystander), CASE(next_call)};
+  const struct test cases[] = {
+      CASE(overwrite), CASE(sleeping),       CASE(blocked),   CASE(freed),   CASE(finalize),
+      CASE(far_ahead), CASE(late_bystander), CASE(next_call), CASE(reduces), CASE(long_wait)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

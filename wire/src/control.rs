@@ -14,7 +14,7 @@ pub const PORT: u16 = 20038;
 pub const WIDE_WINDOW: u16 = 32;
 /// The largest window for a long round trip. A cell then takes half of its card's slots.
 pub const MAX_WINDOW: u16 = 128;
-/// The window of a group whose calls are small, and the least that the controller grants.
+/// The window of a group whose calls are small. Only hosts on a switch may get less.
 pub const NARROW_WINDOW: u16 = 4;
 
 /// From its call with this number on, a communicator keeps its group pinned.
@@ -178,6 +178,8 @@ pub struct GroupDetails {
     pub table: OffloadTable,
     /// Other groups have left this one a narrower window than it asked for, and `table` is for that window.
     pub is_squeezed: bool,
+    /// Each member's [unicast](Label::unicast) label, if the hosts are on a plain switch.
+    pub senders: Vec<Label>,
 }
 
 /// A reply as it is sent.

@@ -14,7 +14,9 @@ use smoltcp::wire::{
     Ipv4Repr, UdpPacket,
 };
 
+use crate::AttachedPort;
 use crate::crc::crc32c;
+use crate::tables::RULES;
 
 pub const VERSION: u8 = 2;
 pub const UDP_PORT: u16 = 0x4e46;
@@ -101,23 +103,45 @@ impl Element {
     }
 }
 
-/// Identifies a sender (a member or a cell) across the fabric. The label is also the low 23 bits of the
-/// multicast address that the sender's frames go to.
+/// Identifies a sender (a member or a cell) across the fabric, and says where its frames go: to the multicast address
+/// whose low 23 bits are the label, or to [an attached port](Self::unicast).
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
 pub struct Label(pub u32);
 
 impl Label {
+    /// The bits of a label whose frames are multicast. The next bit marks one whose frames are not.
     pub const BITS: usize = 23;
+    pub(crate) const FIELD_BITS: usize = Self::BITS + 1;
+    /// The low bits of any label are its index in a card's rule table.
+    pub(crate) const INDEX_BITS: usize = RULES.ilog2() as usize;
+
+    /// The label of a sender whose frames go to `port`, and whose rules are at `index`.
+    pub const fn unicast(port: AttachedPort, index: usize) -> Self {
+        Self(1 << Self::BITS | (port.0 as u32) << Self::INDEX_BITS | (index % RULES) as u32)
+    }
+
+    /// The same [`Self::unicast`] sender, by another `port` of the same card. A rule matches both labels.
+    pub const fn by_port(self, port: AttachedPort) -> Self {
+        Self::unicast(port, self.0 as usize)
+    }
+
+    /// Where the frames of a [`Self::unicast`] label go.
+    pub fn attached_port(self) -> Option<AttachedPort> {
+        let address = self.0 >> Self::INDEX_BITS & ((1 << AttachedPort::BITS) - 1);
+        (self.0 >> Self::BITS & 1 == 1).then_some(AttachedPort(address as u16))
+    }
 
     pub fn ip(self) -> Ipv4Addr {
-        Ipv4Addr::from(239 << 24 | self.0)
+        let multicast = Ipv4Addr::from(239 << 24 | self.0);
+        self.attached_port().map_or(multicast, AttachedPort::ip)
     }
 
     pub fn mac(self) -> [u8; 6] {
         let [_, a, b, c] = self.0.to_be_bytes();
-        [0x01, 0x00, 0x5e, a, b, c]
+        let multicast = [0x01, 0x00, 0x5e, a, b, c];
+        self.attached_port().map_or(multicast, AttachedPort::mac)
     }
 }
 
@@ -238,8 +262,8 @@ impl<'a> Frame<'a> {
         if length > MAX_PAYLOAD || HEADER_AT + bytes.len() != frame_len(length) {
             return Err(Malformed("wrong length"));
         }
-        if get(field::SENDER) >> Label::BITS != 0 {
-            return Err(Malformed("a label of more than 23 bits"));
+        if get(field::SENDER) >> Label::FIELD_BITS != 0 {
+            return Err(Malformed("a label of more than 24 bits"));
         }
         let header = Header {
             group: get(field::GROUP),

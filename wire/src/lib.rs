@@ -23,6 +23,7 @@ macro_rules! named_enum {
 
 mod address;
 pub mod agent;
+mod attached_port;
 mod collective;
 pub mod control;
 #[allow(unsafe_code)]
@@ -38,5 +39,6 @@ pub mod tally;
 pub mod verilog;
 
 pub use address::Address;
+pub use attached_port::AttachedPort;
 pub use collective::Collective;
 pub use frame::{Element, Frame, FrameError, Header, Label, Op, Station};

@@ -9,20 +9,44 @@ use crate::Collective;
 /// For each collective, the sizes at which the cards are faster than the MPI library. A size is the length of the
 /// call's [whole vector](Collective::vector). The default has no such size.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OffloadTable([Vec<RangeInclusive<u64>>; Collective::ALL.len()]);
+pub struct OffloadTable {
+    alone: Sizes,
+    /// The sizes at which the cards also keep up with a tight loop of such calls.
+    in_series: Sizes,
+}
+
+type Sizes = [Vec<RangeInclusive<u64>>; Collective::ALL.len()];
+
+fn has(ranges: &[RangeInclusive<u64>], bytes: usize) -> bool {
+    ranges.iter().any(|range| range.contains(&(bytes as u64)))
+}
 
 impl OffloadTable {
-    /// `sizes` gives the ranges of sizes at which a collective gains.
-    pub fn new(mut sizes: impl FnMut(Collective) -> Vec<RangeInclusive<u64>>) -> Self {
-        Self(std::array::from_fn(|index| sizes(Collective::ALL[index])))
+    /// From this many calls in a row that have a root, calls overlap as in a loop.
+    pub const SERIES: usize = 4;
+
+    /// `gains` gives the ranges of sizes at which one call of a collective gains, and `keeps_up` those for a loop.
+    pub fn new(
+        gains: impl Fn(Collective) -> Vec<RangeInclusive<u64>>,
+        keeps_up: impl Fn(Collective) -> Vec<RangeInclusive<u64>>,
+    ) -> Self {
+        Self {
+            alone: std::array::from_fn(|index| gains(Collective::ALL[index])),
+            in_series: std::array::from_fn(|index| keeps_up(Collective::ALL[index])),
+        }
     }
 
     pub fn sizes(&self, collective: Collective) -> &[RangeInclusive<u64>] {
-        &self.0[collective as usize]
+        &self.alone[collective as usize]
     }
 
     pub fn gains(&self, collective: Collective, bytes: usize) -> bool {
-        let mut ranges = self.sizes(collective).iter();
-        ranges.any(|range| range.contains(&(bytes as u64)))
+        has(self.sizes(collective), bytes)
+    }
+
+    /// Whether to offload a call that ends a series of `series` calls with a root, which is 0 if it has none.
+    pub fn offloads(&self, collective: Collective, bytes: usize, series: usize) -> bool {
+        let keeps_up = || has(&self.in_series[collective as usize], bytes);
+        self.gains(collective, bytes) && (series < Self::SERIES || keeps_up())
     }
 }

@@ -25,6 +25,8 @@ pub const IP: u16 = 0x018;
 pub const FLOOD: u16 = 0x01c;
 /// One register for each port: the port's rate in 1/256 bytes a cycle, framing included.
 pub const PACE: u16 = 0x020;
+/// Takes [`attached`]. A write makes each of those ports announce its address, as it then does every 2^31 cycles.
+pub const ATTACHED: u16 = 0x034;
 /// Takes [`Command::word`], and answers the write once the command is done. A read returns the number of
 /// commands done, which shows whether a write was lost.
 pub const COMMAND: u16 = 0x040;
@@ -44,6 +46,11 @@ pub const UNPACED: u32 = 0xffff;
 /// The address of word `index` of the array at `base`.
 pub const fn word(base: u16, index: usize) -> u16 {
     base + 4 * index as u16
+}
+
+/// The value of [`ATTACHED`] that makes `ports`, a mask, the [attached ports](crate::AttachedPort) of card number `card`.
+pub const fn attached(card: usize, ports: u8) -> u32 {
+    (card as u32) << DMA_PORT | ports as u32
 }
 
 /// The address of the count of undamaged frames that have come in by a port.

@@ -16,7 +16,7 @@ pub type Words = [u32; DATA_WORDS];
 /// Fields and their widths, from bit 0 up.
 pub(crate) const RULE_FIELDS: [(&str, usize); 15] = [
     ("group", 64),
-    ("sender", Label::BITS),
+    ("sender", Label::FIELD_BITS),
     ("valid", 1),
     ("ports", 5),
     ("store", 1),
@@ -25,7 +25,7 @@ pub(crate) const RULE_FIELDS: [(&str, usize); 15] = [
     ("inputs", INPUTS),
     ("base", SLOTS.ilog2() as usize),
     ("span", SLOTS.ilog2() as usize),
-    ("emits", Label::BITS),
+    ("emits", Label::FIELD_BITS),
     ("ask", 1),
     ("follow", 1),
     ("next", RULES.ilog2() as usize),
@@ -168,6 +168,49 @@ impl Rule {
             next: (follow == 1).then_some(next as u16),
             place: (index != sender as usize % RULES).then_some(index as u16),
             from_host: (from_host as u8).checked_sub(1),
+        })
+    }
+}
+
+/// What a restarted controller cannot read from the other rules, for a member whose host is cabled to a switch. The card
+/// keeps it in a rule that no frame reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemberRecord {
+    pub sender: Label,
+    pub host: usize,
+    /// The sender of the member's results.
+    pub result: Label,
+}
+
+impl MemberRecord {
+    /// A rule for the index `place`, which feeds a cell of no inputs.
+    pub fn rule(&self, group: u64, place: u16) -> Rule {
+        let cell = Cell {
+            base: (self.host / RULES) as u16,
+            slots: 1,
+            inputs: 0,
+            emits: self.result,
+        };
+        Rule {
+            group,
+            sender: self.sender,
+            store: Some(Store {
+                cell,
+                ..Store::default()
+            }),
+            next: Some((self.host % RULES) as u16),
+            place: Some(place),
+            ..Rule::default()
+        }
+    }
+
+    /// `None` if the rule is an ordinary one.
+    pub fn from_rule(rule: &Rule) -> Option<Self> {
+        let cell = Some(rule.store?.cell).filter(|cell| cell.inputs == 0)?;
+        Some(Self {
+            sender: rule.sender,
+            host: usize::from(cell.base) * RULES + usize::from(rule.next?),
+            result: cell.emits,
         })
     }
 }

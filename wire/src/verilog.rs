@@ -2,7 +2,7 @@
 
 use crate::frame::{self, Element, Label, Op, field};
 use crate::registers::{self as reg, Command, Counter};
-use crate::tables;
+use crate::{AttachedPort, tables};
 
 pub fn package() -> String {
     let mut lines = vec![
@@ -31,8 +31,8 @@ fn int_param(name: &str, value: usize) -> String {
     format!("  localparam int {name} = {value};")
 }
 
-fn logic_param(name: &str, width: usize, value: u32) -> String {
-    let top = width - 1;
+fn logic_param(name: &str, width: usize, value: impl Into<u64>) -> String {
+    let (top, value) = (width - 1, value.into());
     format!("  localparam logic [{top}:0] {name} = {width}'h{value:x};")
 }
 
@@ -42,7 +42,9 @@ fn sizes() -> Vec<String> {
         int_param("RULES", tables::RULES),
         int_param("SLOTS", tables::SLOTS),
         int_param("INPUTS", tables::INPUTS),
-        int_param("LABEL_BITS", Label::BITS),
+        int_param("LABEL_BITS", Label::FIELD_BITS),
+        int_param("LABEL_INDEX_BITS", Label::INDEX_BITS),
+        int_param("ADDRESS_BITS", AttachedPort::BITS),
         int_param("OPS", Op::ALL.len()),
         int_param("ELEMENTS", Element::ALL.len()),
         int_param("COUNTERS", Counter::ALL.len() + reg::PORTS),
@@ -58,9 +60,11 @@ fn sizes() -> Vec<String> {
 fn header() -> Vec<String> {
     let at = |byte: usize| 8 * (frame::HEADER_AT + byte - frame::BEAT);
     vec![
-        logic_param("FRAME_VERSION", 8, frame::VERSION.into()),
-        logic_param("UDP_PORT", 16, frame::UDP_PORT.into()),
-        logic_param("TTL", 8, frame::TTL.into()),
+        logic_param("FRAME_VERSION", 8, frame::VERSION),
+        logic_param("UDP_PORT", 16, frame::UDP_PORT),
+        logic_param("TTL", 8, frame::TTL),
+        logic_param("FIRST_PORT_MAC", 48, AttachedPort::FIRST_MAC),
+        logic_param("FIRST_PORT_IP", 32, AttachedPort::FIRST_IP.to_bits()),
         "  // Each field's lowest bit in a frame's second beat.".into(),
         int_param("VERSION_AT", at(field::VERSION.start)),
         int_param("MARKED_AT", at(field::FLAGS.start) + field::MARKED_BIT),
@@ -85,6 +89,7 @@ fn registers() -> Vec<String> {
         ("IP", reg::IP),
         ("FLOOD", reg::FLOOD),
         ("PACE", reg::PACE),
+        ("ATTACHED", reg::ATTACHED),
         ("COMMAND", reg::COMMAND),
         ("DATA", reg::DATA),
         ("COUNTERS", reg::COUNTERS),
@@ -95,12 +100,12 @@ fn registers() -> Vec<String> {
         logic_param("DEFAULT_HOLD_OFF", 32, reg::DEFAULT_HOLD_OFF),
         logic_param("DEFAULT_PACE", 16, reg::DEFAULT_PACE),
     ];
-    let addresses = addresses.map(|(name, at)| logic_param(&format!("REG_{name}"), 12, at.into()));
+    let addresses = addresses.map(|(name, at)| logic_param(&format!("REG_{name}"), 12, at));
     addresses.into_iter().chain(values).collect()
 }
 
 fn codes<'a>(prefix: &str, width: usize, names: impl Iterator<Item = &'a str>) -> Vec<String> {
-    (names.zip(0..))
+    (names.zip(0u32..))
         .map(|(name, code)| logic_param(&format!("{prefix}_{}", name.to_uppercase()), width, code))
         .collect()
 }

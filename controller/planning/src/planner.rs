@@ -63,6 +63,21 @@ impl Plan {
     }
 }
 
+/// Which cards a schedule may put its cells on.
+#[derive(Clone, Copy)]
+struct CardUse {
+    /// The most cards that the hosts of one switch share.
+    per_switch: usize,
+    avoid_full: bool,
+}
+
+impl CardUse {
+    const ONE: Self = Self {
+        per_switch: 1,
+        avoid_full: false,
+    };
+}
+
 /// The group to plan: one member on each of `hosts`, which must not be empty.
 #[derive(Clone, Copy)]
 pub struct PlanRequest<'a> {
@@ -100,7 +115,7 @@ impl Planner {
     /// Allocates nothing, so the plan may not fit the slots and rules that are free.
     pub fn plan(&self, request: PlanRequest) -> Result<Plan, ScheduleError> {
         if request.fold != FoldScope::All {
-            return self.build(request, "prefix", false, |builder| {
+            return self.build(request, "prefix", CardUse::ONE, |builder| {
                 prefix::add_cells(builder, request.fold == FoldScope::Inclusive)
             });
         }
@@ -109,15 +124,38 @@ impl Planner {
         {
             return request.finish("schedule", schedule);
         }
-        let plan_with = |algorithm: &dyn Algorithm| {
-            self.build(request, algorithm.name(), false, |builder| {
+        let plan_on = |algorithm: &dyn Algorithm, cards| {
+            self.build(request, algorithm.name(), cards, |builder| {
                 algorithm.draft(builder)
             })
         };
-        if let Some(algorithm) = self.algorithm {
-            return plan_with(algorithm);
+        let plan_with = |algorithm: &dyn Algorithm| plan_on(algorithm, CardUse::ONE);
+        let algorithm = self.algorithm.unwrap_or(&Tree);
+        let mut best = plan_with(algorithm)?;
+        let topology = request.topology;
+        if request
+            .hosts
+            .iter()
+            .any(|&host| topology.is_on_switch(host))
+        {
+            // More cards bring more links, and a further hop. Only a tree sends each partial result to one card.
+            let most = topology.cards().len().min(request.hosts.len());
+            let counts = (1..=most.next_power_of_two().ilog2()).map(|power| 1 << power);
+            for per_switch in counts.filter(|_| algorithm.name() == Tree.name()) {
+                let spread = plan_on(
+                    &Tree,
+                    CardUse {
+                        per_switch,
+                        ..CardUse::ONE
+                    },
+                )?;
+                best = std::cmp::min_by_key(best, spread, Plan::cost);
+            }
+            return Ok(best);
         }
-        let mut best = plan_with(&Tree)?;
+        if self.algorithm.is_some() {
+            return Ok(best);
+        }
         let is_half_free = |&host: &usize| {
             request.room.used(request.topology.hosts()[host].port.node) <= SLOTS / 2
         };
@@ -135,7 +173,11 @@ impl Planner {
         if request.fold != FoldScope::All || algorithm.name() != Tree.name() {
             return None;
         }
-        self.build(request, Tree.name(), true, |builder| Tree.draft(builder))
+        let cards = CardUse {
+            per_switch: usize::MAX,
+            avoid_full: true,
+        };
+        self.build(request, Tree.name(), cards, |builder| Tree.draft(builder))
             .ok()
     }
 
@@ -143,11 +185,19 @@ impl Planner {
         &self,
         request: PlanRequest,
         by: &'static str,
-        avoid_full_cards: bool,
+        cards: CardUse,
         add_cells: impl FnOnce(&mut ScheduleBuilder),
     ) -> Result<Plan, ScheduleError> {
-        let mut builder = ScheduleBuilder::new(request.topology, request.room, request.hosts)?;
-        (builder.multicast, builder.avoid_full_cards) = (self.multicast, avoid_full_cards);
+        let PlanRequest {
+            topology,
+            room,
+            hosts,
+            ..
+        } = request;
+        let mut builder = ScheduleBuilder::new(topology, room, hosts, cards.per_switch)?;
+        // Across a plain switch, a result goes to hosts alone.
+        builder.multicast = self.multicast || topology.plain_switch().is_some();
+        builder.avoid_full_cards = cards.avoid_full;
         add_cells(&mut builder);
         builder.schedule.route(request.topology, request.room)?;
         request.finish(by, builder.schedule)

@@ -123,8 +123,7 @@ fn a_mistake_about_a_switch_names_its_fix() {
         .description()
         .to_string();
     for (from, to, words) in [
-        ("s0:1", "s0:0", "write its OpenFlow number"),
-        ("c0:dma", "s0:9", "a host is linked to a switch"),
+        ("s0:1", "s0:0", "write its number"),
         (
             "0000000000000002",
             "0x1",

@@ -1,20 +1,29 @@
 //! Reads a group's schedule back from its rules, for a controller that has restarted.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use netfold_planning::schedule::{Cell, Forward, Input, Member, Schedule, Sender};
 use netfold_planning::topology::{Peer, Port};
 use netfold_planning::{Placement, Topology};
 use netfold_wire::Label;
-use netfold_wire::tables::{self, InputRole, Rule};
+use netfold_wire::tables::{self, InputRole, MemberRecord, Rule};
 
-/// Rebuilds a group from its rules, given by card. The members are in no particular order, and the switches' forwards
-/// are missing. `None` if the group was half written or half removed.
+/// Rebuilds a group from its rules, given by card. The members are in no particular order, and OpenFlow switches'
+/// forwards are missing. `None` if the group was half written or half removed.
 pub fn rebuild(
     topology: &Topology,
     rules: &BTreeMap<usize, Vec<Rule>>,
 ) -> Option<(Schedule, Placement)> {
-    let all = || (rules.iter()).flat_map(|(&card, rules)| rules.iter().map(move |r| (card, r)));
+    let on_cards =
+        || (rules.iter()).flat_map(|(&card, rules)| rules.iter().map(move |r| (card, r)));
+    let records = Vec::from_iter(on_cards().filter_map(|(_, rule)| MemberRecord::from_rule(rule)));
+    if records
+        .iter()
+        .any(|record| record.host >= topology.hosts().len())
+    {
+        return None;
+    }
+    let all = || on_cards().filter(|(_, rule)| MemberRecord::from_rule(rule).is_none());
     let host = |node, number: u16| match topology.peer(Port { node, number }) {
         Some(Peer::Host(host)) => Some(host),
         _ => None,
@@ -25,6 +34,7 @@ pub fn rebuild(
         .collect();
     let members: Vec<(Label, usize)> = all()
         .filter_map(|(card, rule)| Some((rule.sender, host(card, rule.from_host?.into())?)))
+        .chain(records.iter().map(|record| (record.sender, record.host)))
         .collect();
     let senders: HashMap<Label, Sender> = (members.iter().zip(0..))
         .map(|(member, index)| (member.0, Sender::Member(index)))
@@ -63,15 +73,19 @@ pub fn rebuild(
         }
     }
 
-    let member = |&(_, host): &(Label, usize)| {
-        let result = *results.get(&host)?;
+    let recorded = HashMap::<_, _>::from_iter(records.iter().map(|r| (r.sender, r.result)));
+    let member = |&(label, host): &(Label, usize)| {
+        let result = match recorded.get(&label) {
+            Some(result) => senders.get(result)?.cell()?,
+            None => *results.get(&host)?,
+        };
         Some(Member { host, result })
     };
     let cell = |(&(card, _), inputs): (&(usize, _), Vec<Option<Input>>)| {
         let inputs = inputs.into_iter().collect::<Option<_>>()?;
         Some(Cell { card, inputs })
     };
-    let schedule = Schedule {
+    let mut schedule = Schedule {
         members: members.iter().map(member).collect::<Option<_>>()?,
         cells: cells
             .values()
@@ -81,6 +95,10 @@ pub fn rebuild(
         forwards,
         names: BTreeMap::new(),
     };
+    if topology.plain_switch().is_some() {
+        let forwards = plain_switch_forwards(topology, &schedule, &senders)?;
+        schedule.forwards.extend(forwards);
+    }
     let slots = cells.values().next()?.1.slots;
     let is_regular = |(_, cell): &(usize, tables::Cell)| {
         cell.slots == slots && slots.is_power_of_two() && cell.base.is_multiple_of(slots)
@@ -100,4 +118,38 @@ pub fn rebuild(
     };
     (!members.is_empty() && slots > 1 && cells.values().all(is_regular))
         .then_some((schedule, placement))
+}
+
+/// A plain switch takes each frame to the port in its label, or else to the hosts whose result it is.
+fn plain_switch_forwards(
+    topology: &Topology,
+    schedule: &Schedule,
+    senders: &HashMap<Label, Sender>,
+) -> Option<Vec<Forward>> {
+    let node = topology.nodes() - 1;
+    let mut ports = BTreeMap::<_, BTreeSet<_>>::new();
+    for (label, &sender) in senders {
+        if let Some(to) = label.attached_port() {
+            let leads_there =
+                |&number: &u16| topology.attached_port(Port { node, number }) == Some(to);
+            let mut numbers = topology.neighbours(node).map(|link| link.0);
+            ports
+                .entry(sender)
+                .or_default()
+                .insert(numbers.find(leads_there)?);
+        }
+    }
+    for member in &schedule.members {
+        let port = topology.hosts()[member.host].port.number;
+        ports
+            .entry(Sender::Cell(member.result))
+            .or_default()
+            .insert(port);
+    }
+    let forward = |(sender, ports)| Forward {
+        node,
+        sender,
+        ports: Vec::from_iter(ports),
+    };
+    Some(ports.into_iter().map(forward).collect())
 }

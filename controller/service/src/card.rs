@@ -46,9 +46,16 @@ pub fn switch(card: &mut impl Registers, flood: u8, routes: &[Route]) -> io::Res
     (routes.iter()).try_for_each(|route| write_entry(card, route.index(), route.words()))
 }
 
+/// Makes `ports`, a mask, the [attached ports](netfold_wire::AttachedPort) of card number `number`, and has each
+/// announce its address.
+pub fn attach(card: &mut impl Registers, number: usize, ports: u8) -> io::Result<()> {
+    card.write(reg::ATTACHED, reg::attached(number, ports))
+}
+
 /// Clears the slots that `rules` use, then writes the rules and reads them back.
 pub fn install(card: &mut impl Registers, rules: &[Rule]) -> io::Result<()> {
     let cells = rules.iter().filter_map(|rule| Some(rule.store?.cell));
+    let cells = cells.filter(|cell| cell.inputs > 0);
     let slots: BTreeSet<u16> = cells.flat_map(|c| c.base..c.base + c.slots).collect();
     for slot in slots {
         card.write(reg::COMMAND, Command::ClearSlot.word(slot.into()))?;

@@ -229,6 +229,9 @@ impl<R: Registers> Fabric<R> {
     /// Reroutes a running group over links that work. The cells stay, with the contents of their slots, so the members
     /// see only a loss of frames.
     pub fn reroute(&mut self, key: u64, group: &mut InstalledGroup) -> io::Result<()> {
+        if self.topology.plain_switch().is_some() {
+            return Err(io::Error::other("its senders have that port's address"));
+        }
         let mut schedule = group.schedule.clone();
         (schedule.route(&self.topology, &self.allocator)).map_err(io::Error::other)?;
         for forward in &schedule.forwards {

@@ -6,6 +6,7 @@
 
 mod adoption;
 pub mod agent;
+mod attached_links;
 pub mod card;
 mod cards;
 mod deprecated;

@@ -10,11 +10,12 @@ use netfold_planning::{Allocator, Placement, Topology};
 use netfold_wire::registers::{self as reg, Registers};
 use netfold_wire::tables::Rule;
 
+use crate::attached_links::AttachedLinks;
 use crate::card;
 use crate::cards::Cards;
 
 /// A link is dead after this many ticks with this many probes each.
-const SILENT_TICKS: u32 = 4;
+pub const SILENT_TICKS: u32 = 4;
 const PROBES: usize = 3;
 /// The group key of probes. Groups' keys are random, so no group has this key.
 const PROBE_GROUP: u64 = 0;
@@ -36,12 +37,16 @@ pub struct LinkMonitor {
     probes: BTreeMap<Port, LinkProbe>,
     /// The port that [`Self::probe_next`] chose last.
     cursor: Option<Port>,
+    attached: AttachedLinks,
 }
 
 impl LinkMonitor {
-    /// Starts to probe a link because something that needs it has failed. Ignores a link to a host or a switch.
+    /// Starts to probe a link because something that needs it has failed. Ignores a link to a host or an
+    /// OpenFlow switch.
     pub fn report_failure(&mut self, topology: &Topology, port: Port) {
-        if let Some(probe) = self.start_probe(topology, port) {
+        if topology.plain_switch().is_some() {
+            self.attached.suspect(topology);
+        } else if let Some(probe) = self.start_probe(topology, port) {
             probe.has_failure = true;
         }
     }
@@ -79,10 +84,11 @@ impl LinkMonitor {
     pub fn dead(&self) -> impl Iterator<Item = Port> {
         let probes = self.probes.iter();
         let dead = probes.filter(|(_, probe)| probe.silent_ticks > SILENT_TICKS);
-        dead.flat_map(|(&port, probe)| [port, probe.far])
+        (dead.flat_map(|(&port, probe)| [port, probe.far])).chain(self.attached.dead())
     }
 
     pub fn tick<R: Registers>(&mut self, allocator: &mut Allocator, cards: &mut Cards<R>) {
+        self.attached.tick(cards);
         self.probes.retain(|&port, probe| {
             let Port { node, number } = probe.far;
             let counter = reg::heard(number as u8);

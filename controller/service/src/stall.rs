@@ -209,7 +209,8 @@ impl<R: Registers> StallAnalysis<'_, R> {
         };
         let is_cut_off = |&node: &usize| {
             let mut links = topology.neighbours(node);
-            !topology.is_card(node) && links.all(|link| !self.allocator.is_up(link.1))
+            let is_openflow = !topology.is_card(node) && topology.plain_switch().is_none();
+            is_openflow && links.all(|link| !self.allocator.is_up(link.1))
         };
         match std::iter::once(port.node).chain(far).find(is_cut_off) {
             Some(node) => format!(

@@ -19,24 +19,30 @@ pub struct Switching {
     /// The ports of the spanning tree.
     flood: Vec<u16>,
     routes: Vec<([u8; 6], u16)>,
+    /// A card's number and its ports on a plain switch, between which it switches nothing.
+    attached: (usize, u8),
 }
 
-/// For each node but node 0, its own port and the far port of its link towards node 0. A link that is down is used only
-/// where there is no other: the link may work, with only the controller's connection lost.
+/// For each node but the root, its own port and the far port of its link towards the root. A link that is down is used
+/// only where there is no other: the link may work, with only the controller's connection lost. Where hosts are cabled to
+/// switches, the tree starts at one, and leads through a card only where it must.
 fn spanning_tree(topology: &Topology, allocator: &Allocator) -> Vec<Option<(u16, Port)>> {
     let mut toward = vec![None; topology.nodes()];
-    let (mut up, mut down, mut node) = (VecDeque::new(), VecDeque::new(), 0);
+    let mut nodes = topology.hosts().iter().map(|host| host.port.node);
+    let root = nodes.find(|&node| !topology.is_card(node)).unwrap_or(0);
+    let (mut by_preference, mut node) = (<[VecDeque<_>; 3]>::default(), root);
     loop {
         for (number, far) in topology.neighbours(node) {
-            let links = if allocator.is_up(far) {
-                &mut up
-            } else {
-                &mut down
+            let preference = match allocator.is_up(far) {
+                true => usize::from(root != 0 && topology.is_card(node)),
+                false => 2,
             };
-            links.push_back((Port { node, number }, far));
+            by_preference[preference].push_back((Port { node, number }, far));
         }
-        let mut links = std::iter::from_fn(|| up.pop_front().or_else(|| down.pop_front()));
-        let Some((near, far)) = links.find(|(_, far)| far.node != 0 && toward[far.node].is_none())
+        let mut links =
+            std::iter::from_fn(|| by_preference.iter_mut().find_map(VecDeque::pop_front));
+        let Some((near, far)) =
+            links.find(|(_, far)| far.node != root && toward[far.node].is_none())
         else {
             return toward;
         };
@@ -44,8 +50,17 @@ fn spanning_tree(topology: &Topology, allocator: &Allocator) -> Vec<Option<(u16,
     }
 }
 
-/// One entry for each node.
+/// One entry for each card and OpenFlow switch.
 pub fn plan(topology: &Topology, allocator: &Allocator) -> Vec<Switching> {
+    if topology.plain_switch().is_some() {
+        let ports =
+            |card| (topology.cables(card).iter()).fold(0, |mask, cable| mask | 1 << cable.0);
+        let attached = |card| Switching {
+            attached: (card, ports(card)),
+            ..Switching::default()
+        };
+        return (0..topology.cards().len()).map(attached).collect();
+    }
     let toward = spanning_tree(topology, allocator);
     let mut nodes = vec![Switching::default(); toward.len()];
     for (node, link) in toward.iter().enumerate() {
@@ -79,7 +94,8 @@ impl Switching {
             port: port as u8,
         }));
         let flood = self.flood.iter().fold(0, |mask, port| mask | 1 << port);
-        card::switch(card, flood, &routes)
+        card::switch(card, flood, &routes)?;
+        card::attach(card, self.attached.0, self.attached.1)
     }
 
     /// The flows for an OpenFlow switch. netfold's own frames are never flooded.

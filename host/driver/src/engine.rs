@@ -7,10 +7,12 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
-use netfold_wire::control::MemberConfig;
+use netfold_wire::control::{GroupDetails, MemberConfig};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
-use netfold_wire::{Frame, Header};
+use netfold_wire::{Frame, Header, Label};
 
+use crate::call::Root;
+use crate::detour::Detour;
 use crate::retry::RetryTimer;
 use crate::rounds::{Rounds, Tuning};
 use crate::window::{SavedInput, Window};
@@ -32,6 +34,9 @@ pub struct Engine {
     returns_early: bool,
     /// Whether the group's rules carry a root's direct copies.
     has_direct_path: bool,
+    detour: Option<Detour>,
+    /// The label of the call's frames. One that is resent has the member's own, whose port is known to work.
+    sender: Label,
     /// Whether the latest Bcast that had direct copies got its data from them.
     copies_arrive: bool,
     /// For how many more calls the member counts as having lately waited for a late one.
@@ -70,6 +75,8 @@ impl Engine {
             tuning,
             returns_early: false,
             has_direct_path: false,
+            detour: None,
+            sender: config.sender,
             copies_arrive: false,
             skew_memory: 0,
             rounds: Rounds::default(),
@@ -100,6 +107,14 @@ impl Engine {
         }
     }
 
+    /// An engine that [returns early](Self::returning_early), and uses all that the controller has said of the group.
+    pub fn with_details(self, details: &GroupDetails) -> Self {
+        Self {
+            detour: Detour::new(self.config.sender, &details.senders),
+            ..self.returning_early(details.has_direct_path)
+        }
+    }
+
     pub fn config(&self) -> &MemberConfig {
         &self.config
     }
@@ -125,6 +140,11 @@ impl Engine {
         let (first, own) = (self.rounds.first, self.rounds.own.clone());
         self.owed += own.end - first;
         self.skew_memory = self.skew_memory.saturating_sub(1);
+        let detour = match (&self.detour, spec.rooted()) {
+            (Some(detour), Some(Root::Sends(root))) if spec.only_receives() => detour.label(root),
+            _ => None,
+        };
+        self.sender = (detour.filter(|_| spec.bytes > MAX_PAYLOAD)).unwrap_or(self.config.sender);
         (self.awaited, self.unlaunched) = match self.returns_early {
             false => (first..own.end, 0),
             true if spec.only_sends() => (0..0, own.end - own.start),
@@ -260,7 +280,11 @@ impl Engine {
         };
         let header = Header {
             group: self.config.group,
-            sender: self.config.sender,
+            sender: if retransmitted {
+                self.config.sender
+            } else {
+                self.sender
+            },
             round: number,
             op,
             element,

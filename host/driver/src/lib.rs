@@ -7,11 +7,13 @@
 mod call;
 mod control;
 mod deprecated;
+mod detour;
 mod driver;
 mod engine;
 mod fold;
 mod local_ranks;
 mod member;
+mod membership;
 mod port;
 mod retry;
 mod rounds;

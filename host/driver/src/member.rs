@@ -13,6 +13,8 @@ use crate::{Call, Driver, Engine, FrameIo, Mismatch, Port, RetryTiming, SocketIo
 /// A waiting member sleeps for as long as it has waited so far, within these bounds.
 const MIN_SLEEP: Duration = Duration::from_micros(100);
 const MAX_SLEEP: Duration = Duration::from_millis(1);
+/// A member that has had no result for this long renews its IGMP membership, and again after each such time.
+const RENEW_PERIOD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
@@ -49,6 +51,7 @@ impl WaitPolicy<'_> {
 pub struct Member {
     driver: Driver,
     io: SocketIo,
+    renewed_at: Duration,
 }
 
 impl Member {
@@ -62,6 +65,7 @@ impl Member {
         Self {
             driver: Driver::new(engine),
             io: SocketIo::new(port),
+            renewed_at: Duration::ZERO,
         }
     }
 
@@ -88,7 +92,7 @@ impl Member {
         loop {
             match self.driver.settle(&mut self.io)? {
                 Step::Busy => {}
-                Step::Idle(_) => return Ok(Some(self.status())),
+                Step::Idle(_) => return self.renew_if_due().map(|()| Some(self.status())),
                 Step::Done => return Ok(None),
             }
         }
@@ -122,6 +126,15 @@ impl Member {
         wait(&mut WaitPolicy { spin, idle }).map_err(|error| failure.unwrap_or(error))
     }
 
+    fn renew_if_due(&mut self) -> Result<(), CallError> {
+        let now = self.io.now();
+        if now >= self.renewed_at.max(self.driver.active_at()) + RENEW_PERIOD {
+            self.renewed_at = now;
+            self.io.port().renew_membership()?;
+        }
+        Ok(())
+    }
+
     fn status(&self) -> WaitStatus {
         WaitStatus {
             time: self.io.now() - self.driver.active_at(),
@@ -130,12 +143,13 @@ impl Member {
     }
 
     /// Returns at once during the policy's `spin` time. After that, sleeps briefly or until a frame comes.
-    fn wait(&self, deadline: Duration, policy: &mut WaitPolicy) -> Result<(), CallError> {
+    fn wait(&mut self, deadline: Duration, policy: &mut WaitPolicy) -> Result<(), CallError> {
         let now = self.io.now();
         let time = now - self.driver.active_at();
         if time < policy.spin {
             return Ok(());
         }
+        self.renew_if_due()?;
         let sleep = (time.clamp(MIN_SLEEP, MAX_SLEEP)).min(deadline.saturating_sub(now));
         let mut fds = [PollFd::new(self.io.as_fd(), PollFlags::POLLIN)];
         match ppoll(&mut fds, Some(sleep.into()), None) {

@@ -11,8 +11,10 @@ use std::time::{Duration, Instant};
 use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::{self, UDP_PORT};
 use netfold_wire::{Frame, Label, Station};
+use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, InterfaceIndexOrAddress, SockAddr, Socket, Type};
 
+use crate::membership::Membership;
 use crate::send_queue::SendQueue;
 use crate::socket::{self, Batch, FrameSocket};
 
@@ -55,8 +57,10 @@ pub struct Port {
     socket: FrameSocket,
     /// Over UDP, a second socket sends: if `socket` were connected, it would not receive from the cards.
     udp: Option<FrameSocket>,
-    /// Over UDP, where direct copies go.
-    results: Option<SockAddr>,
+    /// The label whose address `udp` is connected to.
+    connected: Label,
+    /// The membership by which a plain switch knows where to send the results.
+    membership: Option<Membership>,
     /// Whether a run of UDP datagrams goes to the kernel as one message.
     use_gso: bool,
     station: Station,
@@ -79,11 +83,18 @@ impl Port {
         };
         let cause = |e| format!("cannot open a {} socket on {name}: {e}", transport.name());
         let (socket, udp) = sockets.map_err(|e| io::Error::other(cause(e)))?;
+        let is_attached = config.sender.attached_port().is_some() && transport != Transport::Unix;
+        let membership = is_attached
+            .then(|| Membership::new(name, config.result, udp.as_ref().map(|_| &socket)));
+        let membership = membership
+            .transpose()
+            .map_err(|e| io::Error::other(cause(e)))?;
         Ok(Self {
             // A kernel that has GRO for UDP has GSO too.
             use_gso: udp.is_some() && socket.enable_gro().is_ok(),
-            results: udp.is_some().then(|| udp_address(config.result)),
+            connected: config.sender,
             udp,
+            membership,
             send_gap,
             ..Self::from_socket(socket, config.station)
         })
@@ -94,7 +105,8 @@ impl Port {
         Self {
             socket,
             udp: None,
-            results: None,
+            connected: Label::default(),
+            membership: None,
             use_gso: false,
             station,
             queue: SendQueue::default(),
@@ -102,13 +114,18 @@ impl Port {
         }
     }
 
-    /// Queues a frame for [`Self::flush`] to send. Direct copies must be queued before all other frames.
+    /// Queues a frame for [`Self::flush`] to send.
     pub fn queue(&mut self, frame: &Frame) {
-        self.queue.copies += usize::from(frame.header.is_direct_copy());
         let length = frame::frame_len(frame.payload.len());
         match self.udp {
-            Some(_) => frame.emit_datagram(self.queue.push(length - frame::HEADER_AT)),
-            None => frame.emit_ethernet(self.station, self.queue.push(length)),
+            Some(_) => {
+                let to = Some(frame.header.sender).filter(|&label| label != self.connected);
+                frame.emit_datagram(
+                    self.queue
+                        .push(length - frame::HEADER_AT, to.map(Label::ip)),
+                );
+            }
+            None => frame.emit_ethernet(self.station, self.queue.push(length, None)),
         }
     }
 
@@ -133,10 +150,10 @@ impl Port {
         static NEXT_SEND: Mutex<Option<Instant>> = Mutex::new(None);
         let socket = self.udp.as_ref().unwrap_or(&self.socket);
         if self.send_gap.is_zero() {
-            let messages = self.queue.messages(self.use_gso, self.results.as_ref());
+            let messages = self.queue.messages(self.use_gso);
             return socket.send_messages(messages).map(drop);
         }
-        for frame in self.queue.messages(false, self.results.as_ref()) {
+        for frame in self.queue.messages(false) {
             let mut next = NEXT_SEND.lock().unwrap_or_else(PoisonError::into_inner);
             // A sleep would last far longer than a gap.
             while next.is_some_and(|next| Instant::now() < next) {
@@ -146,6 +163,11 @@ impl Port {
             *next = Some(Instant::now() + self.send_gap);
         }
         Ok(())
+    }
+
+    /// Tells a plain switch again that this host wants its results.
+    pub(crate) fn renew_membership(&self) -> io::Result<()> {
+        self.membership.as_ref().map_or(Ok(()), Membership::renew)
     }
 
     /// A buffer that suits [`Self::receive`].
@@ -198,6 +220,11 @@ fn open_udp(interface: &str, config: &MemberConfig) -> io::Result<(FrameSocket, 
     socket::multicast_from(&sender, index)?;
     socket::forbid_fragments(&sender)?;
     sender.set_multicast_loop_v4(false)?;
+    if config.sender.attached_port().is_some() {
+        // The port's address is on this interface's link, whatever the routes say.
+        sender.bind_device(Some(interface.as_bytes()))?;
+        setsockopt(&sender, sockopt::DontRoute, &true)?;
+    }
     sender.connect(&udp_address(config.sender))?;
     Ok((FrameSocket::new(receiver)?, FrameSocket::new(sender)?))
 }

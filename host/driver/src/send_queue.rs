@@ -1,6 +1,6 @@
 //! The frames of one send call, end to end in one buffer, so that UDP's GSO can take many at once.
 
-use socket2::SockAddr;
+use std::net::Ipv4Addr;
 
 use crate::socket::Message;
 
@@ -14,16 +14,17 @@ pub struct SendQueue {
     buffer: Vec<u8>,
     used: usize,
     lengths: Vec<usize>,
-    /// How many frames at the front are direct copies, which go to another address than the rest.
-    pub copies: usize,
+    /// For each frame, where it goes if not to the address that the socket is connected to.
+    addresses: Vec<Option<Ipv4Addr>>,
 }
 
 impl SendQueue {
     /// Adds a frame of `length` bytes, for the caller to fill.
-    pub fn push(&mut self, length: usize) -> &mut [u8] {
+    pub fn push(&mut self, length: usize, to: Option<Ipv4Addr>) -> &mut [u8] {
         self.used += length;
         self.buffer.resize(self.used.max(self.buffer.len()), 0);
         self.lengths.push(length);
+        self.addresses.push(to);
         &mut self.buffer[self.used - length..self.used]
     }
 
@@ -32,34 +33,32 @@ impl SendQueue {
     }
 
     pub fn clear(&mut self) {
-        (self.used, self.copies) = (0, 0);
+        self.used = 0;
+        self.addresses.clear();
         self.lengths.clear();
     }
 
-    /// One message for each frame. With `use_gso`, one for each run of equal frames, whose last may be
+    /// One message for each frame. With `use_gso`, one for each run of equal frames to one address, whose last may be
     /// shorter.
-    pub fn messages<'a>(
-        &'a self,
-        use_gso: bool,
-        copies_to: Option<&'a SockAddr>,
-    ) -> impl Iterator<Item = Message<'a>> {
+    pub fn messages(&self, use_gso: bool) -> impl Iterator<Item = Message<'_>> {
         let (mut bytes, mut lengths) = (&self.buffer[..], &self.lengths[..]);
         std::iter::from_fn(move || {
             let segment = *lengths.first()?;
-            let copies = self
-                .copies
-                .saturating_sub(self.lengths.len() - lengths.len());
-            let alike = if copies > 0 { copies } else { lengths.len() };
+            let addresses = &self.addresses[self.lengths.len() - lengths.len()..];
             let max_count = match use_gso {
-                true => MAX_SEGMENTS.min(MAX_BYTES / segment).min(alike),
+                true => MAX_SEGMENTS.min(MAX_BYTES / segment).min(lengths.len()),
                 false => 1,
             };
-            let fits = |&next: &usize| lengths[next - 1] == segment && lengths[next] <= segment;
+            let fits = |&next: &usize| {
+                lengths[next - 1] == segment
+                    && lengths[next] <= segment
+                    && addresses[next] == addresses[0]
+            };
             let count = 1 + (1..max_count).take_while(fits).count();
             Some(Message {
                 bytes: bytes.split_off(..lengths.split_off(..count)?.iter().sum())?,
                 segment: (count > 1).then_some(segment as u16),
-                to: copies_to.filter(|_| copies > 0),
+                to: addresses[0],
             })
         })
     }
@@ -71,8 +70,10 @@ mod tests {
 
     fn messages(lengths: &[usize], use_gso: bool) -> Vec<(usize, Option<u16>)> {
         let mut queue = SendQueue::default();
-        lengths.iter().for_each(|&length| _ = queue.push(length));
-        let messages = queue.messages(use_gso, None);
+        lengths
+            .iter()
+            .for_each(|&length| _ = queue.push(length, None));
+        let messages = queue.messages(use_gso);
         messages.map(|m| (m.bytes.len(), m.segment)).collect()
     }
 
@@ -86,13 +87,13 @@ mod tests {
     }
 
     #[test]
-    fn direct_copies_are_a_run_of_their_own() {
-        let (mut queue, results) = (SendQueue::default(), SockAddr::unix("results").unwrap());
-        (0..5).for_each(|_| _ = queue.push(60));
-        queue.copies = 2;
-        let messages = queue.messages(true, Some(&results));
-        let messages = Vec::from_iter(messages.map(|m| (m.bytes.len(), m.to)));
-        assert_eq!(messages, [(120, Some(&results)), (180, None)]);
+    fn a_run_has_one_address() {
+        let (mut queue, other) = (SendQueue::default(), Some(Ipv4Addr::new(239, 0, 4, 0)));
+        for to in [other, other, None, None, None] {
+            queue.push(60, to);
+        }
+        let messages = Vec::from_iter(queue.messages(true).map(|m| (m.bytes.len(), m.to)));
+        assert_eq!(messages, [(120, other), (180, None)]);
     }
 
     #[test]

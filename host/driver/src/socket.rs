@@ -1,13 +1,14 @@
 //! Sockets that carry whole Ethernet frames or UDP datagrams, many to a system call.
 
 use std::io;
+use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::Path;
 use std::{mem, ptr};
 
 use libc::{EAGAIN, EINTR, ENOBUFS, PACKET_ADD_MEMBERSHIP, SOL_PACKET};
-use netfold_wire::frame::MAX_FRAME;
+use netfold_wire::frame::{MAX_FRAME, UDP_PORT};
 use socket2::{Domain, SockAddr, SockFilter, Socket, Type};
 
 /// The most messages that one system call moves. A message is a frame, or a run of UDP datagrams.
@@ -63,8 +64,8 @@ pub(crate) struct Message<'a> {
     /// The kernel or the NIC cuts `bytes` into UDP datagrams of this size, of which the last may be
     /// shorter. `None` sends them whole.
     pub segment: Option<u16>,
-    /// Replaces the address that the socket is connected to.
-    pub to: Option<&'a SockAddr>,
+    /// Replaces the address that a UDP socket is connected to.
+    pub to: Option<Ipv4Addr>,
 }
 
 /// The control message of `UDP_SEGMENT` or `UDP_GRO`.
@@ -75,11 +76,12 @@ struct SegmentSize {
     bytes: u32,
 }
 
-/// The arguments of `sendmmsg` and `recvmmsg`. `headers` points into `parts` and `sizes`.
+/// The arguments of `sendmmsg` and `recvmmsg`. `headers` points into the other fields.
 struct Messages {
     headers: [libc::mmsghdr; BATCH],
     parts: [libc::iovec; BATCH],
     sizes: [SegmentSize; BATCH],
+    addresses: [libc::sockaddr_in; BATCH],
 }
 
 impl Messages {
@@ -174,9 +176,13 @@ impl FrameSocket {
                     *bytes = segment.into();
                 }
                 if let Some(to) = to {
+                    let address = &mut messages.addresses[count];
+                    address.sin_family = libc::AF_INET as u16;
+                    (address.sin_addr.s_addr, address.sin_port) =
+                        (to.to_bits().to_be(), UDP_PORT.to_be());
                     let header = &mut messages.headers[count].msg_hdr;
-                    (header.msg_name, header.msg_namelen) =
-                        (to.as_ptr().cast_mut().cast(), to.len());
+                    header.msg_namelen = size_of_val(address) as u32;
+                    header.msg_name = ptr::from_mut(address).cast();
                 }
                 count += 1;
             }

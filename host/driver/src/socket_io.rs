@@ -22,6 +22,10 @@ impl SocketIo {
             epoch: Instant::now(),
         }
     }
+
+    pub(crate) fn port(&self) -> &Port {
+        &self.port
+    }
 }
 
 impl FrameIo for SocketIo {

@@ -52,6 +52,8 @@ struct Agreement {
     /// The scope of the group that a call needs, indexed by the call's own [`FoldScope`].
     scopes: [Option<FoldScope>; 3],
     leases: [GroupLease; 3],
+    /// How many calls in a row have had a root, the present one included.
+    series: usize,
 }
 
 impl Communicator {
@@ -130,6 +132,7 @@ impl Communicator {
             self.agree(mpi, None);
         }
         let agreed = self.agreed()?;
+        agreed.series = spec.root.map_or(0, |_| agreed.series + 1);
         agreed.check_size(spec.bytes)?;
         let fold = agreed.scopes[spec.fold as usize].ok_or(Reason::Interleaved)?;
         if let Err(no_gain) = agreed.check_gain(fold, collective, spec.bytes)
@@ -230,6 +233,7 @@ impl Communicator {
             CommState::Agreed(Box::new(Agreement {
                 policy,
                 layout,
+                series: 0,
                 world_ranks,
                 scopes: [Some(FoldScope::All), scan, exscan],
                 leases: recycled.map(|group| GroupLease::new(group.filter(is_shared))),
@@ -270,7 +274,9 @@ impl Agreement {
         bytes: usize,
     ) -> Result<(), Reason> {
         match &self.leases[fold as usize].table {
-            Some(table) if !self.policy.always && !table.gains(collective, bytes) => {
+            Some(table)
+                if !self.policy.always && !table.offloads(collective, bytes, self.series) =>
+            {
                 Err(Reason::NoGain)
             }
             _ => Ok(()),

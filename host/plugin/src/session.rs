@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use netfold_channel::Secret;
 use netfold_driver::{ControlClient, Engine, Member, Port, Settings, Tuning};
-use netfold_wire::control::MemberConfig;
+use netfold_wire::control::{GroupDetails, MemberConfig};
 use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::raw_fallback;
@@ -90,7 +90,7 @@ impl Session {
         crate::lock(&self.control)
     }
 
-    pub fn member(&self, config: MemberConfig, has_direct_path: bool) -> io::Result<Member> {
+    pub fn member(&self, config: MemberConfig, details: &GroupDetails) -> io::Result<Member> {
         let open = || {
             let transport = raw_fallback::transport().unwrap_or(self.settings.transport);
             Port::open(transport, &self.interface, self.send_gap, &config)
@@ -100,10 +100,7 @@ impl Session {
             false => Err(error),
         })?;
         let engine = Engine::new(config, self.settings.timing, Tuning::default());
-        Ok(Member::with_engine(
-            engine.returning_early(has_direct_path),
-            port,
-        ))
+        Ok(Member::with_engine(engine.with_details(details), port))
     }
 }
 

@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use netfold_controller::agent::Family;
 use netfold_network::live::machines::{self, INTERFACE, MachineSpec, Machines};
-use netfold_network::live::{EmulatedBoard, HostPorts, Network, OpenVSwitch};
+use netfold_network::live::{EmulatedBoard, HostPorts, Network, OpenVSwitch, bridge};
 use netfold_planning::Topology;
 use netfold_planning::topology::{DMA_GAP, Peer, Port};
 use netfold_study::units::probability;
@@ -43,15 +43,15 @@ enum Dma {
 }
 
 impl Dma {
-    fn limits_rate(self, port: Port) -> bool {
-        self == Self::Sume && port.number == u16::from(DMA_PORT)
+    fn limits_rate(self, topology: &Topology, port: Port) -> bool {
+        self == Self::Sume && topology.is_card(port.node) && port.number == u16::from(DMA_PORT)
     }
 }
 
 #[derive(clap::Args)]
 #[group(id = "rehearsal")]
 pub struct Options {
-    /// A name such as star:4 or ring:4, or a TOML file: how things are really cabled
+    /// A name such as attached:8 or ring:4, or a TOML file: how things are really cabled
     #[arg(long, value_name = "T", default_value = "star:4")]
     topology: String,
     /// A folder to make, and to remove at the end, for the boards, the topology and `ssh`
@@ -110,7 +110,7 @@ async fn serve(
     let transfer_times = topology
         .hosts()
         .iter()
-        .map(|host| SUME_DMA_TRANSFER_TIME * options.dma.limits_rate(host.port).into());
+        .map(|host| SUME_DMA_TRANSFER_TIME * options.dma.limits_rate(topology, host.port).into());
     let (mut host_ports, mut boards) = (
         HostPorts::raw(&Vec::from_iter(transfer_times))?,
         JoinSet::new(),
@@ -123,6 +123,7 @@ async fn serve(
             UnixListener::bind(folder.join("boards").join(&card.name)).context("--dir")?;
         boards.spawn(board.serve(listener, host_ports.waker()));
     }
+    (bridge::attach(topology, &mut host_ports).await).context("cannot make a Linux bridge")?;
     let mut switches = None;
     if !topology.switches().is_empty() {
         let started = OpenVSwitch::start(topology, &folder.join("switches"));
@@ -200,7 +201,7 @@ fn with_machine_addresses(topology: &Topology, dma: Dma) -> Result<Topology> {
         (details.agent, details.interface) = (agents.next(), Some(INTERFACE.into()));
         details.send_gap = details
             .send_gap
-            .or(dma.limits_rate(host.port).then_some(DMA_GAP));
+            .or(dma.limits_rate(topology, host.port).then_some(DMA_GAP));
     }
     for card in &mut description.cards {
         (card.agent, card.ip) = (agents.next(), None);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use netfold_controller::service::Listener;
 use netfold_controller::{Controller, card};
 use netfold_driver::{OffloadPolicy, Transport};
-use netfold_network::live::{HostPorts, Network};
+use netfold_network::live::{HostPorts, Network, bridge};
 use netfold_network::{Faults, Recorder};
 use netfold_planning::{Planner, Topology};
 
@@ -64,6 +64,11 @@ async fn simulate(
         .open_host_ports()
         .await
         .context("cannot cable the hosts")?;
+    match run.transport {
+        Transport::Unix => network.model_plain_switch(),
+        _ => (bridge::attach(topology, &mut host_ports).await)
+            .context("cannot make a Linux bridge")?,
+    }
     let mut switches = Switches::start(topology, endpoints.job.folder(), &mut host_ports)
         .await
         .context("cannot start the switches")?;

@@ -34,7 +34,7 @@ module netfold_sim (
     // `stored_o` pulses when cell `cell_o` stores an input of `round_o`, and `complete_o` too if it is the last.
     output logic        stored_o,
     output logic        complete_o,
-    output logic [22:0] cell_o,
+    output logic [23:0] cell_o,
     output logic [31:0] round_o,
 
     output logic idle_o

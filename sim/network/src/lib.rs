@@ -8,6 +8,7 @@ mod delay_queue;
 mod deprecated;
 mod faults;
 pub mod live;
+mod plain_switch;
 mod record;
 mod shared;
 pub mod timed;

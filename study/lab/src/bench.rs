@@ -14,6 +14,7 @@ use netfold_wire::control::{OffloadTable, WindowWidth};
 use netfold_wire::{Element, Op};
 use serde::Serialize;
 
+use crate::Collective::{Bcast, Gather, Reduce, Scatter};
 use crate::baseline::Baseline;
 use crate::ranks::Ranks;
 use crate::{Collective, Workload};
@@ -181,7 +182,9 @@ impl Bench {
     /// Whether `table` offloads every call of the workload at this size.
     pub fn is_chosen(&self, table: &OffloadTable, bytes: usize) -> bool {
         let mut collectives = self.workload.collectives.iter();
-        collectives.all(|&collective| table.gains(collective, collective.vector(bytes, self.ranks)))
+        let has_root = |c: &Collective| matches!(c, Bcast | Scatter | Reduce | Gather);
+        let series = self.workload.calls() * usize::from(collectives.clone().all(has_root));
+        collectives.all(|&c| table.offloads(c, c.vector(bytes, self.ranks), series))
     }
 
     /// Runs the offload alone, and says whether every result was right. `progress` is called

@@ -22,7 +22,7 @@ fn choose(topology: &str, collective: Collective, bytes: usize) -> (bool, f64) {
     )
 }
 
-fn random_topology(rng: &mut impl Rng, most_hosts: usize) -> String {
+fn random_topology(rng: &mut ChaCha8Rng, most_hosts: usize) -> String {
     let hosts = rng.random_range(2..=most_hosts);
     let side = hosts.isqrt() + 1;
     match rng.random_range(0..8) {
@@ -36,7 +36,13 @@ fn random_topology(rng: &mut impl Rng, most_hosts: usize) -> String {
 }
 
 /// The wrong choices among random calls, whose vectors have up to `2.pow(most_bits)` bytes.
-fn wrong_choices(seed: u64, cases: usize, most_hosts: usize, most_bits: f64) -> Vec<String> {
+fn wrong_choices(
+    random_topology: fn(&mut ChaCha8Rng, usize) -> String,
+    seed: u64,
+    cases: usize,
+    most_hosts: usize,
+    most_bits: f64,
+) -> Vec<String> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let (mut wrong, mut offloaded) = (Vec::new(), 0);
     for _ in 0..cases {
@@ -65,7 +71,7 @@ fn wrong_choices(seed: u64, cases: usize, most_hosts: usize, most_bits: f64) -> 
 /// estimate cannot tell closely, so it leaves the call out.
 #[test]
 fn random_calls_are_chosen_rightly() {
-    let wrong = wrong_choices(1, 150, 24, 17.0);
+    let wrong = wrong_choices(random_topology, 1, 150, 24, 17.0);
     let is_known = |miss: &String| miss.starts_with("Scan of 19564 B on torus:5x5: 1.");
     assert!(wrong.iter().all(is_known), "{wrong:#?}");
 }
@@ -74,9 +80,18 @@ fn random_calls_are_chosen_rightly() {
 #[test]
 #[ignore = "takes minutes; NETFOLD_THOROUGH runs it"]
 fn few_of_many_random_calls_are_chosen_wrongly() {
-    let wrong = wrong_choices(2, 1000, 64, 19.0);
+    let wrong = wrong_choices(random_topology, 2, 1000, 64, 19.0);
     println!("{wrong:#?}");
     assert!(wrong.len() <= 10);
+}
+
+#[test]
+fn random_calls_on_a_plain_switch_are_chosen_rightly() {
+    let attached = |rng: &mut ChaCha8Rng, most: usize| {
+        let kind = ["snooping", "flooding"].choose(rng).unwrap();
+        format!("attached:{}:{kind}", rng.random_range(2..=most))
+    };
+    assert_eq!(wrong_choices(attached, 3, 60, 32, 16.0), [""; 0]);
 }
 
 #[test]

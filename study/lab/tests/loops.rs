@@ -31,6 +31,8 @@ fn loops_keep_up_with_host_mpi() {
             let bench = bench(collectives, root, 400, skew);
             let row = bench.measure(bytes, drop).unwrap();
             assert!(row.verified && row.folds >= bench.workload.calls() as u64);
+            let table = bench.table().unwrap();
+            assert!(collectives == [Gather] || bench.is_chosen(&table, bytes));
             assert!(row.speed_up() >= least, "{skew} µs of skew: {row:?}");
         }
     }

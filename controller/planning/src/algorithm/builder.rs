@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use netfold_wire::tables::INPUTS;
 
+use super::member_cards;
 use crate::schedule::{Cell, Input, Member, Schedule, ScheduleError, Sender};
 use crate::{Allocator, Topology};
 
@@ -23,21 +24,25 @@ pub struct ScheduleBuilder<'a> {
     /// Whether to put no cell on a full card. False on the first try, which evicts unpinned groups instead.
     pub(crate) avoid_full_cards: bool,
     pub(crate) schedule: Schedule,
+    /// The card of each member.
+    cards: Vec<usize>,
 }
 
 impl<'a> ScheduleBuilder<'a> {
-    /// Starts a schedule with a member on each of `hosts`, which may repeat and must not be empty.
+    /// Starts a schedule with a member on each of `hosts`, which may repeat and must not be empty. The hosts of one
+    /// switch use up to `most_cards` cards.
     pub(crate) fn new(
         topology: &'a Topology,
         allocator: &'a Allocator,
         hosts: &[usize],
+        most_cards: usize,
     ) -> Result<Self, ScheduleError> {
-        let card = |&host: &usize| topology.hosts()[host].port.node;
+        let cards = member_cards::assign(topology, allocator, hosts, most_cards)?;
         if !allocator.down.is_empty() {
-            let first = card(&hosts[0]);
+            let first = cards[0];
             let paths = topology.paths_by(first, |port| allocator.link_load(port));
             let is_unreachable = |&card: &usize| paths.distance[card] == u32::MAX;
-            if let Some(card) = hosts.iter().map(card).find(is_unreachable) {
+            if let Some(card) = cards.iter().copied().find(is_unreachable) {
                 return Err(ScheduleError::unreachable(topology, first, card));
             }
         }
@@ -47,6 +52,7 @@ impl<'a> ScheduleBuilder<'a> {
             room: allocator,
             multicast: true,
             avoid_full_cards: false,
+            cards,
             schedule: Schedule {
                 members,
                 ..Schedule::default()
@@ -69,9 +75,12 @@ impl<'a> ScheduleBuilder<'a> {
         cards
     }
 
-    /// The card on which a sender's frames start.
+    /// The card on which a sender's frames start or, for a host on a switch, the card that they are best sent to.
     pub fn card(&self, sender: Sender) -> usize {
-        self.schedule.origin(self.topology, sender)
+        match sender {
+            Sender::Member(member) => self.cards[member],
+            Sender::Cell(cell) => self.schedule.cells[cell].card,
+        }
     }
 
     /// Whether a node can take a cell.

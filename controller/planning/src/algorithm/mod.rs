@@ -5,6 +5,7 @@ mod binomial;
 mod builder;
 mod chain;
 mod doubling;
+mod member_cards;
 pub(crate) mod prefix;
 mod tree;
 

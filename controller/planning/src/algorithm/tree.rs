@@ -1,6 +1,10 @@
 //! Folds wherever shortest paths to a central card meet.
 
-use super::{Algorithm, ScheduleBuilder};
+use std::collections::VecDeque;
+
+use netfold_wire::tables::INPUTS;
+
+use super::{Algorithm, MemberCard, ScheduleBuilder};
 use crate::schedule::Sender;
 use crate::topology::Paths;
 
@@ -21,8 +25,7 @@ impl Algorithm for Tree {
         // The partial results that reach each node.
         let mut arriving = vec![Vec::new(); builder.topology.nodes()];
         for card in builder.member_cards() {
-            arriving[card.card] =
-                Vec::from_iter(card.members.iter().map(|&member| (member, member)));
+            arriving[card.card] = fold_members(builder, &card);
         }
         let root = paths.order[0];
         for &node in paths.order[1..].iter().rev() {
@@ -48,6 +51,16 @@ fn fold(builder: &mut ScheduleBuilder, card: usize, mut inputs: Vec<Partial>) ->
     inputs.sort_unstable();
     let cell = builder.cell(card, inputs.iter().map(|input| input.1));
     (inputs[0].0, cell)
+}
+
+/// Folds a card's members in a balanced tree, until what is left fits a cell or two. Only hosts on a switch are so many.
+fn fold_members(builder: &mut ScheduleBuilder, card: &MemberCard) -> Vec<Partial> {
+    let mut partials = VecDeque::from_iter(card.members.iter().map(|&member| (member, member)));
+    while partials.len() > INPUTS + 1 {
+        let inputs = partials.drain(..INPUTS).collect();
+        partials.push_back(fold(builder, card.card, inputs));
+    }
+    partials.into()
 }
 
 /// A switch cannot fold, so the cards behind it fold for each other until at most [`FAN_IN`] senders are left.

@@ -4,12 +4,12 @@ mod rules;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use netfold_wire::Label;
 use netfold_wire::control::{NARROW_WINDOW, WIDE_WINDOW, WindowWidth};
 use netfold_wire::tables::{RULES, Rule, SLOTS};
+use netfold_wire::{AttachedPort, Label};
 
 use crate::Topology;
-use crate::schedule::{Schedule, Sender};
+use crate::schedule::{Member, Schedule, Sender};
 use crate::topology::Port;
 
 /// A card has too few free slots or rules.
@@ -60,6 +60,8 @@ pub struct Allocator {
     hosts: Vec<Port>,
     /// For each node, its ports that lead to other nodes, with the far port of each.
     neighbours: Vec<Vec<(u16, Port)>>,
+    /// Whether the last node is a plain switch.
+    has_plain_switch: bool,
     link_loads: HashMap<Port, u32>,
     /// Both ends of each link that is down.
     pub down: HashSet<Port>,
@@ -82,6 +84,7 @@ impl Allocator {
             neighbours: Vec::from_iter(
                 (0..topology.nodes()).map(|node| topology.neighbours(node).collect()),
             ),
+            has_plain_switch: topology.plain_switch().is_some(),
             link_loads: HashMap::new(),
             down: HashSet::new(),
         }
@@ -139,13 +142,23 @@ impl Allocator {
             WindowWidth::Spare => NARROW_WINDOW,
             _ => WIDE_WINDOW,
         };
+        let least = self.least_window(schedule);
         loop {
             let max_used = if window > needed { SLOTS / 2 } else { SLOTS };
             let outcome = self.allocate_window(schedule, group, window, max_used);
-            if outcome.is_ok() || window == NARROW_WINDOW {
+            if outcome.is_ok() || window == least {
                 return outcome;
             }
             window /= 2;
+        }
+    }
+
+    /// Hosts on a switch put a cell on one card for every three of them, so their window may shrink further.
+    fn least_window(&self, schedule: &Schedule) -> u16 {
+        let is_on_switch = |member: &Member| self.hosts[member.host].node >= self.cards.len();
+        match schedule.members.iter().any(is_on_switch) {
+            true => 1,
+            false => NARROW_WINDOW,
         }
     }
 
@@ -155,6 +168,7 @@ impl Allocator {
             WindowWidth::Wide => WIDE_WINDOW,
             _ => NARROW_WINDOW,
         };
+        let window = (schedule.widest_window().min(window)).max(self.least_window(schedule));
         let outcome = self.allocate_window(schedule, 0, window, SLOTS);
         outcome.map(|placement| self.release(&placement)).err()
     }
@@ -219,7 +233,7 @@ impl Allocator {
     /// Allocates a new sender label, and places `rules` with that label. Each rule must be on a different card.
     pub fn allocate_sender(&mut self, rules: &[(usize, Rule)]) -> Option<Placement> {
         let cards = Vec::from_iter(rules.iter().map(|rule| rule.0));
-        let sender = self.allocate_label(&cards).ok()?;
+        let sender = self.allocate_label(&cards, None).ok()?;
         let labelled = |&(card, rule): &(usize, Rule)| (card, vec![Rule { sender, ..rule }]);
         Some(Placement {
             labels: [(Sender::Cell(0), sender)].into(),
@@ -250,8 +264,8 @@ impl Allocator {
         }
     }
 
-    /// Leaves at most `max_used` slots of a card in use. On a card with other groups, a group that is not narrow takes
-    /// at most the slots of one wide cell, or half of the free slots if that is more.
+    /// Leaves at most `max_used` slots of a card in use. On a card with other groups, a group whose window could
+    /// shrink takes at most the slots of one wide cell, or half of the free slots if that is more.
     fn allocate_slots(
         &mut self,
         schedule: &Schedule,
@@ -259,10 +273,11 @@ impl Allocator {
         placement: &mut Placement,
     ) -> Result<(), NoRoom> {
         let (length, mut limits) = (2 * usize::from(placement.window), HashMap::new());
+        let cannot_shrink = placement.window == self.least_window(schedule);
         for &crate::schedule::Cell { card, .. } in &schedule.cells {
             let CardUsage { slots, used, .. } = &mut self.cards[card];
             let max_used = *limits.entry(card).or_insert(match *used {
-                others if others == 0 || placement.window == NARROW_WINDOW => max_used,
+                others if others == 0 || cannot_shrink => max_used,
                 others => {
                     max_used.min(others + ((SLOTS - others) / 2).max(2 * usize::from(WIDE_WINDOW)))
                 }
@@ -297,8 +312,13 @@ impl Allocator {
         Ok(index as u16)
     }
 
-    /// Allocates an unused label whose index in the rule table is free on all of `cards`.
-    fn allocate_label(&mut self, cards: &[usize]) -> Result<Label, NoRoom> {
+    /// Allocates an unused label whose index in the rule table is free on all of `cards`. With `to`, which is a port of one
+    /// of them, the label is unicast.
+    fn allocate_label(
+        &mut self,
+        cards: &[usize],
+        to: Option<AttachedPort>,
+    ) -> Result<Label, NoRoom> {
         const SERIALS: u32 = (1 << Label::BITS) / RULES as u32;
         // Prefer an index that no other label has: such a sender can be rerouted through any card.
         let exclusive = (0..RULES / 4).map(|step| (step, 0));
@@ -314,10 +334,11 @@ impl Allocator {
             {
                 continue;
             }
-            let label = |serial: u32| Label(serial * RULES as u32 + index as u32);
+            let multicast = |serial: u32| Label(serial * RULES as u32 + index as u32);
+            let label = |serial| to.map_or(multicast(serial), |port| Label::unicast(port, index));
             let mut serials = self.serials[index]..SERIALS;
             if let Some(serial) = serials.find(|&serial| self.labels.insert(label(serial))) {
-                self.serials[index] = serial + 1;
+                self.serials[index] = serial + u32::from(to.is_none());
                 self.label_counts[index] += 1;
                 for &card in cards {
                     self.cards[card].rules[index] = true;

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use netfold_wire::tables::{self, InputRole, Rule, Store};
+use netfold_wire::AttachedPort;
+use netfold_wire::tables::{self, InputRole, MemberRecord, Rule, Store};
 
 use super::{Allocator, NoRoom, Placement};
-use crate::schedule::{Forward, Schedule, Sender};
+use crate::schedule::{Forward, Member, Schedule, Sender};
 
 /// What one card does with one sender's frames: the ports to forward them to, and the cell inputs to store them as.
 #[derive(Default)]
@@ -21,11 +22,12 @@ impl Allocator {
         group: u64,
         placement: &mut Placement,
     ) -> Result<(), NoRoom> {
-        let actions = self.actions(schedule);
+        let (actions, unicast) = (self.actions(schedule), self.attached_ports(schedule));
         // A sender's label fixes the index of its first rule on a card, so first rules are placed before chained rules.
         let mut first_rules = Vec::new();
         for (&sender, on_cards) in &actions {
-            let label = self.allocate_label(&Vec::from_iter(on_cards.keys().copied()))?;
+            let cards = Vec::from_iter(on_cards.keys().copied());
+            let label = self.allocate_label(&cards, unicast.get(&sender).copied())?;
             placement.labels.insert(sender, label);
             let host = match sender {
                 Sender::Member(member) => Some(self.hosts[schedule.members[member].host]),
@@ -72,6 +74,47 @@ impl Allocator {
             }
         }
         self.add_direct_path(schedule, placement);
+        self.add_member_records(schedule, group, placement)
+    }
+
+    /// The attached port of each sender whose frames go to one.
+    fn attached_ports(&self, schedule: &Schedule) -> BTreeMap<Sender, AttachedPort> {
+        let attached = |forward: &Forward| {
+            let links = &self.neighbours[forward.node];
+            let (_, far) = links
+                .iter()
+                .find(|link| forward.ports.first() == Some(&link.0))?;
+            let port = (far.node < self.cards.len())
+                .then(|| AttachedPort::new(far.node, far.number as u8));
+            Some((forward.sender, port?))
+        };
+        let forwards = schedule.forwards.iter().filter(|_| self.has_plain_switch);
+        forwards.filter_map(attached).collect()
+    }
+
+    /// Puts a record of each member whose host is on a switch onto the card that folds it.
+    fn add_member_records(
+        &mut self,
+        schedule: &Schedule,
+        group: u64,
+        placement: &mut Placement,
+    ) -> Result<(), NoRoom> {
+        for cell in &schedule.cells {
+            for sender in cell.senders() {
+                if let Sender::Member(member) = sender
+                    && let Member { host, result } = schedule.members[member]
+                    && self.hosts[host].node >= self.cards.len()
+                {
+                    let record = MemberRecord {
+                        sender: placement.labels[&sender],
+                        host,
+                        result: placement.labels[&Sender::Cell(result)],
+                    };
+                    let rule = record.rule(group, self.allocate_chained_rule(cell.card)?);
+                    placement.rules.entry(cell.card).or_default().push(rule);
+                }
+            }
+        }
         Ok(())
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Estimate, Path};
+use super::{Estimate, Path, SharedPorts};
 use crate::schedule::{Member, RouteNode, RouteTree, Schedule, ScheduleError, Sender};
 use crate::{Plan, Topology};
 
@@ -25,12 +25,16 @@ impl Plan {
         let trees = schedule.route_trees(topology)?;
         // Behind switches, data enters a card only to be folded, and at either end.
         let has_switch = (schedule.forwards.iter()).any(|forward| !topology.is_card(forward.node));
+        let shared_ports = SharedPorts::new(topology, schedule);
+        let most_cards = |hops: u32, folds| match (shared_ports, has_switch) {
+            // Hosts on a switch have a switch before and after each card.
+            (Some(_), _) => hops / 2,
+            (None, true) => hops.min(folds + 2),
+            (None, false) => hops,
+        };
         let path = |(hops, folds): (u32, u32), busiest_link, busiest_card| Path {
             hops: hops.try_into().unwrap_or(u16::MAX),
-            cards: hops
-                .min(if has_switch { folds + 2 } else { hops })
-                .try_into()
-                .unwrap_or(u16::MAX),
+            cards: most_cards(hops, folds).try_into().unwrap_or(u16::MAX),
             folds: folds.try_into().unwrap_or(u16::MAX),
             busiest_link,
             busiest_card,
@@ -56,6 +60,7 @@ impl Plan {
                 0,
             )
         });
+        estimate.shared_ports = shared_ports;
         Ok(estimate)
     }
 }

@@ -5,6 +5,7 @@
 
 mod group;
 mod host;
+mod shared_ports;
 mod table;
 mod tuning;
 
@@ -15,6 +16,7 @@ use netfold_wire::control::{FoldScope, MAX_WINDOW, WIDE_WINDOW};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD, frame_len, payload_for};
 
 pub use self::host::host_time;
+use self::shared_ports::{FrameTimes, SharedPorts};
 pub use self::tuning::{Measurement, Tuning, TuningError};
 use crate::conditions::{Conditions, DRIVER_COST, Picos};
 
@@ -88,6 +90,7 @@ pub struct Estimate {
     pub result_hops: u16,
     /// The way of the root's direct copies, if the group has one. A lone call uses it if it fits one frame.
     pub direct: Option<Path>,
+    shared_ports: Option<SharedPorts>,
 }
 
 impl Estimate {
@@ -104,12 +107,27 @@ impl Estimate {
             to_root: path,
             result_hops: 0,
             direct: None,
+            shared_ports: None,
         }
     }
 
     /// The time of a call whose whole vector has `bytes` bytes.
     pub fn time(&self, collective: Collective, bytes: usize) -> Picos {
         let payload = payload_for(bytes, self.all.hops, self.window);
+        self.time_and_period(collective, bytes, payload).0
+    }
+
+    /// How often the links, the cards and the window let calls follow each other in a loop, whose frames are full.
+    pub fn period(&self, collective: Collective, bytes: usize) -> Picos {
+        self.time_and_period(collective, bytes, MAX_PAYLOAD).1
+    }
+
+    fn time_and_period(
+        &self,
+        collective: Collective,
+        bytes: usize,
+        payload: usize,
+    ) -> (Picos, Picos) {
         let direct = self.direct.filter(|_| bytes <= payload);
         // The rounds of a gather carry each block once, so most of the frames that share a link are empty.
         let (path, is_sparse) = match collective {
@@ -146,7 +164,27 @@ impl Estimate {
         // The root of a Reduce or a Gather puts no payload on its own link.
         let sharing = path.busiest_link - u64::from(matches!(collective, Reduce | Gather));
         let last_frames = (2 * sharing).div_ceil(3).max(1);
-        round_trip += 2 * driver + last * last_frames + queued;
+        let is_scan = collective.fold() != FoldScope::All;
+        let shared = self.shared_ports.filter(|_| path.folds > 0);
+        let shared_round = |shared: SharedPorts, full, is_last: bool| {
+            let period = conditions.period();
+            let times = FrameTimes {
+                full,
+                empty,
+                beats,
+                period,
+            };
+            let inputs = shared.round_time(collective, later + 1, path.folds, times);
+            let results = shared.result_time(collective, full);
+            match is_scan {
+                true => inputs + card + results,
+                false => inputs + if is_last { 0 } else { results },
+            }
+        };
+        round_trip += 2 * driver
+            + shared.map_or(last * last_frames + queued, |shared| {
+                shared_round(shared, last, true)
+            });
 
         // Rounds follow each other as fast as the busiest link, the busiest card or a host can take them.
         let payloads = if is_sparse {
@@ -157,8 +195,9 @@ impl Estimate {
         let empties = self.all.busiest_link.saturating_sub(payloads) * u64::from(path.folds > 0);
         let host = conditions.frame_cost + driver;
         let link = payloads * first + empties * empty;
-        let mut pace = link.max(card).max(host);
-        if collective.fold() != FoldScope::All {
+        let mut pace =
+            (shared.map_or(link.max(card), |shared| shared_round(shared, first, false))).max(host);
+        if is_scan && shared.is_none() {
             // A scan's frames share links and cells, so each that waits for one holds up those behind it.
             pace = pace.max((link + card) * SCAN_PERCENT / 100);
             let backlog = later.min(self.window.into()) as u64
@@ -171,12 +210,18 @@ impl Estimate {
             };
         }
         let (later, window) = (later as u64, u64::from(self.window));
-        let stalls =
-            later / window * (round_trip + conditions.call_cost).saturating_sub(window * pace);
+        // With many members on a card, a host's frames wait for the slowest of their batches.
+        let batches = shared.map_or(0, |_| conditions.call_cost + window / 2 * host);
+        let turn = round_trip + conditions.call_cost + batches;
+        let stalls = later / window * turn.saturating_sub(window * pace);
         // In a Gather, the rounds of the root's own block have no payload.
         let pace = pace - pace * u64::from(collective == Gather) / self.members.max(2) as u64;
         let core = 2 * (later + 1) * host + 3 * conditions.call_cost;
-        (round_trip + self.receiving(later, pace, host) + stalls).max(core)
+        let time = (round_trip + self.receiving(later, pace, host) + stalls).max(core);
+        (
+            time,
+            later * pace.max(turn / window) + (pace * last / first).max(turn / window),
+        )
     }
 
     /// From the first result's receive call until a host has `later` more results, which come one in each `pace`.

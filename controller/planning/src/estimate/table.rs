@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use netfold_wire::Collective;
 use netfold_wire::control::OffloadTable;
 
-use super::{Estimate, Measurement, Tuning, host_time, tuning};
+use super::{Estimate, Measurement, Tuning, frames, host_time, on_wire, tuning};
 
 /// The estimated speed-up from which a call is offloaded. Estimates err both ways, and this lies midway between losing
 /// 3% and leaving out a gain of 15%.
@@ -14,6 +14,8 @@ const MIN_SPEED_UP: f64 = 1.055;
 /// unless it loses.
 const TINY: u64 = 64;
 const MIN_TINY_SPEED_UP: f64 = 0.98;
+/// Host MPI reaches its best rate only in very long loops, so the cards may be this much slower than that.
+const MAX_LOOP_SLOWDOWN: f64 = 1.3;
 /// Beyond this size both times grow in proportion to the bytes, so the choice stays the same.
 const LARGEST: u64 = 1 << 30;
 
@@ -26,6 +28,15 @@ impl Estimate {
         host as f64 / self.time(collective, bytes) as f64
     }
 
+    /// Whether the fabric lets a loop go about as fast as under host MPI, where each call with a root takes a link for its
+    /// bytes once, and a core for one send.
+    fn keeps_up(&self, collective: Collective, bytes: usize) -> bool {
+        let (conditions, frames) = (&self.conditions, frames(bytes));
+        let core = conditions.cost(frames) + conditions.frame_cost * frames as u64;
+        let host = on_wire(conditions, bytes).max(core) as f64;
+        self.members == 1 || self.period(collective, bytes) as f64 <= MAX_LOOP_SLOWDOWN * host
+    }
+
     /// The calls that gain, by the measured times. Beyond those, or with a squeezed window, the estimate must
     /// agree. A group of one member has nothing to be
     /// compared with, and offloads all.
@@ -34,7 +45,7 @@ impl Estimate {
         measured: Option<&Tuning>,
         has_collective: impl Fn(Collective) -> bool,
     ) -> OffloadTable {
-        OffloadTable::new(|collective| {
+        let gains = |collective: Collective| {
             let curve = measured.map(|tuning| tuning.curve(collective, self.members));
             let blocks = collective.vector(1, self.members).max(1) as f64;
             let least = |bytes| match bytes <= TINY && collective.may_be_nonblocking() {
@@ -57,7 +68,9 @@ impl Estimate {
                 Collective::Barrier => Vec::from_iter(gains(0).then_some(0..=0)),
                 _ => ranges_where(gains),
             }
-        })
+        };
+        let keeps_up = |collective| ranges_where(|bytes| self.keeps_up(collective, bytes as usize));
+        OffloadTable::new(gains, keeps_up)
     }
 }
 

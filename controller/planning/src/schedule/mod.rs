@@ -169,7 +169,7 @@ impl Schedule {
         1 << (SLOTS / (2 * most)).max(1).ilog2()
     }
 
-    /// The first card that has a sender's frames.
+    /// The first card or switch that has a sender's frames.
     pub fn origin(&self, topology: &Topology, sender: Sender) -> usize {
         match sender {
             Sender::Member(index) => topology.hosts()[self.members[index].host].port.node,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Entry, Schedule, ScheduleError, Sender};
+use super::{Entry, Forward, Schedule, ScheduleError, Sender};
 use crate::Topology;
 use crate::topology::{Peer, Port};
 
@@ -64,7 +64,22 @@ impl Schedule {
                 "is never reached by that sender's frames",
             ));
         }
+        self.check_plain_switch(topology)?;
         self.check_arrivals(topology, &trees).map(|()| trees)
+    }
+
+    /// A frame has one destination address, and cards join no multicast group.
+    fn check_plain_switch(&self, topology: &Topology) -> Result<(), ScheduleError> {
+        let is_mixed = |forward: &&Forward| {
+            let mut cards = forward
+                .egress()
+                .filter_map(|port| topology.attached_port(port));
+            forward.ports.len() > 1 && cards.next().is_some()
+        };
+        self.forwards.iter().find(is_mixed).map_or(Ok(()), |forward| {
+            let what = "goes to a card and elsewhere too: a plain switch takes a frame to one card, or to hosts";
+            Err(self.forward_error(topology, (forward.sender, forward.node), what))
+        })
     }
 
     /// Follows one sender's frames, and removes the forwards that they pass from `rules`.

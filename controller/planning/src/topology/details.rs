@@ -73,9 +73,13 @@ impl fmt::Display for Description {
         for CardEntry { name, agent, ip } in &self.cards {
             table(f, "card", name, &[("agent", text(agent)), ("ip", text(ip))])?;
         }
-        for Switch { name, datapath } in &self.switches {
-            let datapath = Some(format!("{datapath:016x}"));
-            table(f, "switch", name, &[("datapath", datapath)])?;
+        for switch in &self.switches {
+            let plain = switch.plain();
+            let datapath = plain.is_none().then(|| format!("{:016x}", switch.datapath));
+            table(f, "switch", &switch.name, &[("datapath", datapath)])?;
+            if let Some(plain) = plain {
+                writeln!(f, "openflow = false\nsnooping = {}", plain.snoops)?;
+            }
         }
         (self.links.iter())
             .try_for_each(|ends| writeln!(f, "\n[[link]]\nends = {}", Value::from(ends.to_vec())))

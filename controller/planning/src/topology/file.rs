@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
-use netfold_wire::Address;
 use netfold_wire::registers::DMA_PORT;
+use netfold_wire::{Address, AttachedPort};
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::{
-    HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Peer, Port, Topology,
-    TopologyError,
+    HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Peer, PlainSwitch, Port,
+    Topology, TopologyError,
 };
 use crate::text;
 
@@ -65,6 +65,8 @@ struct Card {
 struct Switch {
     name: Text,
     datapath: Option<Text>,
+    openflow: Option<bool>,
+    snooping: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -108,6 +110,9 @@ pub fn parse(text: &str) -> Result<Topology, String> {
     if document.host.is_empty() {
         return Err("there is no host: add a [[host]] with a name".into());
     }
+    if document.card.is_empty() {
+        return Err("there is no card: add a [[card]] with a name".into());
+    }
     build(&document)
         .map_err(|SpanError(at, message)| format!("line {}: {message}", text::line_at(text, at)))
 }
@@ -123,43 +128,58 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
                 text.parse().ok()
             })?;
     }
-    let mut datapaths = HashSet::new();
-    for (Switch { name, datapath }, number) in document.switch.iter().zip(1..) {
-        let hex = |text: &str| {
-            u64::from_str_radix(&text.trim_start_matches("0x").replace(':', ""), 16).ok()
-        };
-        let datapath = parse_value(datapath, "up to 16 hexadecimal digits", hex)?.unwrap_or(number);
-        if !datapaths.insert(datapath) {
-            let message = format!("switch `{name}` has another's datapath: give each its own");
-            return Err(error_at(name, message));
-        }
-        topology.add_switch(name.get_ref().clone(), datapath);
-    }
+    add_switches(&mut topology, document)?;
 
     let mut host_ports = vec![None; document.host.len()];
-    let mut cabled = HashSet::new();
+    let (mut cabled, mut cable_counts) = (HashSet::new(), vec![0; topology.nodes()]);
+    let plain = topology.plain_switch().map(|_| topology.nodes() - 1);
+    // A link to the plain switch need not name a port, and then takes the lowest that no other link names.
+    let all_ends = document.link.iter().flat_map(|link| link.ends.get_ref());
+    let named = HashSet::<_>::from_iter(all_ends.flat_map(|text| end(text, &nodes)));
+    let mut free_ports = (1..=u16::MAX)
+        .filter_map(|number| {
+            Some(Peer::Port(Port {
+                node: plain?,
+                number,
+            }))
+        })
+        .filter(|port| !named.contains(port));
     for Link { ends } in &document.link {
         let [a, b] = &ends.get_ref()[..] else {
             return Err(error_at(ends, "give a link exactly two ends".into()));
         };
         let mut use_end = |text: &Text| {
-            let end = end(text, &nodes)?;
+            let is_plain = plain.is_some_and(|node| topology.name(node) == text.get_ref().trim());
+            let free_port = is_plain.then(|| free_ports.next()).flatten();
+            let end = free_port.map_or_else(|| end(text, &nodes), Ok)?;
             let twice = || error_at(text, format!("`{text}` is cabled twice: keep one link"));
             cabled.insert(end).then_some(end).ok_or_else(twice)
         };
         let is_dma =
             |port: &Port| topology.is_card(port.node) && port.number == u16::from(DMA_PORT);
-        let is_full = |port: &Port| topology.cables(port.node).len() == MAX_SWITCH_CABLES;
-        let problem = match (use_end(a)?, use_end(b)?) {
+        let ends = [use_end(a)?, use_end(b)?];
+        let ports = ends.iter().filter_map(|end| match end {
+            Peer::Port(port) => Some(port),
+            Peer::Host(_) => None,
+        });
+        ports.clone().for_each(|port| cable_counts[port.node] += 1);
+        let is_full = |port: &Port| cable_counts[port.node] > MAX_SWITCH_CABLES;
+        let problem = match ends.into() {
+            _ if plain.is_some_and(|plain| ports.clone().all(|port| port.node != plain)) => {
+                Some(format!(
+                    "with a plain switch, every link goes to it: make `{}` one end of this one",
+                    topology.name(topology.nodes() - 1)
+                ))
+            }
+            _ if ports.clone().any(is_full) => {
+                Some(format!("a switch has at most {MAX_SWITCH_CABLES} links"))
+            }
             (Peer::Host(host), Peer::Port(port)) | (Peer::Port(port), Peer::Host(host)) => {
                 host_ports[host] = Some(port);
-                (!topology.is_card(port.node)).then(|| {
-                    "a host is linked to a switch: cable it to a card, and that to the switch"
-                        .into()
-                })
+                None
             }
             (Peer::Host(_), Peer::Host(_)) => {
-                Some("two hosts are linked: cable each to a card".into())
+                Some("two hosts are linked: cable each to a card or a switch".into())
             }
             (Peer::Port(x), Peer::Port(y)) if [x, y].iter().any(is_dma) => {
                 Some("only a host can be on a dma port: use 0 to 3".into())
@@ -168,9 +188,6 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
                 "a {} is linked to itself: remove the link",
                 kind(&topology, x.node)
             )),
-            (Peer::Port(x), Peer::Port(y)) if [x, y].iter().any(is_full) => {
-                Some(format!("a switch has at most {MAX_SWITCH_CABLES} links"))
-            }
             (Peer::Port(x), Peer::Port(y)) => {
                 topology.connect(x, y);
                 None
@@ -182,7 +199,7 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
     for (index, (host, port)) in document.host.iter().zip(host_ports).enumerate() {
         let name = &host.name;
         let Some(port) = port else {
-            let message = format!("host `{name}` has no link: cable it to a card");
+            let message = format!("host `{name}` has no link: cable it to a card or a switch");
             return Err(error_at(name, message));
         };
         topology.add_host(name.get_ref().clone(), port);
@@ -202,6 +219,46 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
         return Err(error_at(name, message));
     }
     Ok(topology)
+}
+
+fn add_switches(topology: &mut Topology, document: &Document) -> Result<(), SpanError> {
+    let mut datapaths = HashSet::new();
+    for (switch, number) in document.switch.iter().zip(1..) {
+        let (at, name) = (&switch.name, switch.name.get_ref().clone());
+        let hex = |text: &str| {
+            u64::from_str_radix(&text.trim_start_matches("0x").replace(':', ""), 16).ok()
+        };
+        let datapath = parse_value(&switch.datapath, "up to 16 hexadecimal digits", hex)?;
+        let problem: String = match switch.openflow.unwrap_or(true) {
+            true if switch.snooping.is_some() => {
+                "has `snooping`, which is for a plain switch: add `openflow = false`".into()
+            }
+            true if !datapaths.insert(datapath.unwrap_or(number)) => {
+                "has another's datapath: give each its own".into()
+            }
+            true => {
+                topology.add_switch(name, datapath.unwrap_or(number));
+                continue;
+            }
+            false if datapath.is_some() => {
+                "has no OpenFlow, and so no `datapath`: remove one".into()
+            }
+            false if document.switch.len() > 1 => {
+                "is a plain switch, which stands for the whole network: remove the other switches"
+                    .into()
+            }
+            false if document.card.len() > AttachedPort::MAX_CARDS => {
+                format!("takes at most {} cards", AttachedPort::MAX_CARDS)
+            }
+            false => {
+                let snoops = switch.snooping.unwrap_or(true);
+                topology.add_plain_switch(PlainSwitch { name, snoops });
+                continue;
+            }
+        };
+        return Err(error_at(at, format!("switch `{at}` {problem}")));
+    }
+    Ok(())
 }
 
 fn kind(topology: &Topology, node: usize) -> &'static str {
@@ -295,7 +352,7 @@ fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<Peer, SpanError> {
             return Ok(Peer::Port(Port { node, number }));
         }
         (Some(Node::Switch(_)), ..) => {
-            format!("`{text}` is not a port: write its OpenFlow number, from {name}:1")
+            format!("`{text}` is not a port: write its number, from {name}:1")
         }
         (Some(Node::Card(_)), ..) => {
             format!("`{text}` is not a port: write {name}:0 to {name}:3, or {name}:dma")

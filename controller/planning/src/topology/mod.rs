@@ -1,5 +1,6 @@
 //! Hosts, cards, switches and the cables between them, each known by its index. Cards and switches
-//! are both **nodes**, and the cards come first.
+//! are both **nodes**, and the cards come first. A **plain switch** is one that netfold does not control. A topology
+//! with one has no other switch, and all its cables end there.
 
 mod details;
 mod file;
@@ -11,7 +12,7 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 
 use netfold_wire::registers::DMA_PORT;
-use netfold_wire::{Address, Station};
+use netfold_wire::{Address, AttachedPort, Station};
 
 pub use self::details::{CardEntry, DMA_GAP, Description, HostDetails, HostEntry, same_host};
 pub use self::paths::Paths;
@@ -44,7 +45,7 @@ pub enum Peer {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Host {
     pub name: String,
-    /// The card port that the host is cabled to.
+    /// The port of a card or a switch that the host is cabled to.
     pub port: Port,
     pub details: HostDetails,
 }
@@ -72,12 +73,42 @@ pub struct Switch {
     pub datapath: u64,
 }
 
-/// A connected fabric with at least one host, each on one port of a card.
+impl Switch {
+    /// Datapath ids that no switch has, as they end in the broadcast address. In a [`Description`] they stand for a
+    /// plain switch that floods, and for one that snoops.
+    const PLAIN: [u64; 2] = [u64::MAX - (1 << 48), u64::MAX];
+
+    /// The plain switch of this entry of a [`Description`], if it is one.
+    pub fn plain(&self) -> Option<PlainSwitch> {
+        Self::PLAIN.contains(&self.datapath).then(|| PlainSwitch {
+            name: self.name.clone(),
+            snoops: self.datapath == Self::PLAIN[1],
+        })
+    }
+}
+
+/// An ordinary learning switch, or any network of them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlainSwitch {
+    pub name: String,
+    /// Whether it snoops IGMP. If not, it floods multicast frames.
+    pub snoops: bool,
+}
+
+impl From<PlainSwitch> for Switch {
+    fn from(PlainSwitch { name, snoops }: PlainSwitch) -> Self {
+        let datapath = Self::PLAIN[usize::from(snoops)];
+        Self { name, datapath }
+    }
+}
+
+/// A connected fabric with at least one host and one card.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {
     hosts: Vec<Host>,
     cards: Vec<Card>,
     switches: Vec<Switch>,
+    plain_switch: Option<PlainSwitch>,
     /// Each node's cabled ports, sorted by number.
     cables: Vec<Vec<(u16, Peer)>>,
 }
@@ -109,8 +140,30 @@ impl Topology {
         &self.cards
     }
 
+    /// The OpenFlow switches.
     pub fn switches(&self) -> &[Switch] {
         &self.switches
+    }
+
+    /// The plain switch, which is then the last node.
+    pub fn plain_switch(&self) -> Option<&PlainSwitch> {
+        self.plain_switch.as_ref()
+    }
+
+    /// The addresses of the card port that a port of the plain switch is cabled to.
+    pub fn attached_port(&self, switch_port: Port) -> Option<AttachedPort> {
+        self.plain_switch.as_ref()?;
+        match self.peer(switch_port)? {
+            Peer::Port(Port { node, number }) if self.is_card(node) => {
+                Some(AttachedPort::new(node, number as u8))
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether a host is cabled straight to a switch.
+    pub fn is_on_switch(&self, host: usize) -> bool {
+        !self.is_card(self.hosts[host].port.node)
     }
 
     pub fn nodes(&self) -> usize {
@@ -122,10 +175,11 @@ impl Topology {
     }
 
     pub fn name(&self, node: usize) -> &str {
-        (self.cards.get(node)).map_or_else(
-            || &self.switches[node - self.cards.len()].name,
-            |card| &card.name,
-        )
+        match (self.cards.get(node), &self.plain_switch) {
+            (Some(card), _) => &card.name,
+            (None, Some(plain)) => &plain.name,
+            (None, None) => &self.switches[node - self.cards.len()].name,
+        }
     }
 
     /// A node's cabled ports, in order.
@@ -195,7 +249,7 @@ impl Topology {
         })
     }
 
-    /// [`Self::pairs`] by name.
+    /// [`Self::cable_ends`] by name.
     pub fn links(&self) -> impl Iterator<Item = (CableEnd, CableEnd)> {
         self.cable_ends()
             .map(|(a, b)| (self.end(a), self.end(Peer::Port(b))))
@@ -208,7 +262,9 @@ impl Topology {
         Description {
             hosts: self.hosts.iter().cloned().map(host).collect(),
             cards: self.cards.iter().cloned().map(card).collect(),
-            switches: self.switches.clone(),
+            switches: (self.switches.iter().cloned())
+                .chain(self.plain_switch.clone().map(Switch::from))
+                .collect(),
             links: self
                 .links()
                 .map(|(a, b)| [a.to_string(), b.to_string()])
@@ -235,6 +291,12 @@ impl Topology {
 
     fn add_switch(&mut self, name: String, datapath: u64) -> usize {
         self.switches.push(Switch { name, datapath });
+        self.cables.push(Vec::new());
+        self.nodes() - 1
+    }
+
+    fn add_plain_switch(&mut self, switch: PlainSwitch) -> usize {
+        self.plain_switch = Some(switch);
         self.cables.push(Vec::new());
         self.nodes() - 1
     }

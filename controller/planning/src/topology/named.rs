@@ -2,7 +2,7 @@
 
 use netfold_wire::registers::DMA_PORT;
 
-use super::{MAX_HOSTS, MAX_SWITCH_CABLES, Port, Topology, TopologyError};
+use super::{MAX_HOSTS, MAX_SWITCH_CABLES, PlainSwitch, Port, Topology, TopologyError};
 
 pub fn build(name: &str) -> Result<Topology, TopologyError> {
     let fail = |advice: &str| TopologyError(format!("topology `{name}`: {advice}"));
@@ -20,6 +20,14 @@ pub fn build(name: &str) -> Result<Topology, TopologyError> {
         "tree" => hosts(MAX_HOSTS, "").map(tree),
         "ring" => hosts(MAX_HOSTS, "").map(|hosts| torus([hosts, 1])),
         "openflow" => hosts(MAX_SWITCH_CABLES, " (fattree:K takes more)").map(openflow),
+        "attached" => {
+            let (count, kind) = size.split_once(':').unwrap_or((size, "snooping"));
+            let snoops = ["flooding", "snooping"].iter().position(|&word| word == kind.trim());
+            let most = MAX_SWITCH_CABLES - usize::from(DMA_PORT);
+            (number(count).filter(|hosts| (1..=most).contains(hosts)).zip(snoops))
+                .map(|(hosts, snoops)| attached(hosts, snoops == 1))
+                .ok_or_else(|| fail(&format!("write attached:N or attached:N:flooding, where N is a number of hosts from 1 to {most}")))
+        }
         "torus" => (size.split_once(['x', '×', '*']).and_then(|(x, y)| Some([number(x)?, number(y)?])))
             .filter(|[x, y]| (1..=MAX_HOSTS).contains(&x.saturating_mul(*y)))
             .map(torus)
@@ -29,7 +37,7 @@ pub fn build(name: &str) -> Result<Topology, TopologyError> {
         "fattree" | "fat-tree" => (number(size).filter(|k| (2..=40).contains(k) && k % 2 == 0).map(fat_tree))
             .ok_or_else(|| fail("write fattree:K, for K^3/4 hosts; K is the ports of a switch, and even, from 2 to 40")),
         _ => Err(fail(
-            "give star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or the path of a TOML file",
+            "give attached:N, star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or the path of a TOML file",
         )),
     }
 }
@@ -84,6 +92,17 @@ fn openflow(hosts: usize) -> Topology {
     let mut topology = cards_in_hosts(hosts);
     let switch = add_switches(&mut topology, 1);
     (0..hosts).for_each(|card| topology.connect(port(card, 0), port(switch, card + 1)));
+    topology
+}
+
+fn attached(hosts: usize, snoops: bool) -> Topology {
+    let mut topology = Topology::default();
+    let (card, name) = (topology.add_card("c0".into()), "s0".into());
+    let switch = topology.add_plain_switch(PlainSwitch { name, snoops });
+    (0..hosts).for_each(|host| topology.add_host(format!("h{host}"), port(switch, host + 1)));
+    for number in 0..DMA_PORT.into() {
+        topology.connect(port(card, number), port(switch, hosts + 1 + number));
+    }
     topology
 }
 

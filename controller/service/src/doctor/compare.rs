@@ -71,7 +71,7 @@ impl Doctor {
         }
         let switches = topology.switches().iter().map(|switch| {
             Finding::Unknown(format!(
-                "switch {}: probes do not cross a switch, so its links are not checked",
+                "switch {}: probes do not cross an OpenFlow switch, so its links are not checked",
                 switch.name
             ))
         });

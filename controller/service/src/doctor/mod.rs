@@ -3,6 +3,7 @@
 //! The doctor claims the cards and empties their rule tables, so no controller may be running.
 
 mod compare;
+mod plain_switch;
 mod probe;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use netfold_planning::topology::{
 use netfold_wire::registers::DMA_PORT;
 use netfold_wire::{Address, Station};
 
+use self::plain_switch::FoundSwitch;
 use crate::agent::{Remote, RemoteCard};
 use crate::card;
 
@@ -36,6 +38,7 @@ pub struct Doctor {
     found: Description,
     /// For each cable end, the card port at which its probes arrived.
     probed: BTreeMap<CableEnd, CableEnd>,
+    plain_switch: Option<FoundSwitch>,
     pub findings: Vec<Finding>,
 }
 
@@ -92,6 +95,9 @@ impl Doctor {
 
     /// Probes, compares with `expected`, and tests each link that was found.
     pub fn examine(&mut self, expected: Option<&Topology>) -> io::Result<()> {
+        if self.examine_plain_switch(expected)? {
+            return Ok(());
+        }
         self.probed = self.probe()?;
         self.findings.extend(
             expected.map_or_else(|| self.dead_host_links(), |topology| self.compare(topology)),
@@ -116,6 +122,16 @@ impl Doctor {
         let mut found = self.found.clone();
         for (a, b) in self.links() {
             found.links.push([a.to_string(), b.to_string()]);
+        }
+        if let Some(FoundSwitch { switch, ports }) = &self.plain_switch {
+            let hosts = found.hosts.iter().map(|host| host.name.clone());
+            let ports = ports
+                .iter()
+                .map(|(card, port)| format!("{card}:{}", port.port()));
+            found
+                .links
+                .extend(hosts.chain(ports).map(|end| [end, switch.name.clone()]));
+            found.switches.push(switch.clone().into());
         }
         for host in &mut found.hosts {
             let end = CableEnd::Host(host.name.clone());

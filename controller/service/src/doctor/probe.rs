@@ -15,14 +15,15 @@ use super::Doctor;
 use crate::card;
 
 const REQUEST: Label = Label(0x7f_fffe);
-const RESULT: Label = Label(0x7f_ffff);
+pub(super) const ALL_PORTS: u8 = (1 << DMA_PORT) - 1;
+pub(super) const RESULT: Label = Label(0x7f_ffff);
 /// Several probes are sent each time, so that one lost frame is not taken for a dead link.
 const PROBES: usize = 3;
 const PROBE_TIME: Duration = Duration::from_millis(50);
-const TEST_ROUNDS: u32 = 16;
+pub(super) const TEST_ROUNDS: u32 = 16;
 const TEST_TIME: Duration = Duration::from_secs(3);
 
-fn forward(group: u64, sender: Label, port: u8) -> Rule {
+pub(super) fn forward(group: u64, sender: Label, port: u8) -> Rule {
     Rule {
         group,
         sender,
@@ -32,7 +33,7 @@ fn forward(group: u64, sender: Label, port: u8) -> Rule {
 }
 
 /// A rule that stores frames in a cell. With two `inputs` the cell never completes.
-fn store(group: u64, inputs: u8) -> Rule {
+pub(super) fn store(group: u64, inputs: u8) -> Rule {
     let cell = Cell {
         base: 0,
         slots: 2 * NARROW_WINDOW,
@@ -52,7 +53,7 @@ fn store(group: u64, inputs: u8) -> Rule {
     }
 }
 
-fn member_config(group: u64, station: Station) -> MemberConfig {
+pub(super) fn member_config(group: u64, station: Station) -> MemberConfig {
     MemberConfig {
         group,
         station,
@@ -76,15 +77,20 @@ impl Doctor {
             // Each probe has its own group key, so that a late probe is not taken for the next.
             let group = rand::random();
             for (name, registers) in &mut self.cards {
-                let rule = match &from {
-                    CableEnd::Port(card, port) if card == name => forward(group, REQUEST, *port),
-                    _ => store(group, 2),
+                // Should a switch flood a card's probe back to its other ports, those must not forward it again.
+                let (rule, deaf) = match &from {
+                    CableEnd::Port(card, port) if card == name => {
+                        (forward(group, REQUEST, *port), ALL_PORTS & !(1 << port))
+                    }
+                    _ => (store(group, 2), 0),
                 };
+                card::attach(registers, 0, deaf)?;
                 card::install(registers, &[rule])?;
             }
             self.send_probes(&from, group)?;
             for (name, registers) in &mut self.cards {
                 card::remove(registers, &[store(group, 2)])?;
+                card::attach(registers, 0, 0)?;
                 let slot = card::slot(registers, 0)?;
                 if slot.present != 0 && !matches!(&from, CableEnd::Port(card, _) if card == name) {
                     probed.insert(from.clone(), CableEnd::Port(name.clone(), slot.port));
@@ -123,20 +129,34 @@ impl Doctor {
             return Ok(None);
         };
         let group = rand::random();
-        let rules = |&(_, entry, exit): &Hop| {
-            [
-                exit.map_or(store(group, 1), |port| forward(group, REQUEST, port)),
-                forward(group, RESULT, entry),
-            ]
+        let rules = |(card, entry, exit): Hop| {
+            let request = exit.map_or(store(group, 1), |port| forward(group, REQUEST, port));
+            (card, vec![request, forward(group, RESULT, entry)])
         };
-        let last = &path[path.len() - 1].0;
-        for hop in &path {
-            card::install(self.card(&hop.0), &rules(hop))?;
+        let path = Vec::from_iter(path.into_iter().map(rules));
+        self.test_collective(&host, REQUEST, &path).map(Some)
+    }
+
+    /// Has a host make an Allreduce as `sender`, by the rules of each card on its way. The last card has the cell. The
+    /// outer error is a card's, and the inner one is the test's.
+    pub(super) fn test_collective(
+        &mut self,
+        host: &str,
+        sender: Label,
+        path: &[(String, Vec<Rule>)],
+    ) -> io::Result<io::Result<()>> {
+        let (last, group) = (&path[path.len() - 1].0, path[0].1[0].group);
+        for (name, rules) in path {
+            card::install(self.card(name), rules)?;
         }
         let before = self.card(last).read(Counter::Folds.address())?;
-        let (remote, station) = self.hosts.get_mut(&host).expect("it is one of the hosts");
+        let (remote, station) = self.hosts.get_mut(host).expect("it is one of the hosts");
         let bytes = TEST_ROUNDS * MAX_PAYLOAD as u32;
-        let answered = remote.call(member_config(group, *station), bytes, TEST_TIME);
+        let config = MemberConfig {
+            sender,
+            ..member_config(group, *station)
+        };
+        let answered = remote.call(config, bytes, TEST_TIME);
         let after = self.card(last).read(Counter::Folds.address())?;
         let folds = after.wrapping_sub(before);
         let mut outcome =
@@ -146,13 +166,13 @@ impl Doctor {
                 "card {last} counted {folds} folds of {TEST_ROUNDS}"
             )));
         }
-        for hop in &path {
-            card::remove(self.card(&hop.0), &rules(hop))?;
+        for (name, rules) in path {
+            card::remove(self.card(name), rules)?;
         }
-        Ok(Some(outcome))
+        Ok(outcome)
     }
 
-    fn card(&mut self, name: &str) -> &mut impl Registers {
+    pub(super) fn card(&mut self, name: &str) -> &mut impl Registers {
         self.cards.get_mut(name).expect("it is one of the cards")
     }
 

@@ -231,6 +231,13 @@ impl<R: Registers> Controller<R> {
             true => placement.window,
             false => widest,
         };
+        let labels = placement
+            .labels
+            .range(..Sender::Cell(0))
+            .map(|(_, &label)| label);
+        details.senders = labels
+            .filter(|label| label.attached_port().is_some())
+            .collect();
         details.has_direct_path = plan.schedule.direct_sender().is_some();
         details.table = (self.chooser).table(&self.fabric.topology, &plan, fold, window);
         let installed = self.fabric.install(plan.schedule, placement)?;

@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
+use netfold_planning::schedule::Sender;
 use netfold_planning::topology::Peer;
 use netfold_planning::{Placement, Schedule, Topology};
 use netfold_wire::Label;
@@ -81,6 +82,10 @@ pub(crate) fn flows(
     placement: &Placement,
 ) -> BTreeMap<usize, Vec<Flow>> {
     let mut in_ports = HashMap::new();
+    for (index, member) in schedule.members.iter().enumerate() {
+        let port = topology.hosts()[member.host].port;
+        in_ports.insert((Sender::Member(index), port.node), port.number);
+    }
     for forward in &schedule.forwards {
         for port in forward.egress() {
             if let Some(Peer::Port(far)) = topology.peer(port) {
@@ -91,7 +96,9 @@ pub(crate) fn flows(
     let mut flows: BTreeMap<usize, Vec<Flow>> = BTreeMap::new();
     let direct = schedule.direct_sender();
     for forward in &schedule.forwards {
-        if let Some(switch) = forward.node.checked_sub(topology.cards().len()) {
+        if let Some(switch) = forward.node.checked_sub(topology.cards().len())
+            && switch < topology.switches().len()
+        {
             let mut in_ports = vec![in_ports[&(forward.sender, forward.node)]];
             let mut ports = forward.ports.clone();
             // A direct copy may come in by any port of the results' tree.

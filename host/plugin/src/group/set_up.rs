@@ -114,7 +114,7 @@ pub fn set_up(
         let role = match (local_ranks[1..].binary_search(&rank), pipes) {
             (Ok(number), Some(pipes)) => HostRole::Follower(pipes, number),
             (_, pipes) => HostRole::Leader(Box::new(Leader {
-                member: reported(session.member(config, details.has_direct_path))?,
+                member: reported(session.member(config, &details))?,
                 number: member,
                 members: layout.members.clone(),
                 followers: pipes.map(|pipes| (local_ranks[1..].into(), pipes)),

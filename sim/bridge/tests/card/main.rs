@@ -1,5 +1,6 @@
 //! One card, frame by frame.
 
+mod attached;
 mod cells;
 mod checksum;
 mod garbage;

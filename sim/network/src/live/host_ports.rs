@@ -45,6 +45,7 @@ enum Event {
 pub struct HostPorts {
     taps: Vec<Vec<Tap>>,
     switches: HashMap<Port, mpsc::Sender<Vec<u8>>>,
+    bridge_ports: HashMap<Port, Arc<AsyncFd<FrameSocket>>>,
     readers: JoinSet<io::Result<()>>,
     sender: UnboundedSender<Event>,
     events: UnboundedReceiver<Event>,
@@ -91,6 +92,7 @@ impl HostPorts {
         Self {
             taps: (0..hosts).map(|_| Vec::new()).collect(),
             switches: HashMap::new(),
+            bridge_ports: HashMap::new(),
             readers: JoinSet::new(),
             sender,
             events,
@@ -115,6 +117,21 @@ impl HostPorts {
                 stream = UnixStream::connect(&path).await;
             }
         });
+        Ok(())
+    }
+
+    /// Attaches to the far end of a veth pair that is a port of a Linux bridge.
+    pub(super) fn attach_bridge(&mut self, port: Port, interface: &str) -> io::Result<()> {
+        let (socket, events) = (
+            register(FrameSocket::raw(interface, None)?)?,
+            self.sender.clone(),
+        );
+        self.bridge_ports.insert(port, Arc::clone(&socket));
+        self.readers.spawn(read_frames(socket, move |frames| {
+            frames
+                .into_iter()
+                .for_each(|frame| drop(events.send(Event::Switched(port, frame))));
+        }));
         Ok(())
     }
 
@@ -152,7 +169,14 @@ impl HostPorts {
                 self.deliver(host, &frames);
             }
             for (port, frame) in network.poll_switched() {
-                self.overflowed += u64::from(self.switches[&port].try_send(frame).is_err());
+                let is_sent = match self.bridge_ports.get(&port) {
+                    Some(socket) => socket
+                        .get_ref()
+                        .send(&[frame], 0)
+                        .is_ok_and(|sent| sent == 1),
+                    None => self.switches[&port].try_send(frame).is_ok(),
+                };
+                self.overflowed += u64::from(!is_sent);
             }
             if busy {
                 tokio::task::yield_now().await;
@@ -261,27 +285,34 @@ async fn read(
     mut attached: bool,
     events: UnboundedSender<Event>,
 ) -> io::Result<()> {
+    read_frames(Arc::clone(&socket), |mut frames| {
+        if !std::mem::replace(&mut attached, true) {
+            let (socket, mac_filter) = (Arc::clone(&socket), Some(frames.remove(0)));
+            let tap = Tap { socket, mac_filter };
+            events.send(Event::Attached(host, tap)).ok();
+        }
+        events.send(Event::Frames(host, frames)).ok();
+    })
+    .await
+}
+
+/// Gives `handle` each batch of at least one frame, until the socket is closed.
+async fn read_frames(
+    socket: Arc<AsyncFd<FrameSocket>>,
+    mut handle: impl FnMut(Vec<Vec<u8>>),
+) -> io::Result<()> {
     let mut batch = Batch::default();
     loop {
         let mut ready = socket.readable().await?;
         socket.get_ref().receive(&mut batch)?;
         if batch.frames().len() == 0 {
             ready.clear_ready();
-            continue;
-        }
-        if batch.is_closed() {
+        } else if batch.is_closed() {
             return Ok(());
+        } else {
+            let frames = batch.frames().filter(|frame| !frame.is_empty());
+            handle(frames.map(<[u8]>::to_vec).collect());
         }
-        let mut frames = batch
-            .frames()
-            .filter(|frame| !frame.is_empty())
-            .map(<[u8]>::to_vec);
-        if !std::mem::replace(&mut attached, true) {
-            let (socket, mac_filter) = (Arc::clone(&socket), frames.next());
-            let tap = Tap { socket, mac_filter };
-            events.send(Event::Attached(host, tap)).ok();
-        }
-        events.send(Event::Frames(host, frames.collect())).ok();
     }
 }
 

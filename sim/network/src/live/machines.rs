@@ -9,14 +9,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use futures_util::TryStreamExt;
 use netfold_wire::Station;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, setns, unshare};
 use rtnetlink::{Handle, LinkBridge, LinkUnspec, LinkVeth};
 
 use super::namespace::{
-    add_link, card_interface, disable_tx_offload, map_user, set_link_up, set_sysctls, with_netlink,
+    add_link, card_interface, disable_tx_offload, index_of, map_user, set_link_up, set_sysctls,
+    with_netlink,
 };
 pub use crate::deprecated::in_machines::*;
 
@@ -140,11 +140,4 @@ fn block_on(job: impl AsyncFnOnce(&Handle) -> Result<(), rtnetlink::Error>) -> i
         .enable_all()
         .build()?
         .block_on(with_netlink(job))
-}
-
-async fn index_of(netlink: &Handle, name: &str) -> Result<u32, rtnetlink::Error> {
-    let request = netlink.link().get().match_name(name.into());
-    let link = request.execute().try_next().await?;
-    link.map(|link| link.header.index)
-        .ok_or(rtnetlink::Error::RequestFailed)
 }

@@ -3,6 +3,7 @@
 //! Its links take no time and have no rate, so its wall time says nothing about a board.
 
 mod board;
+pub mod bridge;
 mod host_ports;
 pub mod machines;
 pub mod namespace;

@@ -4,6 +4,7 @@ use std::os::fd::AsRawFd;
 use std::{fs, io};
 
 use caps::{CapSet, Capability};
+use futures_util::TryStreamExt;
 use nix::sched::{CloneFlags, unshare};
 use nix::unistd::{getegid, geteuid};
 use rtnetlink::packet_route::link::LinkMessage;
@@ -73,6 +74,13 @@ pub(super) async fn add_link(netlink: &Handle, link: LinkMessage) -> Result<(), 
 pub(super) async fn set_link_up(netlink: &Handle, name: &str) -> Result<(), rtnetlink::Error> {
     let link = LinkUnspec::new_with_name(name).up();
     netlink.link().set(link.build()).execute().await
+}
+
+pub(super) async fn index_of(netlink: &Handle, name: &str) -> Result<u32, rtnetlink::Error> {
+    let request = netlink.link().get().match_name(name.into());
+    let link = request.execute().try_next().await?;
+    link.map(|link| link.header.index)
+        .ok_or(rtnetlink::Error::RequestFailed)
 }
 
 /// Makes a veth pair for each host, and brings the pairs and loopback up.

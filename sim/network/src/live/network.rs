@@ -11,10 +11,14 @@ use netfold_wire::registers::{self as reg, Registers};
 
 use super::{HOLD_OFF, LONGEST_DELAY};
 use crate::delay_queue::DelayQueue;
+use crate::plain_switch::PlainSwitchModel;
 use crate::{FaultCounts, FaultInjector, Faults, Recorder, SharedCard};
 
 /// The most cycles that one card runs before the others, and the sockets, get their turn.
 const CYCLES_PER_TURN: usize = 512;
+
+/// A card is not clocked while it is idle, but attached ports announce their addresses by its clock.
+const WAKE_PERIOD: Duration = Duration::from_secs(5);
 
 const PERIOD: Picos = 5000;
 
@@ -35,6 +39,10 @@ pub struct Network {
     arrived: Vec<Vec<Vec<u8>>>,
     /// Frames that have reached switches, which run outside this process as hosts do.
     switched: Vec<(Port, Vec<u8>)>,
+    /// Stands in for the plain switch where no bridge can be made.
+    plain_switch: Option<PlainSwitchModel>,
+    /// When idle cards next learn the time, if they have attached ports.
+    next_wake: Option<Duration>,
 }
 
 impl Network {
@@ -61,8 +69,16 @@ impl Network {
             cut_ends: Vec::new(),
             arrived: vec![Vec::new(); topology.hosts().len()],
             switched: Vec::new(),
+            plain_switch: None,
+            next_wake: topology.plain_switch().map(|_| WAKE_PERIOD),
             topology,
         })
+    }
+
+    /// Has a model that floods take the place of the topology's plain switch, if it has one.
+    pub fn model_plain_switch(&mut self) {
+        let model = |_| PlainSwitchModel::new(&self.topology, false);
+        self.plain_switch = self.topology.plain_switch().map(model);
     }
 
     pub fn cards(&self) -> &[SharedCard] {
@@ -88,7 +104,8 @@ impl Network {
     }
 
     /// Carries a frame that a card or a switch has sent from `port`.
-    pub fn handle_sent(&mut self, now: Duration, port: Port, frame: Vec<u8>) {
+    pub fn handle_sent(&mut self, now: Duration, port: Port, mut frame: Vec<u8>) {
+        frame.resize(frame.len().max(MIN_FRAME), 0);
         if let Some(peer) = self.topology.peer(port) {
             self.cross(now, peer, frame);
         }
@@ -100,6 +117,10 @@ impl Network {
             self.deliver(now, to, frame);
         }
         let mut worked = false;
+        if self.next_wake.is_some_and(|at| at <= now) {
+            self.next_wake = Some(now + WAKE_PERIOD);
+            (self.cards.iter()).for_each(|card| card.lock().skip_to(cycles(now)));
+        }
         for node in 0..self.cards.len() {
             let mut card = self.cards[node].lock();
             if !card.is_idle() {
@@ -126,7 +147,11 @@ impl Network {
 
     /// When to call [`Self::advance`] again, once it has no more to do.
     pub fn poll_timeout(&self) -> Option<Duration> {
-        self.delayed.next_due()
+        self.delayed
+            .next_due()
+            .into_iter()
+            .chain(self.next_wake)
+            .min()
     }
 
     /// Takes the frames that have reached each host.
@@ -144,7 +169,13 @@ impl Network {
     fn cross(&mut self, now: Duration, to: Peer, frame: Vec<u8>) {
         self.recorder
             .with(|record| record.sent(to, picos(now), 0, &frame));
-        for (delay, frame) in self.injector.cross(frame) {
+        // A plain switch checks each frame's FCS, so it never learns an address from a damaged one.
+        let is_switch = matches!(to, Peer::Port(port) if !self.topology.is_card(port.node));
+        let intact = (is_switch && self.topology.plain_switch().is_some()).then(|| frame.clone());
+        let copies = self.injector.cross(frame);
+        for (delay, frame) in
+            copies.filter(|copy| intact.as_ref().is_none_or(|sent| *sent == copy.1))
+        {
             if delay.is_zero() {
                 self.deliver(now, to, frame);
             } else {
@@ -163,9 +194,14 @@ impl Network {
         });
         match to {
             Peer::Host(host) => self.arrived[host].push(frame),
-            Peer::Port(port) => match self.cards.get(port.node) {
-                Some(card) => card.lock().feed(port.number as u8, frame),
-                None => self.switched.push((port, frame)),
+            Peer::Port(port) => match (self.cards.get(port.node), &self.plain_switch) {
+                (Some(card), _) => card.lock().feed(port.number as u8, frame),
+                (None, Some(switch)) => {
+                    for number in switch.forward(port.number, &frame) {
+                        self.handle_sent(now, Port { number, ..port }, frame.clone());
+                    }
+                }
+                (None, None) => self.switched.push((port, frame)),
             },
         }
     }

@@ -39,6 +39,8 @@ impl TimedCard {
         }
         card.write(reg::HOLD_OFF, (picos(HOLD_OFF) / period) as u32)?;
         let origin = card.lock().cycle();
+        // Attached ports have announced their addresses by now.
+        while card.lock().poll_sent().is_some() {}
         Ok(Self {
             card,
             origin,

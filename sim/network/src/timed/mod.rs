@@ -140,10 +140,10 @@ impl<'a> Simulation<'a> {
         let mut network = Network::new(topology, conditions, injector, &cards, &models)?;
         network.driver_cost = driver_cost;
         let details = controller.details(&Reply::Joined(configs[0]));
-        let has_direct_path = details.is_some_and(|details| details.has_direct_path);
+        let details = details.unwrap_or_default();
         for (host, config) in configs.into_iter().enumerate() {
             let engine = Engine::new(config, RetryTiming::default(), tuning);
-            network.start(0, host, engine.returning_early(has_direct_path));
+            network.start(0, host, engine.with_details(&details));
         }
         recorder.begin(topology, &cards, conditions.period());
         network.recorder = recorder.clone();

@@ -16,8 +16,9 @@ use super::card::TimedCard;
 use super::host::Host;
 use super::host_io::TimedIo;
 use super::link::Packet;
-use super::switch::TimedSwitch;
+use super::switch::{Forwarding, TimedSwitch};
 use super::{LatencyBreakdown, Outcome, Program};
+use crate::plain_switch::PlainSwitchModel;
 use crate::{FaultInjector, Recorder, SharedCard};
 
 /// What links do to frames.
@@ -112,6 +113,10 @@ impl<'a, W: LinkModel> Network<'a, W> {
         let cards = cards
             .iter()
             .map(|card| TimedCard::new(card.clone(), &conditions));
+        let plain =
+            (topology.plain_switch()).map(|plain| PlainSwitchModel::new(topology, plain.snoops));
+        let switches = switches.iter().cloned().map(Forwarding::OpenFlow);
+        let switches = switches.chain(plain.map(Forwarding::Plain));
         Ok(Self {
             topology,
             conditions,
@@ -121,7 +126,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
             ranks: Vec::new(),
             host_ranks: vec![Vec::new(); topology.hosts().len()],
             cards: cards.collect::<io::Result<_>>()?,
-            switches: switches.iter().cloned().map(TimedSwitch::new).collect(),
+            switches: switches.map(TimedSwitch::new).collect(),
             events: EventQueue {
                 heap: BinaryHeap::new(),
                 ranks: Vec::new(),
@@ -135,6 +140,10 @@ impl<'a, W: LinkModel> Network<'a, W> {
     pub fn start(&mut self, now: Picos, host: usize, engine: Engine) -> usize {
         let rank = self.ranks.len();
         let io = TimedIo::new(self.conditions, self.driver_cost, engine.config().station);
+        let port = self.topology.hosts()[host].port.number;
+        if let Some(switch) = self.plain_switch() {
+            switch.join(port, engine.config().result);
+        }
         self.ranks.push((host, Host::new(rank, engine, io)));
         self.host_ranks[host].push(rank);
         self.events.ranks.push(None);
@@ -145,9 +154,26 @@ impl<'a, W: LinkModel> Network<'a, W> {
 
     /// Ends a rank, even inside a call. Its frames in flight are still delivered.
     pub fn end(&mut self, rank: usize) {
-        self.running -= usize::from(self.is_running(rank));
+        let (host, engine) = (self.ranks[rank].0, self.rank(rank).0);
+        let (port, result) = (
+            self.topology.hosts()[host].port.number,
+            engine.config().result,
+        );
+        if self.is_running(rank) {
+            self.running -= 1;
+            if let Some(switch) = self.plain_switch() {
+                switch.leave(port, result);
+            }
+        }
         self.host_ranks[self.ranks[rank].0].retain(|&other| other != rank);
         self.events.ranks[rank] = None;
+    }
+
+    fn plain_switch(&mut self) -> Option<&mut PlainSwitchModel> {
+        match &mut self.switches.last_mut()?.model {
+            Forwarding::Plain(model) => Some(model),
+            Forwarding::OpenFlow(_) => None,
+        }
     }
 
     pub fn is_running(&self, rank: usize) -> bool {

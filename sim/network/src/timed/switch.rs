@@ -1,4 +1,4 @@
-//! An OpenFlow switch on virtual time: non-blocking, lossless and store-and-forward.
+//! A switch on virtual time: non-blocking, lossless and store-and-forward.
 
 use std::collections::HashMap;
 
@@ -7,16 +7,22 @@ use netfold_planning::conditions::{Conditions, Picos};
 
 use super::link::{Link, Packet};
 use crate::delay_queue::DelayQueue;
+use crate::plain_switch::PlainSwitchModel;
+
+pub enum Forwarding {
+    OpenFlow(Model),
+    Plain(PlainSwitchModel),
+}
 
 pub struct TimedSwitch {
-    model: Model,
+    pub model: Forwarding,
     /// Arriving packets, each with its port.
     pub inbox: DelayQueue<Picos, (u16, Packet)>,
     links: HashMap<u16, Link>,
 }
 
 impl TimedSwitch {
-    pub fn new(model: Model) -> Self {
+    pub fn new(model: Forwarding) -> Self {
         Self {
             model,
             inbox: DelayQueue::new(),
@@ -32,7 +38,11 @@ impl TimedSwitch {
         sent: &mut Vec<(u16, Packet)>,
     ) -> Option<Picos> {
         while let Some((from, packet)) = self.inbox.pop_due(now) {
-            for port in self.model.forward(from, &packet.frame) {
+            let ports = match &self.model {
+                Forwarding::OpenFlow(model) => model.forward(from, &packet.frame),
+                Forwarding::Plain(model) => model.forward(from, &packet.frame),
+            };
+            for port in ports {
                 let link = self.links.entry(port).or_default();
                 sent.push((port, link.transmit(conditions, packet.clone())));
             }

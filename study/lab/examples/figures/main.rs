@@ -17,6 +17,7 @@ const US: Picos = 1_000_000;
 fn main() {
     match std::env::args().nth(1).as_deref() {
         Some("calls") => calls(),
+        Some("attached") => attached(),
         Some("blocks") => blocks(),
         Some("overlap") => overlap(),
         Some("algorithms") => algorithms(),
@@ -31,7 +32,7 @@ fn main() {
         Some("plot") => print!("{}", plot().expect("drawing into a string cannot fail")),
         _ => {
             eprintln!(
-                "name one of calls, blocks, overlap, algorithms, multicast, frames, loss, loops, conditions and plot"
+                "name one of calls, attached, blocks, overlap, algorithms, multicast, frames, loss, loops, conditions and plot"
             );
             std::process::exit(2);
         }
@@ -108,6 +109,57 @@ fn multicast() {
                 });
             println!("| {topology} | {algorithm:?} | {} |", times.join(" | "));
         }
+    }
+}
+
+fn attached() {
+    let calls = [
+        (Allreduce, &[8, 256, 1024, 4096][..]),
+        (Bcast, &[8, 4096, 64 << 10]),
+    ];
+    print!("| Topology |");
+    for (collective, sizes) in calls {
+        sizes
+            .iter()
+            .for_each(|&bytes| print!(" {collective:?}, {} |", size(bytes)));
+    }
+    println!(
+        " Allreduce is offloaded up to | Bcast, up to |\n|---|{}",
+        "--:|".repeat(9)
+    );
+    for hosts in [
+        "8",
+        "16",
+        "16:flooding",
+        "24",
+        "32",
+        "48",
+        "64",
+        "64:flooding",
+    ] {
+        let topology = format!("attached:{hosts}");
+        print!("| {topology} |");
+        let table = bench(&topology, Bcast).table().expect("the group fits");
+        for (collective, sizes) in calls {
+            let mut bench = bench(&topology, collective);
+            // A switch floods results back to every port but the first member's.
+            bench.workload.root = 1;
+            for &bytes in sizes {
+                let gain = format!("{:.2}", measure(&bench, bytes).speed_up());
+                print!(" {} |", bold_if(bench.is_chosen(&table, bytes), gain));
+            }
+        }
+        for (collective, _) in calls {
+            match table
+                .sizes(collective)
+                .last()
+                .map_or(0, |range| *range.end())
+            {
+                u64::MAX => print!(" Any size |"),
+                bytes => print!(" {} |", size(bytes as usize)),
+            }
+        }
+        println!();
     }
 }
 

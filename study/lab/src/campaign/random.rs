@@ -13,8 +13,35 @@ pub fn one_of<T: Copy>(rng: &mut impl Rng, choices: &[T]) -> T {
     choices[rng.random_range(0..choices.len())]
 }
 
-/// A random spanning tree of cards and switches, some more cables, and hosts on free ports.
 pub fn random_topology(rng: &mut impl Rng) -> Topology {
+    match rng.random_ratio(1, 4) {
+        true => on_plain_switch(rng),
+        false => connected_at_random(rng),
+    }
+}
+
+/// Hosts, and some ports of up to three cards.
+fn on_plain_switch(rng: &mut impl Rng) -> Topology {
+    let (hosts, cards) = (rng.random_range(1..=14), rng.random_range(1..=3));
+    let mut ends = Vec::from_iter((0..hosts).map(|n| format!("h{n}")));
+    for card in 0..cards {
+        let mask = rng.random_range(1..16);
+        ends.extend(
+            (0..4)
+                .filter(|port| mask >> port & 1 == 1)
+                .map(|port| format!("c{card}:{port}")),
+        );
+    }
+    let switch = format!(
+        "[[switch]]\nname = \"s\"\nopenflow = false\nsnooping = {}\n",
+        rng.random::<bool>()
+    );
+    let links = ends.into_iter().map(|end| [end, "s".into()]);
+    build([hosts, cards, 0], &switch, links.collect())
+}
+
+/// A random spanning tree of cards and OpenFlow switches, some more cables, and hosts on free ports.
+fn connected_at_random(rng: &mut impl Rng) -> Topology {
     let (cards, switches) = (rng.random_range(1..8), rng.random_range(0..3));
     let ports = |name: &str, numbers: std::ops::Range<usize>| {
         Vec::from_iter(numbers.map(|n| format!("{name}:{n}")))
@@ -35,15 +62,19 @@ pub fn random_topology(rng: &mut impl Rng) -> Topology {
         }
     }
     let mut free = nodes.concat();
-    free.retain(|port| port.starts_with('c'));
+    let may_use_switches = rng.random();
+    free.retain(|port| may_use_switches || port.starts_with('c'));
     free.extend((0..cards).map(|n| format!("c{n}:dma")));
     free.shuffle(rng);
     let hosts = rng.random_range(1..=free.len().min(9));
     for (n, port) in free.into_iter().take(hosts).enumerate() {
         links.push([format!("h{n}"), port]);
     }
+    build([hosts, cards, switches], "", links)
+}
 
-    let mut text = "version = 1\n".to_owned();
+fn build([hosts, cards, switches]: [usize; 3], more: &str, links: Vec<[String; 2]>) -> Topology {
+    let mut text = format!("version = 1\n{more}");
     for (table, count) in [("host", hosts), ("card", cards), ("switch", switches)] {
         text.extend((0..count).map(|n| format!("[[{table}]]\nname = \"{}{n}\"\n", &table[..1])));
     }

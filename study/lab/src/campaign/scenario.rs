@@ -30,7 +30,9 @@ const MAX_RUNNING_JOBS: usize = 3;
 const STEP: Picos = 100 * US;
 /// The controller's tick. It is far shorter than on a testbed, as is the time between calls.
 const TICK: Picos = 20 * STEP;
-const TOPOLOGIES: [&str; 6] = [
+const TOPOLOGIES: [&str; 8] = [
+    "attached:11",
+    "attached:6:flooding",
     "star:4",
     "tree:9",
     "ring:5",
@@ -202,7 +204,7 @@ impl Scenario<'_> {
                 return Err(format!("member {member} of job {number} could not join").into());
             };
             let engine = Engine::new(config, RetryTiming::default(), Tuning::default());
-            let engine = engine.returning_early(details.has_direct_path);
+            let engine = engine.with_details(&details);
             self.network.start(self.now, host as usize, engine);
         }
         let phases = phases
