@@ -1,4 +1,4 @@
-//! Builds the plugin and the meter, so that the command can embed them: `cargo install` copies only executables.
+//! Builds the plugin, the meter and the timer, so that the command can embed them: `cargo install` copies only executables.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -8,7 +8,9 @@ fn main() {
     for source in [
         "controller/channel/src",
         "host/abi",
+        "host/collectives/src",
         "study/meter",
+        "study/timer",
         "host/plugin",
         "study/trace/src",
         "host/driver/src",
@@ -24,7 +26,11 @@ fn main() {
     // Clippy has its own OUT_DIR and runs no code, so empty libraries are enough.
     if cfg!(clippy) {
         fs::create_dir_all(&libraries).expect("OUT_DIR is writable");
-        for name in ["libnetfold_plugin.so", "libnetfold_meter.so"] {
+        for name in [
+            "libnetfold_plugin.so",
+            "libnetfold_meter.so",
+            "libnetfold_timer.so",
+        ] {
             fs::write(libraries.join(name), "").expect("OUT_DIR is writable");
         }
         return;
@@ -32,6 +38,7 @@ fn main() {
     let status = Command::new(var("CARGO"))
         .args(["build", "--profile", "plugin"])
         .args(["--package", "netfold-plugin", "--package", "netfold-meter"])
+        .args(["--package", "netfold-timer"])
         .args(["--target", &target, "--target-dir"])
         .arg(&folder)
         // A build folder of the user's choice is locked by the cargo that runs this script.

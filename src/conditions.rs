@@ -3,11 +3,14 @@
 use std::ops::RangeInclusive;
 
 use clap::Args;
+use netfold_lab::programs::{Cluster, MpiNetwork};
+use netfold_network::CardEngine;
+use netfold_network::timed::SimulatorOptions;
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, picos};
-use netfold_study::units::{bit_rate, frequency, probability, short_time, size};
+use netfold_study::units::{bit_rate, choose, frequency, probability, short_time, size};
 use netfold_wire::frame::MAX_FRAME;
 
-#[derive(Args)]
+#[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "Conditions")]
 pub struct ConditionOverrides {
     /// Of every link [default: 10Gbps]
@@ -28,7 +31,7 @@ pub struct ConditionOverrides {
     /// What a port holds while the RTL stalls it [default: 6kB]
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| size_in_range(text, MAX_FRAME..=1 << 30))]
     port_buffer: Option<usize>,
-    /// Through an OpenFlow switch, or the baseline's [default: 0.6us]
+    /// Through any switch, the baseline's too [default: 0.6us]
     #[arg(long, value_name = "TIME", value_parser = delay)]
     switch: Option<Picos>,
     /// Of a host's send or receive call [default: 2us]
@@ -44,11 +47,21 @@ pub struct ConditionOverrides {
     /// Between a host and the wire, each way [default: 2us]
     #[arg(long, value_name = "TIME", value_parser = delay)]
     host_to_wire: Option<Picos>,
+    /// What simulates the cards: their RTL, or a model of it that is much quicker [default: rtl]
+    #[arg(long, value_name = "rtl|model", value_parser = engine)]
+    engine: Option<CardEngine>,
+}
+
+fn engine(text: &str) -> Result<CardEngine, String> {
+    choose(text, &CardEngine::ALL, CardEngine::name)
 }
 
 impl ConditionOverrides {
-    pub fn driver_cost(&self) -> Picos {
-        self.driver_cost.unwrap_or(DRIVER_COST)
+    pub fn simulator(&self) -> SimulatorOptions {
+        SimulatorOptions {
+            driver_cost: self.driver_cost.unwrap_or(DRIVER_COST),
+            engine: self.engine.unwrap_or_default(),
+        }
     }
 
     pub fn conditions(&self) -> Conditions {
@@ -65,6 +78,29 @@ impl ConditionOverrides {
             frame_cost: given.frame_cost.unwrap_or(reference.frame_cost),
             host_to_wire: given.host_to_wire.unwrap_or(reference.host_to_wire),
         }
+    }
+}
+
+/// What a whole program meets beyond the conditions.
+#[derive(Args, Default, PartialEq)]
+pub struct ClusterOptions {
+    /// What carries MPI's own messages: one plain switch, or the topology's links [default: switch]
+    #[arg(long, value_name = "switch|fabric", value_parser = |text: &str| choose(text, &MpiNetwork::ALL, MpiNetwork::name))]
+    pub mpi_network: Option<MpiNetwork>,
+    /// What a communicator pays to set its group up and to release it, for each of its ranks [default: 200us]
+    #[arg(long, value_name = "TIME", value_parser = short_time)]
+    set_up: Option<std::time::Duration>,
+}
+
+impl ClusterOptions {
+    pub fn set_up(&self) -> Picos {
+        self.set_up.map_or(netfold_lab::programs::SET_UP, picos)
+    }
+
+    pub fn apply(&self, given: &ConditionOverrides, cluster: &mut Cluster) {
+        (cluster.conditions, cluster.simulator) = (given.conditions(), given.simulator());
+        (cluster.mpi_network, cluster.set_up) =
+            (self.mpi_network.unwrap_or_default(), self.set_up());
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use netfold_launch::failure::usage_error;
-use netfold_network::{Output, Recorder};
+use netfold_network::{CardEngine, Output, Recorder};
 use netfold_planning::Topology;
 use netfold_study::report::OutputFile;
 
@@ -36,7 +36,12 @@ impl Recording {
         self.waveform.is_some()
     }
 
-    pub fn open(&self, topology: &Topology) -> Result<RecordingFiles> {
+    pub fn open(&self, topology: &Topology, engine: CardEngine) -> Result<RecordingFiles> {
+        if self.has_waveform() && engine == CardEngine::Model {
+            return Err(usage_error(
+                "--waveform needs the RTL's signals: leave out --engine model",
+            ));
+        }
         let card = self.card(topology)?;
         let pcap = OutputFile::open_optional("--pcap", self.pcap.as_deref());
         let timeline = OutputFile::open_optional("--timeline", self.timeline.as_deref());

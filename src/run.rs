@@ -7,13 +7,16 @@ use std::process::ExitCode;
 use anyhow::Result;
 use netfold_driver::OffloadPolicy;
 use netfold_driver::Transport;
+use netfold_lab::programs::Cluster;
 use netfold_launch::failure::{FAILED, say, usage_error};
 use netfold_launch::report::pluralize;
 use netfold_launch::simulated::SimulatedRun;
 use netfold_launch::{ExitReason, Launcher, MAX_RANKS, ranks, transport};
+use netfold_runner::timed::{Compute, TimedRun};
 use netfold_study::report::OutputFile;
+use netfold_study::units::choose;
 
-use crate::conditions::SeededFaults;
+use crate::conditions::{ClusterOptions, ConditionOverrides, SeededFaults};
 use crate::fabric::{self, Fabric};
 use crate::options::{Offload, StallTimeouts};
 use crate::recording::Recording;
@@ -32,7 +35,7 @@ pub struct Options {
     #[command(flatten)]
     mpirun: netfold_launch::Options,
     /// How frames reach the cards [default: raw where namespaces are allowed, else unix]
-    #[arg(long, value_name = "raw|udp|unix")]
+    #[arg(long, value_name = "raw|udp|unix", conflicts_with = "timed")]
     transport: Option<Transport>,
     /// Write the counts of calls, and the cards' counters, as JSON
     #[arg(long, value_name = "FILE")]
@@ -49,6 +52,10 @@ pub struct Options {
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
     #[command(flatten)]
+    timed: Timed,
+    #[command(flatten)]
+    conditions: ConditionOverrides,
+    #[command(flatten)]
     offload: Offload,
     #[command(flatten)]
     faults: SeededFaults,
@@ -56,7 +63,27 @@ pub struct Options {
     recording: Recording,
 }
 
+#[derive(clap::Args)]
+#[command(next_help_heading = "Virtual time. These options and the conditions need --timed")]
+struct Timed {
+    /// Run on the simulated network's clock, and say where the time went; with --off, time the baseline
+    #[arg(long)]
+    timed: bool,
+    /// What the work between MPI calls takes: its CPU time, or nothing [default: measured]
+    #[arg(long, value_name = "measured|none", value_parser = |text: &str| choose(text, &Compute::ALL, Compute::name))]
+    compute: Option<Compute>,
+    #[command(flatten)]
+    cluster: ClusterOptions,
+}
+
 pub fn run(options: Options) -> Result<ExitCode> {
+    let Timed { timed, compute, .. } = options.timed;
+    let given = (compute, &options.timed.cluster, &options.conditions);
+    if !timed && given != (None, &Default::default(), &Default::default()) {
+        return Err(usage_error(
+            "a run on the wall clock has no conditions, --engine, --compute, --mpi-network or --set-up: add --timed",
+        ));
+    }
     let (topology, planner) = options.fabric.load(options.ranks)?;
     let hosts = options.ranks.map(|ranks| ranks.min(topology.hosts().len()));
     let members = fabric::members(&topology, &planner, hosts)?;
@@ -72,24 +99,48 @@ pub fn run(options: Options) -> Result<ExitCode> {
     }
     let launcher = Launcher::choose(&options.mpirun, &options.command)?;
     let report_file = OutputFile::open_optional("--report", options.report.as_deref())?;
-    let recording = options.recording.open(&topology)?;
-    let transport = transport::enter(options.transport)?;
+    let simulator = options.conditions.simulator();
+    let recording = options.recording.open(&topology, simulator.engine)?;
+    let transport = (!timed)
+        .then(|| transport::enter(options.transport))
+        .transpose()?;
     let recorder = recording.start()?;
 
     let mut policy = OffloadPolicy::from(&options.offload);
     policy.always |= options.require_offload && members == 2;
-    let run = SimulatedRun {
-        topology,
-        planner,
-        ranks,
-        transport,
-        faults: (&options.faults).into(),
-        policy,
-        stall_after: options.stalls.stall_after,
-        give_up_after: options.stalls.give_up_after,
-        timeout: options.mpirun.timeout(),
+    let (faults, timeout) = ((&options.faults).into(), options.mpirun.timeout());
+    let StallTimeouts {
+        stall_after,
+        give_up_after,
+    } = options.stalls;
+    let outcome = if let Some(transport) = transport {
+        let run = SimulatedRun {
+            topology,
+            planner,
+            ranks,
+            transport,
+            faults,
+            policy,
+            stall_after,
+            give_up_after,
+            timeout,
+        };
+        (run.run(&launcher, &recorder)).map(|(ending, report)| (Ok(ending), report))
+    } else {
+        let mut cluster = Cluster::new(topology, ranks);
+        (cluster.planner, cluster.faults, cluster.policy) = (planner, faults, policy);
+        options
+            .timed
+            .cluster
+            .apply(&options.conditions, &mut cluster);
+        let run = TimedRun {
+            cluster,
+            compute: compute.unwrap_or_default(),
+            stall_after,
+            timeout,
+        };
+        run.run(&launcher, &recorder)
     };
-    let outcome = run.run(&launcher, &recorder);
     // Finish the recording before checking the outcome: a failed run is when the recording is most useful.
     let recorded = recorder.finish();
     let (ending, report) = outcome?;
@@ -102,7 +153,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
         file.write(&report.to_json())?;
     }
     recorded?;
-    Ok(ExitCode::from(match ending {
+    Ok(ExitCode::from(match ending? {
         ExitReason::Exited(0) if options.require_offload && report.offloaded() == 0 => {
             say("--require-offload: no call was offloaded");
             FAILED

@@ -14,7 +14,7 @@ use netfold_driver::variable;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::preload;
+use super::{preload, streams};
 
 /// A Unix socket's path has at most 107 bytes, and `mpirun` makes sockets of its own in the folder.
 const MAX_TMPDIR: usize = 70;
@@ -97,6 +97,7 @@ pub fn become_rank(folder: &Path) -> Result<ExitCode> {
         .filter_map(|name| env::var(name).ok()?.parse::<usize>().ok())
         .find_map(|rank| file.ranks.get(rank))
         .context("mpirun did not say which rank this is")?;
+    streams::adopt(folder).context("cannot reach netfold's standard output")?;
     let mut command = preload::preloaded(file.library.as_ref(), &file.command);
     let error = command
         .envs(variables.iter().cloned())

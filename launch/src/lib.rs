@@ -16,6 +16,8 @@ pub mod report;
 pub mod reporting_rank;
 #[cfg(feature = "sim")]
 pub mod simulated;
+#[allow(unsafe_code)]
+pub mod streams;
 #[cfg(feature = "sim")]
 pub mod transport;
 

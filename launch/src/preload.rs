@@ -15,6 +15,8 @@ pub static PLUGIN: &[u8] =
     include_bytes!(concat!(env!("NETFOLD_LIBRARIES"), "/libnetfold_plugin.so"));
 pub static METER: &[u8] =
     include_bytes!(concat!(env!("NETFOLD_LIBRARIES"), "/libnetfold_meter.so"));
+pub static TIMER: &[u8] =
+    include_bytes!(concat!(env!("NETFOLD_LIBRARIES"), "/libnetfold_timer.so"));
 
 /// Writes `library` to a file and returns its path. The user's cache comes first, because temporary folders may be
 /// mounted `noexec`. If that fails, the file goes into the folder that `fallback` gives.

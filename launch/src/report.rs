@@ -1,6 +1,7 @@
 //! What a run did: the summary for people, and `--report` for programs.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
 use netfold_controller::openflow::Counters;
 use netfold_driver::Transport;
@@ -24,6 +25,61 @@ pub struct Report {
     pub groups: Counts,
     /// How many frames each kind of link fault hit.
     pub links: Counts,
+    #[serde(flatten)]
+    timing: Option<Timing>,
+}
+
+/// What a timed run adds to the report. All times are simulated, and all but `seconds` are means over the ranks.
+#[derive(Serialize)]
+pub struct Timing {
+    pub seconds: f64,
+    pub compute: &'static str,
+    pub mpi_network: &'static str,
+    pub conditions: serde_json::Value,
+    pub work_seconds: f64,
+    /// The part of the functions' time that went to setting groups up.
+    pub set_up_seconds: f64,
+    /// By name, without `MPI_`.
+    pub functions: BTreeMap<String, FunctionTime>,
+}
+
+#[derive(Serialize)]
+pub struct FunctionTime {
+    /// Summed over the ranks.
+    pub calls: u64,
+    pub seconds: f64,
+}
+
+impl Timing {
+    fn summary(&self) -> Vec<String> {
+        let line = |name: &str, calls: &dyn Display, seconds: f64| {
+            let share = 100.0 * seconds / self.seconds.max(f64::MIN_POSITIVE);
+            format!("{name:<21} {calls:>9} {seconds:>13.6} {share:>6.1}%")
+        };
+        let mut lines = vec![
+            format!(
+                "{:.6} simulated seconds from MPI_Init to MPI_Finalize",
+                self.seconds
+            ),
+            format!(
+                "{:<21} {:>9} {:>13} {:>7}",
+                "time of a mean rank", "calls", "seconds", "share"
+            ),
+            line("work", &"", self.work_seconds),
+        ];
+        let mut functions =
+            Vec::from_iter(self.functions.iter().filter(|(_, time)| time.seconds > 0.0));
+        functions.sort_by(|a, b| b.1.seconds.total_cmp(&a.1.seconds));
+        lines.extend(
+            functions
+                .iter()
+                .map(|(name, time)| line(name, &time.calls, time.seconds)),
+        );
+        lines.extend(
+            (self.set_up_seconds > 0.0).then(|| line("of which set-up", &"", self.set_up_seconds)),
+        );
+        lines
+    }
 }
 
 #[derive(Serialize)]
@@ -60,6 +116,18 @@ impl Report {
             switches: Vec::new(),
             groups: Counts::new(),
             links: Counts::new(),
+            timing: None,
+        }
+    }
+
+    /// The report of a run on virtual time. `engine` is `rtl` or `model`.
+    pub fn timed(engine: &'static str, tally: &[u64], timing: Timing) -> Self {
+        let tally = tally.iter().flat_map(|count| count.to_ne_bytes()).collect();
+        Self {
+            engine,
+            transport: "simulated",
+            timing: Some(timing),
+            ..Self::new(true, Transport::Unix, &[tally])
         }
     }
 
@@ -94,8 +162,18 @@ impl Report {
             "unix" => "Unix",
             other => other,
         };
-        let cards = pluralize(self.cards.len(), card_noun(self.engine == "rtl"));
-        let mut lines = vec![format!("{job}, {cards}, {sockets} sockets")];
+        let cards = match self.engine {
+            "model" => format!("a model of {}", pluralize(self.cards.len(), "card")),
+            engine => pluralize(self.cards.len(), card_noun(engine == "rtl")),
+        };
+        let mut lines = match &self.timing {
+            Some(timing) => [
+                vec![format!("{job}, {cards}, on virtual time")],
+                timing.summary(),
+            ]
+            .concat(),
+            None => vec![format!("{job}, {cards}, {sockets} sockets")],
+        };
         let mut used = Vec::from_iter(&self.calls);
         used.retain(|(_, calls)| calls.offloaded + calls.fallback > 0);
         if used.is_empty() {

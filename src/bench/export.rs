@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
 use netfold_lab::{Series, Workload};
+use netfold_network::CardEngine;
 use netfold_planning::conditions::micros;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -27,10 +28,10 @@ pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
     let Experiment { setting, bench, .. } = experiment;
     let (workload, faults, tuning) = (&bench.workload, &bench.faults, &bench.tuning);
     let mut conditions = json!(bench.conditions);
-    conditions["driver_cost_us"] = micros(experiment.driver_cost).into();
+    conditions["driver_cost_us"] = micros(experiment.simulator.driver_cost).into();
     json!({
         "version": JSON_VERSION,
-        "engine": "rtl",
+        "engine": experiment.simulator.engine.name(),
         "topology": setting.topology,
         "algorithm": setting.algorithm,
         "seed": setting.seed,
@@ -53,13 +54,14 @@ pub fn json(experiment: &Experiment, rows: &Rows, unfit: &[&Setting]) -> Value {
     })
 }
 
-pub fn csv(rows: &Rows) -> Result<String> {
+pub fn csv(rows: &Rows, engine: CardEngine) -> Result<String> {
     const COLUMNS: &str = "collective,topology,algorithm,multicast,late_us,seed,ranks,bytes,window,\
-        offload_us,host_us,host_algorithm,floor_us,verified,folds,resent,chosen";
+        offload_us,host_us,host_algorithm,floor_us,verified,folds,resent,chosen,engine";
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(COLUMNS.split(','))?;
     for (setting, row) in rows {
-        let fields = serde_json::to_value(FlatRow { setting, row })?;
+        let mut fields = serde_json::to_value(FlatRow { setting, row })?;
+        fields["engine"] = engine.name().into();
         writer.write_record(COLUMNS.split(',').map(|column| match &fields[column] {
             // A spreadsheet would take such a path for a formula.
             Value::String(path) if path.starts_with(['=', '+', '-', '@', '\t', '\r']) => {

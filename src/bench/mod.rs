@@ -25,7 +25,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             "--waveform is of one row: give --sizes one size, and sweep nothing",
         ));
     }
-    let recording = options.recording.open(&experiments[0].bench.topology)?;
+    let engine = experiments[0].simulator.engine;
+    let recording = options
+        .recording
+        .open(&experiments[0].bench.topology, engine)?;
     let recorder = recording.start()?;
     let (table, mut rows, mut unfit) = (Table::new(&experiments), Vec::new(), Vec::new());
     let measured = sweep::measure(
@@ -72,7 +75,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let document = export::json(&experiments[0], &rows, &unfit);
         print(format!("{document:#}"))?;
     } else if options.csv {
-        print(export::csv(&rows)?.trim_end())?;
+        print(export::csv(&rows, engine)?.trim_end())?;
     }
     if let Some(file) = plot {
         file.write(&export::plot(&table, &rows)?)?;

@@ -10,7 +10,8 @@ use anyhow::{Context, Result};
 use netfold_lab::{Bench, BenchError, Row};
 use netfold_launch::failure::usage_error;
 use netfold_network::Recorder;
-use netfold_planning::conditions::{Picos, micros, picos};
+use netfold_network::timed::SimulatorOptions;
+use netfold_planning::conditions::{micros, picos};
 use netfold_planning::{Topology, algorithm};
 use netfold_study::units::short_time;
 use netfold_wire::control::FoldScope;
@@ -87,7 +88,7 @@ pub struct Setting {
 pub struct Experiment {
     pub setting: Setting,
     pub bench: Bench,
-    pub driver_cost: Picos,
+    pub simulator: SimulatorOptions,
 }
 
 /// A measured row, and what a program would get by default: `offload` or `host`.
@@ -106,7 +107,7 @@ impl Experiment {
         progress: &mut Progress,
     ) -> Result<ChosenRow, BenchError> {
         let (bench, tick) = (&self.bench, |time| progress.tick(time));
-        let row = bench.record_with_driver_cost(bytes, self.driver_cost, recorder, tick)?;
+        let row = bench.measure_with(bytes, self.simulator, recorder, tick)?;
         let is_offloaded = bench.is_chosen(&bench.table()?, bytes);
         let chosen = if is_offloaded { "offload" } else { "host" };
         Ok(ChosenRow { row, chosen })
@@ -206,7 +207,7 @@ pub fn experiments(options: &Options) -> Result<Vec<Experiment>> {
                 experiments.push(Experiment {
                     setting,
                     bench,
-                    driver_cost: options.conditions.driver_cost(),
+                    simulator: options.conditions.simulator(),
                 });
             }
         }

@@ -1,6 +1,7 @@
 //! The text table of `netfold bench`. A setting that all rows share is in the heading, and any other has a column.
 
 use netfold_lab::{Breakdown, OverlapRatio, Row};
+use netfold_network::CardEngine;
 use netfold_planning::conditions::micros;
 
 use super::sweep::{ChosenRow, Experiment, Setting};
@@ -10,6 +11,7 @@ const COLUMNS: usize = 5;
 pub struct Table {
     /// The column width of each setting, or `None` if the setting is the same in all rows.
     widths: [Option<usize>; COLUMNS],
+    engine: CardEngine,
 }
 
 fn column_texts(setting: &Setting) -> [String; COLUMNS] {
@@ -36,7 +38,8 @@ impl Table {
                 .max()
                 .filter(|_| varies)
         });
-        Self { widths }
+        let engine = experiments[0].simulator.engine;
+        Self { widths, engine }
     }
 
     pub fn title(&self, setting: &Setting, row: &Row) -> String {
@@ -50,7 +53,11 @@ impl Table {
         let parts = parts.into_iter().zip(self.widths);
         let shared =
             String::from_iter(parts.filter_map(|(part, width)| part.filter(|_| width.is_none())));
-        format!("{}{shared}: simulated µs a call", row.collective)
+        let label = match self.engine {
+            CardEngine::Rtl => "",
+            CardEngine::Model => ", on a model of the cards",
+        };
+        format!("{}{shared}: simulated µs a call{label}", row.collective)
     }
 
     /// A plot's label: the settings that vary, except the seed. The baseline's omits the algorithm and multicast too.

@@ -62,13 +62,14 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             RemoteCard::claim(&card.name, card.agent(), secret.clone())
                 .with_context(|| format!("card {}", card.name))
         });
-        let cards: Vec<RemoteCard> = cards.collect::<Result<_>>()?;
+        let mut cards: Vec<RemoteCard> = cards.collect::<Result<_>>()?;
         let simulated = cards.iter().any(RemoteCard::is_simulated);
         if !simulated && tuning.as_ref().is_some_and(|tuning| tuning.simulated) {
             return Err(usage_error(
                 "--tuning: those times are of simulated cards, and these cards are real",
             ));
         }
+        netfold_controller::loop_check::check(&topology, &mut cards)?;
         let mut switches = Vec::new();
         if !topology.switches().is_empty() {
             let address = &options.openflow;

@@ -143,7 +143,7 @@ fn the_doctor_finds_the_switch_and_jobs_run_beside_each_other() {
 }
 
 #[test]
-fn the_doctor_warns_of_a_topology_that_would_make_a_loop() {
+fn the_doctor_and_the_controller_refuse_a_topology_that_would_make_a_loop() {
     let mut testbed = Testbed::new("--topology attached:2");
     testbed.agents(&["c0"], &HOSTS[..2]);
     let found = fs::read_to_string(testbed.path("lab/topology.toml")).unwrap();
@@ -153,5 +153,9 @@ fn the_doctor_warns_of_a_topology_that_would_make_a_loop() {
     assert_says(
         &testbed.run("netfold doctor --topology wrong.toml", 1),
         "would make a loop",
+    );
+    assert_says(
+        &testbed.run("timeout 20 netfold controller --topology wrong.toml", 125),
+        "card c0 has ports on one switch",
     );
 }

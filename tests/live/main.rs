@@ -20,6 +20,7 @@ mod rehearsal;
 mod studies;
 mod table;
 mod testbed;
+mod timed;
 
 use std::collections::HashMap;
 use std::fs;

@@ -8,7 +8,11 @@
 
 static double latency = 0.01;
 
+static int is_virtual;
+
 static double now(void) {
+  if (is_virtual)
+    return MPI_Wtime();
   struct timespec time;
   clock_gettime(CLOCK_MONOTONIC, &time);
   return time.tv_sec + time.tv_nsec / 1e9;
@@ -218,6 +222,9 @@ static void incast(void) {
 
 static void everything(void) { incast(), messages(), out_of_order(), collectives(); }
 
+/* For a timed run at 1 ms and 1 Gb/s. */
+static void on_virtual_time(void) { is_virtual = 1, latency = 0.001, everything(); }
+
 static void untimed(void) { latency = 0, everything(); }
 
 static int free_inner(MPI_Comm comm, int key, void *inner, void *unused) {
@@ -290,7 +297,8 @@ static void crash(void) {
 }
 
 int main(int argc, char **argv) {
-  static const struct test cases[] = {CASE(everything), CASE(untimed), CASE(identities),
-                                      CASE(overtaking), CASE(uneven),  CASE(crash)};
+  static const struct test cases[] = {CASE(everything),     CASE(untimed), CASE(identities),
+                                      CASE(overtaking),     CASE(uneven),  CASE(crash),
+                                      CASE(on_virtual_time)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

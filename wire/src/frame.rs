@@ -56,6 +56,7 @@ pub mod field {
 
 named_enum! {
     /// How a cell folds payloads.
+    #[derive(Serialize, Deserialize)]
     Op {
         /// At most one input has a payload, and it passes unchanged.
         Copy = "copy",
@@ -78,6 +79,7 @@ named_enum! {
 
 named_enum! {
     /// What a payload is an array of, little-endian.
+    #[derive(Serialize, Deserialize)]
     Element {
         I32 = "i32",
         U32 = "u32",
@@ -93,6 +95,7 @@ named_enum! {
 }
 
 impl Element {
+    #[inline]
     pub const fn size(self) -> usize {
         match self {
             Self::I8 | Self::U8 => 1,

@@ -106,23 +106,26 @@ impl Rule {
     pub fn words(&self) -> Words {
         let store = self.store.unwrap_or_default();
         let Store { cell, role, .. } = store;
-        pack([
-            self.group,
-            self.sender.0.into(),
-            1,
-            self.ports.into(),
-            self.store.is_some().into(),
-            (role == InputRole::Fold).into(),
-            store.position.into(),
-            (1 << cell.inputs) - 1,
-            cell.base.into(),
-            cell.slots.saturating_sub(1).into(),
-            cell.emits.0.into(),
-            (role == InputRole::Ask).into(),
-            self.next.is_some().into(),
-            self.next.unwrap_or(0).into(),
-            self.from_host.map_or(0, |port| port + 1).into(),
-        ])
+        pack(
+            RULE_FIELDS,
+            [
+                self.group,
+                self.sender.0.into(),
+                1,
+                self.ports.into(),
+                self.store.is_some().into(),
+                (role == InputRole::Fold).into(),
+                store.position.into(),
+                (1 << cell.inputs) - 1,
+                cell.base.into(),
+                cell.slots.saturating_sub(1).into(),
+                cell.emits.0.into(),
+                (role == InputRole::Ask).into(),
+                self.next.is_some().into(),
+                self.next.unwrap_or(0).into(),
+                self.from_host.map_or(0, |port| port + 1).into(),
+            ],
+        )
     }
 
     /// Decodes the table entry at `index`. Returns `None` if the entry is empty.
@@ -262,6 +265,13 @@ impl Slot {
             port: port as u8,
         }
     }
+
+    /// The table entry, with zeros in the fields that a `Slot` leaves out.
+    pub fn words(&self) -> Words {
+        let mut values = [0; _];
+        values[..4].copy_from_slice(&[self.round.into(), 0, self.present.into(), self.port.into()]);
+        pack(SLOT_FIELDS, values)
+    }
 }
 
 fn unpack<const N: usize>(fields: [(&str, usize); N], words: &Words) -> [u64; N] {
@@ -275,12 +285,14 @@ fn unpack<const N: usize>(fields: [(&str, usize); N], words: &Words) -> [u64; N]
     })
 }
 
-fn pack(values: [u64; RULE_FIELDS.len()]) -> Words {
-    let bits = (RULE_FIELDS.iter().zip(values))
-        .flat_map(|(&(_, width), value)| (0..width).map(move |i| (value >> i & 1) as u32));
-    let mut words = Words::default();
-    for (at, bit) in bits.enumerate() {
-        words[at / 32] |= bit << (at % 32);
+fn pack<const N: usize>(fields: [(&str, usize); N], values: [u64; N]) -> Words {
+    let (mut words, mut at) = (Words::default(), 0);
+    for ((_, width), value) in fields.into_iter().zip(values) {
+        let bits = u128::from(value & u64::MAX >> (64 - width)) << (at % 32);
+        for (word, shift) in words[at / 32..].iter_mut().zip([0, 32, 64]) {
+            *word |= (bits >> shift) as u32;
+        }
+        at += width;
     }
     words
 }

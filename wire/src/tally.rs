@@ -1,8 +1,11 @@
 //! How a rank counts its calls: a flat array of native `u64`s, which the plugin keeps in a shared
 //! file so that the counts outlive a rank that crashes.
 
+use serde::{Deserialize, Serialize};
+
 named_enum! {
     /// A collective call of MPI, by its name in reports.
+    #[derive(Serialize, Deserialize)]
     Call {
         Barrier = "barrier",
         Bcast = "bcast",
@@ -43,6 +46,7 @@ named_enum! {
 
 named_enum! {
     /// Why the cards did not do a call.
+    #[derive(Serialize, Deserialize)]
     Reason {
         UnsupportedCollective = "unsupported_collective",
         UnsupportedOp = "unsupported_op",

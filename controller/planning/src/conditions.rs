@@ -77,12 +77,18 @@ const SECOND: u64 = 1_000_000_000_000;
 
 impl Conditions {
     /// How long `frames` frames of `bytes` bytes in all take up a link.
+    #[inline]
     pub fn on_wire(&self, bytes: usize, frames: usize) -> Picos {
-        let bits = 8 * (bytes + frames * self.framing) as u128;
-        (bits * u128::from(SECOND) / u128::from(self.link_rate)) as Picos
+        let scaled = 8 * (bytes + frames * self.framing) as u128 * u128::from(SECOND);
+        // A division of 64 bits is several times as quick.
+        match u64::try_from(scaled) {
+            Ok(scaled) => scaled / self.link_rate,
+            Err(_) => (scaled / u128::from(self.link_rate)) as Picos,
+        }
     }
 
     /// What a call that moves `frames` frames costs a host.
+    #[inline]
     pub fn cost(&self, frames: usize) -> Picos {
         self.call_cost + self.frame_cost * frames as u64
     }

@@ -14,6 +14,7 @@ pub mod doctor;
 mod fabric;
 mod groups;
 mod link_monitor;
+pub mod loop_check;
 pub mod openflow;
 pub mod service;
 mod stall;

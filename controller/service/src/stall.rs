@@ -149,7 +149,7 @@ impl<R: Registers> StallAnalysis<'_, R> {
         diagnosis.suspects.extend(&path);
 
         let from = topology.name(schedule.origin(topology, sender));
-        let link = |host: usize| topology.end(Peer::Port(topology.hosts()[host].port));
+        let link = |host: usize| topology.end_name(Peer::Port(topology.hosts()[host].port));
         let down = path.iter().find(|&&port| !self.allocator.is_up(port));
         let cause = match (down, sender, stop) {
             (Some(&port), ..) => {

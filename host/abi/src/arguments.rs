@@ -14,6 +14,13 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// For a call that has no buffer.
+    pub const NONE: Self = Self {
+        address: 0,
+        count: 0,
+        datatype: 0,
+    };
+
     /// # Safety
     ///
     /// The arguments are those of an MPI call. No slice outlives the call, or its request, and no
@@ -107,6 +114,56 @@ impl Counts {
     }
 }
 
+/// A buffer with a block for each rank. [`crate::Mpi::blocks`] lists them.
+#[derive(Clone, Copy)]
+pub struct Blocks {
+    pub buffer: Buffer,
+    pub counts: Counts,
+    /// In items of the buffer's datatype, or in bytes if each block has its own.
+    pub displs: Counts,
+    pub datatypes: Option<Handles>,
+}
+
+impl Blocks {
+    /// # Safety
+    ///
+    /// As for [`Buffer::new`] and [`Counts::new`].
+    pub unsafe fn new<T>(
+        address: usize,
+        counts: *const T,
+        displs: *const T,
+        datatype: Handle,
+    ) -> Self {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe {
+            Self {
+                buffer: Buffer::new(address, 0, datatype),
+                counts: Counts::new(counts),
+                displs: Counts::new(displs),
+                datatypes: None,
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::new`], and `datatypes` has an entry for each rank.
+    pub unsafe fn typed<T>(
+        address: usize,
+        counts: *const T,
+        displs: *const T,
+        datatypes: usize,
+    ) -> Self {
+        // SAFETY: the caller vouches for the arguments.
+        unsafe {
+            Self {
+                datatypes: Some(Handles::new(datatypes, c_int::MAX)),
+                ..Self::new(address, counts, displs, 0)
+            }
+        }
+    }
+}
+
 /// An array of requests or of datatypes, or the place for one handle. [`crate::Mpi::handle`] reads it.
 #[derive(Clone, Copy)]
 pub struct Handles {
@@ -158,9 +215,13 @@ impl OutInt {
     }
 
     pub fn set(self, value: c_int) {
+        self.set_at(0, value);
+    }
+
+    pub fn set_at(self, index: usize, value: c_int) {
         if !self.is_null() {
             // SAFETY: see `new`.
-            unsafe { self.0.write(value) }
+            unsafe { self.0.add(index).write(value) }
         }
     }
 }

@@ -117,6 +117,7 @@ pub struct Constants {
     pub in_place: usize,
     pub status_ignore: usize,
     pub proc_null: c_int,
+    pub any_source: c_int,
     pub combiner_named: c_int,
     /// The kind of each predefined datatype, and its size once MPI has been asked for it.
     pub kinds: FxHashMap<Handle, (Kind, OnceLock<Option<usize>>)>,
@@ -124,6 +125,10 @@ pub struct Constants {
 }
 
 impl Constants {
+    /// These two are the same in both ABIs.
+    pub const ANY_TAG: c_int = -1;
+    pub const UNDEFINED: c_int = -32766;
+
     /// Returns `None` if the MPI library is neither Open MPI nor of MPICH's family.
     pub fn find() -> Option<Self> {
         let open_mpi = symbols::variable(c"ompi_mpi_comm_world").is_some();
@@ -150,6 +155,7 @@ impl Constants {
             in_place: if open_mpi { 1 } else { !0 },
             status_ignore: if open_mpi { 0 } else { 1 },
             proc_null: if open_mpi { -2 } else { -1 },
+            any_source: if open_mpi { -1 } else { -2 },
             combiner_named: if open_mpi { 0 } else { 1 },
             kinds: KINDS.iter().filter_map(kind).collect(),
             ops: (OPS.iter())

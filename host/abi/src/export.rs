@@ -51,12 +51,13 @@ pub fn outgoing(
     let bytes = Mpi::get().map_or(0, |mpi| mpi.bytes(&buffer));
     Transfer {
         direction: Direction::Send { bytes, synchronous },
-        ..incoming(peer, tag, comm)
+        ..incoming(buffer, peer, tag, comm)
     }
 }
 
-pub fn incoming(peer: c_int, tag: c_int, comm: Handle) -> Transfer {
+pub fn incoming(buffer: Buffer, peer: c_int, tag: c_int, comm: Handle) -> Transfer {
     Transfer {
+        buffer,
         comm,
         peer,
         tag,
@@ -126,6 +127,10 @@ macro_rules! export_rows {
             $init (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
                 => create_persistent(outgoing(Buffer::new(data, count, datatype), peer, tag, comm, $synchronous), Handles::new(request, 1));
         }
+    )+};
+    // These functions are never handed on, so their arguments do not matter.
+    (others, $library:ty, $suffix:literal; $($name:literal)+) => {$(
+        $crate::export!(concat!($name, $suffix), (), |_next| <$library>::refuse($name));
     )+};
     (hooks, $library:ty, $suffix:literal; $($name:literal $arguments:tt $(with $status:ident)? => $hook:ident($($value:expr),*);)+) => {$(
         $crate::export!(concat!($name, $suffix), $arguments, $(with $status,)? |next| <$library>::$hook($name, $($value,)* $($status,)? next));

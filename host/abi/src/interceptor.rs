@@ -9,7 +9,7 @@ use netfold_wire::Collective;
 use netfold_wire::control::FoldScope;
 use netfold_wire::tally::Call;
 
-use crate::{Buffer, Counts, Handle, Handles, OutInt};
+use crate::{Blocks, Buffer, Counts, Handle, Handles, OutInt};
 
 pub type Name = &'static str;
 pub type Next<'a> = &'a dyn Fn() -> c_int;
@@ -27,12 +27,18 @@ pub trait Interceptor {
     /// Every form of Wait and Test.
     fn complete(name: Name, args: CompletionArgs, next: NextWithStatus) -> c_int;
     /// `MPI_Request_get_status` and its forms for arrays, which complete nothing.
-    fn get_status(name: Name, requests: Handles, flag: OutInt, next: Next) -> c_int;
+    fn get_status(
+        name: Name,
+        requests: Handles,
+        flag: OutInt,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int;
 }
 
 /// The hooks for point-to-point messages, which only a library that needs them exports.
 pub trait MessageInterceptor {
-    /// A blocking receive, with the send of an `MPI_Sendrecv`. `MPI_Mprobe` takes a message, so it counts as a receive.
+    /// A blocking receive, with the send of an `MPI_Sendrecv`.
     fn receive(
         name: Name,
         send: Option<Transfer>,
@@ -47,16 +53,47 @@ pub trait MessageInterceptor {
     fn create_persistent(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
     fn start_persistent(name: Name, requests: Handles, next: Next) -> c_int;
     fn free_request(name: Name, request: Handles, next: Next) -> c_int;
-    fn probe(name: Name, wanted: Transfer, status: usize, next: NextWithStatus) -> c_int;
-    /// `MPI_Iprobe`, or `MPI_Improbe` if it `takes` the message.
+    /// `MPI_Probe`, or `MPI_Mprobe` if it takes the message and returns a handle in `message`.
+    fn probe(
+        name: Name,
+        wanted: Transfer,
+        message: Option<Handles>,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int;
+    /// `MPI_Iprobe` or `MPI_Improbe`.
     fn poll_probe(
         name: Name,
         wanted: Transfer,
-        takes: bool,
+        message: Option<Handles>,
         flag: OutInt,
         status: usize,
         next: NextWithStatus,
     ) -> c_int;
+}
+
+/// The further hooks of a library that carries all messages in MPI's place.
+pub trait TakeoverInterceptor {
+    fn cancel(name: Name, request: Handles, next: Next) -> c_int;
+    /// `MPI_Mrecv`.
+    fn receive_matched(
+        name: Name,
+        buffer: Buffer,
+        message: Handles,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int;
+    /// `MPI_Imrecv`.
+    fn start_matched(
+        name: Name,
+        buffer: Buffer,
+        message: Handles,
+        request: Handles,
+        next: Next,
+    ) -> c_int;
+    fn open_file(name: Name, comm: Handle, next: Next) -> c_int;
+    /// Any other function through which ranks would wait for each other.
+    fn refuse(name: Name) -> c_int;
 }
 
 /// Which ranks call a function that creates a communicator.
@@ -64,8 +101,10 @@ pub trait MessageInterceptor {
 pub enum CommOrigin {
     /// All ranks of this communicator.
     Parent(Handle),
-    /// Only some ranks of the old communicator, or both sides of an intercommunicator.
-    Group,
+    /// Only the ranks of this group.
+    Group(Handle),
+    /// Both sides of an intercommunicator.
+    Merged,
     /// All ranks of this communicator, in `MPI_Comm_idup`. The new one cannot be used yet.
     Nonblocking(Handle),
 }
@@ -106,10 +145,11 @@ pub enum CollectiveData {
     /// The buffers, the counts, the displacements and the root.
     Gatherv(Buffer, Buffer, Counts, Counts, Option<c_int>),
     Scatter(Buffer, Buffer, c_int),
-    Scatterv(Buffer, Buffer, Counts, c_int),
+    /// The buffers, the counts, the displacements and the root.
+    Scatterv(Buffer, Buffer, Counts, Counts, c_int),
     Alltoall(Buffer, Buffer),
-    /// The receive buffer, its counts and, in an Alltoallw, its datatypes.
-    Alltoallv(Buffer, Counts, Option<Handles>),
+    /// An Alltoallv or an Alltoallw.
+    Alltoallv(Blocks, Blocks),
 }
 
 impl CollectiveData {
@@ -154,6 +194,7 @@ pub enum CompletionForm {
 /// The arguments of a send or a receive.
 #[derive(Clone, Copy)]
 pub struct Transfer {
+    pub buffer: Buffer,
     pub comm: Handle,
     pub peer: c_int,
     pub tag: c_int,

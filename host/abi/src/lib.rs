@@ -1,5 +1,5 @@
-//! The interception layer, for libraries that are preloaded in front of Open MPI or MPICH: the plugin
-//! and the meter. It needs no MPI header.
+//! The interception layer, for libraries that are preloaded in front of Open MPI or MPICH: the plugin,
+//! the meter and the timer. It needs no MPI header.
 //!
 //! A library implements [`Interceptor`], and [`export_mpi!`] exports MPI's functions with it. [`Mpi`]
 //! makes the library's own MPI calls. [`CommMap`] and [`RequestMap`] keep its state for each of the
@@ -22,7 +22,7 @@ mod request_map;
 pub mod symbols;
 mod table;
 
-pub use arguments::{Buffer, Counts, Handles, OutInt};
+pub use arguments::{Blocks, Buffer, Counts, Handles, OutInt};
 pub use comm_map::CommMap;
 pub use constants::{Constants, Kind};
 pub use interceptor::*;

@@ -6,7 +6,8 @@
 /// Exports MPI's functions from a library that implements [`Interceptor`](crate::Interceptor).
 ///
 /// After the library's type, `status_arrays` adds MPI 4.1's `MPI_Request_get_status_all` and its like, and
-/// `messages` adds the functions of a [`MessageInterceptor`](crate::MessageInterceptor).
+/// `messages` adds the functions of a [`MessageInterceptor`](crate::MessageInterceptor). With those, `takeover` adds
+/// the functions of a [`TakeoverInterceptor`](crate::TakeoverInterceptor).
 #[macro_export]
 macro_rules! export_mpi {
     (@both_counts $section:ident $library:ty) => {
@@ -22,7 +23,7 @@ macro_rules! export_mpi {
             "Cart_create" (a b c d) => Parent;
             "Cart_sub" (a) => Parent;
             "Comm_create" (a) => Parent;
-            "Comm_create_group" (a b) => (|_| Group);
+            "Comm_create_group" (group tag) => (|_| Group(group));
             "Comm_dup" () => Parent;
             "Comm_dup_with_info" (a) => Parent;
             "Comm_split" (a b) => Parent;
@@ -30,12 +31,12 @@ macro_rules! export_mpi {
             "Dist_graph_create" (a b c d e f g) => Parent;
             "Dist_graph_create_adjacent" (a b c d e f g h) => Parent;
             "Graph_create" (a b c d) => Parent;
-            "Intercomm_merge" (a) => (|_| Group);
+            "Intercomm_merge" (a) => (|_| Merged);
         }
         $crate::export_rows! { hooks, $library, "";
             "Comm_free" (comm: usize) => free_comm(Handles::new(comm, 1));
             "Comm_disconnect" (comm: usize) => free_comm(Handles::new(comm, 1));
-            "Request_get_status" (request: Handle, flag: usize, status: usize) => get_status(Handles::new(&raw const request as usize, 1), OutInt::new(flag));
+            "Request_get_status" (request: Handle, flag: usize, status: usize) with status => get_status(Handles::new(&raw const request as usize, 1), OutInt::new(flag));
         }
         // After the arrow: whether the function waits, its requests, its form and its flag.
         $crate::export_rows! { completions, $library;
@@ -82,22 +83,22 @@ macro_rules! export_mpi {
                 => Gatherv(Buffer::new(send, sends, stype), Buffer::new(recv, 0, rtype), Counts::new(counts), Counts::new(displs), None);
             Scatter "Scatter" Iscatter "Iscatter" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
                 => Scatter(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype), root);
-            Scatterv "Scatterv" Iscatterv "Iscatterv" (send: usize, counts: *const Count, displs: usize, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
-                => Scatterv(Buffer::new(send, 0, stype), Buffer::new(recv, recvs, rtype), Counts::new(counts), root);
+            Scatterv "Scatterv" Iscatterv "Iscatterv" (send: usize, counts: *const Count, displs: *const Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
+                => Scatterv(Buffer::new(send, 0, stype), Buffer::new(recv, recvs, rtype), Counts::new(counts), Counts::new(displs), root);
             Alltoall "Alltoall" Ialltoall "Ialltoall" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle)
                 => Alltoall(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype));
-            Alltoallv "Alltoallv" Ialltoallv "Ialltoallv" (send: usize, scounts: usize, sdispls: usize, stype: Handle, recv: usize, counts: *const Count, displs: usize, rtype: Handle)
-                => Alltoallv(Buffer::new(recv, 0, rtype), Counts::new(counts), None);
-            Alltoallw "Alltoallw" Ialltoallw "Ialltoallw" (send: usize, scounts: usize, sdispls: usize, stypes: usize, recv: usize, counts: *const Count, displs: usize, rtypes: usize)
-                => Alltoallv(Buffer::new(recv, 0, 0), Counts::new(counts), Some(Handles::new(rtypes, c_int::MAX)));
+            Alltoallv "Alltoallv" Ialltoallv "Ialltoallv" (send: usize, scounts: *const Count, sdispls: *const Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle)
+                => Alltoallv(Blocks::new(send, scounts, sdispls, stype), Blocks::new(recv, counts, displs, rtype));
+            Alltoallw "Alltoallw" Ialltoallw "Ialltoallw" (send: usize, scounts: *const Count, sdispls: *const Count, stypes: usize, recv: usize, counts: *const Count, displs: *const Count, rtypes: usize)
+                => Alltoallv(Blocks::typed(send, scounts, sdispls, stypes), Blocks::typed(recv, counts, displs, rtypes));
         }
     };
 
     (@status_arrays $library:ty) => {
         $crate::export_rows! { hooks, $library, "";
-            "Request_get_status_all" (count: c_int, array: usize, flag: usize, statuses: usize) => get_status(Handles::new(array, count), OutInt::new(flag));
-            "Request_get_status_any" (count: c_int, array: usize, index: usize, flag: usize, status: usize) => get_status(Handles::new(array, count), OutInt::new(flag));
-            "Request_get_status_some" (count: c_int, array: usize, done: usize, indices: usize, statuses: usize) => get_status(Handles::new(array, count), OutInt::new(done));
+            "Request_get_status_all" (count: c_int, array: usize, flag: usize, statuses: usize) with statuses => get_status(Handles::new(array, count), OutInt::new(flag));
+            "Request_get_status_any" (count: c_int, array: usize, index: usize, flag: usize, status: usize) with status => get_status(Handles::new(array, count), OutInt::new(flag));
+            "Request_get_status_some" (count: c_int, array: usize, done: usize, indices: usize, statuses: usize) with statuses => get_status(Handles::new(array, count), OutInt::new(done));
         }
     };
 
@@ -107,10 +108,10 @@ macro_rules! export_mpi {
             "Request_free" (request: usize) => free_request(Handles::new(request, 1));
             "Start" (request: usize) => start_persistent(Handles::new(request, 1));
             "Startall" (count: c_int, array: usize) => start_persistent(Handles::new(array, count));
-            "Probe" (peer: c_int, tag: c_int, comm: Handle, status: usize) with status => probe(incoming(peer, tag, comm));
-            "Mprobe" (peer: c_int, tag: c_int, comm: Handle, message: usize, status: usize) with status => receive(None, incoming(peer, tag, comm));
-            "Iprobe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, status: usize) with status => poll_probe(incoming(peer, tag, comm), false, OutInt::new(flag));
-            "Improbe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, message: usize, status: usize) with status => poll_probe(incoming(peer, tag, comm), true, OutInt::new(flag));
+            "Probe" (peer: c_int, tag: c_int, comm: Handle, status: usize) with status => probe(incoming(Buffer::NONE, peer, tag, comm), None);
+            "Mprobe" (peer: c_int, tag: c_int, comm: Handle, message: usize, status: usize) with status => probe(incoming(Buffer::NONE, peer, tag, comm), Some(Handles::new(message, 1)));
+            "Iprobe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, status: usize) with status => poll_probe(incoming(Buffer::NONE, peer, tag, comm), None, OutInt::new(flag));
+            "Improbe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, message: usize, status: usize) with status => poll_probe(incoming(Buffer::NONE, peer, tag, comm), Some(Handles::new(message, 1)), OutInt::new(flag));
         }
         $crate::export_mpi!(@both_counts transfers $library);
     };
@@ -125,15 +126,53 @@ macro_rules! export_mpi {
         }
         $crate::export_rows! { hooks, $library, $suffix;
             "Recv" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, status: usize) with status
-                => receive(None, incoming(peer, tag, comm));
+                => receive(None, incoming(Buffer::new(data, count, datatype), peer, tag, comm));
             "Irecv" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
-                => start_nonblocking(incoming(peer, tag, comm), Handles::new(request, 1));
+                => start_nonblocking(incoming(Buffer::new(data, count, datatype), peer, tag, comm), Handles::new(request, 1));
             "Recv_init" (data: usize, count: Count, datatype: Handle, peer: c_int, tag: c_int, comm: Handle, request: usize)
-                => create_persistent(incoming(peer, tag, comm), Handles::new(request, 1));
+                => create_persistent(incoming(Buffer::new(data, count, datatype), peer, tag, comm), Handles::new(request, 1));
             "Sendrecv" (send: usize, sends: Count, stype: Handle, to: c_int, stag: c_int, recv: usize, recvs: Count, rtype: Handle, from: c_int, rtag: c_int, comm: Handle, status: usize) with status
-                => receive(Some(outgoing(Buffer::new(send, sends, stype), to, stag, comm, false)), incoming(from, rtag, comm));
+                => receive(Some(outgoing(Buffer::new(send, sends, stype), to, stag, comm, false)), incoming(Buffer::new(recv, recvs, rtype), from, rtag, comm));
             "Sendrecv_replace" (data: usize, count: Count, datatype: Handle, to: c_int, stag: c_int, from: c_int, rtag: c_int, comm: Handle, status: usize) with status
-                => receive(Some(outgoing(Buffer::new(data, count, datatype), to, stag, comm, false)), incoming(from, rtag, comm));
+                => receive(Some(outgoing(Buffer::new(data, count, datatype), to, stag, comm, false)), incoming(Buffer::new(data, count, datatype), from, rtag, comm));
+        }
+    };
+
+    (@takeover $library:ty) => {
+        $crate::export_rows! { hooks, $library, "";
+            "Cancel" (request: usize) => cancel(Handles::new(request, 1));
+        }
+        $crate::export_mpi!(@both_counts matched $library);
+        $crate::export_rows! { others, $library, "";
+            "Comm_accept" "Comm_connect" "Comm_join" "Comm_spawn" "Comm_spawn_multiple"
+            "Comm_create_from_group" "Comm_idup_with_info" "Session_init"
+            "Intercomm_create" "Intercomm_create_from_groups"
+            "Win_create_dynamic" "Barrier_init" "Psend_init" "Precv_init"
+        }
+        $crate::export_rows! { hooks, $library, "";
+            "File_open" (comm: Handle, name: usize, mode: usize, info: usize, file: usize) => open_file(comm);
+        }
+        $crate::export_mpi!(@both_counts others $library);
+    };
+
+    (@matched $library:ty, $suffix:literal) => {
+        $crate::export_rows! { hooks, $library, $suffix;
+            "Mrecv" (data: usize, count: Count, datatype: Handle, message: usize, status: usize) with status
+                => receive_matched(Buffer::new(data, count, datatype), Handles::new(message, 1));
+            "Imrecv" (data: usize, count: Count, datatype: Handle, message: usize, request: usize)
+                => start_matched(Buffer::new(data, count, datatype), Handles::new(message, 1), Handles::new(request, 1));
+        }
+    };
+
+    (@others $library:ty, $suffix:literal) => {
+        $crate::export_rows! { others, $library, $suffix;
+            "Win_create" "Win_allocate" "Win_allocate_shared" "Isendrecv" "Isendrecv_replace"
+            "Neighbor_allgather" "Neighbor_allgatherv" "Neighbor_alltoall" "Neighbor_alltoallv" "Neighbor_alltoallw"
+            "Ineighbor_allgather" "Ineighbor_allgatherv" "Ineighbor_alltoall" "Ineighbor_alltoallv" "Ineighbor_alltoallw"
+            "Neighbor_allgather_init" "Neighbor_allgatherv_init" "Neighbor_alltoall_init" "Neighbor_alltoallv_init" "Neighbor_alltoallw_init"
+            "Bcast_init" "Reduce_init" "Allreduce_init" "Scan_init" "Exscan_init" "Reduce_scatter_init" "Reduce_scatter_block_init"
+            "Gather_init" "Gatherv_init" "Allgather_init" "Allgatherv_init" "Scatter_init" "Scatterv_init"
+            "Alltoall_init" "Alltoallv_init" "Alltoallw_init"
         }
     };
 

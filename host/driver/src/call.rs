@@ -6,9 +6,10 @@ use std::ops::Range;
 
 use netfold_wire::control::FoldScope;
 use netfold_wire::{Element, Frame, Op};
+use serde::{Deserialize, Serialize};
 
 /// Describes a [`Call`], without its data. The parties' specs differ only in `gives` and `takes`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CallSpec {
     pub op: Op,
     pub element: Element,

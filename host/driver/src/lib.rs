@@ -5,6 +5,7 @@
 //! through [`ControlClient`]. A [`HostRole`] lets the ranks of a host share one member.
 
 mod call;
+pub mod choice;
 mod control;
 mod deprecated;
 mod detour;

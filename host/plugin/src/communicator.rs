@@ -1,39 +1,29 @@
-//! When a communicator's calls go to the cards, and when it sets a group up.
+//! The plugin's state for each communicator: what its ranks have agreed, and its groups.
 //!
-//! Every choice here depends only on what the ranks have agreed and on their sequence of calls, so all ranks
-//! choose alike. Agreeing blocks, so a nonblocking call can only use a group that already exists.
+//! Agreeing blocks, so a nonblocking call can only use a group that already exists.
 
-use std::ffi::c_int;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
+use std::sync::{Arc, Mutex};
 
-use netfold_abi::{CommMap, Handle, Mpi};
+use netfold_abi::{CollectiveArgs, CommMap, Handle, Mpi};
+use netfold_collectives::job::Job;
+use netfold_collectives::{Communicators, Offloader, Outcome};
+use netfold_driver::choice::{AdvanceGroups, CommGroups, SCOPES};
 use netfold_driver::{CallSpec, OffloadPolicy, RankLayout};
 use netfold_wire::Collective;
-use netfold_wire::control::{FoldScope, PINNED_FROM_CALL, WindowWidth};
+use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tally::Reason;
 
 use crate::group::{self, Group};
-use crate::lease::GroupLease;
-use crate::pool;
 use crate::session::{self, Session};
-
-/// A group that is set up in advance may never be used, so a process sets up only so many: the world's and four more,
-/// then 16 more after its first nonblocking call, and one more for each communicator that makes such calls.
-static ADVANCE_GROUPS_LEFT: AtomicIsize = AtomicIsize::new(5);
-const ADVANCE_GROUPS_FOR_NONBLOCKING: isize = 16;
-/// A nonblocking call cannot set an evicted group up again. So a group that such calls are likely to need
-/// starts as if it had made this many calls, and evicts less used groups instead of being evicted by them.
-const NONBLOCKING_CREDIT: u64 = PINNED_FROM_CALL / 2;
-const SCOPES: [FoldScope; 3] = [FoldScope::All, FoldScope::Inclusive, FoldScope::Exclusive];
+use crate::{lock, pool, requests};
 
 pub static COMMUNICATORS: CommMap<Box<Communicator>> = CommMap::new();
-static SEEN_NONBLOCKING: AtomicBool = AtomicBool::new(false);
+static ADVANCE_GROUPS: Mutex<AdvanceGroups> = Mutex::new(AdvanceGroups::AT_START);
 
 pub struct Communicator {
     handle: Handle,
-    pub rank: usize,
-    pub size: usize,
+    rank: usize,
+    size: usize,
     has_made_nonblocking_call: bool,
     state: CommState,
 }
@@ -46,25 +36,26 @@ enum CommState {
 }
 
 struct Agreement {
-    policy: OffloadPolicy,
     layout: RankLayout,
     world_ranks: Arc<[u32]>,
-    /// The scope of the group that a call needs, indexed by the call's own [`FoldScope`].
-    scopes: [Option<FoldScope>; 3],
-    leases: [GroupLease; 3],
-    /// How many calls in a row have had a root, the present one included.
-    series: usize,
+    groups: CommGroups<Group>,
 }
 
-impl Communicator {
+/// Finds a communicator's state in [`COMMUNICATORS`].
+pub struct Attributes;
+
+impl Communicators for Attributes {
+    type State = Communicator;
+
     #[allow(unsafe_code)]
-    pub fn with<R>(
+    fn with(
+        &mut self,
         mpi: &Mpi,
         handle: Handle,
-        job: impl FnOnce(&mut Self) -> Result<R, Reason>,
-    ) -> Result<R, Reason> {
-        let checked = |state: &mut Option<Box<Self>>| {
-            let this = state.get_or_insert_with(|| Self::new(mpi, handle).into());
+        job: impl FnOnce(&mut Communicator) -> Outcome,
+    ) -> Outcome {
+        let checked = |state: &mut Option<Box<Communicator>>| {
+            let this = state.get_or_insert_with(|| Communicator::new(mpi, handle).into());
             match this.state {
                 CommState::Fallback(reason) => Err(reason),
                 _ => job(this),
@@ -73,24 +64,50 @@ impl Communicator {
         // SAFETY: only collective calls come here, and MPI allows one at a time on a communicator.
         unsafe { COMMUNICATORS.with(mpi, handle, checked) }.unwrap_or(Err(Reason::InvalidArgument))
     }
+}
 
+impl Offloader for Communicator {
+    fn rank_and_size(&self) -> (usize, usize) {
+        (self.rank, self.size)
+    }
+
+    fn offload(
+        &mut self,
+        mpi: &Mpi,
+        args: &CollectiveArgs,
+        spec: CallSpec,
+        job: impl FnOnce(CallSpec) -> Result<Job, Reason>,
+    ) -> Outcome {
+        let (collective, request) = (args.data.collective(), args.request);
+        let (group, number) = self.group_for(mpi, collective, &spec, request.is_none())?;
+        let mut job = job(spec)?;
+        let Some(place) = request else {
+            group.run(mpi, &mut job, number);
+            return Ok(job.finish(mpi).err().unwrap_or(0));
+        };
+        requests::add(mpi, place, group.start(job, number));
+        Ok(0)
+    }
+}
+
+impl Communicator {
     /// Called on every rank of a new communicator. May set a group up in advance, in case the first call is
     /// nonblocking.
     pub fn on_created(mpi: &Mpi, handle: Handle) {
         // An error is ignored here, as the communicator's calls will report the same reason.
-        _ = Self::with(mpi, handle, |this| {
-            let likely = SEEN_NONBLOCKING.load(Ordering::Relaxed) || mpi.is(handle, mpi.world());
-            let may_ask = ADVANCE_GROUPS_LEFT.load(Ordering::Relaxed) > 0;
-            let request = may_ask.then_some(if likely { NONBLOCKING_CREDIT } else { 0 });
+        _ = Attributes.with(mpi, handle, |this| {
+            let is_world = mpi.is(handle, mpi.world());
+            let request = lock(&ADVANCE_GROUPS).request(is_world);
             if let Some(credit) = this.agree(mpi, request) {
-                if this.agreed()?.leases[FoldScope::All as usize].start_in_advance(credit) {
-                    ADVANCE_GROUPS_LEFT.fetch_sub(may_ask.into(), Ordering::Relaxed);
+                let lease = this.groups()?.lease(FoldScope::All);
+                if lease.start_in_advance(credit, is_world, |group, call| group.pin(call)) {
+                    lock(&ADVANCE_GROUPS).note_set_up();
                     this.set_up(mpi, FoldScope::All, WindowWidth::Spare);
                 }
-                let group = this.agreed()?.leases[FoldScope::All as usize].group();
-                group.inspect(|(group, call)| group.skip(*call));
+                let (group, call) = this.groups()?.lease(FoldScope::All).group(true)?;
+                group.skip(call);
             }
-            Ok(())
+            Ok(0)
         });
     }
 
@@ -119,67 +136,36 @@ impl Communicator {
     }
 
     /// Returns the group for a call and the call's number, or the reason to fall back. No data has moved yet.
-    pub fn group_for(
+    fn group_for(
         &mut self,
         mpi: &Mpi,
         collective: Collective,
         spec: &CallSpec,
         blocking: bool,
     ) -> Result<(&mut Group, u64), Reason> {
-        if !blocking {
-            self.note_nonblocking_call();
-        } else if matches!(self.state, CommState::New(_)) {
+        if !blocking && !std::mem::replace(&mut self.has_made_nonblocking_call, true) {
+            lock(&ADVANCE_GROUPS).note_nonblocking_communicator();
+        } else if blocking && matches!(self.state, CommState::New(_)) {
             self.agree(mpi, None);
         }
-        let agreed = self.agreed()?;
-        agreed.series = spec.root.map_or(0, |_| agreed.series + 1);
-        agreed.check_size(spec.bytes)?;
-        let fold = agreed.scopes[spec.fold as usize].ok_or(Reason::Interleaved)?;
-        if let Err(no_gain) = agreed.check_gain(fold, collective, spec.bytes)
-            && !(blocking && agreed.leases[fold as usize].reviews_squeezed_group())
-        {
-            return Err(no_gain);
-        }
-        if let Some(width) = agreed.leases[fold as usize].count_call(spec, blocking) {
+        let pin = |group: &mut Group, call| group.pin(call);
+        let (fold, set_up) = self.groups()?.begin_call(collective, spec, blocking, pin)?;
+        if let Some(width) = set_up {
             self.set_up(mpi, fold, width);
-            // The table comes with the group.
-            let agreed = self.agreed()?;
-            agreed
-                .check_gain(fold, collective, spec.bytes)
-                .inspect_err(|_| {
-                    let group = agreed.leases[fold as usize].group();
-                    group.inspect(|(group, call)| group.skip(*call));
-                })?;
+            let groups = self.groups()?;
+            if let Err(no_gain) = groups.check_gain(fold, collective, spec.bytes) {
+                _ = (groups.lease(fold).group(true)).map(|(group, call)| group.skip(call));
+                return Err(no_gain);
+            }
         }
-        let lease = &mut self.agreed()?.leases[fold as usize];
-        let failure = lease.last_failure.filter(|_| blocking);
-        lease.group().ok_or(failure.unwrap_or(Reason::NotSetUp))
+        self.groups()?.lease(fold).group(blocking)
     }
 
-    fn note_nonblocking_call(&mut self) {
-        if !std::mem::replace(&mut self.has_made_nonblocking_call, true) {
-            let more = match SEEN_NONBLOCKING.swap(true, Ordering::Relaxed) {
-                true => 1,
-                false => ADVANCE_GROUPS_FOR_NONBLOCKING,
-            };
-            ADVANCE_GROUPS_LEFT.fetch_add(more, Ordering::Relaxed);
-        }
-    }
-
-    fn agreed(&mut self) -> Result<&mut Agreement, Reason> {
+    fn groups(&mut self) -> Result<&mut CommGroups<Group>, Reason> {
         match &mut self.state {
-            CommState::Agreed(agreed) => Ok(agreed),
+            CommState::Agreed(agreed) => Ok(&mut agreed.groups),
             CommState::Fallback(reason) => Err(*reason),
             CommState::New(_) => Err(Reason::NotSetUp),
-        }
-    }
-
-    /// Makes a Reduce's or a Gather's spec one with a root. A communicator of several ranks that is offloaded has
-    /// several members, as that needs.
-    pub fn with_root(&self, spec: CallSpec, root: Option<c_int>) -> CallSpec {
-        match root.filter(|_| self.size > 1) {
-            Some(root) => spec.to_root(root as usize),
-            None => spec,
         }
     }
 
@@ -225,18 +211,14 @@ impl Communicator {
         } else if layout.hosts.len() == 1 && self.size > 1 {
             CommState::Fallback(Reason::SingleHost)
         } else {
-            let [scan, exscan] =
-                [FoldScope::Inclusive, FoldScope::Exclusive].map(|call| layout.prefix_group(call));
             // A group that not every rank has recycled is released.
             let is_shared =
                 |group: &Group| all.iter().all(|words| words[2..5].contains(&group.key()));
+            let recycled = recycled.map(|group| group.filter(is_shared));
             CommState::Agreed(Box::new(Agreement {
-                policy,
+                groups: CommGroups::new(policy, &layout, recycled),
                 layout,
-                series: 0,
                 world_ranks,
-                scopes: [Some(FoldScope::All), scan, exscan],
-                leases: recycled.map(|group| GroupLease::new(group.filter(is_shared))),
             }))
         };
         all.iter().filter_map(|words| words[1].checked_sub(1)).max()
@@ -246,52 +228,21 @@ impl Communicator {
         let CommState::Agreed(agreed) = &mut self.state else {
             return;
         };
-        pool::unpin_all();
+        group::unpin_settled();
+        let lease = agreed.groups.lease(fold);
+        if let Some(group) = lease.take_group() {
+            group.end(mpi);
+        }
         let ranks = (&agreed.layout, &*agreed.world_ranks);
-        let set_up = |call| group::set_up(mpi, self.handle, ranks, fold, width, call);
-        if let Err(reason) = agreed.leases[fold as usize].renew(mpi, set_up) {
+        let outcome = group::set_up(mpi, self.handle, ranks, fold, width, lease.calls());
+        if let Err(reason) = lease.renew(outcome) {
             self.state = CommState::Fallback(reason);
-        }
-    }
-}
-
-impl Agreement {
-    /// Checks a call's size against the policy. A Barrier has no size, and always passes.
-    fn check_size(&self, bytes: usize) -> Result<(), Reason> {
-        match bytes as u64 {
-            0 => Ok(()),
-            size if size < self.policy.min_size => Err(Reason::BelowMinSize),
-            size if size > self.policy.max_size => Err(Reason::AboveMaxSize),
-            _ => Ok(()),
-        }
-    }
-
-    /// Checks a call against the table of the group that it needs, if that table is known yet.
-    fn check_gain(
-        &self,
-        fold: FoldScope,
-        collective: Collective,
-        bytes: usize,
-    ) -> Result<(), Reason> {
-        match &self.leases[fold as usize].table {
-            Some(table)
-                if !self.policy.always && !table.offloads(collective, bytes, self.series) =>
-            {
-                Err(Reason::NoGain)
-            }
-            _ => Ok(()),
         }
     }
 }
 
 impl Drop for Agreement {
     fn drop(&mut self) {
-        for (fold, lease) in SCOPES.into_iter().zip(&mut self.leases) {
-            lease
-                .group
-                .take()
-                .into_iter()
-                .for_each(|group| pool::put(fold, group));
-        }
+        (self.groups.take_all()).for_each(|(fold, group)| pool::put(fold, group));
     }
 }

@@ -9,9 +9,9 @@ use netfold_abi::{
 };
 use netfold_wire::tally::Reason;
 
-use crate::communicator::{COMMUNICATORS, Communicator};
+use crate::communicator::{Attributes, COMMUNICATORS, Communicator};
 use crate::requests::OwnRequests;
-use crate::{collectives, tally};
+use crate::tally;
 
 struct Plugin;
 
@@ -62,7 +62,7 @@ impl Interceptor for Plugin {
         let Some(mpi) = Mpi::get() else {
             return next();
         };
-        let outcome = collectives::offload(mpi, &args);
+        let outcome = netfold_collectives::offload(mpi, &args, Attributes);
         tally::count(args.call, outcome.map(drop));
         match outcome {
             Ok(code) => code,
@@ -91,10 +91,16 @@ impl Interceptor for Plugin {
     }
 
     #[inline]
-    fn get_status(_: Name, requests: Handles, _: OutInt, next: Next) -> c_int {
+    fn get_status(
+        _: Name,
+        requests: Handles,
+        _: OutInt,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int {
         if let Some(own) = OwnRequests::among(requests) {
             own.test();
         }
-        next()
+        next(status)
     }
 }

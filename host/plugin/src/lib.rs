@@ -1,17 +1,14 @@
 //! The library that is preloaded into an MPI program's ranks. One build serves Open MPI and MPICH.
 //!
-//! `interceptor` receives the program's calls, `collectives` makes a `job` of each, `communicator`
+//! `interceptor` receives the program's calls, `netfold_collectives` makes a job of each, `communicator`
 //! decides whether the cards do it, and `group` runs it. Nothing happens before `MPI_Init`, so a process that
 //! never uses MPI runs as usual.
 
-mod collectives;
 mod communicator;
 #[allow(unsafe_code)]
 mod float_mode;
 mod group;
 mod interceptor;
-mod job;
-mod lease;
 mod pool;
 mod raw_fallback;
 mod requests;

@@ -47,10 +47,3 @@ pub fn take(fold: FoldScope, world_ranks: &[u32]) -> Option<Group> {
         .min_by_key(|&index| pool[index].1.serial)?;
     Some(pool.remove(index)?.1.adopt(world_ranks))
 }
-
-/// Makes the room of the idle groups available to a group that is about to be set up.
-pub fn unpin_all() {
-    lock(&POOL)
-        .iter()
-        .for_each(|entry| entry.1.unpin_if_settled());
-}

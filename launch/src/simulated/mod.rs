@@ -12,7 +12,7 @@ use netfold_controller::service::Listener;
 use netfold_controller::{Controller, card};
 use netfold_driver::{OffloadPolicy, Transport};
 use netfold_network::live::{HostPorts, Network, bridge};
-use netfold_network::{Faults, Recorder};
+use netfold_network::{FaultCounts, Faults, Recorder};
 use netfold_planning::{Planner, Topology};
 
 use self::switches::Switches;
@@ -112,13 +112,19 @@ fn build_report(
     for (spec, registers) in topology.cards().iter().zip(network.cards()) {
         report.add_card(&spec.name, card::counters(&mut registers.clone())?);
     }
-    let faults = network.fault_counts();
-    report.links.extend([
+    report
+        .links
+        .extend(link_counts(network.fault_counts(), host_ports.overflowed()));
+    Ok(report)
+}
+
+/// The entries of [`Report::links`].
+pub fn link_counts(faults: FaultCounts, overflowed: u64) -> [(&'static str, u64); 5] {
+    [
         ("lost", faults.lost),
         ("duplicated", faults.duplicated),
         ("reordered", faults.reordered),
         ("corrupted", faults.corrupted),
-        ("overflowed", host_ports.overflowed()),
-    ]);
-    Ok(report)
+        ("overflowed", overflowed),
+    ]
 }

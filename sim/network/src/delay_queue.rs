@@ -1,31 +1,44 @@
 //! A queue that holds each item until its time has come.
 
-use std::collections::BTreeMap;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
 /// Items leave in order of time, and in order of insertion where their times are equal.
 pub struct DelayQueue<Time, T> {
-    items: BTreeMap<(Time, u64), T>,
+    /// Each item's time, its serial number, and its index in `items`.
+    order: BinaryHeap<Reverse<(Time, u64, usize)>>,
+    items: slab::Slab<T>,
     pushed: u64,
+}
+
+impl<Time: Copy + Ord, T> Default for DelayQueue<Time, T> {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl<Time: Copy + Ord, T> DelayQueue<Time, T> {
     pub fn new() -> Self {
-        let items = BTreeMap::new();
-        Self { items, pushed: 0 }
+        Self {
+            order: BinaryHeap::new(),
+            items: slab::Slab::new(),
+            pushed: 0,
+        }
     }
 
     pub fn push(&mut self, due: Time, item: T) {
         self.pushed += 1;
-        self.items.insert((due, self.pushed), item);
+        (self.order).push(Reverse((due, self.pushed, self.items.insert(item))));
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        self.items.keys().next().map(|&(due, _)| due)
+        self.order.peek().map(|Reverse((due, ..))| *due)
     }
 
     /// Removes the earliest item, if it is due by `now`.
     pub fn pop_due(&mut self, now: Time) -> Option<T> {
-        let entry = self.items.first_entry()?;
-        (entry.key().0 <= now).then(|| entry.remove())
+        self.next_due().filter(|&due| due <= now)?;
+        let Reverse((.., index)) = self.order.pop()?;
+        Some(self.items.remove(index))
     }
 }

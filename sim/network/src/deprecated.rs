@@ -1,23 +1,21 @@
 //! Paths of earlier releases, which programs written against them still use.
 
-use netfold_planning::conditions::DRIVER_COST;
-
 use crate::Recorder;
 use crate::timed::{Error, Setup, Simulation};
 
 impl<'a> Simulation<'a> {
-    #[deprecated(note = "use `with_driver_cost`, with `DRIVER_COST` and the default `Recorder`")]
+    #[deprecated(note = "use `with_options`, with the default options and `Recorder`")]
     pub fn new(setup: Setup<'a>, tick: impl FnMut()) -> Result<Self, Error> {
-        Self::with_driver_cost(setup, DRIVER_COST, &Recorder::default(), tick)
+        Self::with_options(setup, Default::default(), &Recorder::default(), tick)
     }
 
-    #[deprecated(note = "use `with_driver_cost`, with `DRIVER_COST`")]
+    #[deprecated(note = "use `with_options`, with the default options")]
     pub fn recorded(
         setup: Setup<'a>,
         recorder: &Recorder,
         tick: impl FnMut(),
     ) -> Result<Self, Error> {
-        Self::with_driver_cost(setup, DRIVER_COST, recorder, tick)
+        Self::with_options(setup, Default::default(), recorder, tick)
     }
 }
 

@@ -15,6 +15,12 @@ pub struct Faults {
     pub seed: u64,
 }
 
+impl Faults {
+    pub fn any(&self) -> bool {
+        self.loss + self.duplicate + self.reorder + self.corrupt > 0.0
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct FaultCounts {
     pub lost: u64,

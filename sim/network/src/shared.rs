@@ -6,8 +6,17 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use netfold_bridge::Card;
 use netfold_wire::registers::Registers;
 
-#[derive(Clone, Default)]
-pub struct SharedCard(Arc<Mutex<Card>>);
+use crate::{CardModel, Datapath};
+
+/// The default is the RTL.
+#[derive(Clone)]
+pub struct SharedCard(Arc<Mutex<dyn Datapath>>);
+
+impl Default for SharedCard {
+    fn default() -> Self {
+        Card::default().into()
+    }
+}
 
 impl From<Card> for SharedCard {
     fn from(card: Card) -> Self {
@@ -15,8 +24,14 @@ impl From<Card> for SharedCard {
     }
 }
 
+impl From<CardModel> for SharedCard {
+    fn from(model: CardModel) -> Self {
+        Self(Arc::new(Mutex::new(model)))
+    }
+}
+
 impl SharedCard {
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Card> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, dyn Datapath + 'static> {
         self.0.lock().expect("a panic ends the simulation")
     }
 }

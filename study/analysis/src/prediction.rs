@@ -14,6 +14,22 @@ pub fn predict(
     runs: u64,
     seed: u64,
 ) -> Result<Report, StudyError> {
+    let mut networks = networks;
+    predict_by(programs, runs, |program, offloads, run| {
+        replay(
+            program,
+            networks[usize::from(offloads)],
+            seed.wrapping_add(run),
+        )
+    })
+}
+
+/// As [`predict`], by any `replay` of a program: with offload or without, and with the number of the run.
+pub fn predict_by(
+    programs: &[Program],
+    runs: u64,
+    mut replay: impl FnMut(&Program, bool, u64) -> Result<Outcome, StudyError>,
+) -> Result<Report, StudyError> {
     let first = &programs[0];
     if let Some(other) = programs.iter().find(|other| other.ranks != first.ranks) {
         let cause = format!(
@@ -45,10 +61,10 @@ pub fn predict(
     let mut baseline = None;
     let cases = ["without offload", "with offload"];
     let runs = runs.next_multiple_of(programs.len() as u64);
-    for (case, network) in cases.into_iter().zip(networks) {
+    for (case, offloads) in cases.into_iter().zip([false, true]) {
         let mut outcomes = Vec::new();
         for (program, run) in programs.iter().cycle().zip(0..runs) {
-            let outcome = replay(program, network, seed.wrapping_add(run))?;
+            let outcome = replay(program, offloads, run)?;
             outcome.warn(program, &mut report);
             outcomes.push(outcome);
         }

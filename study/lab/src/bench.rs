@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use netfold_controller::Chooser;
 use netfold_driver::Tuning;
-use netfold_network::timed::{self, Outcome, Overlap, Setup, Simulation};
+use netfold_network::timed::{self, Outcome, Overlap, Setup, Simulation, SimulatorOptions};
 use netfold_network::{Faults, Recorder};
-use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, micros, serialize_micros};
+use netfold_planning::conditions::{Conditions, Picos, micros, serialize_micros};
 use netfold_planning::estimate::floor;
 use netfold_planning::{Allocator, Planner, Topology};
 use netfold_wire::control::{OffloadTable, WindowWidth};
@@ -194,15 +194,15 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
-        let recorder = &Recorder::default();
-        self.simulate(bytes, DRIVER_COST, Overlap::default(), recorder, progress)
+        let (options, recorder) = (SimulatorOptions::default(), &Recorder::default());
+        self.simulate(bytes, options, Overlap::default(), recorder, progress)
     }
 
     /// As [`Self::offload`], with every option. `overlap` applies only to a nonblocking workload.
     pub(crate) fn simulate(
         &self,
         bytes: usize,
-        driver_cost: Picos,
+        options: SimulatorOptions,
         overlap: Overlap,
         recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
@@ -220,8 +220,7 @@ impl Bench {
             faults: self.faults,
             tuning: self.tuning,
         };
-        let mut simulation =
-            Simulation::with_driver_cost(setup, driver_cost, recorder, || progress(None))?;
+        let mut simulation = Simulation::with_options(setup, options, recorder, || progress(None))?;
         simulation.until_settled = workload.calls() > 1;
         let mut outcome = simulation.run(&mut program, |now| progress(Some(now)))?;
         outcome.time -= workload.late * workload.calls() as u64;
@@ -234,20 +233,19 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        self.record_with_driver_cost(bytes, DRIVER_COST, &Recorder::default(), progress)
+        self.measure_with(bytes, Default::default(), &Recorder::default(), progress)
     }
 
-    /// As [`Self::measure`], with `driver_cost` in place of [`DRIVER_COST`].
-    /// `recorder` gets the run that gives [`Row::offload`].
-    pub fn record_with_driver_cost(
+    /// As [`Self::measure`], with every option. `recorder` gets the run that gives [`Row::offload`].
+    pub fn measure_with(
         &self,
         bytes: usize,
-        driver_cost: Picos,
+        options: SimulatorOptions,
         recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
         let mut simulate = |overlap, recorder: &Recorder| {
-            self.simulate(bytes, driver_cost, overlap, recorder, &mut progress)
+            self.simulate(bytes, options, overlap, recorder, &mut progress)
         };
         let (outcome, mut verified) = simulate(Overlap::default(), recorder)?;
         let (workload, conditions) = (&self.workload, &self.conditions);

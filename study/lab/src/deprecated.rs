@@ -1,7 +1,7 @@
 //! Paths of earlier releases, which programs written against them still use.
 
 use netfold_network::Recorder;
-use netfold_planning::conditions::{DRIVER_COST, Picos};
+use netfold_planning::conditions::Picos;
 
 use crate::baseline::{Algorithm, Baseline, Candidate, Composition};
 use crate::{Bench, BenchError, Collective, Row};
@@ -47,14 +47,14 @@ impl Baseline<'_> {
 }
 
 impl Bench {
-    #[deprecated(note = "use `record_with_driver_cost`, with `DRIVER_COST`")]
+    #[deprecated(note = "use `measure_with`, with the default options")]
     pub fn record(
         &self,
         bytes: usize,
         recorder: &Recorder,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        self.record_with_driver_cost(bytes, DRIVER_COST, recorder, progress)
+        self.measure_with(bytes, Default::default(), recorder, progress)
     }
 }
 

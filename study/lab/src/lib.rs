@@ -3,7 +3,7 @@
 //! [`Bench`] describes an experiment. Measuring it at one size gives a [`Row`]: the offload's time,
 //! that of the fastest host algorithm in [`baseline`], and the floor. [`campaign`] looks for wrong
 //! answers and hangs instead. [`costs`] varies one setting at a time, and [`networks`] supplies simulated
-//! times to the replay of a program.
+//! times to the replay of a model. [`programs`] runs whole programs and traces.
 
 pub mod baseline;
 mod bench;
@@ -13,6 +13,7 @@ mod deprecated;
 mod jobs;
 pub mod networks;
 mod plot;
+pub mod programs;
 mod ranks;
 mod test_data;
 mod workload;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use netfold_network::Recorder;
-use netfold_network::timed::{self, Overlap};
+use netfold_network::timed::{self, Overlap, SimulatorOptions};
 use netfold_planning::Topology;
-use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos};
+use netfold_planning::conditions::{Conditions, Picos};
 use netfold_planning::estimate::{PAYLOAD, floor, on_wire};
 use netfold_study::stats::{Sample, interpolate};
 use netfold_study::{CollectiveCost, MessageCost, Network, StudyError};
@@ -186,8 +186,8 @@ pub struct OffloadNetwork<'a> {
     set_up: Nanos,
     /// Links whose other traffic the cards' times leave out.
     pub shared: Option<LinkParams>,
-    /// For simulated cards, in place of [`DRIVER_COST`].
-    pub driver_cost: Picos,
+    /// For simulated cards.
+    pub options: SimulatorOptions,
     cache: TimeCache,
     /// By number of ranks and [`FoldScope`].
     tables: HashMap<(usize, usize), OffloadTable>,
@@ -200,7 +200,7 @@ impl<'a> OffloadNetwork<'a> {
             cards,
             set_up,
             shared: None,
-            driver_cost: DRIVER_COST,
+            options: SimulatorOptions::default(),
             cache: TimeCache::default(),
             tables: HashMap::new(),
         }
@@ -247,13 +247,11 @@ impl<'a> OffloadNetwork<'a> {
                     ..(**bench).clone()
                 };
                 let faults = bench.faults;
-                let is_faulty =
-                    faults.loss + faults.duplicate + faults.reorder + faults.corrupt > 0.0;
                 let mut times = Vec::new();
-                for run in 0..if is_faulty { SEEDS } else { 1 } {
+                for run in 0..if faults.any() { SEEDS } else { 1 } {
                     bench.faults.seed = faults.seed.wrapping_add(run);
                     let (overlap, recorder) = (Overlap::default(), &Recorder::default());
-                    match bench.simulate(bytes, self.driver_cost, overlap, recorder, |_| tick()) {
+                    match bench.simulate(bytes, self.options, overlap, recorder, |_| tick()) {
                         Ok((outcome, true)) => times.push(outcome.time as f64),
                         Ok(_) => panic!("a result was wrong: please report this"),
                         Err(BenchError::Simulation(timed::Error::NoRoom(_))) => return Ok(None),

@@ -22,10 +22,28 @@ impl TestData {
 
     /// Fills `out` with the fold of the inputs of `ranks`. With one rank, that is the rank's input.
     pub fn fold(&self, ranks: Range<usize>, out: &mut [u8]) {
-        for (index, out) in out.chunks_mut(self.element.size()).enumerate() {
-            let number = self.folded(ranks.clone(), index);
+        // The default op and element get a copy of the loop in which both are constants.
+        match (self.op, self.element) {
+            (op @ Op::Sum, element @ Element::F64) => Self {
+                op,
+                element,
+                ..*self
+            }
+            .fold_each(ranks, out),
+            _ => self.fold_each(ranks, out),
+        }
+    }
+
+    #[inline(always)]
+    fn fold_each(&self, ranks: Range<usize>, out: &mut [u8]) {
+        for (index, out) in out.chunks_exact_mut(self.element.size()).enumerate() {
+            let is_index = self.has_index_pairs() && index % 2 == 1;
+            let number = match is_index {
+                true => self.holder(ranks.clone(), index - 1),
+                false => self.folded(ranks.clone(), index),
+            };
             let bits = match self.element {
-                _ if self.has_index_pairs() && index % 2 == 1 => number as u64,
+                _ if is_index => number as u64,
                 Element::F32 => (number as i64 as f32).to_bits().into(),
                 Element::F64 => (number as i64 as f64).to_bits(),
                 _ => number as u64,
@@ -38,28 +56,35 @@ impl TestData {
         matches!(self.op, Op::Minloc | Op::Maxloc)
     }
 
-    fn folded(&self, ranks: Range<usize>, index: usize) -> i128 {
-        if self.has_index_pairs() && index % 2 == 1 {
-            let best = self.folded(ranks.clone(), index - 1);
-            let holders = ranks.filter(|&rank| self.number(rank, index - 1) == best);
-            return holders.map(|rank| rank as i128 % 128).min().unwrap_or(0);
-        }
-        let numbers = ranks.map(|rank| self.number(rank, index));
-        let result = numbers.reduce(|a, b| match self.op {
-            Op::Sum | Op::Copy => a + b,
-            Op::Prod => a.wrapping_mul(b),
-            Op::Min | Op::Minloc => a.min(b),
-            Op::Max | Op::Maxloc => a.max(b),
-            Op::Land => (a != 0 && b != 0).into(),
-            Op::Lor => (a != 0 || b != 0).into(),
-            Op::Lxor => ((a != 0) != (b != 0)).into(),
-            Op::Band => a & b,
-            Op::Bor => a | b,
-            Op::Bxor => a ^ b,
-        });
-        result.unwrap_or(0)
+    /// The lowest of the ranks that have the best value at `index`, as an index of a pair.
+    fn holder(&self, ranks: Range<usize>, index: usize) -> i128 {
+        let best = self.folded(ranks.clone(), index);
+        let holders = ranks.filter(|&rank| self.number(rank, index) == best);
+        holders.map(|rank| rank as i128 % 128).min().unwrap_or(0)
     }
 
+    #[inline(always)]
+    fn folded(&self, mut ranks: Range<usize>, index: usize) -> i128 {
+        let mut a = ranks.next().map_or(0, |rank| self.number(rank, index));
+        for rank in ranks {
+            let b = self.number(rank, index);
+            a = match self.op {
+                Op::Sum | Op::Copy => a + b,
+                Op::Prod => a.wrapping_mul(b),
+                Op::Min | Op::Minloc => a.min(b),
+                Op::Max | Op::Maxloc => a.max(b),
+                Op::Land => (a != 0 && b != 0).into(),
+                Op::Lor => (a != 0 || b != 0).into(),
+                Op::Lxor => ((a != 0) != (b != 0)).into(),
+                Op::Band => a & b,
+                Op::Bor => a | b,
+                Op::Bxor => a ^ b,
+            };
+        }
+        a
+    }
+
+    #[inline(always)]
     fn number(&self, rank: usize, index: usize) -> i128 {
         let (bits, unused) = (self.bits(rank, index), 64 - 8 * self.element.size());
         let number = match self.element {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use netfold_abi::{Direction, Envelope, Handle, Handles, Mpi, Transfer};
-use netfold_trace::{CollectiveCall, DataFlow, Event, Message, Nanos};
+use netfold_trace::{CollectiveCall, DataFlow, Event, Message, Nanos, Record};
 use netfold_wire::Collective;
 
 use crate::clock::now;
@@ -39,6 +39,8 @@ pub struct InterceptedCall {
     name: &'static str,
     entered: Timestamp,
     pub events: Vec<Event>,
+    /// The communicator that the call has made or freed.
+    pub comm_record: Option<Record>,
     /// The call is a Test or a probe that found nothing.
     pub is_empty_poll: bool,
     /// When the call may return, or 0 for at once.
@@ -56,6 +58,7 @@ impl InterceptedCall {
             name,
             entered: Timestamp::now(meter.clock),
             events: Vec::new(),
+            comm_record: None,
             is_empty_poll: false,
             due: 0,
             awaits_peer: false,
@@ -279,6 +282,7 @@ impl InterceptedCall {
         }
         let events = (!self.is_empty_poll).then_some(&self.events[..]);
         state.trace(|tracer| tracer.write(self.name, self.entered, events));
+        (self.comm_record).inspect(|record| state.trace(|tracer| tracer.add(record)));
         IN_CALL.set(false);
     }
 }

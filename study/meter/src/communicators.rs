@@ -74,13 +74,24 @@ impl Communicators {
     }
 
     /// Adds the duplicate of `parent` that `MPI_Comm_idup` is creating.
-    pub fn add_unused(&mut self, mpi: &Mpi, comm: Handle, parent: Handle, key: Option<ChildKey>) {
+    pub fn add_unused(
+        &mut self,
+        mpi: &Mpi,
+        comm: Handle,
+        parent: Handle,
+        key: Option<ChildKey>,
+    ) -> Metered {
         let described = self.describe(mpi, parent, key);
-        self.unused.insert(comm, described);
+        self.unused.insert(comm, described.clone());
+        described
     }
 
-    pub fn forget_unused(&mut self, comm: Handle) {
-        self.unused.remove(&comm);
+    /// Forgets a communicator that is about to be freed, and returns its ID if it has one.
+    #[allow(unsafe_code)]
+    pub fn forget(&mut self, mpi: &Mpi, comm: Handle) -> Option<u64> {
+        // SAFETY: as in `get_or_add`.
+        let used = || unsafe { COMM_STATES.with(mpi, comm, |state| state.clone()) }?;
+        Some(self.unused.remove(&comm).or_else(used)??.id)
     }
 
     fn describe(&mut self, mpi: &Mpi, comm: Handle, key: Option<ChildKey>) -> Metered {

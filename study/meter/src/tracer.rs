@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use netfold_trace::{Clock, Event, Header, Nanos, Writer};
+use netfold_trace::{Clock, Event, Header, Nanos, Record, Writer};
 use rustc_hash::FxHashMap;
 
 use crate::clock::{cpu_time, now};
@@ -52,6 +52,11 @@ impl Tracer {
     /// Starts timing the work before the first call.
     pub fn start(&mut self) {
         self.last_return = Timestamp::now(self.clock);
+    }
+
+    /// Adds a record to the call that was written last.
+    pub fn add(&mut self, record: &Record) -> io::Result<()> {
+        self.writer.write_record(record)
     }
 
     /// Records a call. `events` is `None` for a poll that found nothing, whose times are added to the next call.

@@ -5,6 +5,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::Nanos;
 
+/// One entry of a rank's file. Version 1 has only events.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Record {
+    Event(Event),
+    /// The present call has made a communicator, in which this rank has the number `rank`.
+    Created {
+        comm: u64,
+        rank: u32,
+        /// Whether the call was a blocking one.
+        blocks: bool,
+    },
+    /// The present call has freed a communicator.
+    Freed(u64),
+}
+
+/// A record as it is stored. The zeros after a crash read as the end.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Stored<E> {
+    End,
+    Event(E),
+    Created(u64, u32, bool),
+    Freed(u64),
+}
+
 /// An MPI call is recorded as a `Call`, followed by an event for each send, receive or collective in it. Ranks are
 /// those of `MPI_COMM_WORLD`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

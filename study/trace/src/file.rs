@@ -1,5 +1,4 @@
-//! One rank's file: a line that gives the version, and then a header and events in postcard's encoding.
-//! Each event is an `Option`, so that the zeros after a crash read as the end.
+//! One rank's file: a line that gives the version, and then a header and records in postcard's encoding.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -8,9 +7,10 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::Event;
+use crate::event::Stored;
+use crate::{Event, Record};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub(crate) const MAGIC: &str = "netfold trace ";
 /// The largest encoded size of an event, in bytes.
 pub(crate) const MAX_EVENT_BYTES: usize = 128;
@@ -99,9 +99,9 @@ impl Reader {
 fn check_version(line: &str) -> Result<(), String> {
     let version = line.strip_prefix(MAGIC);
     match version.and_then(|rest| rest.strip_suffix('\n')?.parse().ok()) {
-        Some(VERSION) => Ok(()),
+        Some(1..=VERSION) => Ok(()),
         Some(other) => Err(format!(
-            "it has version {other}, and this netfold reads version {VERSION}"
+            "it has version {other}, and this netfold reads versions 1 to {VERSION}"
         )),
         None if MAGIC.starts_with(line.trim_end_matches('\0')) => {
             Err("it is cut short before its first call: trace the program again".into())
@@ -122,18 +122,32 @@ impl Iterator for Reader {
     type Item = Result<Event, TraceError>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        std::iter::from_fn(|| self.next_record()).find_map(|record| match record {
+            Ok(Record::Event(event)) => Some(Ok(event)),
+            other => other.err().map(Err),
+        })
+    }
+}
+
+impl Reader {
+    /// As [`Iterator::next`], with the records that are not events.
+    pub fn next_record(&mut self) -> Option<Result<Record, TraceError>> {
         if self.has_ended {
             return None;
         }
         match decode(&mut self.input) {
-            Ok(None) => {
+            Ok(Stored::End) => {
                 self.has_ended = true;
                 None
             }
-            Ok(Some(event)) if self.is_valid(&event) => {
+            Ok(Stored::Event(event)) if self.is_valid(&event) => {
                 self.has_ended = event == Event::End;
-                Some(Ok(event))
+                Some(Ok(Record::Event(event)))
             }
+            Ok(Stored::Created(comm, rank, blocks)) => {
+                Some(Ok(Record::Created { comm, rank, blocks }))
+            }
+            Ok(Stored::Freed(comm)) => Some(Ok(Record::Freed(comm))),
             _ => {
                 self.has_ended = true;
                 let cause = match self.input.fill_buf() {

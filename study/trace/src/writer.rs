@@ -8,8 +8,9 @@ use std::sync::atomic::{Ordering, compiler_fence};
 
 use memmap2::{MmapMut, MmapOptions};
 
+use crate::event::Stored;
 use crate::file::{MAGIC, MAX_EVENT_BYTES};
-use crate::{Event, Header, VERSION, rank_file};
+use crate::{Event, Header, Record, VERSION, rank_file};
 
 const WINDOW: usize = 1 << 18;
 
@@ -50,17 +51,30 @@ impl Writer {
     }
 
     pub fn write(&mut self, event: &Event) -> io::Result<()> {
+        self.store(&Stored::Event(event))
+    }
+
+    pub fn write_record(&mut self, record: &Record) -> io::Result<()> {
+        self.store(&match *record {
+            Record::Event(ref event) => Stored::Event(event),
+            Record::Created { comm, rank, blocks } => Stored::Created(comm, rank, blocks),
+            Record::Freed(comm) => Stored::Freed(comm),
+        })
+    }
+
+    fn store(&mut self, record: &Stored<&Event>) -> io::Result<()> {
         if self.used + MAX_EVENT_BYTES > WINDOW {
             self.window = map(&self.file, self.start + self.used as u64)?;
             (self.start, self.used) = (self.start + self.used as u64, 0);
         }
-        let (is_some, rest) = self.window[self.used..][..MAX_EVENT_BYTES].split_at_mut(1);
-        self.used += 1 + postcard::to_slice(event, rest)
-            .map_err(io::Error::other)?
-            .len();
-        // The `Some` tag is written last, so that a crash leaves an event whole or absent.
+        let mut buffer = [0; MAX_EVENT_BYTES];
+        let bytes = postcard::to_slice(record, &mut buffer).map_err(io::Error::other)?;
+        let place = &mut self.window[self.used..][..bytes.len()];
+        place[1..].copy_from_slice(&bytes[1..]);
+        // The variant's tag is written last, so that a crash leaves a record whole or absent.
         compiler_fence(Ordering::Release);
-        is_some[0] = 1;
+        place[0] = bytes[0];
+        self.used += bytes.len();
         Ok(())
     }
 }

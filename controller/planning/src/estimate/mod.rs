@@ -25,11 +25,13 @@ use crate::conditions::{Conditions, DRIVER_COST, Picos};
 pub const PAYLOAD: usize = 1408;
 const HEADERS: usize = 64;
 
+#[inline]
 pub fn frames(bytes: usize) -> usize {
     bytes.div_ceil(PAYLOAD).max(1)
 }
 
 /// How long a message takes up a link.
+#[inline]
 pub fn on_wire(conditions: &Conditions, bytes: usize) -> Picos {
     conditions.on_wire(bytes + frames(bytes) * HEADERS, frames(bytes))
 }

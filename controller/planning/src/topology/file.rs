@@ -215,7 +215,11 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
         let with = host.map_or(String::new(), |host| {
             format!(", which host `{}` is on,", host.name)
         });
-        let message = format!("no path joins {kind} `{name}`{with} to `{first}`: add a link");
+        let remedy = match topology.plain_switch() {
+            Some(_) => "link each card to the switch",
+            None => "add a link",
+        };
+        let message = format!("no path joins {kind} `{name}`{with} to `{first}`: {remedy}");
         return Err(error_at(name, message));
     }
     Ok(topology)

@@ -228,12 +228,20 @@ impl Topology {
         }
     }
 
+    /// Names an end in a message. A plain switch's ports are left out, as their numbers need not be the real ones.
+    pub fn end_name(&self, peer: Peer) -> String {
+        match self.end(peer) {
+            CableEnd::Switch(name, _) if self.plain_switch().is_some() => name,
+            end => end.to_string(),
+        }
+    }
+
     /// Names the cable on a port, the same from either end.
     pub fn link(&self, port: Port) -> String {
         let ends = [Peer::Port(port)].into_iter().chain(self.peer(port));
-        let mut ends = Vec::from_iter(ends.map(|end| self.end(end)));
-        ends.sort();
-        Vec::from_iter(ends.iter().map(CableEnd::to_string)).join(" - ")
+        let mut ends = Vec::from_iter(ends);
+        ends.sort_by_key(|&end| self.end(end));
+        Vec::from_iter(ends.into_iter().map(|end| self.end_name(end))).join(" - ")
     }
 
     /// The two ends of each cable, once. Where one end is a host, the host comes first.

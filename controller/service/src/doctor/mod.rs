@@ -95,6 +95,11 @@ impl Doctor {
 
     /// Probes, compares with `expected`, and tests each link that was found.
     pub fn examine(&mut self, expected: Option<&Topology>) -> io::Result<()> {
+        if self.cards.is_empty() && expected.is_none() {
+            let fault = "no agent serves a card: give --agent the card's host too";
+            self.findings.push(Finding::Fault(fault.into()));
+            return Ok(());
+        }
         if self.examine_plain_switch(expected)? {
             return Ok(());
         }

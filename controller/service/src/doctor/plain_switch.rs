@@ -189,14 +189,13 @@ impl Doctor {
                 Err(cause) => Finding::Fault(format!("{way}: a test collective failed: {cause}")),
             });
         }
-        self.findings.extend(snoops.map(|snoops| {
-            let what = if snoops {
-                "snoops IGMP"
-            } else {
-                "floods multicast frames"
-            };
-            Finding::Good(format!("the switch {what}"))
-        }));
+        self.findings.push(match snoops {
+            Some(true) => Finding::Good("the switch snoops IGMP".into()),
+            Some(false) => Finding::Good("the switch floods multicast frames".into()),
+            None => Finding::Unknown(
+                "it takes two ports of a card to tell whether the switch snoops IGMP".into(),
+            ),
+        });
         Ok(snoops)
     }
 

@@ -184,7 +184,7 @@ impl<R: Registers> Controller<R> {
             .filter(|&(_, port)| !allocator.is_up(port));
         Status {
             down: Vec::from_iter(
-                down.map(|(a, b)| [a, Peer::Port(b)].map(|end| topology.end(end).to_string())),
+                down.map(|(a, b)| [a, Peer::Port(b)].map(|end| topology.end_name(end))),
             ),
             simulated: self.simulated,
             cards: self.fabric.status(),

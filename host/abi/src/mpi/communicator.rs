@@ -14,14 +14,22 @@ impl Mpi {
     /// The rank in `MPI_COMM_WORLD` of each rank of an intracommunicator. `None` if any rank is not in the
     /// world.
     pub fn world_ranks(&self, comm: Handle) -> Option<Vec<u32>> {
-        let (size, [mut group, mut world]) = (self.rank_and_size(comm).1 as c_int, [0; 2]);
+        let mut group = 0;
+        self.or_abort(call!(self.Comm_group(comm, &mut group)));
+        let ranks = self.world_ranks_of_group(group);
+        self.or_abort(call!(self.Group_free(&mut group)));
+        ranks
+    }
+
+    pub fn world_ranks_of_group(&self, group: Handle) -> Option<Vec<u32>> {
+        let (mut size, mut world) = (0, 0);
+        self.or_abort(call!(self.Group_size(group, &mut size)));
         let (ranks, mut translated) = (Vec::from_iter(0..size), vec![0; size as usize]);
         let (from, to) = (ranks.as_ptr(), translated.as_mut_ptr());
-        self.or_abort(call!(self.Comm_group(comm, &mut group)));
         self.or_abort(call!(self.Comm_group(self.world(), &mut world)));
         let outcome = call!(self.Group_translate_ranks(group, size, from, world, to));
         self.or_abort(outcome);
-        self.or_abort(call!(self.Group_free(&mut group)).and(call!(self.Group_free(&mut world))));
+        self.or_abort(call!(self.Group_free(&mut world)));
         translated.into_iter().map(|n| n.try_into().ok()).collect()
     }
 

@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use netfold_wire::Op;
 
 use super::{Mpi, call};
-use crate::{Buffer, Handle, Kind};
+use crate::{Blocks, Buffer, Handle, Kind};
 
 impl Mpi {
     pub fn is_in_place(&self, buffer: &Buffer) -> bool {
@@ -83,6 +83,59 @@ impl Mpi {
             count,
             ..buffer
         }
+    }
+
+    /// Each rank's block. `None` if an array is null.
+    pub fn blocks(&self, blocks: Blocks, ranks: usize) -> Option<Vec<Buffer>> {
+        let places = blocks.displs.of(ranks)?.zip(blocks.counts.of(ranks)?);
+        let block = |(rank, (at, count))| match blocks.datatypes {
+            _ if count == 0 => Buffer::NONE,
+            None => self.items(blocks.buffer, at, count),
+            Some(datatypes) => Buffer {
+                address: blocks.buffer.address.wrapping_add_signed(at as isize),
+                count,
+                datatype: self.handle(datatypes, rank),
+            },
+        };
+        Some(places.enumerate().map(block).collect())
+    }
+
+    /// Folds packed inputs from the left with MPI's own `op`. Each has the count and the datatype of `like`.
+    pub fn fold_packed(
+        &self,
+        op: Handle,
+        like: Buffer,
+        inputs: &[&[u8]],
+    ) -> Result<Vec<u8>, c_int> {
+        let (mut lowest, mut item) = (0, 0);
+        call!(self.Type_get_true_extent_x(like.datatype, &mut lowest, &mut item))?;
+        let to_last = (like.count - 1) * self.extent(&like);
+        let words = ((item + to_last.abs()) as usize).div_ceil(size_of::<u128>());
+        let mut spaces = [vec![0u128; words], vec![0u128; words]];
+        let [mut partial, mut next] = spaces.each_mut().map(|space| Buffer {
+            address: (space.as_mut_ptr() as usize)
+                .wrapping_add_signed(-(lowest + to_last.min(0)) as isize),
+            ..like
+        });
+        self.unpack(inputs[0], partial)?;
+        for input in &inputs[1..] {
+            self.unpack(input, next)?;
+            call!(self.Reduce_local(
+                partial.address,
+                next.address,
+                like.count as c_int,
+                like.datatype,
+                op
+            ))?;
+            (partial, next) = (next, partial);
+        }
+        let mut result = vec![0; inputs[0].len()];
+        self.pack(partial, &mut result).map(|()| result)
+    }
+
+    /// Whether the program has made the datatype, and so may free it.
+    pub fn is_derived(&self, buffer: &Buffer) -> bool {
+        self.combiner(buffer) != 0 && self.kind(buffer).is_none()
     }
 
     /// Whether a buffer of `size` bytes is of a named type with no padding.

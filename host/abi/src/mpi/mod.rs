@@ -35,15 +35,21 @@ functions! {
     Grequest_complete(Handle);
     Grequest_start(QueryFn, FreeFn, CancelFn, Address, usize);
     Group_free(&mut Handle);
+    Group_size(Handle, &mut c_int);
     Group_translate_ranks(Handle, c_int, *const c_int, Handle, *mut c_int);
     Iallreduce(*const u64, *mut u64, c_int, Handle, Handle, Handle, &mut Handle);
     Ibcast(*mut u64, c_int, Handle, c_int, Handle, &mut Handle);
     Iprobe(c_int, c_int, Handle, &mut c_int, *mut Status);
     Irecv(Address, c_int, Handle, c_int, c_int, Handle, &mut Handle);
     Ireduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle, &mut Handle);
+    Isend(*const u8, c_int, Handle, c_int, c_int, Handle, &mut Handle);
+    Mprobe(c_int, c_int, Handle, usize, usize);
+    Mrecv(Address, c_int, Handle, usize, usize);
     Query_thread(&mut c_int);
     Recv(*mut u8, c_int, Handle, c_int, c_int, Handle, usize);
     Reduce(*const u64, *mut u64, c_int, Handle, Handle, c_int, Handle);
+    Reduce_local(usize, usize, c_int, Handle, Handle);
+    Request_free(&mut Handle);
     Request_get_status(Handle, &mut c_int, *mut Status);
     Send(*const u8, c_int, Handle, c_int, c_int, Handle);
     Sendrecv(usize, c_int, Handle, c_int, c_int, usize, c_int, Handle, c_int, c_int, Handle, usize);
@@ -57,6 +63,7 @@ functions! {
     Type_free(&mut Handle);
     Type_get_envelope(Handle, &mut c_int, &mut c_int, &mut c_int, &mut c_int);
     Type_get_extent_x(Handle, &mut i64, &mut i64);
+    Type_get_true_extent_x(Handle, &mut i64, &mut i64);
     Type_size_x(Handle, &mut i64);
     Wait(&mut Handle, usize);
 }

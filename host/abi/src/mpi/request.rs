@@ -6,6 +6,9 @@ use std::ptr::null_mut;
 use super::{Address, Handle, Mpi, call};
 use crate::{CompletionArgs, CompletionForm, Handles};
 
+/// Above the tags that packing uses on the same communicator.
+const MESSAGE_TAG: c_int = 32_001;
+
 impl Mpi {
     /// Makes a generalized request, and returns it to the program in `place`.
     pub fn start_request(&self, place: Handles) -> Handle {
@@ -16,6 +19,59 @@ impl Mpi {
 
     pub fn complete_request(&self, request: Handle) {
         self.or_abort(call!(self.Grequest_complete(request)));
+    }
+
+    /// Completes and frees a generalized request.
+    pub fn end_request(&self, mut request: Handle) {
+        self.complete_request(request);
+        self.or_abort(call!(self.Wait(&mut request, self.constants.status_ignore)));
+    }
+
+    /// Makes a handle for a matched message, and returns it to the program in `place`. In Open MPI it is that of an empty
+    /// message from this rank to itself. MPICH 4.0 crashes on such a message, but its handles are those of requests.
+    pub fn start_message(&self, place: Handles) -> Handle {
+        if !self.constants.is_open_mpi {
+            return self.start_request(place);
+        }
+        let (comm, byte, mut request) = (self.private_comm(), self.constants.byte, 0);
+        self.or_abort(call!(self.Isend(
+            null_mut(),
+            0,
+            byte,
+            0,
+            MESSAGE_TAG,
+            comm,
+            &mut request
+        )));
+        self.or_abort(call!(self.Request_free(&mut request)));
+        self.or_abort(call!(self.Mprobe(
+            0,
+            MESSAGE_TAG,
+            comm,
+            place.address,
+            self.constants.status_ignore
+        )));
+        self.handle(place, 0)
+    }
+
+    /// Frees a handle from [`Self::start_message`], and leaves `MPI_MESSAGE_NULL` in its place.
+    pub fn end_message(&self, place: Handles) {
+        if self.constants.is_open_mpi {
+            return self.receive_empty_message(place);
+        }
+        self.end_request(self.handle(place, 0));
+        self.set_handle(place, 0, self.constants.request_null);
+    }
+
+    pub fn receive_empty_message(&self, place: Handles) {
+        let (byte, status) = (self.constants.byte, self.constants.status_ignore);
+        self.or_abort(call!(self.Mrecv(
+            null_mut(),
+            0,
+            byte,
+            place.address,
+            status
+        )));
     }
 
     /// The handle at `index`, or 0 if the array has no such entry.

@@ -58,6 +58,31 @@ impl Mpi {
         (Envelope { source, tag, bytes }, cancelled != 0)
     }
 
+    /// Fills the status at `index`, unless the program ignores its statuses.
+    ///
+    /// # Safety
+    ///
+    /// `statuses` is the argument of a call that has a status of that index.
+    pub unsafe fn set_status(
+        &self,
+        statuses: usize,
+        index: usize,
+        envelope: Envelope,
+        is_cancelled: bool,
+    ) {
+        let Envelope { source, tag, bytes } = envelope;
+        let (low, high, cancelled) = (bytes as c_int, (bytes >> 32) as c_int, is_cancelled.into());
+        let words: &[c_int] = match self.constants.is_open_mpi {
+            true => &[source, tag, 0, cancelled, low, high],
+            false => &[low, high << 1 | cancelled, source, tag, 0],
+        };
+        if statuses != self.constants.status_ignore && statuses != 0 {
+            let place = statuses + index * size_of_val(words);
+            // SAFETY: the caller guarantees that the status is there.
+            unsafe { std::ptr::copy(words.as_ptr(), place as *mut c_int, words.len()) }
+        }
+    }
+
     fn query(
         &self,
         ask: impl FnOnce(&mut c_int, *mut Status) -> Result<(), c_int>,

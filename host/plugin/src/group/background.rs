@@ -5,9 +5,9 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
 use netfold_abi::exit;
+use netfold_collectives::job::Job;
 
 use super::GroupState;
-use crate::job::Job;
 
 /// Notified whenever a task finishes.
 static TASK_DONE: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());

@@ -10,28 +10,24 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use netfold_abi::{Mpi, Progress};
+use netfold_collectives::job::Job;
+use netfold_driver::choice::GroupInfo;
 use netfold_driver::{CallError, HostRole, MAX_REPAIR_PERIOD, MIN_REPAIR_PERIOD, WaitPolicy};
-use netfold_wire::control::{OffloadTable, PINNED_FROM_CALL, WindowWidth};
+use netfold_wire::control::PINNED_FROM_CALL;
 
 use self::background::Worker;
 pub use self::background::{Task, wait_for_task};
 use self::handle::GroupHandle;
-pub use self::repair::settle_all;
+pub use self::repair::{settle_all, unpin_settled};
 pub use self::set_up::set_up;
 use self::stall::StallMonitor;
 use crate::float_mode::with_default_floats;
-use crate::job::Job;
 use crate::lock;
 
 pub struct Group {
     /// How many groups this process had set up before.
     pub serial: u64,
-    pub window: u16,
-    /// As in [`netfold_wire::control::GroupDetails`].
-    pub is_squeezed: bool,
-    /// The width that the group was asked for with.
-    pub requested: WindowWidth,
-    pub table: Arc<OffloadTable>,
+    info: GroupInfo,
     /// What to add to the number of a communicator's call, in a group that has served earlier communicators.
     earlier_calls: u64,
     /// The group's own rank for each of the communicator's, if their orders differ.
@@ -59,6 +55,12 @@ impl Activity {
     /// How soon the repair thread is needed. `None` if the rank owes nothing.
     fn repair_delay(&mut self) -> Option<Duration> {
         self.role.member()?.repair_delay()
+    }
+}
+
+impl AsRef<GroupInfo> for Group {
+    fn as_ref(&self) -> &GroupInfo {
+        &self.info
     }
 }
 
@@ -130,7 +132,7 @@ impl Group {
     /// Readies the group of a freed communicator for another. `None` if a nonblocking call is still running on it, or if
     /// a new group might get more room.
     pub fn recycle(mut self) -> Option<Self> {
-        if self.is_squeezed || self.has_running_task() {
+        if self.info.is_squeezed || self.has_running_task() {
             return None;
         }
         self.worker = None;
@@ -149,13 +151,6 @@ impl Group {
             world_ranks.iter().map(find).collect()
         });
         self
-    }
-
-    /// Lets a recycled group be evicted now, where the repair thread would do so later.
-    pub fn unpin_if_settled(&self) {
-        if let Some(finished) = self.finished_if_settled() {
-            self.state.handle.unpin(finished);
-        }
     }
 
     fn has_running_task(&self) -> bool {
@@ -221,17 +216,16 @@ impl GroupState {
         wait(&mut WaitPolicy { spin, idle }).map_err(|error| stall.explain(&self.handle, &error))
     }
 
-    /// Unpins the group if that is due, and leaves to the repair thread whatever cannot be done now.
+    /// Leaves repairing and unpinning to the repair thread. A group is often used again at once, and then the
+    /// controller need not hear of it.
     fn end_call(self: &Arc<Self>, mut activity: std::sync::MutexGuard<Activity>, call: u64) {
         activity.finished = call;
         let owed = activity.repair_delay();
         drop(activity);
         let delay = match (owed, self.handle.wants_unpin(call)) {
             (None, false) => return,
-            (None, true) if call < PINNED_FROM_CALL => return self.handle.unpin(call),
-            // A recycled group is often used again at once, and then the controller need not hear of it.
+            (_, true) if call < PINNED_FROM_CALL => MIN_REPAIR_PERIOD,
             (None, true) => MAX_REPAIR_PERIOD,
-            (Some(_), true) if call < PINNED_FROM_CALL => MIN_REPAIR_PERIOD,
             (Some(delay), _) => delay,
         };
         repair::schedule(self, delay);

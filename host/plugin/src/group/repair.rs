@@ -120,3 +120,17 @@ pub fn settle_all() {
         group.settle(|| {}).unwrap_or_else(|cause| exit(cause));
     }
 }
+
+/// Unpins now the groups that the thread would unpin later, so that a group that is about to be set up can evict them.
+pub fn unpin_settled() {
+    let _round = lock(&ROUND);
+    let groups = lock(&SCHEDULE).groups.clone();
+    for group in groups {
+        let Ok(mut activity) = group.activity.try_lock() else {
+            continue;
+        };
+        if activity.repair_delay().is_none() {
+            group.handle.unpin(activity.finished);
+        }
+    }
+}

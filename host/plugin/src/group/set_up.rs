@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use netfold_abi::{Handle, Mpi};
+use netfold_driver::choice::GroupInfo;
 use netfold_driver::{
     Call, ControlError, HostRole, Leader, Pipes, RankLayout, WaitPolicy, WaitStatus, variable,
 };
@@ -147,10 +148,12 @@ pub fn set_up(
     static SERIAL: AtomicU64 = AtomicU64::new(0);
     let group = Group {
         serial: SERIAL.fetch_add(1, Ordering::Relaxed),
-        is_squeezed: details.is_squeezed,
-        window,
-        requested: width,
-        table: details.table.into(),
+        info: GroupInfo {
+            is_squeezed: details.is_squeezed,
+            window,
+            requested: width,
+            table: details.table.into(),
+        },
         earlier_calls: 0,
         renumbering: None,
         state: GroupState { handle, activity }.into(),

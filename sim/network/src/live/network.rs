@@ -123,12 +123,12 @@ impl Network {
         }
         for node in 0..self.cards.len() {
             let mut card = self.cards[node].lock();
-            if !card.is_idle() {
+            if card.next_busy_cycle().is_some() {
                 worked = true;
                 card.skip_to(cycles(now));
                 for _ in 0..CYCLES_PER_TURN {
                     card.tick();
-                    if card.is_idle() {
+                    if card.next_busy_cycle().is_none() {
                         break;
                     }
                 }

@@ -101,6 +101,15 @@ impl Recorder {
         });
     }
 
+    /// Adds an MPI call of a timed program to the timeline. `function` has no `MPI_`.
+    pub fn mpi_call(&self, rank: usize, function: &str, start: Picos, length: Picos) {
+        self.with(|record| {
+            if let Some(timeline) = record.timeline.as_mut().filter(|_| length > 0) {
+                timeline.mpi_call(rank, function, record.epoch + start, length);
+            }
+        });
+    }
+
     /// Completes the files.
     pub fn finish(&self) -> io::Result<()> {
         let mut outcome = Ok(());

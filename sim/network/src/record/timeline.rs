@@ -1,6 +1,6 @@
 //! Hosts, links and cells over time, as the JSON trace events that Perfetto opens.
 //!
-//! Hosts, links and cells are one Perfetto process each. Slices that never overlap go on a thread. Rounds
+//! Hosts, links, cells and a timed program's ranks are one Perfetto process each. Slices that never overlap go on a thread. Rounds
 //! overlap, so they are asynchronous slices, which Perfetto stacks on one track for each name.
 
 use std::collections::HashMap;
@@ -15,6 +15,7 @@ use super::Output;
 const HOSTS: usize = 1;
 const LINKS: usize = 2;
 const CELLS: usize = 3;
+const RANKS: usize = 4;
 
 /// A track's name, a group's key if the name does not imply one, and a round.
 type Round = (String, u64, u32);
@@ -27,6 +28,7 @@ pub struct Timeline {
     /// The id of each slice that has begun and not ended.
     open: HashMap<Round, u64>,
     events: u64,
+    has_ranks: bool,
 }
 
 impl Timeline {
@@ -38,11 +40,10 @@ impl Timeline {
             threads: HashMap::new(),
             open: HashMap::new(),
             events: 0,
+            has_ranks: false,
         };
         for (pid, name) in [(HOSTS, "Hosts"), (LINKS, "Links"), (CELLS, "Cells")] {
-            timeline.write(
-                json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}),
-            );
+            timeline.name_process(pid, name);
         }
         timeline
     }
@@ -64,6 +65,18 @@ impl Timeline {
 
     pub fn host_busy(&mut self, host: &str, start: Picos, length: Picos, call: &str) {
         self.slice((HOSTS, host.into()), call, [start, length], json!({}));
+    }
+
+    pub fn mpi_call(&mut self, rank: usize, function: &str, start: Picos, length: Picos) {
+        if !std::mem::replace(&mut self.has_ranks, true) {
+            self.name_process(RANKS, "Ranks");
+        }
+        let (track, name) = ((RANKS, format!("rank {rank}")), format!("MPI_{function}"));
+        self.slice(track, &name, [start, length], json!({}));
+    }
+
+    fn name_process(&mut self, pid: usize, name: &str) {
+        self.write(json!({"ph": "M", "name": "process_name", "pid": pid, "args": {"name": name}}));
     }
 
     /// Begins a round's slice, unless the frame is marked: a retransmission's round may be over already.
@@ -109,7 +122,7 @@ impl Timeline {
         args: Value,
     ) {
         // Thread ids start above the process ids: Perfetto takes a thread with its process's id for the main thread.
-        let next = CELLS + 1 + self.threads.len();
+        let next = RANKS + 1 + self.threads.len();
         let tid = *self.threads.entry(thread.clone()).or_insert(next);
         if tid == next {
             self.write(json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": thread}}));

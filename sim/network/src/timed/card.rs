@@ -1,4 +1,4 @@
-//! A Verilated card on virtual time. It is clocked only while it has work.
+//! A card on virtual time. It is clocked only while it has work.
 
 use std::io;
 use std::time::Duration;
@@ -21,7 +21,7 @@ pub struct TimedCard {
     origin: u64,
     /// Arriving packets, each with its port.
     pub inbox: DelayQueue<Picos, (u16, Packet)>,
-    links: [Link; PORTS],
+    pub links: [Link; PORTS],
     /// By round: the arrival time and latency of the last frame to come in, which an outgoing frame waited for.
     last_inputs: [(Picos, LatencyBreakdown); TRACKED_ROUNDS],
     pub overflowed: u64,
@@ -38,8 +38,11 @@ impl TimedCard {
             card.write(reg::word(reg::PACE, port), pace)?;
         }
         card.write(reg::HOLD_OFF, (picos(HOLD_OFF) / period) as u32)?;
+        // Attached ports announce their addresses before time 0.
+        while card.lock().next_busy_cycle().is_some() {
+            card.lock().tick();
+        }
         let origin = card.lock().cycle();
-        // Attached ports have announced their addresses by now.
         while card.lock().poll_sent().is_some() {}
         Ok(Self {
             card,
@@ -74,13 +77,12 @@ impl TimedCard {
                 let packet = link.transmit(conditions, Packet { at, frame, latency });
                 sent.push((out.port.into(), packet));
             }
-            if card.is_idle() {
-                let due = self.inbox.next_due()?.div_ceil(period);
-                if due * period > horizon {
-                    return Some(due * period);
-                }
-                card.skip_to(self.origin + due);
+            let arrival = (self.inbox.next_due()).map(|at| self.origin + at.div_ceil(period));
+            let due = card.next_busy_cycle().into_iter().chain(arrival).min()?;
+            if time(due) > horizon {
+                return Some(time(due.max(card.cycle())));
             }
+            card.skip_to(due);
             let now = time(card.cycle());
             if now > horizon {
                 return Some(now);

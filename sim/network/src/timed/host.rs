@@ -8,6 +8,9 @@ use netfold_planning::conditions::{Conditions, Picos, picos};
 use super::LatencyBreakdown;
 use super::host_io::TimedIo;
 
+/// When a host runs next, if only a frame or its program can wake it.
+pub const NEVER: Picos = Picos::MAX;
+
 /// What the ranks do.
 pub trait Program {
     /// Readies the rank's next call, and returns how long it works first. `None` after its last.
@@ -18,6 +21,10 @@ pub trait Program {
     fn finish(&mut self, rank: usize);
     /// `Some` if the calls are nonblocking.
     fn overlap(&self) -> Option<Overlap>;
+    /// Whether the rank's next call is not known yet. [`Network::wake`](super::Network::wake) then makes it ask again.
+    fn is_waiting(&self, _rank: usize) -> bool {
+        false
+    }
 }
 
 /// Nonblocking calls: a rank hands each call to a thread, at the cost of one system call, computes, and then waits.
@@ -33,8 +40,8 @@ enum Phase {
     Prepare,
     /// The rank has this much work left before its next call.
     Work(Picos),
-    /// The repair thread has the core, and the rank has this much work left.
-    Repair(Picos),
+    /// The repair thread has the core, and the rank has this much work left if its next call is known.
+    Repair(Option<Picos>),
     Begin,
     InCall,
     /// After its last call the rank waits until it owes nothing, as it does in `MPI_Finalize`.
@@ -92,11 +99,18 @@ impl Host {
                 (Phase::Repair(work), _) => {
                     let delay = driver.repair_delay(io.now());
                     self.repair_at = delay.map(|delay| io.free_at + picos(delay));
-                    Phase::Work(work)
+                    work.map_or(Phase::Prepare, Phase::Work)
                 }
                 (_, Step::Idle(deadline)) => {
                     let arrival = io.inbox.next_due().unwrap_or(Picos::MAX);
                     return Ok(Some(arrival.min(picos(deadline))));
+                }
+                (Phase::Prepare, _) if program.is_waiting(rank) => {
+                    if self.repair_at.take_if(|at| *at <= now).is_none() {
+                        return Ok(Some(self.repair_at.unwrap_or(NEVER)));
+                    }
+                    io.free_at += conditions.call_cost;
+                    Phase::Repair(None)
                 }
                 (Phase::Prepare, _) => program.prepare(rank).map_or(Phase::Settle, Phase::Work),
                 (Phase::Work(work), _) => self.work(conditions, work, program.overlap()),
@@ -122,7 +136,7 @@ impl Host {
         if let Some(at) = self.repair_at.take_if(|at| *at < io.free_at + work) {
             let done = at.saturating_sub(io.free_at);
             io.free_at += done + conditions.call_cost;
-            return Phase::Repair(work - done);
+            return Phase::Repair(Some(work - done));
         }
         io.free_at += work;
         if let Some(Overlap { compute, .. }) = overlap {

@@ -8,7 +8,7 @@ use netfold_planning::conditions::{Conditions, Picos};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Frame, Station};
 
-use super::link::{LatencyBreakdown, Link, Packet};
+use super::link::{LatencyBreakdown, Packet};
 use crate::delay_queue::DelayQueue;
 
 pub struct TimedIo {
@@ -23,11 +23,10 @@ pub struct TimedIo {
     /// The CPU time of all sends and receives so far.
     pub busy: Picos,
     pub inbox: DelayQueue<Picos, Packet>,
-    /// Frames for the network to carry.
+    /// Frames for the network to carry, each with the time at which it is ready for the host's link.
     pub outbox: Vec<Packet>,
     /// The latency breakdown of the latest result.
     pub latency: LatencyBreakdown,
-    link: Link,
     in_send_call: bool,
 }
 
@@ -43,7 +42,6 @@ impl TimedIo {
             inbox: DelayQueue::new(),
             outbox: Vec::new(),
             latency: LatencyBreakdown::default(),
-            link: Link::default(),
             in_send_call: false,
         }
     }
@@ -77,7 +75,6 @@ impl FrameIo for TimedIo {
             frame: frame.to_vec(self.station),
             latency: self.latency,
         };
-        let packet = self.link.transmit(&self.conditions, packet);
         self.outbox.push(packet);
     }
 

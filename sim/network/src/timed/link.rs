@@ -20,7 +20,7 @@ pub struct Packet {
 
 #[derive(Clone, Copy, Default)]
 pub struct Link {
-    free_at: Picos,
+    pub free_at: Picos,
     latency: LatencyBreakdown,
 }
 

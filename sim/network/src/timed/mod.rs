@@ -1,26 +1,28 @@
 //! Hosts, links and the RTL in one process, on virtual time. The same seed gives the same run.
 
 mod card;
+mod fabric;
 mod host;
 mod host_io;
 mod link;
+mod message;
 mod network;
 mod switch;
 
 use std::io;
 use std::time::Duration;
 
-use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service};
 use netfold_driver::{Engine, Mismatch, RetryTiming, Tuning};
-use netfold_planning::estimate::floor;
 use netfold_planning::{Planner, Topology};
 use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request, WindowWidth};
 
 use crate::{FaultInjector, Faults, Recorder, SharedCard};
 
+pub use self::fabric::{SimulatedFabric, SimulatorOptions};
 pub use self::host::{Overlap, Program};
 pub use self::link::LatencyBreakdown;
+pub use self::message::{Burst, ReceiveCalls};
 pub use self::network::{LinkModel, Network};
 pub use crate::deprecated::in_timed::*;
 
@@ -106,47 +108,24 @@ pub struct Simulation<'a> {
 }
 
 impl<'a> Simulation<'a> {
-    /// The reference `driver_cost` is [`netfold_planning::conditions::DRIVER_COST`]. The record starts once the group
-    /// is set up. `tick` is called now and then, here and in [`Self::run`], for showing progress.
-    pub fn with_driver_cost(
+    /// The record starts once the group is set up. `tick` is called now and then, here and in [`Self::run`], for
+    /// showing progress.
+    pub fn with_options(
         setup: Setup<'a>,
-        driver_cost: Picos,
+        options: SimulatorOptions,
         recorder: &Recorder,
-        mut tick: impl FnMut(),
+        tick: impl FnMut(),
     ) -> Result<Self, Error> {
-        let Setup {
-            topology,
-            conditions,
-            faults,
-            tuning,
-            fold,
-            ..
-        } = setup;
-        let cards = Vec::from_iter(topology.cards().iter().map(|card| {
-            tick();
-            recorder.card(&card.name)
-        }));
-        let models = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
-        let mut controller = Controller::new(topology.clone(), cards.clone(), models.clone())?;
-        controller.planner = setup.planner.clone();
-        let barrier = floor(&conditions, topology.nodes_across(setup.members), 0);
-        controller.round_trip = Duration::from_nanos(barrier / 1000);
-        controller.seed(faults.seed);
-        recorder.name_cells(&mut controller);
+        let mut fabric = SimulatedFabric::new(&setup, options, recorder, tick)?;
         let hosts = Vec::from_iter(0..setup.members as u32);
-        let configs = set_up_group(&mut controller, &hosts, fold)?;
-
-        let injector = FaultInjector::new(faults, LONGEST_DELAY);
-        let mut network = Network::new(topology, conditions, injector, &cards, &models)?;
-        network.driver_cost = driver_cost;
-        let details = controller.details(&Reply::Joined(configs[0]));
+        let configs = set_up_group(&mut fabric.controller, &hosts, setup.fold)?;
+        let mut network = fabric.start(&setup, recorder)?;
+        let details = fabric.controller.details(&Reply::Joined(configs[0]));
         let details = details.unwrap_or_default();
         for (host, config) in configs.into_iter().enumerate() {
-            let engine = Engine::new(config, RetryTiming::default(), tuning);
+            let engine = Engine::new(config, RetryTiming::default(), setup.tuning);
             network.start(0, host, engine.with_details(&details));
         }
-        recorder.begin(topology, &cards, conditions.period());
-        network.recorder = recorder.clone();
         Ok(Self {
             network,
             until_settled: false,

@@ -10,16 +10,20 @@ use netfold_driver::{Engine, Mismatch};
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, picos};
 use netfold_planning::topology::{Peer, Port};
+use netfold_wire::frame::{BEAT, HEADER_AT, MAX_PAYLOAD, field, frame_len};
 use netfold_wire::registers::{Counter, Registers};
 
 use super::card::TimedCard;
-use super::host::Host;
+use super::host::{Host, NEVER};
 use super::host_io::TimedIo;
-use super::link::Packet;
+use super::link::{Link, Packet};
 use super::switch::{Forwarding, TimedSwitch};
-use super::{LatencyBreakdown, Outcome, Program};
+use super::{Burst, LatencyBreakdown, Outcome, Program};
 use crate::plain_switch::PlainSwitchModel;
 use crate::{FaultInjector, Recorder, SharedCard};
+
+/// The cycles from the end of a frame that a card switches until the card starts to send it.
+const SWITCHING_CYCLES: u64 = 12;
 
 /// What links do to frames.
 pub trait LinkModel {
@@ -64,7 +68,7 @@ impl EventQueue {
     }
 
     fn wake(&mut self, actor: Actor, at: Picos) {
-        if self.due(actor).is_none_or(|due| at < due) {
+        if at < self.due(actor).unwrap_or(NEVER) {
             *self.due(actor) = Some(at);
             self.heap.push(Reverse((at, actor)));
         }
@@ -89,11 +93,14 @@ pub struct Network<'a, W> {
     pub driver_cost: Picos,
     /// The [`LinkModel`], which applies faults to frames.
     pub weather: W,
+    /// Whether a rank gets only its own group's results, as through a socket. Otherwise it gets all its host's frames.
+    pub filters_by_group: bool,
     pub(super) recorder: Recorder,
     /// Each rank, with the index of its host.
     ranks: Vec<(usize, Host)>,
     /// For each host, its ranks that have not ended.
     host_ranks: Vec<Vec<usize>>,
+    uplinks: Vec<Link>,
     cards: Vec<TimedCard>,
     switches: Vec<TimedSwitch>,
     events: EventQueue,
@@ -122,9 +129,11 @@ impl<'a, W: LinkModel> Network<'a, W> {
             conditions,
             driver_cost: DRIVER_COST,
             weather: links,
+            filters_by_group: false,
             recorder: Recorder::default(),
             ranks: Vec::new(),
             host_ranks: vec![Vec::new(); topology.hosts().len()],
+            uplinks: vec![Link::default(); topology.hosts().len()],
             cards: cards.collect::<io::Result<_>>()?,
             switches: switches.map(TimedSwitch::new).collect(),
             events: EventQueue {
@@ -200,6 +209,16 @@ impl<'a, W: LinkModel> Network<'a, W> {
         self.ranks[rank].1.io.busy
     }
 
+    /// When a rank returned from its latest call.
+    pub fn returned_at(&self, rank: usize) -> Picos {
+        self.ranks[rank].1.returned.0
+    }
+
+    /// Has a rank that [is waiting](Program::is_waiting) ask for its next call again.
+    pub fn wake(&mut self, rank: usize, at: Picos) {
+        self.events.wake(Actor::Rank(rank), at);
+    }
+
     /// The latest time at which any rank got a result or began a call.
     pub fn active_at(&self) -> Picos {
         self.active_at
@@ -230,8 +249,9 @@ impl<'a, W: LinkModel> Network<'a, W> {
                 self.recorder
                     .with(|record| record.host_busy(*index, now, host.io.busy - busy, sent.len()));
                 self.active_at = self.active_at.max(host.io.active_at);
-                let card = Peer::Port(self.topology.hosts()[*index].port);
+                let (index, card) = (*index, Peer::Port(self.topology.hosts()[*index].port));
                 for packet in sent {
+                    let packet = self.uplinks[index].transmit(&conditions, packet);
                     self.deliver(card, packet);
                 }
                 if next.is_none() {
@@ -261,6 +281,39 @@ impl<'a, W: LinkModel> Network<'a, W> {
         Ok(Some(now))
     }
 
+    fn is_for(&self, rank: usize, frame: &[u8]) -> bool {
+        let (config, header) = (self.rank(rank).0.config(), &frame[HEADER_AT..]);
+        frame[..6] == config.result.mac() && header[field::GROUP] == config.group.to_le_bytes()
+    }
+
+    /// Takes some frames of MPI's own over the link that starts at `from`, which they share with netfold's. Returns
+    /// them as they are ready to leave the link's far end. They are timed through a card, but not fed to it.
+    pub fn carry(&mut self, from: Peer, burst: Burst) -> Burst {
+        let (link, to) = match from {
+            Peer::Host(host) => {
+                let port = self.topology.hosts()[host].port;
+                (&mut self.uplinks[host], Peer::Port(port))
+            }
+            Peer::Port(port) => {
+                let link = match port.node.checked_sub(self.cards.len()) {
+                    Some(switch) => self.switches[switch].links.entry(port.number).or_default(),
+                    None => &mut self.cards[port.node].links[usize::from(port.number)],
+                };
+                (link, self.topology.peer(port).expect("it has a cable"))
+            }
+        };
+        let conditions = &self.conditions;
+        let latency = match to {
+            Peer::Host(_) => conditions.host_to_wire,
+            Peer::Port(port) if self.topology.is_card(port.node) => {
+                let beats = frame_len(burst.bytes.min(MAX_PAYLOAD)).div_ceil(BEAT) as u64;
+                conditions.mac + (beats + SWITCHING_CYCLES) * conditions.period()
+            }
+            Peer::Port(_) => conditions.switch,
+        };
+        burst.cross(conditions, &mut link.free_at, latency)
+    }
+
     fn deliver(&mut self, to: Peer, packet: Packet) {
         self.recorder.with(|record| {
             let length = self.conditions.on_wire(packet.frame.len(), 1);
@@ -274,9 +327,10 @@ impl<'a, W: LinkModel> Network<'a, W> {
             match to {
                 Peer::Host(index) => {
                     at += self.conditions.host_to_wire;
-                    let ranks = &self.host_ranks[index];
+                    let mut ranks = self.host_ranks[index].clone();
+                    ranks.retain(|&rank| !self.filters_by_group || self.is_for(rank, &frame));
                     let copies = std::iter::repeat_n(frame, ranks.len());
-                    for (&rank, frame) in ranks.iter().zip(copies) {
+                    for (rank, frame) in ranks.into_iter().zip(copies) {
                         let io = &mut self.ranks[rank].1.io;
                         io.inbox.push(at, Packet { at, frame, latency });
                         self.events.wake(Actor::Rank(rank), at.max(io.free_at));
@@ -294,6 +348,11 @@ impl<'a, W: LinkModel> Network<'a, W> {
                 }
             }
         }
+    }
+
+    /// How many frames a stalled port had no room for.
+    pub fn overflowed(&self) -> u64 {
+        self.cards.iter().map(|card| card.overflowed).sum()
     }
 
     /// The outcome over all ranks so far. Panics if no rank has started.
@@ -322,7 +381,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
             window: last.driver.engine().config().window,
             folds,
             resent: hosts.map(|host| host.driver.engine().stats().resent).sum(),
-            overflowed: self.cards.iter().map(|card| card.overflowed).sum(),
+            overflowed: self.overflowed(),
         })
     }
 }

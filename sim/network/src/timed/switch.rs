@@ -1,9 +1,8 @@
 //! A switch on virtual time: non-blocking, lossless and store-and-forward.
 
-use std::collections::HashMap;
-
 use netfold_controller::openflow::Model;
 use netfold_planning::conditions::{Conditions, Picos};
+use rustc_hash::FxHashMap;
 
 use super::link::{Link, Packet};
 use crate::delay_queue::DelayQueue;
@@ -18,7 +17,7 @@ pub struct TimedSwitch {
     pub model: Forwarding,
     /// Arriving packets, each with its port.
     pub inbox: DelayQueue<Picos, (u16, Packet)>,
-    links: HashMap<u16, Link>,
+    pub links: FxHashMap<u16, Link>,
 }
 
 impl TimedSwitch {
@@ -26,7 +25,7 @@ impl TimedSwitch {
         Self {
             model,
             inbox: DelayQueue::new(),
-            links: HashMap::new(),
+            links: FxHashMap::default(),
         }
     }
 

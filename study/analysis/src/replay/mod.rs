@@ -31,6 +31,10 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn note_synchronous_sends(&mut self) {
+        self.has_synchronous_sends = true;
+    }
+
     pub fn warn(&self, program: &Program, report: &mut Report) {
         report.warn(program.truncation_warning(&self.cut));
         report.warn(self.has_synchronous_sends.then(|| {

@@ -25,6 +25,9 @@ const VERSION: u32 = 1;
 pub struct Report {
     version: u32,
     pub title: String,
+    /// What simulated the cards, if a study has any: `rtl` or `model`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub engine: Option<String>,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
     pub tables: Vec<Table>,
@@ -147,6 +150,7 @@ impl Report {
     pub fn new(title: String) -> Self {
         Self {
             version: VERSION,
+            engine: None,
             title,
             warnings: Vec::new(),
             notes: Vec::new(),

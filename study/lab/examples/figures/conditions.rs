@@ -5,6 +5,7 @@ use std::path::Path;
 
 use netfold_lab::Collective::{self, Allreduce, Bcast};
 use netfold_network::Recorder;
+use netfold_network::timed::SimulatorOptions;
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos};
 use plotters::coord::Shift;
 use plotters::prelude::*;
@@ -82,7 +83,11 @@ fn measure(topology: &str, axis: &Axis) -> Curves {
         let point = |&value| {
             let (mut bench, mut driver_cost) = (bench(topology, collective), DRIVER_COST);
             (axis.set)(&mut bench.conditions, &mut driver_cost, value);
-            let row = bench.record_with_driver_cost(bytes, driver_cost, &Recorder::default(), drop);
+            let options = SimulatorOptions {
+                driver_cost,
+                ..Default::default()
+            };
+            let row = bench.measure_with(bytes, options, &Recorder::default(), drop);
             let row = row.expect("the run completes");
             assert!(row.verified);
             (value, row.speed_up())

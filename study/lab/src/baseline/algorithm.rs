@@ -21,7 +21,7 @@ pub enum Step {
 }
 
 impl Step {
-    pub(super) fn with_peer(mut self, renumber: impl Fn(usize) -> usize) -> Self {
+    pub(crate) fn with_peer(mut self, renumber: impl Fn(usize) -> usize) -> Self {
         if let Self::Send(peer, _) | Self::Take(peer, _) | Self::Fold(peer, _) = &mut self {
             *peer = renumber(*peer);
         }

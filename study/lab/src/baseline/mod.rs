@@ -3,6 +3,7 @@
 mod algorithm;
 mod composition;
 mod exchanges;
+mod inbox;
 mod search;
 mod switch;
 mod trees;
@@ -10,6 +11,7 @@ mod trees;
 use netfold_planning::conditions::{Conditions, Picos};
 use netfold_wire::control::FoldScope;
 
+pub(crate) use self::inbox::Inbox;
 pub(crate) use self::search::Candidate;
 use self::search::{Budget, Search};
 use crate::Workload;

@@ -1,30 +1,26 @@
 //! Times the ranks' steps on one lossless, store-and-forward switch.
 //!
-//! The model favours the hosts. A send never waits for its receiver, arithmetic is free, a
-//! receiver takes a message of any length in one call while it arrives, and messages that are there
-//! by then come in that same call.
+//! The model favours the hosts: a send never waits for its receiver, and arithmetic is free.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::BinaryHeap;
 use std::iter::Peekable;
 
+use netfold_network::timed::{Burst, ReceiveCalls};
 use netfold_planning::conditions::{Conditions, Picos};
-use netfold_planning::estimate::{PAYLOAD, floor, frames, on_wire};
-use rustc_hash::FxHashMap;
+use netfold_planning::estimate::{floor, frames, on_wire};
 
-use super::Step;
+use super::{Inbox, Step};
 
 struct Rank<S: Iterator> {
     steps: Peekable<S>,
     clock: Picos,
-    /// Messages that had arrived by this time came in the rank's latest receive call.
-    received_until: Option<Picos>,
+    receive_calls: ReceiveCalls,
     uplink_free: Picos,
     downlink_free: Picos,
     /// The rank's latest message has yet to reach the switch, and its later messages must not overtake that one.
     sending: bool,
-    /// When messages arrive, by sender.
-    inbox: FxHashMap<usize, VecDeque<Picos>>,
+    inbox: Inbox<usize>,
 }
 
 /// A message on its way to the switch, ordered by when its first frame can go on.
@@ -111,11 +107,11 @@ pub fn run<S: Iterator<Item = Step>>(
     let mut ranks = Vec::from_iter(scripts.into_iter().map(|steps| Rank {
         steps: steps.peekable(),
         clock: 0,
-        received_until: None,
+        receive_calls: ReceiveCalls::default(),
         uplink_free: 0,
         downlink_free: 0,
         sending: false,
-        inbox: FxHashMap::default(),
+        inbox: Inbox::default(),
     }));
     let starts = ranks
         .iter_mut()
@@ -129,11 +125,10 @@ pub fn run<S: Iterator<Item = Step>>(
         }
         tick();
         let receiver = &mut ranks[to];
-        let last_frame = on_wire(conditions, bytes - (frames(bytes) - 1) * PAYLOAD);
-        let streamed = message.first.max(receiver.downlink_free) + on_wire(conditions, bytes);
-        receiver.downlink_free = streamed.max(message.last + last_frame);
-        let arrival = receiver.downlink_free + conditions.cable + conditions.host_to_wire;
-        receiver.inbox.entry(from).or_default().push_back(arrival);
+        let (first, last, link) = (message.first, message.last, &mut receiver.downlink_free);
+        let burst = Burst { first, last, bytes };
+        let arrival = burst.cross(conditions, link, conditions.host_to_wire).last;
+        receiver.inbox.push(from, arrival);
         ranks[from].sending = false;
         for index in [from, to] {
             messages.extend(ranks[index].advance(conditions, index).map(Reverse));
@@ -160,8 +155,9 @@ impl<S: Iterator<Item = Step>> Rank<S> {
             match self.steps.peek()?.clone() {
                 Step::Work(time) => self.clock += time,
                 Step::Take(from, span) | Step::Fold(from, span) => {
-                    let arrival = self.inbox.get_mut(&from)?.pop_front()?;
-                    self.receive(conditions, arrival, frames(span.len()));
+                    let arrival = self.inbox.pop(from)?;
+                    self.clock =
+                        (self.receive_calls).receive(conditions, self.clock, arrival, span.len());
                 }
                 Step::Send(to, span) => {
                     self.steps.next();
@@ -173,26 +169,15 @@ impl<S: Iterator<Item = Step>> Rank<S> {
         None
     }
 
-    fn receive(&mut self, conditions: &Conditions, arrival: Picos, frames: usize) {
-        if self.received_until.is_some_and(|until| arrival <= until) {
-            self.clock += conditions.frame_cost * frames as u64;
-        } else {
-            self.received_until = Some(self.clock.max(arrival));
-            self.clock = (self.clock + conditions.cost(frames)).max(arrival + conditions.cost(1));
-        }
-    }
-
     fn send(&mut self, conditions: &Conditions, from: usize, to: usize, bytes: usize) -> Message {
-        let ready = |frame| self.clock + conditions.cost(frame) + conditions.host_to_wire;
-        let (count, start) = (frames(bytes), ready(1).max(self.uplink_free));
-        let last_frame = on_wire(conditions, bytes - (count - 1) * PAYLOAD);
-        self.uplink_free = (start + on_wire(conditions, bytes)).max(ready(count) + last_frame);
-        self.clock += conditions.cost(count);
+        let burst = Burst::sent(conditions, self.clock, 0, bytes);
+        let Burst { first, last, .. } =
+            burst.cross(conditions, &mut self.uplink_free, conditions.switch);
+        self.clock += conditions.cost(frames(bytes));
         self.sending = true;
-        let crossing = conditions.cable + conditions.switch;
         Message {
-            first: start + on_wire(conditions, bytes.min(PAYLOAD)) + crossing,
-            last: self.uplink_free + crossing,
+            first,
+            last,
             from,
             to,
             bytes,

@@ -38,14 +38,17 @@ pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> Collective
         Data::Gatherv(_, receive, counts, _, Some(root)) => {
             (root, mean(receive, counts, None, false))
         }
-        Data::Scatter(_, receive, root) | Data::Scatterv(_, receive, _, root)
+        Data::Scatter(_, receive, root) | Data::Scatterv(_, receive, _, _, root)
             if root != comm.rank =>
         {
             (root, bytes(receive))
         }
         Data::Scatter(send, _, root) => (root, bytes(send)),
-        Data::Scatterv(send, _, counts, root) => (root, mean(send, counts, None, false)),
-        Data::Alltoallv(receive, counts, datatypes) => (0, mean(receive, counts, datatypes, false)),
+        Data::Scatterv(send, _, counts, _, root) => (root, mean(send, counts, None, false)),
+        Data::Alltoallv(_, blocks) => (
+            0,
+            mean(blocks.buffer, blocks.counts, blocks.datatypes, false),
+        ),
     };
     let collective = args.data.collective();
     let folds = match args.data {

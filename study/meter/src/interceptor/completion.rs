@@ -3,13 +3,11 @@
 use std::ffi::c_int;
 
 use netfold_abi::CompletionForm::{All, Any, Several};
-use netfold_abi::{CompletionArgs, Handle, NextWithStatus, OutInt, Status};
+use netfold_abi::{CompletionArgs, Constants, Handle, NextWithStatus, OutInt, Status};
 use netfold_trace::Nanos;
 
 use crate::call::InterceptedCall;
 
-/// `MPI_UNDEFINED`, in both ABIs.
-const UNDEFINED: c_int = -32766;
 /// A Test completes a request this early and then waits, so that the Test's own cost hides within the latency.
 const EARLY_COMPLETION: Nanos = 1000;
 
@@ -109,7 +107,7 @@ impl<'a> Completion<'a> {
         let has_completed = code != 0
             || match args.form {
                 All => held.is_empty() && flag.is_none_or(|flag| flag.get() != 0),
-                Any(index) => index.get() != UNDEFINED,
+                Any(index) => index.get() != Constants::UNDEFINED,
                 Several(count, _) => count.get() > 0,
             };
         if has_completed {
@@ -126,7 +124,7 @@ impl<'a> Completion<'a> {
             return (code, false);
         }
         let none_is_active = match args.form {
-            Several(count, _) => count.get() == UNDEFINED,
+            Several(count, _) => count.get() == Constants::UNDEFINED,
             _ => flag.is_some_and(|flag| flag.get() != 0),
         };
         (code, none_is_active)

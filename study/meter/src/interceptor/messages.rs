@@ -112,7 +112,17 @@ impl MessageInterceptor for Meter {
         })
     }
 
-    fn probe(name: Name, wanted: Transfer, status: usize, next: NextWithStatus) -> c_int {
+    /// `MPI_Mprobe` takes a message, so it counts as a receive.
+    fn probe(
+        name: Name,
+        wanted: Transfer,
+        message: Option<Handles>,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int {
+        if message.is_some() {
+            return Self::receive(name, None, wanted, status, next);
+        }
         let unmetered = || next(status);
         InterceptedCall::run(name, unmetered, |call| {
             let (code, envelope) = with_status(call.mpi, status, None, next);
@@ -125,7 +135,7 @@ impl MessageInterceptor for Meter {
     fn poll_probe(
         name: Name,
         wanted: Transfer,
-        takes: bool,
+        message: Option<Handles>,
         flag: OutInt,
         status: usize,
         next: NextWithStatus,
@@ -142,7 +152,7 @@ impl MessageInterceptor for Meter {
                 (0, None)
             };
             call.is_empty_poll = envelope.is_none();
-            if takes && envelope.is_some() {
+            if message.is_some() && envelope.is_some() {
                 let pending = call.start(wanted, true);
                 call.finish(pending, || envelope);
             }

@@ -11,7 +11,7 @@ use netfold_abi::{
     CollectiveArgs, CommOrigin, CompletionArgs, Handles, Interceptor, Mpi, Name, Next,
     NextWithStatus, OutInt,
 };
-use netfold_trace::Event;
+use netfold_trace::{Event, Record};
 
 use self::completion::Completion;
 use crate::call::InterceptedCall;
@@ -61,14 +61,21 @@ impl Interceptor for Meter {
                     CommOrigin::Parent(parent) | CommOrigin::Nonblocking(parent) => {
                         known.get(mpi, parent)
                     }
-                    CommOrigin::Group => None,
+                    CommOrigin::Group(_) | CommOrigin::Merged => None,
                 };
                 let comm = mpi.handle(created, 0);
                 let key = parent.map(|parent| parent.next_child());
-                match origin {
-                    CommOrigin::Nonblocking(parent) => known.add_unused(mpi, comm, parent, key),
-                    _ => drop(known.get_or_add(mpi, comm, key)),
-                }
+                let (made, blocks) = match origin {
+                    CommOrigin::Nonblocking(parent) => {
+                        (known.add_unused(mpi, comm, parent, key), false)
+                    }
+                    _ => (known.get_or_add(mpi, comm, key), true),
+                };
+                call.comm_record = made.map(|made| Record::Created {
+                    comm: made.id,
+                    rank: made.rank as u32,
+                    blocks,
+                });
             }
             code
         })
@@ -80,9 +87,12 @@ impl Interceptor for Meter {
         };
         // The handle is forgotten even in a nested call, such as an attribute's callback, because MPI will reuse it.
         let comm = meter.mpi.handle(comm, 0);
-        meter.state().communicators.forget_unused(comm);
+        let id = meter.state().communicators.forget(meter.mpi, comm);
         COMM_STATES.free(meter.mpi, comm, || {
-            InterceptedCall::run(name, next, |_| next())
+            InterceptedCall::run(name, next, |call| {
+                call.comm_record = id.map(Record::Freed);
+                next()
+            })
         })
     }
 
@@ -108,7 +118,14 @@ impl Interceptor for Meter {
     }
 
     /// `MPI_Request_get_status` completes nothing, so a trace counts it as an empty poll.
-    fn get_status(name: Name, request: Handles, flag: OutInt, next: Next) -> c_int {
+    fn get_status(
+        name: Name,
+        request: Handles,
+        flag: OutInt,
+        status: usize,
+        next: NextWithStatus,
+    ) -> c_int {
+        let next = || next(status);
         InterceptedCall::run(name, next, |call| {
             call.is_empty_poll = true;
             if flag.is_null() || call.is_due(call.mpi.handle(request, 0), 0) {

@@ -1,5 +1,5 @@
 //! Turns each of MPI's collectives into a [`CallSpec`]: the ranges of one vector that a rank sends and
-//! receives.
+//! receives. The plugin and the timer both do that here, each with its own [`Offloader`].
 //!
 //! Each function returns MPI's code for a call that it handled, or the reason to fall back to the library. In
 //! a correct program, a reason depends only on what is the same on all ranks. For a call without arithmetic,
@@ -7,69 +7,111 @@
 
 mod broadcast;
 mod gather;
+pub mod job;
 mod reduce;
 mod reduction;
 
+use std::cell::RefCell;
 use std::ffi::c_int;
 
-use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Mpi};
+use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Handle, Mpi};
 use netfold_driver::CallSpec;
 use netfold_wire::tally::Reason;
 
 use self::reduce::{Recipients, reduce};
-use crate::communicator::Communicator;
 use crate::job::{Input, Job, Output};
-use crate::requests;
 
 pub type Outcome = Result<c_int, Reason>;
 
-/// One collective call that the program has made.
-#[derive(Clone, Copy)]
-pub struct Invocation<'a> {
-    pub mpi: &'static Mpi,
-    pub args: &'a CollectiveArgs,
+/// Where a library keeps its state for each communicator.
+pub trait Communicators {
+    type State: Offloader;
+
+    /// Runs `job` on the state of `comm`, unless all that communicator's calls fall back.
+    fn with(
+        &mut self,
+        mpi: &Mpi,
+        comm: Handle,
+        job: impl FnOnce(&mut Self::State) -> Outcome,
+    ) -> Outcome;
 }
 
-impl Invocation<'_> {
-    fn with_comm(self, job: impl FnOnce(&mut Communicator) -> Outcome) -> Outcome {
+/// A library's state for one communicator.
+pub trait Offloader {
+    fn rank_and_size(&self) -> (usize, usize);
+    /// Offloads a call or turns it down. `job` packs the call's data, so a fallback must not call it.
+    fn offload(
+        &mut self,
+        mpi: &Mpi,
+        args: &CollectiveArgs,
+        spec: CallSpec,
+        job: impl FnOnce(CallSpec) -> Result<Job, Reason>,
+    ) -> Outcome;
+}
+
+struct Communicator<'a, C> {
+    rank: usize,
+    size: usize,
+    state: &'a mut C,
+}
+
+impl<C> Communicator<'_, C> {
+    /// Makes a Reduce's or a Gather's spec one with a root. A communicator of several ranks that is offloaded has
+    /// several members, as that needs.
+    fn with_root(&self, spec: CallSpec, root: Option<c_int>) -> CallSpec {
+        match root.filter(|_| self.size > 1) {
+            Some(root) => spec.to_root(root as usize),
+            None => spec,
+        }
+    }
+}
+
+/// One collective call that the program has made.
+struct Invocation<'a, C> {
+    mpi: &'static Mpi,
+    args: &'a CollectiveArgs,
+    communicators: RefCell<C>,
+}
+
+impl<C: Communicators> Invocation<'_, C> {
+    fn with_comm(&self, job: impl FnOnce(&mut Communicator<C::State>) -> Outcome) -> Outcome {
         if self.args.request.is_some_and(|place| place.is_null()) {
             return Err(Reason::InvalidArgument);
         }
-        Communicator::with(self.mpi, self.args.comm, job)
+        self.communicators
+            .borrow_mut()
+            .with(self.mpi, self.args.comm, |state| {
+                let (rank, size) = state.rank_and_size();
+                job(&mut Communicator { rank, size, state })
+            })
     }
 
-    /// `data` is called only once the call is sure to be offloaded, so that a fallback packs nothing.
+    /// `data` is called only once the call is sure to be offloaded.
     fn offload(
-        self,
-        comm: &mut Communicator,
+        &self,
+        comm: &mut Communicator<C::State>,
         spec: CallSpec,
         data: impl FnOnce(&CallSpec) -> Result<(Input, Output), Reason>,
     ) -> Outcome {
-        let (collective, request) = (self.args.data.collective(), self.args.request);
-        let (group, number) = comm.group_for(self.mpi, collective, &spec, request.is_none())?;
-        let (input, output) = data(&spec)?;
-        let mut job = Job {
-            spec,
-            input,
-            output,
-        };
-        let Some(place) = request else {
-            group.run(self.mpi, &mut job, number);
-            return Ok(job.finish(self.mpi).err().unwrap_or(0));
-        };
-        requests::add(self.mpi, place, group.start(job, number));
-        Ok(0)
+        comm.state.offload(self.mpi, self.args, spec, |spec| {
+            let (input, output) = data(&spec)?;
+            Ok(Job {
+                spec,
+                input,
+                output,
+            })
+        })
     }
 
     /// The bytes of a buffer.
-    fn size(self, buffer: &Buffer) -> Result<usize, Reason> {
+    fn size(&self, buffer: &Buffer) -> Result<usize, Reason> {
         let in_place = self.mpi.is_in_place(buffer);
         let size = self.mpi.size(buffer).filter(|_| !in_place);
         size.ok_or(Reason::InvalidArgument)
     }
 
     /// Checks that a rank's two descriptions of its own block agree.
-    fn expect_size(self, buffer: &Buffer, size: usize) -> Result<(), Reason> {
+    fn expect_size(&self, buffer: &Buffer, size: usize) -> Result<(), Reason> {
         (self.size(buffer)? == size)
             .then_some(())
             .ok_or(Reason::InvalidArgument)
@@ -77,9 +119,17 @@ impl Invocation<'_> {
 }
 
 #[inline]
-pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
+pub fn offload(
+    mpi: &'static Mpi,
+    args: &CollectiveArgs,
+    communicators: impl Communicators,
+) -> Outcome {
     use {CollectiveData::*, Recipients::*};
-    let call = Invocation { mpi, args };
+    let call = &Invocation {
+        mpi,
+        args,
+        communicators: communicators.into(),
+    };
     match args.data {
         _ if !args.is_offloadable() => Err(Reason::UnsupportedCollective),
         Barrier => call
@@ -98,7 +148,7 @@ pub fn offload(mpi: &'static Mpi, args: &CollectiveArgs) -> Outcome {
     }
 }
 
-fn is_root(comm: &Communicator, root: c_int) -> Result<bool, Reason> {
+fn is_root<C>(comm: &Communicator<C>, root: c_int) -> Result<bool, Reason> {
     let root = usize::try_from(root).ok().filter(|&root| root < comm.size);
     Ok(root.ok_or(Reason::InvalidArgument)? == comm.rank)
 }

@@ -82,6 +82,23 @@ impl Job {
         Call::new(self.spec.clone(), data)
     }
 
+    /// The bytes of `spec.gives`.
+    pub fn input(&self) -> &[u8] {
+        match &self.output {
+            Output::InPlace(whole) => &whole[self.spec.gives.clone()],
+            _ => &self.input,
+        }
+    }
+
+    /// Takes the bytes of `spec.takes`, from a call that was run elsewhere.
+    pub fn set_output(&mut self, result: &[u8]) {
+        match &mut self.output {
+            Output::Direct(output) => output.copy_from_slice(result),
+            Output::InPlace(whole) => whole[self.spec.takes.clone()].copy_from_slice(result),
+            Output::Staged(output, _) => output.copy_from_slice(result),
+        }
+    }
+
     /// Ends a job that has been run, on a thread that may call MPI.
     pub fn finish(self, mpi: &Mpi) -> Result<(), c_int> {
         match self.output {

@@ -3,29 +3,37 @@
 
 use std::sync::Arc;
 
-use netfold_abi::Mpi;
-use netfold_driver::{CallSpec, WindowDemand};
 use netfold_wire::control::{
     NARROW_WINDOW, OffloadTable, PINNED_FROM_CALL, WIDE_WINDOW, WindowWidth,
 };
 use netfold_wire::tally::Reason;
 
-use crate::group::Group;
+use crate::{CallSpec, WindowDemand};
 
 /// The most calls between two requests for a group.
 const MAX_RETRY_INTERVAL: u64 = 4096;
 
-#[derive(Default)]
-pub struct GroupLease {
+/// What a lease needs to know of its group.
+#[derive(Clone)]
+pub struct GroupInfo {
+    pub window: u16,
+    /// The width that the group was asked for with.
+    pub requested: WindowWidth,
+    /// As in [`netfold_wire::control::GroupDetails`].
+    pub is_squeezed: bool,
+    pub table: Arc<OffloadTable>,
+}
+
+pub struct GroupLease<G> {
     /// The calls that the policy let through, whether or not there was a group for them.
     calls: u64,
     demand: WindowDemand,
-    /// The window is never narrowed: nonblocking calls could not widen it again, and a recycled group's next
-    /// communicator may need it.
+    /// The window is never narrowed: nonblocking calls could not widen it again, a recycled group's next
+    /// communicator may need it, and narrowing the world's group would cost every program a second set-up.
     keeps_width: bool,
-    pub group: Option<Group>,
+    group: Option<G>,
     /// That of the latest group. It outlasts an eviction, so that a call that would lose sets no group up.
-    pub table: Option<Arc<OffloadTable>>,
+    pub(super) table: Option<Arc<OffloadTable>>,
     /// `group` was set up before the communicator's needs were known.
     provisional: bool,
     /// While there is no group, the number of the call at which to ask for one.
@@ -35,25 +43,37 @@ pub struct GroupLease {
     /// The group is to be set up again, in case there is more room now.
     is_review_due: bool,
     /// Why the last failed request for a group failed.
-    pub last_failure: Option<Reason>,
+    last_failure: Option<Reason>,
 }
 
-impl GroupLease {
+impl<G: AsRef<GroupInfo>> GroupLease<G> {
     /// A lease on a recycled group, or on none yet.
-    pub fn new(group: Option<Group>) -> Self {
+    pub(super) fn new(group: Option<G>) -> Self {
         Self {
+            calls: 0,
+            demand: WindowDemand::default(),
             keeps_width: group.is_some(),
             provisional: group.is_some(),
-            table: group.as_ref().map(|group| Arc::clone(&group.table)),
+            table: group.as_ref().map(|group| group.as_ref().table.clone()),
             group,
-            ..Self::default()
+            retry_at: 0,
+            turned_down: None,
+            is_review_due: false,
+            last_failure: None,
         }
     }
 
-    /// Starts as if the communicator had made `credit` calls. Returns whether a group must be set up for that.
-    pub fn start_in_advance(&mut self, credit: u64) -> bool {
+    /// Starts as if the communicator had made `credit` calls. Returns whether a group must be set up for that. `pin`
+    /// pins a group for the call of some number, and returns false if the group has been evicted.
+    pub fn start_in_advance(
+        &mut self,
+        credit: u64,
+        is_world: bool,
+        pin: impl FnOnce(&mut G, u64) -> bool,
+    ) -> bool {
+        self.keeps_width |= is_world;
         self.calls = credit.max(self.group.is_some().into());
-        self.group.take_if(|group| !group.pin(self.calls));
+        self.group.take_if(|group| !pin(group, self.calls));
         if self.group.is_none() {
             self.calls = credit;
         }
@@ -61,7 +81,7 @@ impl GroupLease {
     }
 
     /// Counts a blocking call that the table has turned down, and returns whether it should set the group up again.
-    pub fn reviews_squeezed_group(&mut self) -> bool {
+    pub(super) fn reviews_squeezed_group(&mut self) -> bool {
         let Some(count) = &mut self.turned_down else {
             return false;
         };
@@ -73,11 +93,16 @@ impl GroupLease {
 
     /// Counts a call and pins the group. If a group should be set up before the call, returns the width to
     /// ask for.
-    pub fn count_call(&mut self, spec: &CallSpec, blocking: bool) -> Option<WindowWidth> {
+    pub(super) fn count_call(
+        &mut self,
+        spec: &CallSpec,
+        blocking: bool,
+        pin: impl FnOnce(&mut G, u64) -> bool,
+    ) -> Option<WindowWidth> {
         self.calls += 1;
         self.demand.note(spec);
         self.keeps_width |= !blocking;
-        let evicted = self.group.take_if(|group| !group.pin(self.calls));
+        let evicted = self.group.take_if(|group| !pin(group, self.calls));
         if evicted.is_some() {
             self.retry_at = self.calls;
         }
@@ -86,9 +111,9 @@ impl GroupLease {
     }
 
     fn needs_set_up(&mut self) -> bool {
-        let Some(Group {
+        let Some(&GroupInfo {
             window, requested, ..
-        }) = self.group
+        }) = self.group.as_ref().map(G::as_ref)
         else {
             return self.calls >= self.retry_at;
         };
@@ -101,22 +126,24 @@ impl GroupLease {
         }
     }
 
-    /// Replaces the group with one from `set_up`, which takes the call's number. Fails only for a lasting
-    /// reason.
-    pub fn renew(
-        &mut self,
-        mpi: &Mpi,
-        set_up: impl FnOnce(u64) -> Result<Group, Reason>,
-    ) -> Result<(), Reason> {
-        // The old group goes first, so that the new one can use its slots and rules.
-        if let Some(group) = self.group.take() {
-            group.end(mpi);
-        }
+    /// End the group before setting another up, so that the new one can use its slots and rules.
+    pub fn take_group(&mut self) -> Option<G> {
+        self.group.take()
+    }
+
+    /// The number of the latest call.
+    pub fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    /// Takes the outcome of setting a group up. Fails only for a lasting reason.
+    pub fn renew(&mut self, outcome: Result<G, Reason>) -> Result<(), Reason> {
         self.provisional = self.calls < PINNED_FROM_CALL;
-        match set_up(self.calls) {
+        match outcome {
             Ok(group) => {
-                self.turned_down = group.is_squeezed.then(|| self.turned_down.unwrap_or(0));
-                (self.table, self.group) = (Some(Arc::clone(&group.table)), Some(group));
+                let info = group.as_ref();
+                self.turned_down = info.is_squeezed.then(|| self.turned_down.unwrap_or(0));
+                (self.table, self.group) = (Some(Arc::clone(&info.table)), Some(group));
             }
             Err(reason @ (Reason::NoRoom | Reason::Outage)) => {
                 self.last_failure = Some(reason);
@@ -127,8 +154,13 @@ impl GroupLease {
         Ok(())
     }
 
-    /// The group, if there is one, and the number of the latest call.
-    pub fn group(&mut self) -> Option<(&mut Group, u64)> {
-        Some((self.group.as_mut()?, self.calls))
+    /// The group and the number of the latest call, or why there is no group for such a call.
+    pub fn group(&mut self, blocking: bool) -> Result<(&mut G, u64), Reason> {
+        let failure = self.last_failure.filter(|_| blocking);
+        let group = self
+            .group
+            .as_mut()
+            .ok_or(failure.unwrap_or(Reason::NotSetUp))?;
+        Ok((group, self.calls))
     }
 }

@@ -6,10 +6,10 @@ use netfold_abi::Buffer;
 use netfold_driver::CallSpec;
 use netfold_wire::tally::Reason;
 
-use super::{Invocation, Outcome, block, is_root, vector_len};
 use crate::job::{Input, Output, read, write};
+use crate::{Communicators, Invocation, Outcome, block, is_root, vector_len};
 
-pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
+pub fn bcast(call: &Invocation<impl Communicators>, buffer: Buffer, root: c_int) -> Outcome {
     let mpi = call.mpi;
     call.with_comm(|comm| {
         let (is_root, bytes) = (is_root(comm, root)?, vector_len(call.size(&buffer)?, 1)?);
@@ -30,7 +30,12 @@ pub fn bcast(call: Invocation, buffer: Buffer, root: c_int) -> Outcome {
     })
 }
 
-pub fn scatter(call: Invocation, send: Buffer, receive: Buffer, root: c_int) -> Outcome {
+pub fn scatter(
+    call: &Invocation<impl Communicators>,
+    send: Buffer,
+    receive: Buffer,
+    root: c_int,
+) -> Outcome {
     let mpi = call.mpi;
     call.with_comm(|comm| {
         let is_root = is_root(comm, root)?;

@@ -7,9 +7,9 @@ use netfold_driver::CallSpec;
 use netfold_wire::control::FoldScope;
 use netfold_wire::tally::Reason::{self, InvalidArgument};
 
-use super::reduction::Reduction;
-use super::{Invocation, Outcome, block, is_root, own_items};
 use crate::job::{Input, Output};
+use crate::reduction::Reduction;
+use crate::{Communicators, Invocation, Outcome, block, is_root, own_items};
 
 /// Which ranks receive which part of a reduction's result.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub enum Recipients {
 }
 
 pub fn reduce(
-    call: Invocation,
+    call: &Invocation<impl Communicators>,
     send: Buffer,
     receive: Buffer,
     op: Handle,

@@ -100,7 +100,11 @@ fn a_small_call_costs_what_the_conditions_say() {
         host_to_wire: 11 * US,
         ..Conditions::default()
     };
-    let row = bench.record_with_driver_cost(8, 180 * US, &Recorder::default(), drop);
+    let options = netfold_network::timed::SimulatorOptions {
+        driver_cost: 180 * US,
+        ..Default::default()
+    };
+    let row = bench.measure_with(8, options, &Recorder::default(), drop);
     let parts = row.unwrap().breakdown;
     // Two links, and a frame of 102 bytes with 24 of framing. The driver pays 1 us for 8 bytes.
     assert_eq!(

@@ -6,13 +6,13 @@ use netfold_abi::{Buffer, Counts};
 use netfold_driver::CallSpec;
 use netfold_wire::tally::Reason;
 
-use super::{Invocation, Outcome, block, is_root, own_items, vector_len};
 use crate::job::{Input, Output, read, write};
+use crate::{Communicators, Invocation, Outcome, block, is_root, own_items, vector_len};
 
 /// This rank's input of `size` bytes: `send` or, for `MPI_IN_PLACE`, a copy of the buffer that `in_place`
 /// returns.
 fn own_block(
-    call: Invocation,
+    call: &Invocation<impl Communicators>,
     send: Buffer,
     in_place: impl FnOnce() -> Buffer,
     size: usize,
@@ -25,7 +25,12 @@ fn own_block(
 }
 
 /// A Gather, or an Allgather if `root` is `None`.
-pub fn gather(call: Invocation, send: Buffer, receive: Buffer, root: Option<c_int>) -> Outcome {
+pub fn gather(
+    call: &Invocation<impl Communicators>,
+    send: Buffer,
+    receive: Buffer,
+    root: Option<c_int>,
+) -> Outcome {
     let mpi = call.mpi;
     call.with_comm(|comm| {
         let receives = root.map_or(Ok(true), |root| is_root(comm, root))?;
@@ -43,7 +48,7 @@ pub fn gather(call: Invocation, send: Buffer, receive: Buffer, root: Option<c_in
 }
 
 pub fn allgatherv(
-    call: Invocation,
+    call: &Invocation<impl Communicators>,
     send: Buffer,
     receive: Buffer,
     counts: Counts,
@@ -74,7 +79,7 @@ pub fn allgatherv(
 }
 
 /// Every rank gets the whole exchange, and keeps its own column.
-pub fn alltoall(call: Invocation, send: Buffer, receive: Buffer) -> Outcome {
+pub fn alltoall(call: &Invocation<impl Communicators>, send: Buffer, receive: Buffer) -> Outcome {
     call.with_comm(|comm| {
         let (rank, ranks, size) = (comm.rank, comm.size, call.size(&receive)?);
         let (bytes, row) = (vector_len(size, ranks * ranks)?, size * ranks);
