@@ -73,7 +73,7 @@ fn the_readme_does_what_it_shows() {
     // Two commands are skipped: `scripts/test` runs this test, and `scripts/check-install` tries `cargo install`.
     assert_eq!(
         (ran, left),
-        (7, vec!["scripts/test", "cargo install --path . --locked"])
+        (8, vec!["scripts/test", "cargo install --path . --locked"])
     );
 }
 

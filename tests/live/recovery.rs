@@ -344,7 +344,7 @@ fn a_job_on_a_plain_switch_outlives_the_controller_but_not_its_port() {
 
     let cut = lab.testbed.path("lab/cut/c0:1");
     fs::write(&cut, "").unwrap();
-    assert_says(&lab.await_end(false), "the link c0:1 - s0:7 is dead");
+    assert_says(&lab.await_end(false), "the link c0:1 - s0 is dead");
     lab.assert_offloads();
     fs::remove_file(cut).unwrap();
     wait_until(|| !lab.testbed.run("netfold status", 0).contains("c0:1"));

@@ -40,8 +40,8 @@ fn a_job_that_ends_or_is_killed_gives_its_room_to_the_next() {
             );
         }
         let report = testbed.report(&format!("{mpi}.json"));
-        // The group is set up twice, each time with a trial round.
-        assert_eq!(report["cards"][0]["folds"], 300 + 2);
+        // Setting the group up takes a trial round.
+        assert_eq!(report["cards"][0]["folds"], 300 + 1);
     }
 }
 

@@ -1,7 +1,5 @@
 //! `netfold run --timed`, and `netfold predict` on the same simulator.
 
-use netfold_trace::{Event, Reader, Record, Writer};
-
 use super::*;
 
 const TIMED: &str = "--timed --compute none --timeout 2m";
@@ -34,21 +32,6 @@ impl Finished {
 
     fn folds(&self) -> u64 {
         self.counters("/folds").iter().sum()
-    }
-}
-
-/// Makes a trace one of a program whose work takes no time.
-fn remove_work(trace: &Path, ranks: u32) {
-    for rank in 0..ranks {
-        let mut reader = Reader::open(trace, rank).unwrap();
-        let records = Vec::from_iter(std::iter::from_fn(|| reader.next_record()));
-        let mut writer = Writer::create(trace, reader.header).unwrap();
-        for mut record in records.into_iter().map(Result::unwrap) {
-            if let Record::Event(Event::Call { work, .. }) = &mut record {
-                *work = 0;
-            }
-            writer.write_record(&record).unwrap();
-        }
     }
 }
 
@@ -100,6 +83,8 @@ fn a_ping_pong_reads_what_the_conditions_give() {
         assert_near(times[1], 2.0 * one_way(8.0, switch), 0.01);
         assert_near(times[3], 2.0 * one_way(512.0, switch), 0.01);
     }
+    let polled = timed("polled_ping_pong", "mpich", "-n 2").succeed();
+    assert_near(polled.numbers()[1], 2.0 * one_way(8.0, 0.6), 0.05);
     // The ends of `ring:4` are on cards that are neighbours, which makes one more link and one more store and forward.
     let on_cards = round_trips("-n 4 --topology ring:4 --mpi-network fabric --engine model")[1];
     assert_near(on_cards, 2.0 * (one_way(8.0, 2.0 * 0.68) + 0.1), 0.01);
@@ -171,39 +156,39 @@ fn a_replay_gives_the_times_of_a_timed_run_with_its_groups() {
         4
     );
 
-    for name in ["communicators", "allreduces"] {
+    for (name, compute) in [
+        ("work", "measured"),
+        ("communicators", "none"),
+        ("allreduces", "none"),
+    ] {
         let program = compile("tests/programs/timed.c", "openmpi");
-        let traced = Run::of(
-            "profile",
-            &[NETFOLD],
-            "-n 6 --trace trace",
-            &program,
-            &[name],
-        )
-        .succeed();
-        let trace = traced.folder.path().join("trace");
-        remove_work(&trace, 6);
-        let report = netfold_json(&format!(
-            "predict {} --topology attached:6 --engine model",
-            trace.display()
-        ));
-        assert_eq!(report["engine"], "model");
-        for (row, option) in report["tables"][0]["rows"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .zip(["--off", ""])
-        {
-            let run = timed(
+        let cluster = "--topology attached:6 --engine model";
+        for (row, option) in ["--off", ""].into_iter().enumerate() {
+            let options = format!("--timed --compute {compute} -n 6 {cluster} {option}");
+            let traced = [
+                "profile",
+                "--trace",
+                "trace",
+                "--",
+                program.to_str().unwrap(),
                 name,
-                "openmpi",
-                &format!("-n 6 --topology attached:6 --engine model {option}"),
-            )
-            .succeed();
+            ];
+            let run = Run::new(&options, NETFOLD, &traced).succeed();
+            let trace = run.folder.path().join("trace");
+            let report = netfold_json(&format!("predict {} {cluster}", trace.display()));
+            let row = &report["tables"][0]["rows"][row];
+            assert_eq!(report["engine"], "model");
             assert_near(row["seconds"].as_f64().unwrap(), run.seconds(), 0.01);
-            assert_eq!(row["offloaded"], run.offloaded());
+            assert_eq!(row["offloaded"], run.offloaded(), "{name} {option}");
         }
     }
+}
+
+#[test]
+fn sleeping_takes_time_only_between_polls() {
+    let run = timed("sleeps", "mpich", "-n 2 --off --switch 1ms").succeed();
+    assert_eq!(run.numbers(), [4.0]);
+    assert_near(run.seconds(), 1.2e-3, 0.01);
 }
 
 #[test]

@@ -369,6 +369,25 @@ int main(int argc, char **argv) {
     make(&world, random_below(4), 8, 0, random_below(ranks));
   }
 
+  for (int shuffle = 0; shuffle < 4; shuffle++) {
+    struct team teams[] = {world, split(1), split(2 + shuffle % 2)};
+    for (int i = 0; i < 30; i++) {
+      const struct team *team = &teams[random_below(3)];
+      enum kind kind = random_below(random_below(2) ? BARRIER + 1 : KINDS);
+      size_t bytes = random_below((size_t)8 << random_below(14)) % atol(argv[2]),
+             root = random_below(ranks);
+      /* One card has no room for the groups of scans beside so many teams. */
+      if (kind == SCAN || kind == EXSCAN)
+        kind = ALLREDUCE;
+      /* Runs of one collective from one root, as real programs make them. */
+      for (int run = random_below(4) ? 1 : 1 + random_below(12); run > 0; run--, bytes /= 2)
+        make(team, kind, bytes, 0, root);
+    }
+    complete();
+    MPI_Comm_free(&teams[1].comm);
+    MPI_Comm_free(&teams[2].comm);
+  }
+
   for (int root = 0; root < ranks; root++)
     for (enum kind kind = BCAST; kind < KINDS; kind++)
       make(&world, kind, 8 + random_below(3000), 0, root);
@@ -379,25 +398,6 @@ int main(int argc, char **argv) {
   for (int i = 0; i < 8; i++)
     make(&shuffled, SCAN + i % 2, random_below(3000), 0, 0);
   MPI_Comm_free(&shuffled.comm);
-
-  for (int shuffle = 0; shuffle < 4; shuffle++) {
-    struct team teams[] = {world, split(1), split(2 + shuffle % 2)};
-    for (int i = 0; i < 30; i++) {
-      const struct team *team = &teams[random_below(3)];
-      enum kind kind = random_below(random_below(2) ? BARRIER + 1 : KINDS);
-      size_t bytes = random_below((size_t)8 << random_below(14)) % atol(argv[2]),
-             root = random_below(ranks);
-      /* The cards have no room for the scans of so many teams. */
-      if (kind == SCAN || kind == EXSCAN)
-        team = &world;
-      /* Runs of one collective from one root, as real programs make them. */
-      for (int run = random_below(4) ? 1 : 1 + random_below(12); run > 0; run--, bytes /= 2)
-        make(team, kind, bytes, 0, root);
-    }
-    complete();
-    MPI_Comm_free(&teams[1].comm);
-    MPI_Comm_free(&teams[2].comm);
-  }
 
   printf("%ld %ld\n", offloaded, rounds);
   MPI_Finalize();

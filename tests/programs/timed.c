@@ -34,6 +34,19 @@ static void round_trip(int bytes) {
     MPI_Send(data, bytes, MPI_BYTE, 0, 0, WORLD);
 }
 
+static void polled_round_trip(int bytes) {
+  MPI_Request request;
+  MPI_Irecv(result, bytes, MPI_BYTE, 1 - rank, 0, WORLD, &request);
+  if (rank == 0)
+    MPI_Send(data, bytes, MPI_BYTE, 1, 0, WORLD);
+  for (int found = 0; !found;)
+    MPI_Test(&request, &found, MPI_STATUS_IGNORE);
+  if (rank == 1)
+    MPI_Send(data, bytes, MPI_BYTE, 0, 0, WORLD);
+}
+
+static void polled_ping_pong(void) { time_loops(polled_round_trip); }
+
 static void allreduces(void) { time_loops(allreduce); }
 
 static void ping_pong(void) { time_loops(round_trip); }
@@ -181,6 +194,23 @@ static void deadlock(void) {
   MPI_Barrier(WORLD);
 }
 
+/* Rank 0 prints how often it slept while it polled for a message. */
+static void sleeps(void) {
+  usleep(1000 * (1 + getpid() % 7));
+  if (rank == 1)
+    MPI_Send(data, 1, MPI_BYTE, 0, 0, WORLD);
+  int naps = 0;
+  for (int found = 0; rank == 0; naps++) {
+    MPI_Iprobe(1, 0, WORLD, &found, MPI_STATUS_IGNORE);
+    if (found) {
+      MPI_Recv(data, 1, MPI_BYTE, 1, 0, WORLD, MPI_STATUS_IGNORE);
+      printf("%d\n", naps);
+      break;
+    }
+    usleep(300);
+  }
+}
+
 static void polls_for_ever(void) {
   for (int found = 0; !found;)
     MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
@@ -228,6 +258,7 @@ static void aborts(void) {
 int main(int argc, char **argv) {
   static const struct test cases[] = {CASE(allreduces),
                                       CASE(ping_pong),
+                                      CASE(polled_ping_pong),
                                       CASE(race),
                                       CASE(behind_a_message),
                                       CASE(work),
@@ -235,6 +266,7 @@ int main(int argc, char **argv) {
                                       CASE(communicators),
                                       CASE(bad_arguments),
                                       CASE(deadlock),
+                                      CASE(sleeps),
                                       CASE(polls_for_ever),
                                       CASE(window),
                                       CASE(threads),

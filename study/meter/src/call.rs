@@ -284,5 +284,6 @@ impl InterceptedCall {
         state.trace(|tracer| tracer.write(self.name, self.entered, events));
         (self.comm_record).inspect(|record| state.trace(|tracer| tracer.add(record)));
         IN_CALL.set(false);
+        crate::clock::resume();
     }
 }

@@ -9,7 +9,7 @@ use netfold_abi::{Mpi, Progress, exit, warn};
 use netfold_trace::meter::{self, MeterConfig, Summary};
 use netfold_trace::{Clock, Header, Nanos};
 
-use crate::clock::now;
+use crate::clock::{self, is_timed_run, now};
 use crate::communicators::Communicators;
 use crate::emulator::{Emulator, speed_check};
 use crate::requests::Requests;
@@ -66,9 +66,12 @@ impl Meter {
         else {
             return;
         };
+        // In a timed run, this keeps the meter's start out of the program's work.
+        clock::cpu_time();
         let mpi = Mpi::start().unwrap_or_else(|| exit("this MPI is neither Open MPI nor MPICH"));
         METER.get_or_init(|| Self::new(mpi, config));
         RUNNING.store(true, Ordering::Relaxed);
+        clock::resume();
     }
 
     fn new(mpi: &'static Mpi, config: MeterConfig) -> Self {
@@ -79,7 +82,7 @@ impl Meter {
         state.communicators.get(mpi, mpi.constants.world);
 
         let trace = env::var_os(meter::TRACE).map(PathBuf::from);
-        let clock = if config.crowded && trace.is_some() {
+        let clock = if (config.crowded || is_timed_run()) && trace.is_some() {
             Clock::Cpu
         } else {
             Clock::Wall
@@ -103,8 +106,10 @@ impl Meter {
             Emulator::new(links, config.seed, header.rank, folder)
                 .unwrap_or_else(|cause| exit(format!("the ranks cannot share memory: {cause}")))
         });
-        // The barrier makes all ranks' times count from the same moment.
-        mpi.barrier();
+        // The barrier makes all ranks' times count from the same moment, as those of a timed run already do.
+        if !is_timed_run() {
+            mpi.barrier();
+        }
         state.tracer.as_mut().map(Tracer::start);
         let emulates = state.emulator.is_some();
         Self {

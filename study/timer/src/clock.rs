@@ -1,20 +1,23 @@
 //! Measures the program's work between its MPI calls, and gives it the virtual time.
 
 use std::cell::Cell;
+use std::sync::OnceLock;
 
 use netfold_trace::Nanos;
 use nix::time::ClockId;
 
 use crate::timer::Timer;
 
-thread_local! {
-    /// This thread's CPU time when its latest MPI call returned.
-    static RETURNED_AT: Cell<Option<Nanos>> = const { Cell::new(None) };
-}
+/// What reading the CPU clock adds to an interval. Unset if work takes no time.
+static OVERHEAD: OnceLock<Nanos> = OnceLock::new();
 
-pub struct WorkClock {
-    /// What reading the clock adds to an interval. `None` if work takes no time.
-    overhead: Option<Nanos>,
+thread_local! {
+    /// This thread's CPU time when it went back to the program.
+    static RETURNED_AT: Cell<Option<Nanos>> = const { Cell::new(None) };
+    /// All of this thread's work, and the part that [`stop`] has returned.
+    static TOTAL: Cell<Nanos> = const { Cell::new(0) };
+    static CHARGED: Cell<Nanos> = const { Cell::new(0) };
+    static IS_IN_METER: Cell<bool> = const { Cell::new(false) };
 }
 
 fn cpu_time() -> Nanos {
@@ -24,29 +27,40 @@ fn cpu_time() -> Nanos {
     })
 }
 
-impl WorkClock {
-    pub fn new(is_measured: bool) -> Self {
-        let overhead = || {
-            let mut intervals = [0; 31].map(|_| {
-                let before = cpu_time();
-                cpu_time() - before
-            });
-            *intervals.select_nth_unstable(15).1
-        };
-        Self {
-            overhead: is_measured.then(overhead),
-        }
-    }
+/// Makes work take its CPU time.
+pub fn measure_work() {
+    let mut intervals = [0; 31].map(|_| {
+        let before = cpu_time();
+        cpu_time() - before
+    });
+    OVERHEAD.get_or_init(|| *intervals.select_nth_unstable(15).1);
+}
 
-    /// The calling thread's work since its [`Self::start`].
-    pub fn stop(&self) -> Nanos {
-        let since = |(overhead, start)| cpu_time().saturating_sub(start + overhead);
-        self.overhead.zip(RETURNED_AT.take()).map_or(0, since)
-    }
+/// Stops the calling thread's clock, and returns all its work so far.
+fn total_work() -> Nanos {
+    let since = |(overhead, start)| cpu_time().saturating_sub(start + overhead);
+    TOTAL.set(TOTAL.get() + OVERHEAD.get().zip(RETURNED_AT.take()).map_or(0, since));
+    TOTAL.get()
+}
 
-    pub fn start(&self) {
-        RETURNED_AT.set(self.overhead.map(|_| cpu_time()));
-    }
+/// The calling thread's work since its previous call of this.
+pub fn stop() -> Nanos {
+    let total = total_work();
+    total - CHARGED.replace(total)
+}
+
+pub fn start() {
+    let overhead = OVERHEAD.get().filter(|_| !IS_IN_METER.get());
+    RETURNED_AT.set(overhead.map(|_| cpu_time()));
+}
+
+/// For a meter that is preloaded before the timer: see [`netfold_trace::timer::WorkClock`].
+#[unsafe(no_mangle)]
+extern "C" fn netfold_timer_work_clock(is_running: bool) -> Nanos {
+    let total = total_work();
+    IS_IN_METER.set(!is_running);
+    start();
+    total
 }
 
 #[unsafe(no_mangle)]

@@ -15,8 +15,8 @@ const MAX_BATCH: usize = 1 << 20;
 const POLL: Nanos = 100;
 /// A rank that polls again sooner than this is waiting, not working.
 const MAX_POLL_GAP: Nanos = 2000;
-/// After a poll has found nothing, the same poll finds nothing for this long, or for this share of the time that the
-/// rank has polled for. Asking the simulator each time would make a long wait very slow to simulate.
+/// After a poll has found nothing, the same poll finds nothing for at least this long, and for this share of the time that
+/// the rank has polled for. Asking the simulator each time would make a long wait very slow to simulate.
 const MIN_QUIET: Nanos = 400;
 const QUIET_SHARE: Nanos = 64;
 
@@ -65,10 +65,11 @@ impl Connection {
         }
     }
 
-    /// Begins an MPI call, after the program's `work`.
-    pub fn begin_call(&mut self, name: Name, work: Nanos) {
+    /// Begins an MPI call, after the program's `work`. A `sleep` takes time only after a poll that found nothing.
+    pub fn begin_call(&mut self, name: Name, work: Nanos, sleep: Nanos) {
         self.untold_call = Some(name);
-        self.now += work;
+        let sleep = self.polling_since.map_or(0, |_| sleep);
+        (self.now, self.polling) = (self.now + work + sleep, self.polling + sleep);
         match self.polling_since.is_some() && work < MAX_POLL_GAP {
             true => self.polling += work,
             false => self.work += work,
@@ -135,16 +136,14 @@ impl Connection {
             .get(&key)
             .is_none_or(|&until| until <= self.now)
         {
-            match self.exchange(action()) {
-                Answer::Probed(None) => {}
-                Answer::Completed(completions) if completions.is_empty() => {}
-                found => {
-                    self.stop_polling();
-                    return Some(found);
-                }
-            }
+            let answer = self.exchange(action());
+            let Answer::NothingBefore(certain) = answer else {
+                self.stop_polling();
+                return Some(answer);
+            };
             let waited = self.now - *self.polling_since.get_or_insert(self.now);
-            (self.quiet_until).insert(key, self.now + MIN_QUIET.max(waited / QUIET_SHARE));
+            let assumed = self.now + MIN_QUIET.max(waited / QUIET_SHARE);
+            (self.quiet_until).insert(key, assumed.max(certain.div_ceil(1000)));
         }
         (self.now, self.polling) = (self.now + POLL, self.polling + POLL);
         None

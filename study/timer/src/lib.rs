@@ -15,4 +15,6 @@ mod messages;
 mod offload;
 #[allow(unsafe_code)]
 mod requests;
+#[allow(unsafe_code)]
+mod sleep;
 mod timer;

@@ -108,7 +108,7 @@ impl Timer {
             true => Some(self.simulator.ask(action)),
             false => self.simulator.poll(hash(selector), || action),
         };
-        let Some(Answer::Probed(Some(found))) = answer else {
+        let Some(Answer::Probed(found)) = answer else {
             return Some(false);
         };
         if let Some(place) = message {

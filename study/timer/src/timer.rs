@@ -9,10 +9,10 @@ use netfold_abi::{Mpi, Name, exit};
 use netfold_trace::action::Action;
 use netfold_trace::{Nanos, timer};
 
-use crate::clock::WorkClock;
 use crate::communicators::Communicators;
 use crate::connection::Connection;
 use crate::requests::Requests;
+use crate::{clock, sleep};
 
 /// The least time of `MPI_Wtime`, so that a loop that waits for the clock ends.
 const WTIME: Nanos = 20;
@@ -35,7 +35,6 @@ pub struct Timer {
     pub communicators: Communicators,
     pub requests: Requests,
     pub is_off: bool,
-    clock: WorkClock,
 }
 
 fn lock() -> MutexGuard<'static, Option<Timer>> {
@@ -61,11 +60,13 @@ impl Timer {
             communicators: Communicators::default(),
             requests: Requests::default(),
             is_off: std::env::var_os(timer::OFF).is_some(),
-            clock: WorkClock::new(std::env::var_os(timer::NO_COMPUTE).is_none()),
         };
+        if std::env::var_os(timer::NO_COMPUTE).is_none() {
+            clock::measure_work();
+        }
         timer.simulator.ask(Action::Time);
         OWN_CALL.set(0);
-        timer.clock.start();
+        clock::start();
         *lock() = Some(timer);
     }
 
@@ -100,7 +101,9 @@ impl Timer {
         }
         OWN_CALL.set(number);
         let code = lock().as_mut().and_then(|timer| {
-            timer.simulator.begin_call(name, timer.clock.stop());
+            timer
+                .simulator
+                .begin_call(name, clock::stop(), sleep::take());
             let code = body(timer);
             timer.end_call();
             code
@@ -112,7 +115,8 @@ impl Timer {
     fn end_call(&mut self) {
         self.simulator.limit_batch();
         RETURNED_AT.store(self.simulator.known_time(), Ordering::Relaxed);
-        self.clock.start();
+        sleep::take();
+        clock::start();
     }
 
     /// Only the thread that made the latest call has a clock. Others get the time at which that call returned.
@@ -125,7 +129,7 @@ impl Timer {
         {
             timer
                 .simulator
-                .begin_call("Wtime", timer.clock.stop().max(WTIME));
+                .begin_call("Wtime", clock::stop().max(WTIME), sleep::take());
             timer.simulator.time();
             timer.end_call();
         }

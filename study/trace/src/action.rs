@@ -142,9 +142,10 @@ pub enum Pattern {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Answer {
-    /// Empty after a Test that found too little.
     Completed(Vec<Completion>),
-    Probed(Option<Envelope>),
+    Probed(Envelope),
+    /// A Test or a probe has found too little, and would until this time, in picoseconds.
+    NothingBefore(u64),
     Chosen(Result<(), Reason>),
     Met,
     Time,

@@ -53,6 +53,11 @@ pub struct Reply {
     pub answer: Answer,
 }
 
+/// Stops or starts the clock of the calling thread's work, and returns all that work in nanoseconds. The timer exports
+/// it as [`WORK_CLOCK`], so that a trace of a timed run has the very work that was timed, and none of the meter's.
+pub type WorkClock = extern "C" fn(is_running: bool) -> u64;
+pub const WORK_CLOCK: &std::ffi::CStr = c"netfold_timer_work_clock";
+
 pub fn send(output: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     const PREFIX: usize = size_of::<usize>();
     let mut bytes = postcard::to_extend(value, vec![0; PREFIX]).map_err(io::Error::other)?;

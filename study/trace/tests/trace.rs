@@ -3,8 +3,8 @@
 use std::fs;
 
 use netfold_trace::{
-    Clock, CollectiveCall, Downlink, Event, Header, LinkParams, Message, Reader, TraceError,
-    Writer, rank_file,
+    Clock, CollectiveCall, Downlink, Event, Header, LinkParams, Message, Reader, Record,
+    TraceError, Writer, rank_file,
 };
 use netfold_wire::Collective;
 use rand::rngs::SmallRng;
@@ -69,23 +69,42 @@ fn read(bytes: &[u8]) -> Result<Vec<Event>, TraceError> {
 }
 
 #[test]
-fn version_1_is_written_and_read() {
-    let folder = TempDir::new().unwrap();
-    let mut writer = Writer::create(
-        folder.path(),
-        Header {
-            rank: 0,
-            ranks: 2,
-            clock: Clock::Cpu,
-        },
-    )
-    .unwrap();
-    events()
-        .iter()
-        .for_each(|event| writer.write(event).unwrap());
-    drop(writer);
-    assert_eq!(fs::read(rank_file(folder.path(), 0)).unwrap(), VERSION_1);
+fn version_1_is_read() {
     assert_eq!(read(VERSION_1).unwrap(), events());
+}
+
+#[test]
+fn version_2_adds_the_making_and_freeing_of_communicators() {
+    let (folder, (rank, ranks, clock)) = (TempDir::new().unwrap(), (0, 2, Clock::Cpu));
+    let (comm, blocks) = (5, true);
+    let mut records = Vec::from_iter(events().into_iter().map(Record::Event));
+    records.splice(
+        ..0,
+        [Record::Created { comm, rank, blocks }, Record::Freed(comm)],
+    );
+    let mut writer = Writer::create(folder.path(), Header { rank, ranks, clock }).unwrap();
+    (records.iter()).for_each(|record| writer.write_record(record).unwrap());
+    drop(writer);
+
+    let stored = fs::read(rank_file(folder.path(), 0)).unwrap();
+    let added = b"\x02\x05\x00\x01\x03\x05";
+    assert_eq!(
+        stored,
+        [
+            b"netfold trace 2\n",
+            &VERSION_1[16..19],
+            added,
+            &VERSION_1[19..]
+        ]
+        .concat()
+    );
+    let mut reader = Reader::open(folder.path(), 0).unwrap();
+    assert!(
+        std::iter::from_fn(|| reader.next_record())
+            .map(Result::unwrap)
+            .eq(records)
+    );
+    assert_eq!(read(&stored).unwrap(), events());
 }
 
 #[test]
@@ -127,7 +146,7 @@ fn what_is_no_trace_is_refused_with_the_cause() {
     for (bytes, cause) in [
         (&b""[..], "cut short before its first call"),
         (b"time,rank\n", "not a trace"),
-        (b"netfold trace 2\n", "it has version 2"),
+        (b"netfold trace 3\n", "it has version 3"),
         (b"netfold trace 1\n\x01\x02\x00", "rank 0's"),
         (&unknown_peer, "damaged"),
     ] {

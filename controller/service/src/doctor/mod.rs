@@ -98,9 +98,7 @@ impl Doctor {
         if self.cards.is_empty() && expected.is_none() {
             let fault = "no agent serves a card: give --agent the card's host too";
             self.findings.push(Finding::Fault(fault.into()));
-            return Ok(());
-        }
-        if self.examine_plain_switch(expected)? {
+        } else if self.examine_plain_switch(expected)? {
             return Ok(());
         }
         self.probed = self.probe()?;

@@ -273,7 +273,7 @@ impl Simulator<'_> {
         let Some(group) = self.groups.open.get(&number) else {
             return true;
         };
-        let (key, mut members) = (group.key, group.members.clone());
+        let (key, members) = (group.key, group.members.clone());
         if group.expected == 0 && !self.groups.members.is_closing(members.start) {
             self.groups.used_at = self.groups.used_at.max(self.now);
             for member in members.clone() {
@@ -281,9 +281,13 @@ impl Simulator<'_> {
                 self.network.wake(member, self.now);
             }
         }
-        if members.any(|member| self.network.is_running(member)) {
+        if members
+            .clone()
+            .any(|member| self.network.is_running(member))
+        {
             return false;
         }
+        members.for_each(|member| self.groups.members.remove(member));
         self.groups.open.remove(&number);
         self.groups.ask(Request::Release { group: key });
         self.network.wake_cards(self.now);

@@ -149,13 +149,15 @@ impl Members {
     }
 
     pub fn has_no_calls(&self, member: usize) -> bool {
-        self.all
-            .get(&member)
-            .is_none_or(|member| member.calls.is_empty())
+        self.all[&member].calls.is_empty()
     }
 
     pub fn is_closing(&self, member: usize) -> bool {
-        self.all.get(&member).is_none_or(|member| member.is_closing)
+        self.all[&member].is_closing
+    }
+
+    pub fn remove(&mut self, member: usize) {
+        self.all.remove(&member);
     }
 
     pub fn close(&mut self, member: usize) {
@@ -174,10 +176,7 @@ impl Program for Members {
     fn prepare(&mut self, number: usize) -> Option<Picos> {
         let member = self.get(number);
         let (is_first, is_shared) = (member.number == 0, member.is_shared);
-        let Some(call) = member.present_call() else {
-            self.all.remove(&number);
-            return None;
-        };
+        let call = member.present_call()?;
         let mut parts = call.parts.iter().flatten();
         let leader = parts.next().expect("the call is ready");
         let (mut spec, mut time) = (leader.spec.clone(), 0);

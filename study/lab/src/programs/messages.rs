@@ -93,8 +93,12 @@ impl Simulator<'_> {
     pub(super) fn transmit(&mut self, from: usize, to: usize, bytes: u64, content: Content) {
         let (conditions, bytes) = (&self.cluster.conditions, bytes.min(MAX_MESSAGE) as usize);
         let (message, called) = (Message { from, to, content }, self.ranks[from].clock);
+        let is_programs = matches!(message.content, Content::User(_));
         if self.share_a_host(from, to) {
             let sent = called + memory_cost(bytes);
+            if is_programs {
+                self.ranks[to].lookahead.expect(sent + MEMORY_STEP);
+            }
             self.ranks[from].clock = sent;
             return self.events.push(sent + MEMORY_STEP, Event::Arrive(message));
         }
@@ -122,6 +126,9 @@ impl Simulator<'_> {
             };
             self.events.push(burst.first, Event::Forward(transit));
             gone_at = burst.last;
+        }
+        if is_programs {
+            (self.ranks[to].lookahead).expect(gone_at + conditions.host_to_wire);
         }
         let has_room_at = gone_at.saturating_sub(on_wire(conditions, SEND_BUFFER));
         self.ranks[from].clock = has_room_at.max(called + conditions.cost(count));
@@ -162,7 +169,10 @@ impl Simulator<'_> {
 
     pub(super) fn arrive(&mut self, Message { from, to, content }: Message) {
         match content {
-            Content::User(sent) => self.deliver_message(from, to, sent),
+            Content::User(sent) => {
+                self.ranks[to].lookahead.note_arrival();
+                self.deliver_message(from, to, sent);
+            }
             Content::Step(call) => {
                 self.ranks[to]
                     .fallbacks

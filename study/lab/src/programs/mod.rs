@@ -7,6 +7,7 @@ mod algorithms;
 mod communicators;
 mod fallback;
 mod groups;
+mod lookahead;
 mod mailbox;
 mod members;
 mod messages;
@@ -246,7 +247,10 @@ impl<'a> Simulator<'a> {
                 Event::Run(_) => {}
                 Event::Forward(transit) => self.forward(transit),
                 Event::Arrive(message) => self.arrive(message),
-                Event::Finish(rank, finished) => self.finish(rank, finished),
+                Event::Finish(rank, finished) => {
+                    self.ranks[rank].lookahead.note_arrival();
+                    self.finish(rank, finished);
+                }
             }
         }
         // Calls that have returned early go on, and the cards' counters should have them.

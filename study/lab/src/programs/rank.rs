@@ -7,6 +7,7 @@ use netfold_trace::action::{Action, Answer, Completion, RequestId, WORLD, Wanted
 use rustc_hash::FxHashMap;
 
 use super::fallback::Fallbacks;
+use super::lookahead::Lookahead;
 use super::mailbox::Mailbox;
 use super::members::ChosenCall;
 use super::{Event, ProgramError, Ranks, Simulator};
@@ -66,6 +67,7 @@ pub struct Rank {
     pub clock: Picos,
     pub state: State,
     pub mailbox: Mailbox,
+    pub lookahead: Lookahead,
     pub receive_calls: ReceiveCalls,
     pub fallbacks: Fallbacks,
     pub advance_groups: AdvanceGroups,
@@ -92,6 +94,7 @@ impl Rank {
                 blocks: true,
             }),
             mailbox: Mailbox::default(),
+            lookahead: Lookahead::default(),
             receive_calls: ReceiveCalls::default(),
             fallbacks: Fallbacks::default(),
             advance_groups: AdvanceGroups::AT_START,
@@ -133,6 +136,7 @@ impl Simulator<'_> {
     /// Completes a rank's request, now or at its time.
     pub(super) fn finish(&mut self, rank: usize, finished: Finished) {
         if finished.at > self.now {
+            self.ranks[rank].lookahead.expect(finished.at);
             return self.events.push(finished.at, Event::Finish(rank, finished));
         }
         let request = finished.completion.request;
@@ -187,6 +191,10 @@ impl Simulator<'_> {
         let rank = &mut self.ranks[index];
         rank.call.is_collective |=
             matches!(action, Action::Choose { .. } | Action::Fallback { .. });
+        rank.lookahead.collectives += usize::from(matches!(
+            action,
+            Action::Offload(..) | Action::Fallback { .. }
+        ));
         match action {
             Action::Function(name) => rank.functions.push(self.times.function(name)),
             Action::Call {
@@ -208,14 +216,16 @@ impl Simulator<'_> {
                 blocks,
             } => {
                 let completions = self.complete(index, requests, wanted);
-                if !(blocks && completions.is_empty()) {
-                    return Ok(Some(Answer::Completed(completions)));
+                match completions.is_empty() {
+                    false => return Ok(Some(Answer::Completed(completions))),
+                    true if blocks => self.ranks[index].state = State::Waiting(action),
+                    true => return Ok(Some(self.answer_empty_poll(index))),
                 }
-                self.ranks[index].state = State::Waiting(action);
             }
             Action::Probe { selector, blocks } => match rank.mailbox.probe(&selector) {
                 None if blocks => rank.state = State::Waiting(action),
-                found => return Ok(Some(Answer::Probed(found))),
+                None => return Ok(Some(self.answer_empty_poll(index))),
+                Some(found) => return Ok(Some(Answer::Probed(found))),
             },
             Action::Choose {
                 comm,
@@ -321,6 +331,7 @@ impl Simulator<'_> {
             match cost {
                 WaitCost::Nothing => rank.clock = rank.clock.max(at),
                 WaitCost::Collective(taken) => {
+                    rank.lookahead.collectives -= 1;
                     (rank.clock, rank.call.is_collective) = (at.max(rank.clock + taken), true);
                 }
                 WaitCost::Message(from) => {

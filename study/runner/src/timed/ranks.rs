@@ -169,10 +169,11 @@ impl Ranks for LiveRanks {
     fn answer(&mut self, rank: usize, now: Picos, mut answer: Answer) {
         match &mut answer {
             Answer::Completed(completions) => {
-                self.watch_polls(rank, completions.is_empty());
+                self.watch_polls(rank, false);
                 (completions.iter_mut()).for_each(|completion| self.relay.attach(rank, completion));
             }
-            Answer::Probed(found) => self.watch_polls(rank, found.is_none()),
+            Answer::Probed(_) => self.watch_polls(rank, false),
+            Answer::NothingBefore(_) => self.watch_polls(rank, true),
             _ => {}
         }
         let (is_for_all, reply) = (matches!(answer, Answer::Met), Reply { now, answer });
