@@ -92,7 +92,12 @@ on_ranks! {
     faulty_on_2: faulty(2),
     faulty_on_3: faulty(3),
     faulty_on_8: faulty(8),
-    faulty_on_16: faulty(16),
+}
+
+#[test]
+#[ignore = "takes over a minute; NETFOLD_THOROUGH runs it"]
+fn faulty_on_16() {
+    faulty(16);
 }
 
 #[test]

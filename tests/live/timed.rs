@@ -158,6 +158,7 @@ fn a_replay_gives_the_times_of_a_timed_run_with_its_groups() {
 
     for (name, compute) in [
         ("work", "measured"),
+        ("polls_while_working", "none"),
         ("communicators", "none"),
         ("allreduces", "none"),
     ] {

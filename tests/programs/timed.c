@@ -211,6 +211,13 @@ static void sleeps(void) {
   }
 }
 
+/* Polls in vain between pieces of work, as a program does that serves requests. */
+static void polls_while_working(void) {
+  for (int i = 0, found; i < 20000; i++)
+    MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
+  MPI_Send(data, 1, MPI_BYTE, MPI_PROC_NULL, 0, WORLD);
+}
+
 static void polls_for_ever(void) {
   for (int found = 0; !found;)
     MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
@@ -256,22 +263,11 @@ static void aborts(void) {
 }
 
 int main(int argc, char **argv) {
-  static const struct test cases[] = {CASE(allreduces),
-                                      CASE(ping_pong),
-                                      CASE(polled_ping_pong),
-                                      CASE(race),
-                                      CASE(behind_a_message),
-                                      CASE(work),
-                                      CASE(fallbacks),
-                                      CASE(communicators),
-                                      CASE(bad_arguments),
-                                      CASE(deadlock),
-                                      CASE(sleeps),
-                                      CASE(polls_for_ever),
-                                      CASE(window),
-                                      CASE(threads),
-                                      CASE(different_calls),
-                                      CASE(waits_for_a_file),
-                                      CASE(aborts)};
+  static const struct test cases[] = {
+      CASE(allreduces),       CASE(ping_pong), CASE(polled_ping_pong), CASE(race),
+      CASE(behind_a_message), CASE(work),      CASE(fallbacks),        CASE(communicators),
+      CASE(bad_arguments),    CASE(deadlock),  CASE(sleeps),           CASE(polls_while_working),
+      CASE(polls_for_ever),   CASE(window),    CASE(threads),          CASE(different_calls),
+      CASE(waits_for_a_file), CASE(aborts)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

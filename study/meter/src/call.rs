@@ -281,7 +281,7 @@ impl InterceptedCall {
             state.summary.overruns += u64::from(returned - self.due > MIN_OVERRUN.max(wait / 20));
         }
         let events = (!self.is_empty_poll).then_some(&self.events[..]);
-        state.trace(|tracer| tracer.write(self.name, self.entered, events));
+        state.trace(|tracer| tracer.write(self.name, self.entered, events, self.awaits_peer));
         (self.comm_record).inspect(|record| state.trace(|tracer| tracer.add(record)));
         IN_CALL.set(false);
         crate::clock::resume();

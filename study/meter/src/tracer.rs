@@ -29,13 +29,21 @@ impl Timestamp {
     }
 }
 
+/// The polls that have found nothing since the last call that was written.
+#[derive(Default)]
+struct EmptyPolls {
+    work: Nanos,
+    /// The polls and the short gaps between them, on the wall clock and on the clock that times work.
+    waited: Nanos,
+    spun: Nanos,
+}
+
 pub struct Tracer {
     writer: Writer,
     clock: Clock,
     functions: FxHashMap<&'static str, u16>,
     last_return: Timestamp,
-    /// The work and the wait of the empty polls since the last call that was written.
-    polled: Option<(Nanos, Nanos)>,
+    polled: Option<EmptyPolls>,
 }
 
 impl Tracer {
@@ -60,24 +68,34 @@ impl Tracer {
     }
 
     /// Records a call. `events` is `None` for a poll that found nothing, whose times are added to the next call.
+    /// They were a wait if that call is a probe or `awaits_peer`, and otherwise part of the work.
     pub fn write(
         &mut self,
         name: &'static str,
         entered: Timestamp,
         events: Option<&[Event]>,
+        awaits_peer: bool,
     ) -> io::Result<()> {
         let gap = entered.work.saturating_sub(self.last_return.work);
-        let (work, waited) = match self.polled.take() {
-            Some((work, waited)) if gap < MAX_POLL_GAP => (work, waited + gap),
-            Some((work, waited)) => (work + gap, waited),
-            None => (gap, 0),
-        };
+        let is_waiting = self.polled.is_some() && gap < MAX_POLL_GAP;
+        let mut polls = self.polled.take().unwrap_or_default();
+        match is_waiting {
+            true => (polls.waited, polls.spun) = (polls.waited + gap, polls.spun + gap),
+            false => polls.work += gap,
+        }
         self.last_return = Timestamp::now(self.clock);
-        let took = waited + self.last_return.wall - entered.wall;
+        let took = self.last_return.wall - entered.wall;
         let Some(events) = events else {
-            self.polled = Some((work, took));
+            polls.waited += took;
+            polls.spun += self.last_return.work.saturating_sub(entered.work);
+            self.polled = Some(polls);
             return Ok(());
         };
+        let (work, took) =
+            match awaits_peer || matches!(name, "Probe" | "Iprobe" | "Mprobe" | "Improbe") {
+                true => (polls.work, polls.waited + took),
+                false => (polls.work + polls.spun, took),
+            };
         let next = self.functions.len() as u16;
         let function = *self.functions.entry(name).or_insert(next);
         if function == next {

@@ -49,6 +49,12 @@ pub fn stop() -> Nanos {
     total - CHARGED.replace(total)
 }
 
+/// Shows a meter the time of a poll, which the timer charges by itself.
+pub fn add_charged(time: Nanos) {
+    TOTAL.set(TOTAL.get() + time);
+    CHARGED.set(CHARGED.get() + time);
+}
+
 pub fn start() {
     let overhead = OVERHEAD.get().filter(|_| !IS_IN_METER.get());
     RETURNED_AT.set(overhead.map(|_| cpu_time()));

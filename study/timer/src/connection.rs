@@ -146,6 +146,7 @@ impl Connection {
             (self.quiet_until).insert(key, assumed.max(certain.div_ceil(1000)));
         }
         (self.now, self.polling) = (self.now + POLL, self.polling + POLL);
+        crate::clock::add_charged(POLL);
         None
     }
 

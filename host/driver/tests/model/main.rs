@@ -172,6 +172,7 @@ fn a_tree_in_a_long_allreduce() {
 }
 
 #[test]
+#[ignore = "takes half a minute; NETFOLD_THOROUGH runs it"]
 fn a_tree_that_joins_ahead() {
     check(
         Group {
@@ -232,6 +233,7 @@ fn a_run_of_reduces_whose_root_joins_ahead() {
 }
 
 #[test]
+#[ignore = "takes half a minute; NETFOLD_THOROUGH runs it"]
 fn roots_that_take_turns_with_direct_copies() {
     let group = Group {
         returning: Returning::WithCopies,

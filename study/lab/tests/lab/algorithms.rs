@@ -98,7 +98,8 @@ fn check_all(topology: &Topology, ranks: usize, rng: &mut ChaCha8Rng) {
 #[test]
 fn every_algorithm_on_every_topology_at_awkward_sizes() {
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    for ranks in [1, 2, 3, 5, 7, 12] {
+    let sizes = if super::is_thorough() { 6 } else { 4 };
+    for &ranks in &[1, 2, 3, 7, 5, 12][..sizes] {
         let sized = ["tree", "ring", "openflow"].map(|shape| format!("{shape}:{ranks}"));
         for name in
             sized

@@ -14,7 +14,7 @@ fn choose(topology: &str, collective: Collective, bytes: usize) -> (bool, f64) {
         ..Workload::once(collective)
     };
     let bench = Bench::new(Topology::load(topology).unwrap(), workload);
-    let row = bench.measure(bytes, drop).unwrap();
+    let row = super::measure_quickly(&bench, bytes);
     assert!(row.verified && row.folds > 0);
     (
         bench.is_chosen(&bench.table().unwrap(), bytes),

@@ -26,7 +26,7 @@ fn both_estimates_of_a_call_are_near_its_simulated_times() {
             let mut estimate = plan.unwrap().estimate_on(topology).unwrap();
             for size in [8usize, 1 << 10, 4 << 10, 32 << 10] {
                 let bytes = size.div_ceil(collective.vector(1, ranks));
-                let row = bench.measure(bytes, drop).unwrap();
+                let row = super::measure_quickly(&bench, bytes);
                 assert!(row.verified && row.folds > 0);
                 estimate.window = row.window;
                 let vector = collective.vector(bytes, ranks);

@@ -10,3 +10,21 @@ mod estimate;
 mod loops;
 mod model;
 mod timed;
+
+use netfold_lab::{Bench, Row};
+use netfold_network::timed::SimulatorOptions;
+use netfold_network::{CardEngine, Recorder};
+
+fn is_thorough() -> bool {
+    std::env::var_os("NETFOLD_THOROUGH").is_some()
+}
+
+/// For tests of many calls' times. Only a thorough run takes them from the RTL, to which `model.rs` holds the model.
+fn measure_quickly(bench: &Bench, bytes: usize) -> Row {
+    let mut options = SimulatorOptions::default();
+    if !is_thorough() {
+        options.engine = CardEngine::Model;
+    }
+    let row = bench.measure_with(bytes, options, &Recorder::default(), drop);
+    row.unwrap()
+}

@@ -140,11 +140,7 @@ fn run(seed: u64, engine: CardEngine) -> (Outcome, Vec<Vec<ByteBuf>>) {
 
 #[test]
 fn the_model_is_within_two_percent_of_the_rtl_with_equal_results_and_counters() {
-    let seeds = if std::env::var_os("NETFOLD_THOROUGH").is_some() {
-        700
-    } else {
-        28
-    };
+    let seeds = if super::is_thorough() { 700 } else { 28 };
     for seed in 0..seeds {
         let [(rtl, rtl_results), (model, results)] =
             CardEngine::ALL.map(|engine| run(seed, engine));
