@@ -33,6 +33,8 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct Timing {
     pub seconds: f64,
+    /// Whether every rank has reached `MPI_Finalize`.
+    pub finished: bool,
     pub compute: &'static str,
     pub mpi_network: &'static str,
     pub conditions: serde_json::Value,
@@ -58,8 +60,13 @@ impl Timing {
         };
         let mut lines = vec![
             format!(
-                "{:.6} simulated seconds from MPI_Init to MPI_Finalize",
-                self.seconds
+                "{:.6} simulated seconds from MPI_Init {}",
+                self.seconds,
+                if self.finished {
+                    "to MPI_Finalize"
+                } else {
+                    "until the run was cut short"
+                }
             ),
             format!(
                 "{:<21} {:>9} {:>13} {:>7}",

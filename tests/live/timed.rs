@@ -125,12 +125,13 @@ fn random_collectives_are_right_on_shared_hosts_under_faults_and_in_fallback() {
     assert_eq!(run.report()["engine"], "model");
     assert!(run.stderr.contains("a model of 1 card") && run.counters("/repeats")[0] > 0);
     let program = compile("tests/programs/random.c", "openmpi");
-    let run = Run::new(
+    let mut run = Run::new(
         &format!("{TIMED} -n 5 --topology star:3 --off"),
         program,
         &["2", "30000"],
-    )
-    .succeed();
+    );
+    run.command.env("MPI_FOLDS", "1");
+    let run = run.succeed();
     assert_eq!((run.offloaded(), run.folds()), (0, 0));
 }
 
@@ -186,10 +187,46 @@ fn a_replay_gives_the_times_of_a_timed_run_with_its_groups() {
 }
 
 #[test]
-fn sleeping_takes_time_only_between_polls() {
+fn sleeping_takes_time_only_in_loops_that_wait() {
     let run = timed("sleeps", "mpich", "-n 2 --off --switch 1ms").succeed();
     assert_eq!(run.numbers(), [4.0]);
     assert_near(run.seconds(), 1.2e-3, 0.01);
+    let run = timed("sleeps_on_the_clock", "mpich", "-n 2 --off").succeed();
+    assert_near(run.seconds(), 0.01, 0.01);
+}
+
+#[test]
+fn polls_are_counted_and_cost_no_more_than_a_wait() {
+    let report = timed("polls_while_working", "openmpi", "-n 2")
+        .succeed()
+        .report();
+    let probes = &report["functions"]["Iprobe"];
+    assert_eq!(probes["calls"], 40_000);
+    assert_near(probes["seconds"].as_f64().unwrap(), 20_000.0 * 1e-7, 0.001);
+    let run = timed(
+        "waited_and_polled_sums",
+        "openmpi",
+        "--engine model --timeline t.json",
+    )
+    .succeed();
+    assert_near(run.numbers()[7], run.numbers()[1], 0.05);
+    let timeline = fs::read(run.folder.path().join("t.json")).unwrap();
+    assert_eq!(
+        serde_json::from_slice::<Value>(&timeline).unwrap()["engine"],
+        "model"
+    );
+}
+
+#[test]
+fn ranks_share_memory_by_their_simulated_hosts() {
+    for mpi in MPIS {
+        assert_eq!(
+            timed("shared", mpi, "-n 6 --topology star:3")
+                .succeed()
+                .numbers(),
+            [2.0]
+        );
+    }
 }
 
 #[test]
@@ -250,7 +287,10 @@ fn what_cannot_be_timed_is_named() {
         );
         run.finish().with_status(124).saying(words);
     }
-    timed("aborts", "mpich", "").finish().with_status(7);
+    let aborted = timed("aborts", "mpich", "").finish().with_status(7);
+    assert_eq!(aborted.saying("cut short").report()["finished"], false);
+    let lossy = timed("allreduces", "mpich", "--loss 100%").finish();
+    lossy.with_status(125).saying("links have lost or damaged");
     for option in [
         "--engine model",
         "--compute none",

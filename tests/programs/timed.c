@@ -152,6 +152,8 @@ static void fallbacks(void) {
   MPI_Scan(digit, prefix, 1, spaced, op, WORLD);
   MPI_Iallreduce(digit, all, 1, spaced, op, WORLD, &request);
   MPI_Type_free(&spaced);
+  MPI_Op_free(&op);
+  EXPECT(op == MPI_OP_NULL);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   for (int i = 0; i < ranks; i++) {
     expected = 10 * expected + i + 1;
@@ -215,8 +217,38 @@ static void sleeps(void) {
 static void polls_while_working(void) {
   for (int i = 0, found; i < 20000; i++)
     MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &found, MPI_STATUS_IGNORE);
-  MPI_Send(data, 1, MPI_BYTE, MPI_PROC_NULL, 0, WORLD);
+  MPI_Barrier(WORLD);
 }
+
+/* Rank 0 prints how many ranks its host has. */
+static void shared(void) {
+  MPI_Comm host;
+  MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+  int size = sum_of_ones(host);
+  if (rank == 0)
+    printf("%d\n", size);
+  MPI_Comm_free(&host);
+}
+
+static void sleeps_on_the_clock(void) {
+  for (double start = MPI_Wtime(); MPI_Wtime() - start < 0.01;)
+    usleep(1000);
+}
+
+static void sum_and_wait(int bytes) {
+  MPI_Request request;
+  MPI_Iallreduce(data, result, bytes / 8, MPI_DOUBLE, MPI_SUM, WORLD, &request);
+  MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void sum_and_poll(int bytes) {
+  MPI_Request request;
+  MPI_Iallreduce(data, result, bytes / 8, MPI_DOUBLE, MPI_SUM, WORLD, &request);
+  for (int found = 0; !found;)
+    MPI_Test(&request, &found, MPI_STATUS_IGNORE);
+}
+
+static void waited_and_polled_sums(void) { time_loops(sum_and_wait), time_loops(sum_and_poll); }
 
 static void polls_for_ever(void) {
   for (int found = 0; !found;)
@@ -263,11 +295,26 @@ static void aborts(void) {
 }
 
 int main(int argc, char **argv) {
-  static const struct test cases[] = {
-      CASE(allreduces),       CASE(ping_pong), CASE(polled_ping_pong), CASE(race),
-      CASE(behind_a_message), CASE(work),      CASE(fallbacks),        CASE(communicators),
-      CASE(bad_arguments),    CASE(deadlock),  CASE(sleeps),           CASE(polls_while_working),
-      CASE(polls_for_ever),   CASE(window),    CASE(threads),          CASE(different_calls),
-      CASE(waits_for_a_file), CASE(aborts)};
+  static const struct test cases[] = {CASE(allreduces),
+                                      CASE(ping_pong),
+                                      CASE(polled_ping_pong),
+                                      CASE(race),
+                                      CASE(behind_a_message),
+                                      CASE(work),
+                                      CASE(fallbacks),
+                                      CASE(communicators),
+                                      CASE(bad_arguments),
+                                      CASE(deadlock),
+                                      CASE(sleeps),
+                                      CASE(shared),
+                                      CASE(sleeps_on_the_clock),
+                                      CASE(waited_and_polled_sums),
+                                      CASE(polls_while_working),
+                                      CASE(polls_for_ever),
+                                      CASE(window),
+                                      CASE(threads),
+                                      CASE(different_calls),
+                                      CASE(waits_for_a_file),
+                                      CASE(aborts)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -75,6 +75,7 @@ pub trait MessageInterceptor {
 /// The further hooks of a library that carries all messages in MPI's place.
 pub trait TakeoverInterceptor {
     fn cancel(name: Name, request: Handles, next: Next) -> c_int;
+    fn free_op(name: Name, op: Handles, next: Next) -> c_int;
     /// `MPI_Mrecv`.
     fn receive_matched(
         name: Name,

@@ -141,6 +141,7 @@ macro_rules! export_mpi {
     (@takeover $library:ty) => {
         $crate::export_rows! { hooks, $library, "";
             "Cancel" (request: usize) => cancel(Handles::new(request, 1));
+            "Op_free" (op: usize) => free_op(Handles::new(op, 1));
         }
         $crate::export_mpi!(@both_counts matched $library);
         $crate::export_rows! { others, $library, "";

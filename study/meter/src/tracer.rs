@@ -6,7 +6,7 @@ use std::path::Path;
 use netfold_trace::{Clock, Event, Header, Nanos, Record, Writer};
 use rustc_hash::FxHashMap;
 
-use crate::clock::{cpu_time, now};
+use crate::clock::{cpu_time, is_timed_run, now};
 
 /// A rank that polls again sooner than this is waiting, not working.
 const MAX_POLL_GAP: Nanos = 2000;
@@ -68,7 +68,7 @@ impl Tracer {
     }
 
     /// Records a call. `events` is `None` for a poll that found nothing, whose times are added to the next call.
-    /// They were a wait if that call is a probe or `awaits_peer`, and otherwise part of the work.
+    /// They were a wait if that call is a probe, or a Test that `awaits_peer`, and otherwise part of the work.
     pub fn write(
         &mut self,
         name: &'static str,
@@ -91,11 +91,14 @@ impl Tracer {
             self.polled = Some(polls);
             return Ok(());
         };
-        let (work, took) =
-            match awaits_peer || matches!(name, "Probe" | "Iprobe" | "Mprobe" | "Improbe") {
-                true => (polls.work, polls.waited + took),
-                false => (polls.work + polls.spun, took),
-            };
+        // Where ranks share cores, a poll's time is mostly that of giving the core to another rank.
+        let shares_core = self.clock == Clock::Cpu && !is_timed_run();
+        let ends_wait =
+            matches!(name, "Iprobe" | "Improbe") || (awaits_peer && name.starts_with("Test"));
+        let (work, took) = match ends_wait || shares_core {
+            true => (polls.work, polls.waited + took),
+            false => (polls.work + polls.spun, took),
+        };
         let next = self.functions.len() as u16;
         let function = *self.functions.entry(name).or_insert(next);
         if function == next {

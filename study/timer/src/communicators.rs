@@ -105,8 +105,14 @@ impl Timer {
         let ranks = ranks as u32;
         self.simulator.ask(Action::Meet { key, ranks });
         let code = next();
-        let handle = self.mpi.handle(created, 0);
+        let mut handle = self.mpi.handle(created, 0);
         if code == 0 && !self.mpi.is_null(handle) {
+            // To MPI, all ranks are on one machine.
+            if name == "Comm_split_type" {
+                let host = hash(std::env::var_os(netfold_driver::variable::HOST));
+                handle = self.mpi.narrow(handle, (host >> 33) as c_int);
+                self.mpi.set_handle(created, 0, handle);
+            }
             self.add_communicator(handle);
         }
         // The ranks take turns again from here.

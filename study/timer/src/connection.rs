@@ -27,6 +27,11 @@ pub struct Connection {
     functions: FxHashMap<Name, u16>,
     /// The call in progress, until the simulator is told of it.
     untold_call: Option<Name>,
+    /// How many earlier calls it was never told of.
+    unreported: FxHashMap<Name, u64>,
+    latest_poll: Option<Name>,
+    /// The latest call was `MPI_Wtime`, after a sleep.
+    has_slept_on_clock: bool,
     /// The time that the simulator has not been told of.
     work: Nanos,
     polling: Nanos,
@@ -56,6 +61,9 @@ impl Connection {
             batch_bytes: 0,
             functions: FxHashMap::default(),
             untold_call: None,
+            unreported: FxHashMap::default(),
+            has_slept_on_clock: false,
+            latest_poll: None,
             work: 0,
             polling: 0,
             now: 0,
@@ -65,10 +73,16 @@ impl Connection {
         }
     }
 
-    /// Begins an MPI call, after the program's `work`. A `sleep` takes time only after a poll that found nothing.
+    /// Begins an MPI call, after the program's `work`. A `sleep` takes time only in a loop that waits: after a poll that
+    /// found nothing, or from the second time in a row before `MPI_Wtime`.
     pub fn begin_call(&mut self, name: Name, work: Nanos, sleep: Nanos) {
-        self.untold_call = Some(name);
-        let sleep = self.polling_since.map_or(0, |_| sleep);
+        if let Some(earlier) = self.untold_call.replace(name) {
+            *self.unreported.entry(earlier).or_default() += 1;
+        }
+        let is_on_clock = sleep > 0 && name == "Wtime";
+        let awaits_clock =
+            std::mem::replace(&mut self.has_slept_on_clock, is_on_clock) && is_on_clock;
+        let sleep = sleep * u64::from(awaits_clock || self.polling_since.is_some());
         (self.now, self.polling) = (self.now + work + sleep, self.polling + sleep);
         match self.polling_since.is_some() && work < MAX_POLL_GAP {
             true => self.polling += work,
@@ -93,6 +107,17 @@ impl Connection {
         let Some(name) = self.untold_call.take() else {
             return;
         };
+        // The time of empty polls goes to the latest of them, even if another function ends them.
+        if let Some(poll) = self.latest_poll.take().filter(|&poll| poll != name)
+            && let Some(count @ 1..) = self.unreported.get_mut(poll)
+        {
+            *count -= 1;
+            self.report_call(poll);
+        }
+        self.report_call(name);
+    }
+
+    fn report_call(&mut self, name: Name) {
         let next = self.functions.len() as u16;
         let function = *self.functions.entry(name).or_insert(next);
         let name = (function == next).then(|| Action::Function(name.into()));
@@ -102,6 +127,15 @@ impl Connection {
             polling: std::mem::take(&mut self.polling),
         };
         (self.batch).extend(name.into_iter().chain([call]).map(Request::Action));
+    }
+
+    /// Returns once all ranks have ended.
+    pub fn end(&mut self) {
+        self.tell_call();
+        for (name, calls) in std::mem::take(&mut self.unreported) {
+            self.tell(Action::Unreported(name.into(), calls), 0);
+        }
+        self.ask(Action::End);
     }
 
     /// Queues a request that holds `bytes` of data.
@@ -147,6 +181,7 @@ impl Connection {
         }
         (self.now, self.polling) = (self.now + POLL, self.polling + POLL);
         crate::clock::add_charged(POLL);
+        self.latest_poll = self.untold_call;
         None
     }
 

@@ -32,7 +32,7 @@ struct Plan {
 /// Where a rank's blocks go, once they have come.
 pub struct Delivery {
     targets: Vec<Target>,
-    op: Option<Handle>,
+    pub op: Option<Handle>,
     /// Set if other ranks need the same fold.
     shared_as: Option<ExchangeId>,
 }

@@ -170,6 +170,10 @@ impl TakeoverInterceptor for Hooks {
         Timer::run(name, |timer| timer.cancel(request)).unwrap_or_else(next)
     }
 
+    fn free_op(name: Name, op: Handles, next: Next) -> c_int {
+        Timer::run(name, |timer| timer.keep_op(op)).unwrap_or_else(next)
+    }
+
     fn receive_matched(
         name: Name,
         buffer: Buffer,

@@ -65,7 +65,8 @@ impl Target {
         let room = mpi.bytes(&self.buffer) as usize;
         if data.len() > room {
             exit(format!(
-                "a message of {} bytes is too long for its receive of {room}",
+                "rank {}: a message of {} bytes is too long for its receive of {room}",
+                mpi.rank_and_size(mpi.world()).0,
                 data.len()
             ));
         }
@@ -374,6 +375,23 @@ impl Timer {
                 self.request(handle).is_cancelled,
             ) = (Some(operation), false);
         }
+        Some(0)
+    }
+
+    /// `MPI_Op_free` of an op that a pending reduction still needs. MPI never frees that op.
+    pub fn keep_op(&mut self, place: Handles) -> Option<c_int> {
+        let op = (!place.is_null()).then(|| self.mpi.handle(place, 0))?;
+        let needs_it = |request: &Request| match &request.operation {
+            Some(Operation::Pending(_, Pending::Fallback(delivery))) => {
+                delivery.op.is_some_and(|own| self.mpi.is(own, op))
+            }
+            _ => false,
+        };
+        self.requests
+            .active
+            .values()
+            .find(|request| needs_it(request))?;
+        self.mpi.set_handle(place, 0, self.mpi.constants.op_null);
         Some(0)
     }
 

@@ -73,7 +73,7 @@ impl Timer {
     /// Returns once all ranks have come here. Until [`Self::resume_after`], they run at once, and nothing is timed.
     pub fn stop() -> Option<Self> {
         Self::run("Finalize", |timer| {
-            timer.simulator.ask(Action::End);
+            timer.simulator.end();
             timer.requests.free_handles(timer.mpi);
             Some(0)
         })?;

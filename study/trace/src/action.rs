@@ -25,6 +25,8 @@ pub enum Action {
         work: Nanos,
         polling: Nanos,
     },
+    /// Counts calls of the function of this name that had no `Call`, as the rank answered them by itself.
+    Unreported(String, u64),
     Send {
         /// A rank of the world.
         to: u32,

@@ -33,6 +33,14 @@ impl Mpi {
         translated.into_iter().map(|n| n.try_into().ok()).collect()
     }
 
+    /// Frees `comm`, and returns a communicator of those of its ranks that give the same `color`.
+    pub fn narrow(&self, mut comm: Handle, color: c_int) -> Handle {
+        let mut part = 0;
+        self.or_abort(call!(self.Comm_split(comm, color, 0, &mut part)));
+        self.or_abort(call!(self.Comm_free(&mut comm)));
+        part
+    }
+
     pub fn is_null(&self, comm: Handle) -> bool {
         self.is(comm, self.constants.comm_null) || self.is(comm, 0)
     }

@@ -25,6 +25,7 @@ functions! {
     Barrier(Handle);
     Cancel(&mut Handle);
     Comm_create_keyval(CopyAttrFn, DeleteAttrFn, &mut c_int, Address);
+    Comm_free(&mut Handle);
     Comm_get_attr(Handle, c_int, &mut Address, &mut c_int);
     Comm_group(Handle, &mut Handle);
     Comm_rank(Handle, &mut c_int);

@@ -18,6 +18,7 @@ const NO_ERROR: &str =
     "an output keeps its errors, and each interface is described before its frames";
 
 pub struct Capture {
+    pub is_of_model: bool,
     writer: PcapNgWriter<Output>,
     interfaces: HashMap<String, u32>,
     /// Packets not yet written. A simulation reports arrivals ahead of time and in any order.
@@ -28,6 +29,7 @@ impl Capture {
     pub fn new(output: Output) -> Self {
         Self {
             writer: PcapNgWriter::new(output).expect(NO_ERROR),
+            is_of_model: false,
             interfaces: HashMap::new(),
             pending: DelayQueue::new(),
         }
@@ -36,7 +38,7 @@ impl Capture {
     pub fn add(&mut self, link: String, at: Picos, frame: &[u8]) {
         let next = self.interfaces.len() as u32;
         let interface_id = *self.interfaces.entry(link).or_insert_with_key(|link| {
-            let description = InterfaceDescriptionBlock {
+            let mut description = InterfaceDescriptionBlock {
                 linktype: DataLink::ETHERNET,
                 snaplen: 0,
                 options: vec![
@@ -44,6 +46,12 @@ impl Capture {
                     InterfaceDescriptionOption::IfTsResol(InterfaceTsResolution::NANO),
                 ],
             };
+            let label = InterfaceDescriptionOption::IfDescription(
+                "simulated by a model of the cards".into(),
+            );
+            description
+                .options
+                .extend(self.is_of_model.then_some(label));
             self.writer.write_pcapng_block(description).expect(NO_ERROR);
             next
         });

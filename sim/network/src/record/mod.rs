@@ -101,6 +101,20 @@ impl Recorder {
         });
     }
 
+    /// Makes the files say that a model of the cards produced them.
+    pub(crate) fn label_as_model(&self) {
+        self.with(|record| {
+            record
+                .capture
+                .iter_mut()
+                .for_each(|capture| capture.is_of_model = true);
+            record
+                .timeline
+                .iter_mut()
+                .for_each(Timeline::label_as_model);
+        });
+    }
+
     /// Adds an MPI call of a timed program to the timeline. `function` has no `MPI_`.
     pub fn mpi_call(&self, rank: usize, function: &str, start: Picos, length: Picos) {
         self.with(|record| {

@@ -29,6 +29,7 @@ pub struct Timeline {
     open: HashMap<Round, u64>,
     events: u64,
     has_ranks: bool,
+    is_of_model: bool,
 }
 
 impl Timeline {
@@ -41,6 +42,7 @@ impl Timeline {
             open: HashMap::new(),
             events: 0,
             has_ranks: false,
+            is_of_model: false,
         };
         for (pid, name) in [(HOSTS, "Hosts"), (LINKS, "Links"), (CELLS, "Cells")] {
             timeline.name_process(pid, name);
@@ -73,6 +75,12 @@ impl Timeline {
         }
         let (track, name) = ((RANKS, format!("rank {rank}")), format!("MPI_{function}"));
         self.slice(track, &name, [start, length], json!({}));
+    }
+
+    pub fn label_as_model(&mut self) {
+        if !std::mem::replace(&mut self.is_of_model, true) {
+            self.name_process(CELLS, "Cells, in a model of the cards");
+        }
     }
 
     fn name_process(&mut self, pid: usize, name: &str) {
@@ -110,7 +118,10 @@ impl Timeline {
     }
 
     pub fn finish(mut self) -> Output {
-        self.output.put(b"\n]}\n");
+        self.output.put(match self.is_of_model {
+            true => b"\n],\"engine\":\"model\"}\n",
+            false => b"\n]}\n",
+        });
         self.output
     }
 

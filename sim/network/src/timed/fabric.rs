@@ -55,6 +55,9 @@ impl SimulatedFabric {
         controller.round_trip = std::time::Duration::from_nanos(barrier / 1000);
         controller.seed(setup.faults.seed);
         recorder.name_cells(&mut controller);
+        if options.engine == CardEngine::Model {
+            recorder.label_as_model();
+        }
         Ok(Self {
             controller,
             cards,

@@ -259,7 +259,7 @@ impl Simulator<'_> {
             root.map(|root| group.places[&root]),
         );
         spec.root = root.map(|root| root.number);
-        rank.work_since_collective = 0;
+        (rank.work_since_collective, rank.polling_since_offload) = (0, 0);
         // A nonblocking call goes to a thread, and a follower's input to its leader.
         rank.clock += self.cluster.conditions.call_cost * u64::from(!blocks);
         rank.clock += memory_cost(input.len()) * u64::from(place.local > 0);

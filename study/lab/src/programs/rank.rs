@@ -75,6 +75,8 @@ pub struct Rank {
     pub chosen: Option<ChosenCall>,
     /// The rank's work since its latest collective began.
     pub work_since_collective: Picos,
+    /// Its time in empty polls since its latest offloaded call began, which the plugin's thread can take without holding it up.
+    pub polling_since_offload: Picos,
     finished: FxHashMap<RequestId, Finished>,
     wake_at: Option<Picos>,
     /// The ledger's index for each of the rank's function numbers.
@@ -100,6 +102,7 @@ impl Rank {
             advance_groups: AdvanceGroups::AT_START,
             chosen: None,
             work_since_collective: 0,
+            polling_since_offload: 0,
             finished: FxHashMap::default(),
             wake_at: None,
             functions: Vec::new(),
@@ -202,6 +205,7 @@ impl Simulator<'_> {
                 work,
                 polling,
             } => self.begin_call(index, function, [work, polling])?,
+            Action::Unreported(name, calls) => self.times.count_calls(name, calls),
             Action::Send {
                 to,
                 envelope,
@@ -299,6 +303,7 @@ impl Simulator<'_> {
         };
         rank.clock += work + polling;
         rank.work_since_collective = rank.work_since_collective.saturating_add(work);
+        rank.polling_since_offload = rank.polling_since_offload.saturating_add(polling);
         self.times.work += u128::from(work);
         (rank.clock < MAX_TIME)
             .then_some(())
@@ -332,6 +337,7 @@ impl Simulator<'_> {
                 WaitCost::Nothing => rank.clock = rank.clock.max(at),
                 WaitCost::Collective(taken) => {
                     rank.lookahead.collectives -= 1;
+                    let taken = taken.saturating_sub(rank.polling_since_offload);
                     (rank.clock, rank.call.is_collective) = (at.max(rank.clock + taken), true);
                 }
                 WaitCost::Message(from) => {
@@ -373,6 +379,11 @@ impl Simulator<'_> {
         }
         let others = self.ranks.len() - ranks.len();
         let others = (others > 0).then(|| format!("{others} more wait too"));
-        Vec::from_iter(ranks.into_iter().map(describe).chain(others)).join("; ")
+        let faults = self.network.weather.counts();
+        let harmed = faults.lost + faults.corrupted;
+        let harmed = (harmed > 0).then(|| {
+            format!("links have lost or damaged {harmed} of netfold's frames, which may be why")
+        });
+        Vec::from_iter(ranks.into_iter().map(describe).chain(others).chain(harmed)).join("; ")
     }
 }

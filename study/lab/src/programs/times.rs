@@ -54,6 +54,11 @@ impl Ledger {
         &self.functions[function].0
     }
 
+    pub fn count_calls(&mut self, name: String, calls: u64) {
+        let function = self.function(name);
+        self.functions[function].1 += calls;
+    }
+
     pub fn add_call(&mut self, function: usize, time: Picos, is_collective: bool) {
         let (_, calls, sum) = &mut self.functions[function];
         (*calls, *sum) = (*calls + 1, *sum + u128::from(time));

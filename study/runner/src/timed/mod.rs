@@ -151,6 +151,7 @@ impl TimedRun {
         });
         let timing = Timing {
             seconds: seconds(times.total),
+            finished: outcome.ending == Ending::Finished,
             compute: self.compute.name(),
             mpi_network: cluster.mpi_network.name(),
             conditions,
