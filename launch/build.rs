@@ -8,7 +8,7 @@ fn main() {
     for source in [
         "controller/channel/src",
         "host/abi",
-        "host/collectives/src",
+        "host/collectives",
         "study/meter",
         "study/timer",
         "host/plugin",

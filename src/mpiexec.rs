@@ -87,11 +87,6 @@ pub fn run(options: Options) -> Result<ExitCode> {
         )));
     }
     let program = arguments.add(&command, options.words)?;
-    if program.iter().any(|word| word == ":") {
-        return Err(usage_error(
-            "`:` starts another program, and netfold runs only one: have a script choose by the rank",
-        ));
-    }
     let words = arguments
         .options
         .into_iter()

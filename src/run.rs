@@ -9,9 +9,10 @@ use netfold_driver::OffloadPolicy;
 use netfold_driver::Transport;
 use netfold_lab::programs::Cluster;
 use netfold_launch::failure::{FAILED, say, usage_error};
+use netfold_launch::min_offload::MinOffload;
 use netfold_launch::report::pluralize;
 use netfold_launch::simulated::SimulatedRun;
-use netfold_launch::{ExitReason, Launcher, MAX_RANKS, ranks, transport};
+use netfold_launch::{ExitReason, Launcher, MAX_RANKS, Programs, ranks, transport};
 use netfold_runner::timed::{Compute, TimedRun};
 use netfold_study::report::OutputFile;
 use netfold_study::units::choose;
@@ -43,12 +44,15 @@ pub struct Options {
     /// Exit with 125 if no call was offloaded. On two hosts, where little gains, it implies --always
     #[arg(long)]
     require_offload: bool,
+    /// Exit with 125 if a smaller share of calls was offloaded: `90%` of all, or `bcast=100%`. Takes a list, and on two hosts implies --always
+    #[arg(long, value_name = "[CALL=]SHARE", value_delimiter = ',')]
+    min_offload: Vec<MinOffload>,
     /// Print no summary
     #[arg(long, short)]
     quiet: bool,
     #[command(flatten)]
     stalls: StallTimeouts,
-    /// The program and its arguments
+    /// The program and its arguments. `: -n RANKS PROGRAM` adds another to the job
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
     #[command(flatten)]
@@ -76,7 +80,7 @@ struct Timed {
     cluster: ClusterOptions,
 }
 
-pub fn run(options: Options) -> Result<ExitCode> {
+pub fn run(mut options: Options) -> Result<ExitCode> {
     let Timed { timed, compute, .. } = options.timed;
     let given = (compute, &options.timed.cluster, &options.conditions);
     if !timed && given != (None, &Default::default(), &Default::default()) {
@@ -84,6 +88,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
             "a run on the wall clock has no conditions, --engine, --compute, --mpi-network or --set-up: add --timed",
         ));
     }
+    let programs = Programs::parse(&options.mpirun, options.ranks, &options.command)?;
+    options.ranks = programs.ranks();
     let (topology, planner) = options.fabric.load(options.ranks)?;
     let hosts = options.ranks.map(|ranks| ranks.min(topology.hosts().len()));
     let members = fabric::members(&topology, &planner, hosts)?;
@@ -97,7 +103,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
              give a smaller topology, or fewer ranks with -n"
         )));
     }
-    let launcher = Launcher::choose(&options.mpirun, &options.command)?;
+    let launcher = Launcher::choose(&options.mpirun, programs)?;
     let report_file = OutputFile::open_optional("--report", options.report.as_deref())?;
     let simulator = options.conditions.simulator();
     let recording = options.recording.open(&topology, simulator.engine)?;
@@ -107,7 +113,7 @@ pub fn run(options: Options) -> Result<ExitCode> {
     let recorder = recording.start()?;
 
     let mut policy = OffloadPolicy::from(&options.offload);
-    policy.always |= options.require_offload && members == 2;
+    policy.always |= (options.require_offload || !options.min_offload.is_empty()) && members == 2;
     let (faults, timeout) = ((&options.faults).into(), options.mpirun.timeout());
     let StallTimeouts {
         stall_after,
@@ -153,9 +159,18 @@ pub fn run(options: Options) -> Result<ExitCode> {
         file.write(&report.to_json())?;
     }
     recorded?;
+    let mut shortfalls = Vec::from_iter(
+        options
+            .min_offload
+            .iter()
+            .filter_map(|least| least.shortfall(&report)),
+    );
+    if options.require_offload && report.offloaded() == 0 {
+        shortfalls.push("--require-offload: no call was offloaded".into());
+    }
     Ok(ExitCode::from(match ending? {
-        ExitReason::Exited(0) if options.require_offload && report.offloaded() == 0 => {
-            say("--require-offload: no call was offloaded");
+        ExitReason::Exited(0) if !shortfalls.is_empty() => {
+            shortfalls.iter().for_each(say);
             FAILED
         }
         other => other.status(),

@@ -14,7 +14,8 @@ use netfold_driver::variable;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
-use super::{preload, streams};
+use super::{Launcher, preload, streams};
+use crate::programs::Program;
 
 /// A Unix socket's path has at most 107 bytes, and `mpirun` makes sockets of its own in the folder.
 const MAX_TMPDIR: usize = 70;
@@ -23,7 +24,8 @@ pub(super) const RANK_VARIABLES: [&str; 2] = ["OMPI_COMM_WORLD_RANK", "PMI_RANK"
 
 #[derive(Serialize, Deserialize)]
 struct JobFile {
-    command: Vec<OsString>,
+    /// Each program with its arguments, after the rank at which the next begins.
+    commands: Vec<(usize, Vec<OsString>)>,
     library: OsString,
     /// Variables for each rank.
     ranks: Vec<Vec<(String, OsString)>>,
@@ -51,14 +53,18 @@ impl Job {
     /// Writes the file that [`become_rank`] reads. `ranks` yields each rank's environment variables.
     pub fn describe<'a>(
         &self,
-        command: &[OsString],
+        launcher: &Launcher,
         library: &[u8],
         ranks: impl Iterator<Item = Vec<(&'a str, OsString)>>,
     ) -> Result<()> {
         let owned = |(name, value): (&str, OsString)| (name.into(), value);
         let ranks = ranks.map(|variables| variables.into_iter().map(owned).collect());
+        let with_end = |end: &mut usize, program: &Program| {
+            *end += program.ranks.unwrap_or(0);
+            Some((*end, program.words.clone()))
+        };
         let file = JobFile {
-            command: command.into(),
+            commands: launcher.programs.iter().scan(0, with_end).collect(),
             library: preload::install(library, || Ok(self.folder().into()))?.into(),
             ranks: ranks.collect(),
         };
@@ -92,13 +98,15 @@ impl Drop for Job {
 /// `netfold rank`: execs the job's program with this rank's environment.
 pub fn become_rank(folder: &Path) -> Result<ExitCode> {
     let file: JobFile = serde_json::from_slice(&fs::read(folder.join("job"))?)?;
-    let variables = RANK_VARIABLES
+    let (rank, variables) = RANK_VARIABLES
         .into_iter()
         .filter_map(|name| env::var(name).ok()?.parse::<usize>().ok())
-        .find_map(|rank| file.ranks.get(rank))
+        .find_map(|rank| Some((rank, file.ranks.get(rank)?)))
         .context("mpirun did not say which rank this is")?;
     streams::adopt(folder).context("cannot reach netfold's standard output")?;
-    let mut command = preload::preloaded(file.library.as_ref(), &file.command);
+    let index = (file.commands).partition_point(|&(end, _)| end <= rank);
+    let (_, words) = &file.commands[index.min(file.commands.len() - 1)];
+    let mut command = preload::preloaded(file.library.as_ref(), words);
     let error = command
         .envs(variables.iter().cloned())
         .env_remove(variable::TOTAL)

@@ -5,11 +5,13 @@
 
 pub mod failure;
 mod job;
+pub mod min_offload;
 mod mpirun;
 mod options;
 pub mod preload;
 #[allow(unsafe_code)]
 mod processes;
+mod programs;
 #[cfg(feature = "sim")]
 pub mod rehearsal;
 pub mod report;
@@ -25,6 +27,7 @@ pub use self::job::{Job, become_rank};
 pub use self::mpirun::Launcher;
 pub use self::options::Options;
 pub use self::processes::{ExitReason, Supervisor, raise_open_file_limit};
+pub use self::programs::Programs;
 
 /// The environment variable for `netfold controller --openflow`. A rehearsal sets it.
 pub const OPENFLOW_ENV: &str = "NETFOLD_OPENFLOW_LISTEN";

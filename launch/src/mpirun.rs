@@ -1,22 +1,23 @@
 //! Finds the program and the `mpirun` that suits it.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use netfold_driver::variable;
 
-use super::{Job, Options};
+use super::{Job, Options, Programs};
 use crate::failure::usage_error;
 use crate::job::RANK_VARIABLES;
-use crate::preload::find_program;
+use crate::preload::{find_program, refuse_static};
+use crate::programs::Program;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Mpi {
     #[value(name = "openmpi", aliases = ["open-mpi", "ompi"])]
     OpenMpi,
+    #[value(aliases = ["intel", "impi"])]
     Mpich,
 }
 
@@ -28,17 +29,31 @@ impl Mpi {
         }
     }
 
-    /// The MPI that a program is linked with. A script has none.
-    fn of_program(program: &Path) -> Option<Self> {
+    /// The MPI that a program is linked with, and its library. A script has none.
+    fn of_program(program: &Path) -> Option<(Self, PathBuf)> {
         let libraries = stdout_of(Command::new("ldd").arg(program))?;
-        let has = |name: &str| libraries.lines().any(|line| line.trim().starts_with(name));
-        (has("libmpi.so.40").then_some(Self::OpenMpi))
-            .or((has("libmpich.so") || has("libmpi.so.12")).then_some(Self::Mpich))
+        let find = |name: &str| libraries.lines().find(|line| line.trim().starts_with(name));
+        let line = [
+            "libmpi.so.40",
+            "libmpich.so",
+            "libmpi.so.12",
+            "libmpi_abi.so",
+        ]
+        .into_iter()
+        .find_map(find)?;
+        let mpi = match find("libmpi.so.40").or_else(|| find("libopen-pal")) {
+            Some(_) => Self::OpenMpi,
+            None => Self::Mpich,
+        };
+        Some((
+            mpi,
+            line.split_whitespace().nth(2).unwrap_or_default().into(),
+        ))
     }
 
     fn of_launcher(mpirun: &Path) -> Option<Self> {
         let version = stdout_of(Command::new(mpirun).arg("--version"))?;
-        (version.contains("HYDRA").then_some(Self::Mpich))
+        ((version.contains("HYDRA") || version.contains("Intel(R) MPI")).then_some(Self::Mpich))
             .or(version.contains("open-mpi.org").then_some(Self::OpenMpi))
     }
 }
@@ -64,53 +79,76 @@ pub struct Launcher {
     path: PathBuf,
     /// The user's `--mpirun-options`.
     user_options: Vec<String>,
-    /// The program's full path, and its arguments.
-    pub program: Vec<OsString>,
+    /// Each has its full path.
+    pub(crate) programs: Vec<Program>,
 }
 
 impl Launcher {
-    /// Finds the `mpirun` for `words`, which is a program and its arguments.
-    pub fn choose(options: &Options, words: &[OsString]) -> Result<Self> {
-        let (folder, arguments) = (options.working_folder(), &words[1..]);
-        let program = find_program(&words[0], &folder)?;
-        let (wanted, linked) = (options.mpi, Mpi::of_program(&program));
-        if let Some((wanted, linked)) = wanted.zip(linked).filter(|(a, b)| a != b) {
-            return Err(usage_error(format!(
-                "--mpi {}, but {} is linked with {}: leave --mpi out, or build it again",
-                wanted.name(),
-                program.display(),
-                linked.name(),
-            )));
+    /// Finds the programs, and the `mpirun` for them.
+    pub fn choose(options: &Options, Programs(mut programs): Programs) -> Result<Self> {
+        let mut wanted = options
+            .mpi
+            .map(|mpi| (mpi, format!("--mpi {}", mpi.name())));
+        let mut library = PathBuf::new();
+        for Program { words, folder, .. } in &mut programs {
+            let program = find_program(&words[0], folder)?;
+            words[0] = program.clone().into();
+            refuse_static(words, folder)?;
+            // Behind a wrapper such as `valgrind`, the MPI program is among the arguments.
+            let candidates = words
+                .iter()
+                .take(if options.mpi.is_some() { 1 } else { 33 });
+            let mut paths = candidates.filter_map(|word| find_program(word, folder).ok());
+            let Some((path, (linked, found))) =
+                paths.find_map(|path| Some(path.clone()).zip(Mpi::of_program(&path)))
+            else {
+                continue;
+            };
+            let link = format!("{} is linked with {}", path.display(), linked.name());
+            match &wanted {
+                Some((mpi, reason)) if *mpi != linked => {
+                    let advice = if options.mpi.is_some() {
+                        "leave --mpi out, or build it again"
+                    } else {
+                        "build them with one MPI"
+                    };
+                    return Err(usage_error(format!("{reason}, but {link}: {advice}")));
+                }
+                _ => (wanted, library) = (wanted.or(Some((linked, link))), found),
+            }
         }
-        // Behind a wrapper such as `valgrind`, the MPI program is among the arguments.
-        let mut wrapped = arguments
-            .iter()
-            .take(32)
-            .filter_map(|word| find_program(word, &folder).ok());
-        let wanted = wanted
-            .or(linked)
-            .or_else(|| wrapped.find_map(|path| Mpi::of_program(&path)));
-        // The plain name comes first, so that the user's environment module or PATH decides.
-        let mut installed = ["mpirun", "mpirun.openmpi", "mpirun.mpich"]
-            .into_iter()
-            .flat_map(|name| which::which_all(name).into_iter().flatten())
-            .filter_map(|path| {
-                Some(Self {
-                    mpi: Mpi::of_launcher(&path)?,
-                    path,
-                    user_options: options.mpirun_options(),
-                    program: [&[program.clone().into()], arguments].concat(),
-                })
-            });
-        let package = match wanted {
-            Some(Mpi::Mpich) => "mpich",
-            _ => "openmpi-bin",
-        };
-        installed
-            .find(|launcher| wanted.is_none_or(|mpi| mpi == launcher.mpi))
+        let wanted = wanted.map(|(mpi, _)| mpi);
+        // The plain name comes first, so that the user's environment module or PATH decides, unless one was installed with the
+        // program's library.
+        let names = ["mpirun", "mpirun.openmpi", "mpirun.mpich"].into_iter();
+        let mut installed =
+            Vec::from_iter(names.flat_map(|name| which::which_all(name).into_iter().flatten()));
+        let prefix = library
+            .canonicalize()
+            .ok()
+            .and_then(|path| Some(path.parent()?.parent()?.to_owned()));
+        installed.sort_by_key(|path| {
+            !prefix
+                .as_ref()
+                .is_some_and(|prefix| path.starts_with(prefix.join("bin")))
+        });
+        let (mpi, path) = (installed.into_iter())
+            .filter_map(|path| Some((Mpi::of_launcher(&path)?, path)))
+            .find(|(mpi, _)| wanted.is_none_or(|wanted| wanted == *mpi))
             .with_context(|| {
+                let package = if wanted == Some(Mpi::Mpich) {
+                    "mpich"
+                } else {
+                    "openmpi-bin"
+                };
                 format!("no suitable mpirun is on the PATH: install the package `{package}`")
-            })
+            })?;
+        Ok(Self {
+            mpi,
+            path,
+            user_options: options.mpirun_options(),
+            programs,
+        })
     }
 
     /// The `mpirun` command for `job`. With `yielding`, a rank that waits in MPI gives up its core.
@@ -146,6 +184,12 @@ impl Launcher {
             Mpi::Mpich => {
                 default_option(&["-launcher", "fork"]);
                 default_option(&["-hosts", "localhost"]);
+                let intel = [
+                    ("I_MPI_FABRICS", "shm"),
+                    ("I_MPI_PIN", "0"),
+                    ("I_MPI_THREAD_YIELD", if yielding { "2" } else { "0" }),
+                ];
+                set_default_env(&mut command, &intel);
                 command.envs(yielding.then_some((variable::YIELD, "1")));
             }
         }
@@ -167,11 +211,20 @@ impl Launcher {
         command
             .env(variable::RANKS, ranks.to_string())
             .env(variable::CLEANUP_FOLDER, job.cleanup_folder())
-            .args(&self.user_options)
-            .args(["-n", &ranks.to_string()])
-            .arg(env::current_exe()?)
-            .arg("rank")
-            .arg(job.folder());
+            .args(&self.user_options);
+        for (index, program) in self.programs.iter().enumerate() {
+            let ranks = program
+                .ranks
+                .filter(|_| self.programs.len() > 1)
+                .unwrap_or(ranks);
+            command
+                .args((index > 0).then_some(":"))
+                .args(&program.options)
+                .args(["-n", &ranks.to_string()])
+                .arg(env::current_exe()?)
+                .arg("rank")
+                .arg(job.folder());
+        }
         Ok(command)
     }
 }

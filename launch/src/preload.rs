@@ -8,6 +8,8 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use anyhow::{Context, Result};
+use netfold_abi::launch::{started_ranks, static_linkage};
+use netfold_driver::variable;
 
 use crate::failure::usage_error;
 
@@ -17,6 +19,8 @@ pub static METER: &[u8] =
     include_bytes!(concat!(env!("NETFOLD_LIBRARIES"), "/libnetfold_meter.so"));
 pub static TIMER: &[u8] =
     include_bytes!(concat!(env!("NETFOLD_LIBRARIES"), "/libnetfold_timer.so"));
+
+static SUPPRESSIONS: &[u8] = include_bytes!("valgrind.supp");
 
 /// Writes `library` to a file and returns its path. The user's cache comes first, because temporary folders may be
 /// mounted `noexec`. If that fails, the file goes into the folder that `fallback` gives.
@@ -41,6 +45,16 @@ pub fn find_program(name: &OsStr, folder: &Path) -> Result<PathBuf> {
     })
 }
 
+/// Fails if the program, or one among its arguments, has an MPI library linked into it.
+pub fn refuse_static(words: &[OsString], folder: &Path) -> Result<()> {
+    let mut programs = words
+        .iter()
+        .take(33)
+        .filter_map(|word| find_program(word, folder).ok());
+    (programs.find_map(|program| static_linkage(&program)))
+        .map_or(Ok(()), |message| Err(usage_error(message)))
+}
+
 /// A command that runs a program with the library at `path` preloaded. `words` is not empty.
 pub fn preloaded(path: &Path, words: &[OsString]) -> Command {
     let mut preload = OsString::from(path);
@@ -50,11 +64,20 @@ pub fn preloaded(path: &Path, words: &[OsString]) -> Command {
     // AddressSanitizer would refuse to start behind a preloaded library.
     let mut sanitizer = OsString::from("verify_asan_link_order=0:");
     sanitizer.extend(env::var_os("ASAN_OPTIONS"));
+    let mut valgrind = OsString::from("--suppressions=");
+    valgrind.push(path.with_extension("supp"));
+    valgrind.push(" ");
+    valgrind.extend(env::var_os("VALGRIND_OPTS"));
     let mut command = Command::new(&words[0]);
     command
         .args(&words[1..])
         .env("LD_PRELOAD", preload)
-        .env("ASAN_OPTIONS", sanitizer);
+        .env("ASAN_OPTIONS", sanitizer)
+        .env("VALGRIND_OPTS", valgrind)
+        .envs(
+            (env::var_os(variable::RANKS).or_else(started_ranks))
+                .map(|ranks| (variable::RANKS, ranks)),
+        );
     command
 }
 
@@ -67,12 +90,17 @@ fn write_into(library: &[u8], folder: &Path) -> io::Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     library.hash(&mut hasher);
     let path = folder.join(format!("libnetfold-{:016x}.so", hasher.finish()));
-    if !fs::read(&path).is_ok_and(|found| found == library) {
-        fs::create_dir_all(folder)?;
-        // The file is renamed into place, because another run may be loading the library.
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(library)?;
-        file.persist(&path)?;
+    for (path, contents) in [
+        (&path, library),
+        (&path.with_extension("supp"), SUPPRESSIONS),
+    ] {
+        if !fs::read(path).is_ok_and(|found| found == contents) {
+            fs::create_dir_all(folder)?;
+            // The file is renamed into place, because another run may be loading it.
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(contents)?;
+            file.persist(path)?;
+        }
     }
     Ok(path)
 }

@@ -5,8 +5,8 @@ use std::fmt::Display;
 
 use netfold_controller::openflow::Counters;
 use netfold_driver::Transport;
+use netfold_wire::calls::{self, Call, Reason};
 use netfold_wire::registers::Counter;
-use netfold_wire::tally::{self, Call, Reason};
 use serde::Serialize;
 
 const VERSION: u32 = 1;
@@ -27,6 +27,9 @@ pub struct Report {
     pub links: Counts,
     #[serde(flatten)]
     timing: Option<Timing>,
+    /// False if it is known that no rank started the plugin.
+    #[serde(skip)]
+    pub has_seen_mpi: bool,
 }
 
 /// What a timed run adds to the report. All times are simulated, and all but `seconds` are means over the ranks.
@@ -124,6 +127,7 @@ impl Report {
             groups: Counts::new(),
             links: Counts::new(),
             timing: None,
+            has_seen_mpi: true,
         }
     }
 
@@ -163,6 +167,21 @@ impl Report {
         self.calls.values().map(|calls| calls.offloaded).sum()
     }
 
+    /// How many calls were offloaded, and how many had data to move between ranks, for one collective or for all.
+    pub fn share(&self, call: Option<Call>) -> (u64, u64) {
+        let wanted =
+            (self.calls.iter()).filter(|(name, _)| call.is_none_or(|call| call.name() == **name));
+        wanted.fold((0, 0), |(offloaded, all), (_, counts)| {
+            let idle =
+                [Reason::Empty, Reason::SingleRank].map(|reason| counts.reasons.get(reason.name()));
+            let fallback = counts.fallback - idle.into_iter().flatten().sum::<u64>();
+            (
+                offloaded + counts.offloaded,
+                all + counts.offloaded + fallback,
+            )
+        })
+    }
+
     pub fn summary(&self, job: &str) -> String {
         let sockets = match self.transport {
             "udp" => "UDP",
@@ -183,17 +202,20 @@ impl Report {
         };
         let mut used = Vec::from_iter(&self.calls);
         used.retain(|(_, calls)| calls.offloaded + calls.fallback > 0);
+        let width = used.iter().map(|(name, _)| name.len()).fold(21, usize::max);
         if used.is_empty() {
             lines.push("no collective call was completed".into());
+            let cause = "no rank was seen to call MPI_Init: a program must be linked dynamically with MPI, and not find it by dlsym";
+            lines.extend((!self.has_seen_mpi).then(|| cause.into()));
         } else {
             lines.push(format!(
-                "{:<21} {:>9} {:>13}",
+                "{:<width$} {:>9} {:>13}",
                 "calls of all ranks", "offloaded", "not offloaded"
             ));
         }
         for (name, calls) in used {
             lines.push(format!(
-                "{name:<21} {:>9} {:>13}",
+                "{name:<width$} {:>9} {:>13}",
                 calls.offloaded, calls.fallback
             ));
             for reason in Reason::ALL {
@@ -242,7 +264,7 @@ pub fn list_nonzero<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> Opt
 
 /// Sums the ranks' call counters. The collectives up to Allreduce are listed even if they were never called.
 fn sum_calls(tallies: &[Vec<u8>]) -> BTreeMap<&'static str, CallCounts> {
-    let mut sums = [0; tally::COUNTS];
+    let mut sums = [0; calls::COUNTS];
     for tally in tallies {
         for (sum, count) in sums.iter_mut().zip(tally.as_chunks().0) {
             *sum += u64::from_ne_bytes(*count);
@@ -251,9 +273,9 @@ fn sum_calls(tallies: &[Vec<u8>]) -> BTreeMap<&'static str, CallCounts> {
     let rows = Call::ALL.iter().filter_map(|&call| {
         let reasons = Reason::ALL
             .iter()
-            .map(|&r| (r.name(), sums[tally::index(call, Err(r))]));
+            .map(|&r| (r.name(), sums[calls::index(call, Err(r))]));
         let reasons: Counts = reasons.filter(|&(_, count)| count > 0).collect();
-        let (offloaded, fallback) = (sums[tally::index(call, Ok(()))], reasons.values().sum());
+        let (offloaded, fallback) = (sums[calls::index(call, Ok(()))], reasons.values().sum());
         let calls = CallCounts {
             offloaded,
             fallback,

@@ -51,6 +51,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let program = preload::find_program(&options.command[0], ".".as_ref())?;
         fs::create_dir_all(&folder).map_err(unwritable)?;
         let words = [&[program.into()], &options.command[1..]].concat();
+        preload::refuse_static(&words, ".".as_ref())?;
         return become_rank(&words, &folder);
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use std::{env, fs, io};
 
 use anyhow::Result;
+use netfold_abi::launch::{is_rank_zero, started_ranks};
 use netfold_driver::{OffloadPolicy, RetryTiming, Settings, Transport, variable};
 use netfold_launch::failure::usage_error;
 use netfold_launch::preload;
@@ -66,6 +67,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let settings = options.rank.settings((&options.offload).into())?;
     let mut words = options.command.clone();
     words[0] = preload::find_program(&words[0], ".".as_ref())?.into();
+    preload::refuse_static(&words, ".".as_ref())?;
     let mut command = preload::preloaded(&install_plugin()?, &words);
     command.envs(options.rank.environment(&settings));
     match &options.report {
@@ -113,7 +115,6 @@ impl RankOptions {
     /// The variables that the plugin reads.
     pub fn environment(&self, settings: &Settings) -> Vec<(&'static str, OsString)> {
         let may_use_raw = self.transport.is_none() && Transport::best() == Transport::Raw;
-        let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
         let mut variables = settings.to_env();
         variables.extend([
             (variable::TOTAL, OsString::new()),
@@ -121,10 +122,7 @@ impl RankOptions {
                 variable::RAW_FALLBACK,
                 if may_use_raw { "1" } else { "" }.into(),
             ),
-            (
-                variable::RANKS,
-                sizes.iter().find_map(env::var_os).unwrap_or_default(),
-            ),
+            (variable::RANKS, started_ranks().unwrap_or_default()),
         ]);
         variables
     }
@@ -132,18 +130,6 @@ impl RankOptions {
 
 pub fn install_plugin() -> Result<PathBuf> {
     preload::install(preload::PLUGIN, private_folder)
-}
-
-/// Goes by the first of the launchers' rank variables that is set. If none is set, this process is the only rank.
-pub fn is_rank_zero() -> bool {
-    let names = [
-        "OMPI_COMM_WORLD_RANK",
-        "PMI_RANK",
-        "PMIX_RANK",
-        "SLURM_PROCID",
-    ];
-    let rank = names.iter().find_map(env::var_os);
-    rank.is_none_or(|rank| rank == "0")
 }
 
 /// A folder for the plugin when the user's home cannot be written. No other user may be able to change its files.

@@ -43,7 +43,8 @@ fn max_size(text: &str) -> Result<usize, &'static str> {
 
 #[allow(unsafe_code)]
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let output = exec::is_rank_zero().then(|| OutputFile::open("--output", &options.output));
+    let output =
+        netfold_abi::launch::is_rank_zero().then(|| OutputFile::open("--output", &options.output));
     let output = output.transpose()?;
     let settings = options.rank.settings(OffloadPolicy::ANYTHING)?;
     let secret = options.rank.connection.secret.read()?;

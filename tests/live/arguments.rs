@@ -45,7 +45,7 @@ fn the_rest_goes_to_mpi_with_its_reason() {
     for run in on_both("arguments fallbacks", "") {
         let reasons = json!({
             "unsupported_op": 4, "unsupported_datatype": 4, "single_rank": 4,
-            "intercommunicator": 4, "unsupported_collective": 4, "invalid_argument": 8
+            "intercommunicator": 4, "counts_at_root": 4, "invalid_argument": 8
         });
         assert_eq!(run.reasons(), reasons);
         assert_eq!(run.counters("/folds"), [0]);

@@ -26,27 +26,17 @@ fn cpp_with_its_own_types() {
 
 #[test]
 fn an_unknown_mpi_is_left_alone_with_one_line() {
-    let (run, source) = (
-        Run::new("-n 1", "env", &["./program"]),
-        "tests/programs/unknown_mpi.c",
+    let source = "tests/programs/unknown_mpi.c";
+    let run = Run::new("-n 2", "env", &["./program"])
+        .building("libother.so", "cc", source, "-DLIBRARY -shared -fPIC")
+        .building("program", "cc", source, "./libother.so")
+        .succeed();
+    assert_eq!(
+        run.stderr
+            .matches("libother.so (Other 2.5) is neither")
+            .count(),
+        1
     );
-    let [library, program] = ["libother.so", "program"].map(|name| run.folder.path().join(name));
-    let build = |options: &[&str], output| {
-        let mut cc = Command::new("cc");
-        assert!(
-            cc.arg(source)
-                .args(options)
-                .arg("-o")
-                .arg(output)
-                .status()
-                .unwrap()
-                .success()
-        );
-    };
-    build(&["-DLIBRARY", "-shared", "-fPIC"], &library);
-    build(&[library.to_str().unwrap()], &program);
-    let run = run.succeed();
-    assert_eq!(run.stderr.matches("neither Open MPI nor MPICH").count(), 1);
     assert_eq!(run.counters("/received"), [0]);
 }
 
@@ -88,14 +78,11 @@ fn another_wrapper_works_before_or_after_the_plugin() {
                 "sh",
                 &["-c", &line, cases.to_str().unwrap()],
             );
-            let mut build = Command::new(format!("mpicc.{mpi}"));
-            build.args(["-shared", "-fPIC", "tests/programs/profiler.c", "-o"]);
-            assert!(
-                build
-                    .arg(run.folder.path().join("profiler.so"))
-                    .status()
-                    .unwrap()
-                    .success()
+            let run = run.building(
+                "profiler.so",
+                &format!("mpicc.{mpi}"),
+                "tests/programs/profiler.c",
+                "-shared -fPIC",
             );
             let run = run.succeed();
             let counts =

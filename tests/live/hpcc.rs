@@ -16,8 +16,8 @@ fn hpcc_succeeds_with_its_collectives_offloaded() {
     for (call, allowed) in [
         ("bcast", &["empty"][..]),
         ("barrier", &[]),
-        ("reduce", &["unsupported_op"]),
-        ("allreduce", &["unsupported_op"]),
+        ("reduce", &["no_gain"]),
+        ("allreduce", &[]),
     ] {
         let call = &report["calls"][call];
         assert!(call["offloaded"].as_u64() > Some(100), "{call}");

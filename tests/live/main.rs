@@ -8,10 +8,12 @@ mod attached;
 mod awkward;
 mod communicators;
 mod contract;
+mod coverage;
 mod early;
 mod entries;
 mod hpcc;
 mod inside;
+mod installations;
 mod newcomer;
 mod nonblocking;
 mod random;
@@ -21,6 +23,7 @@ mod studies;
 mod table;
 mod testbed;
 mod timed;
+mod transparency;
 
 use std::collections::HashMap;
 use std::fs;
@@ -61,6 +64,17 @@ fn compile(source: &str, mpi: &str) -> PathBuf {
         .entry(name)
         .or_insert_with_key(build)
         .clone()
+}
+
+/// Runs a compiler, or another tool that must succeed.
+#[track_caller]
+fn build(command: &mut Command) {
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
 }
 
 /// A run of the test case `name`, given as `PROGRAM NAME`, on four ranks unless `options` say otherwise.
@@ -117,6 +131,19 @@ impl Run {
             .env("TMPDIR", folder.path().join("tmp"));
         command.env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         Self { command, folder }
+    }
+
+    /// Compiles `source` into the run's folder as `name`.
+    fn building(self, name: &str, compiler: &str, source: &str, options: &str) -> Self {
+        let source = std::path::absolute(source).unwrap();
+        build(
+            Command::new(compiler)
+                .arg(source)
+                .args(["-o", name])
+                .args(options.split_whitespace())
+                .current_dir(&self.folder),
+        );
+        self
     }
 
     fn finish(mut self) -> Finished {

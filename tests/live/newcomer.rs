@@ -159,7 +159,11 @@ fn the_stand_in_gives_the_programs_status_or_names_the_mistake() {
             2,
             "--mpirun-options='--display-map ...'",
         ),
-        ("netfold-mpiexec -n 1 true : -n 1 true", 2, "runs only one"),
+        (
+            "netfold-mpiexec -n 1 true : -n 1",
+            2,
+            "a program is missing",
+        ),
         ("netfold-mpiexec -ppn 2 true", 2, "add -n RANKS"),
         ("netfold-mpiexec --host localhost:2 true", 2, "add -n RANKS"),
         (

@@ -1,6 +1,6 @@
 //! Checks the tables of `docs/mpi.md` against real calls.
 
-use netfold_wire::tally::Call;
+use netfold_wire::calls::Call;
 
 use super::*;
 
@@ -45,14 +45,18 @@ fn each_call_has_the_outcome_of_its_row() {
         for call in &calls {
             let (ops, types) = (handles(row[1]), handles(row[2]));
             for (op, datatype) in ops.iter().flat_map(|op| types.iter().map(move |t| (op, t))) {
-                code += &match call
+                let wait = "MPI_Wait(&request, MPI_STATUS_IGNORE);";
+                let nonblocking = call
                     .strip_prefix('I')
-                    .map(|rest| rest[..1].to_uppercase() + &rest[1..])
-                {
-                    Some(plain) => format!(
-                        "MPI_{call}({plain}({op}, {datatype}), &request);\nMPI_Wait(&request, MPI_STATUS_IGNORE);\n"
+                    .map(|rest| rest[..1].to_uppercase() + &rest[1..]);
+                code += &match (nonblocking, call.strip_suffix("_init")) {
+                    (Some(plain), _) => {
+                        format!("MPI_{call}({plain}({op}, {datatype}), &request); {wait}\n")
+                    }
+                    (_, Some(plain)) => format!(
+                        "PERSISTENT({plain})({plain}({op}, {datatype}), MPI_INFO_NULL, &request); MPI_Start(&request); {wait} MPI_Request_free(&request);\n"
                     ),
-                    None => format!("MPI_{call}({call}({op}, {datatype}));\n"),
+                    _ => format!("MPI_{call}({call}({op}, {datatype}));\n"),
                 };
                 let outcome = quoted(row[3]).pop().unwrap_or("offloaded");
                 let count = &mut expected[call.to_lowercase()][outcome];

@@ -61,12 +61,12 @@ static void add(void *in, void *out, int *count, MPI_Datatype *type) {
 static void fallbacks(void) {
   MPI_Op op;
   MPI_Op_create(add, 1, &op);
+  static int values[1 << 15] = {2};
+  static long double wide[1 << 13] = {1};
   int value = 2, all[64];
-  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT, op, WORLD);
-  EXPECT(value == 2 * ranks);
-  long double wide = 1;
-  MPI_Allreduce(MPI_IN_PLACE, &wide, 1, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
-  EXPECT(wide == ranks);
+  MPI_Allreduce(MPI_IN_PLACE, values, 1 << 15, MPI_INT, op, WORLD);
+  MPI_Allreduce(MPI_IN_PLACE, wide, 1 << 13, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
+  EXPECT(values[0] == 2 * ranks && wide[0] == ranks);
   EXPECT(sum_of_ones(MPI_COMM_SELF) == 1);
 
   MPI_Comm half, inter;

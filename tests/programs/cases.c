@@ -30,10 +30,10 @@ static void litter(void) {
 
 /* One call for the cards, and one for the library. */
 static void profiled(void) {
-  long double wide = 1;
+  static long double wide[1 << 14] = {1};
   EXPECT(sum_of_ones(WORLD) == ranks);
-  MPI_Allreduce(MPI_IN_PLACE, &wide, 1, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
-  EXPECT(wide == ranks);
+  MPI_Allreduce(MPI_IN_PLACE, wide, 1 << 14, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
+  EXPECT(wide[0] == ranks);
 }
 
 /* MPI-IO makes collective calls of its own, which reach the plugin too. */

@@ -6,6 +6,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Open MPI 4 has the persistent collectives as an extension. */
+#if MPI_VERSION < 4
+#include <mpi-ext.h>
+#define PERSISTENT(name) MPIX_##name##_init
+#else
+#define PERSISTENT(name) MPI_##name##_init
+#endif
+
 #define WORLD MPI_COMM_WORLD
 #define EXPECT(condition)                                                                          \
   if (!(condition)) {                                                                              \

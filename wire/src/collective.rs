@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use crate::control::FoldScope;
-use crate::tally::Call;
 
 named_enum! {
     /// Traces store a collective by its number, so add new variants last.
@@ -24,22 +23,6 @@ named_enum! {
 }
 
 impl Collective {
-    pub const fn call(self) -> Call {
-        match self {
-            Self::Barrier => Call::Barrier,
-            Self::Bcast => Call::Bcast,
-            Self::Reduce => Call::Reduce,
-            Self::Allreduce => Call::Allreduce,
-            Self::Gather => Call::Gather,
-            Self::Scatter => Call::Scatter,
-            Self::Allgather => Call::Allgather,
-            Self::ReduceScatter => Call::ReduceScatter,
-            Self::Alltoall => Call::Alltoall,
-            Self::Scan => Call::Scan,
-            Self::Exscan => Call::Exscan,
-        }
-    }
-
     pub fn folds(self) -> bool {
         self.fold() != FoldScope::All
             || matches!(self, Self::Reduce | Self::Allreduce | Self::ReduceScatter)
@@ -59,6 +42,15 @@ impl Collective {
         self.fold() == FoldScope::All && !self.may_be_nonblocking()
     }
 
+    /// What carries the inputs of this reduction, when hosts fold them.
+    pub fn gathered_by(self) -> Self {
+        match self {
+            Self::Reduce => Self::Gather,
+            _ => Self::Allgather,
+        }
+    }
+
+    /// Whether `netfold bench` has a nonblocking form of this collective.
     pub fn may_be_nonblocking(self) -> bool {
         use Collective::*;
         matches!(self, Barrier | Bcast | Reduce | Allreduce)

@@ -24,6 +24,7 @@ macro_rules! named_enum {
 mod address;
 pub mod agent;
 mod attached_port;
+pub mod calls;
 mod collective;
 pub mod control;
 #[allow(unsafe_code)]
@@ -35,10 +36,11 @@ pub mod handshake;
 mod offload_table;
 pub mod registers;
 pub mod tables;
-pub mod tally;
 pub mod verilog;
 
 pub use address::Address;
 pub use attached_port::AttachedPort;
 pub use collective::Collective;
+#[allow(deprecated)]
+pub use deprecated::tally;
 pub use frame::{Element, Frame, FrameError, Header, Label, Op, Station};

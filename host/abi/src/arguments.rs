@@ -112,6 +112,13 @@ impl Counts {
         };
         (self.address != 0).then(|| (0..ranks).map(entry))
     }
+
+    /// Copies the entries, and points at the copy.
+    pub(crate) fn copy(&mut self, ranks: usize) -> Option<Box<[i64]>> {
+        let copy: Box<[i64]> = self.of(ranks)?.collect();
+        (self.address, self.width) = (copy.as_ptr() as usize, size_of::<i64>());
+        Some(copy)
+    }
 }
 
 /// A buffer with a block for each rank. [`crate::Mpi::blocks`] lists them.

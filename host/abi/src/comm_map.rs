@@ -9,8 +9,9 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
+use crate::export::REFUSED;
 use crate::mpi::Address;
 use crate::{Handle, Mpi, call};
 
@@ -29,7 +30,8 @@ thread_local! {
 }
 
 pub struct CommMap<T> {
-    key: OnceLock<c_int>,
+    /// The attribute key in the low half, and in the high half the [`Mpi::epoch`] in which it is valid.
+    key: AtomicU64,
     /// For `MPI_COMM_WORLD` and `MPI_COMM_SELF`.
     predefined: [Mutex<Option<T>>; 2],
 }
@@ -43,7 +45,7 @@ impl<T: Send> Default for CommMap<T> {
 impl<T: Send> CommMap<T> {
     pub const fn new() -> Self {
         Self {
-            key: OnceLock::new(),
+            key: AtomicU64::new(0),
             predefined: [const { Mutex::new(None) }; 2],
         }
     }
@@ -86,14 +88,19 @@ impl<T: Send> CommMap<T> {
     }
 
     fn attribute_id(&self, mpi: &Mpi, comm: Handle) -> AttributeId {
-        let create = || {
+        let mut known = self.key.load(Ordering::Acquire);
+        if known >> 32 != u64::from(mpi.epoch) {
             let mut key = 0;
             let outcome =
                 call!(mpi.Comm_create_keyval(copy_nothing, drop_state::<T>, &mut key, null_mut()));
             mpi.or_abort(outcome);
-            key
-        };
-        (mpi.masked(comm), *self.key.get_or_init(create))
+            DELETED.fetch_add(1, Ordering::Relaxed);
+            let new = u64::from(mpi.epoch) << 32 | u64::from(key as u32);
+            let swapped =
+                (self.key).compare_exchange(known, new, Ordering::AcqRel, Ordering::Acquire);
+            known = swapped.err().unwrap_or(new);
+        }
+        (mpi.masked(comm), known as c_int)
     }
 
     /// The address of the communicator's `Option<T>`.
@@ -110,7 +117,9 @@ impl<T: Send> CommMap<T> {
             let cached = &recent[id.0 % recent.len()];
             if cached.get().0 != lookup {
                 let (mut state, mut found) = (null_mut(), 0);
-                call!(mpi.Comm_get_attr(comm, key, &mut state, &mut found)).ok()?;
+                (REFUSED.get() == 0).then_some(())?;
+                let outcome = call!(mpi.Comm_get_attr(comm, key, &mut state, &mut found));
+                outcome.map_err(|code| REFUSED.set(code)).ok()?;
                 if found == 0 {
                     state = Box::into_raw(Box::new(None::<T>)).cast();
                     mpi.or_abort(call!(mpi.Comm_set_attr(comm, key, state)));

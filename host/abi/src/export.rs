@@ -6,26 +6,46 @@
 use std::cell::Cell;
 pub use std::ffi::c_int;
 
+pub use netfold_wire::calls::Call;
 pub use netfold_wire::control::FoldScope::{Exclusive, Inclusive};
-pub use netfold_wire::tally::Call;
 
 pub use crate::CollectiveData::*;
 pub use crate::CommOrigin::*;
 pub use crate::CompletionForm::*;
 pub use crate::Handle;
-use crate::Mpi;
 pub use crate::arguments::*;
+pub use crate::checkers::unchecked;
 pub use crate::interceptor::*;
+pub use crate::mpi::free_op;
+use crate::symbols::{self, Library};
+pub use crate::visibility::has_wrapper_behind;
+use crate::{Mpi, checkers, launch, visibility};
 
 thread_local! {
     /// The `MPI_` function that this thread is handing on.
     static HANDED_ON: Cell<Name> = const { Cell::new("") };
+    /// The code with which MPI has refused the communicator of this thread's call, when netfold looked it up. The error
+    /// handler has run, so the call is not handed on.
+    pub(crate) static REFUSED: Cell<c_int> = const { Cell::new(0) };
+}
+
+/// Runs when the library is loaded, before the program's `main`.
+pub extern "C" fn on_load() {
+    checkers::find_sanitizer();
+    let library = symbols::global(c"MPI_Comm_rank").and_then(|_| Library::get());
+    visibility::match_library(library);
+    if library.is_none() {
+        launch::check_linkage();
+    }
 }
 
 #[inline]
 pub fn hand_on(name: Name, next: impl FnOnce() -> c_int) -> c_int {
+    if let code @ 1.. = REFUSED.take() {
+        return code;
+    }
     let outer = HANDED_ON.replace(name);
-    let code = next();
+    let code = checkers::checked(next);
     HANDED_ON.set(outer);
     code
 }
@@ -74,16 +94,23 @@ macro_rules! export {
             #[unsafe(export_name = concat!($prefix, $name))]
             unsafe extern "C" fn entry($($argument: $type),*) -> c_int {
                 let next = |$($status: usize)?| $crate::next!(concat!($prefix, $name), ($($argument: $type),*) -> c_int);
-                if $prefix == "PMPI_" && has_come_back($name) {
+                let is_profiled = matches!($prefix.as_bytes(), [b'P', ..]);
+                if is_profiled && has_come_back($name) {
                     return next($($status)?);
                 }
-                let handed_on = if $prefix == "MPI_" { $name } else { "" };
+                let handed_on = if !is_profiled && has_wrapper_behind() { $name } else { "" };
                 let $next = &|$($status)?| hand_on(handed_on, || next($($status)?));
                 // SAFETY: the row wraps the arguments of the call in progress, as the MPI standard describes them.
                 #[allow(unused_unsafe)]
-                unsafe { $body }
+                unchecked(|| unsafe { $body })
             }
         };
+    };
+    // Open MPI 4 has MPI 4's persistent collectives as an extension.
+    (@with_extension $name:expr, $arguments:tt, $($call:tt)+) => {
+        $crate::export!($name, $arguments, $($call)+);
+        $crate::export!(@one "MPIX_", $name, $arguments, $($call)+);
+        $crate::export!(@one "PMPIX_", $name, $arguments, $($call)+);
     };
     ($name:expr, $arguments:tt, $($call:tt)+) => {
         $crate::export!(@one "MPI_", $name, $arguments, $($call)+);
@@ -95,14 +122,29 @@ macro_rules! export {
 #[doc(hidden)]
 #[macro_export]
 macro_rules! export_rows {
-    // Each row names a blocking and a nonblocking function, and leaves out the communicator and the request.
-    (collectives, $library:ty, $suffix:literal; $($call:ident $name:literal $icall:ident $iname:literal ($($argument:ident: $type:ty),*) => $data:expr;)+) => {$(
+    // Each row has a blocking, a nonblocking and a persistent function. It leaves out the communicator, the info and the request.
+    (collectives, $library:ty, $suffix:literal; $($call:ident $name:literal $icall:ident $iname:literal $init:ident ($($argument:ident: $type:ty),*) => $data:expr;)+) => {$(
         $crate::export!(concat!($name, $suffix), ($($argument: $type,)* comm: Handle), |next| {
-            <$library>::collective($name, CollectiveArgs { call: Call::$call, comm, request: None, data: $data }, next)
+            <$library>::collective($name, CollectiveArgs { call: Call::$call, comm, request: None, is_persistent: false, data: $data }, next)
         });
         $crate::export!(concat!($iname, $suffix), ($($argument: $type,)* comm: Handle, request: usize), |next| {
             let request = Some(Handles::new(request, 1));
-            <$library>::collective($iname, CollectiveArgs { call: Call::$icall, comm, request, data: $data }, next)
+            <$library>::collective($iname, CollectiveArgs { call: Call::$icall, comm, request, is_persistent: false, data: $data }, next)
+        });
+        $crate::export!(@with_extension concat!($name, "_init", $suffix), ($($argument: $type,)* comm: Handle, info: usize, request: usize), |next| {
+            let request = Some(Handles::new(request, 1));
+            <$library>::collective(concat!($name, "_init"), CollectiveArgs { call: Call::$init, comm, request, is_persistent: true, data: $data }, next)
+        });
+    )+};
+    (neighborhoods, $library:ty, $suffix:literal; $($call:ident $name:literal $icall:ident $iname:literal $init:ident ($($argument:ident)*);)+) => {$(
+        $crate::export!(concat!($name, $suffix), ($($argument: usize,)* comm: Handle), |next| {
+            <$library>::neighborhood($name, Call::$call, None, next)
+        });
+        $crate::export!(concat!($iname, $suffix), ($($argument: usize,)* comm: Handle, request: usize), |next| {
+            <$library>::neighborhood($iname, Call::$icall, None, next)
+        });
+        $crate::export!(@with_extension concat!($name, "_init", $suffix), ($($argument: usize,)* comm: Handle, info: usize, request: usize), |next| {
+            <$library>::neighborhood(concat!($name, "_init"), Call::$init, Some(Handles::new(request, 1)), next)
         });
     )+};
     (completions, $library:ty; $($name:literal $arguments:tt with $status:ident => $is_wait:literal, $requests:expr, $form:expr, $flag:expr;)+) => {$(

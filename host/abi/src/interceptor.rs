@@ -6,8 +6,8 @@
 use std::ffi::c_int;
 
 use netfold_wire::Collective;
+use netfold_wire::calls::Call;
 use netfold_wire::control::FoldScope;
-use netfold_wire::tally::Call;
 
 use crate::{Blocks, Buffer, Counts, Handle, Handles, OutInt};
 
@@ -16,14 +16,26 @@ pub type Next<'a> = &'a dyn Fn() -> c_int;
 /// Hands the call on with this address in place of the program's `MPI_Status` argument.
 pub type NextWithStatus<'a> = &'a dyn Fn(usize) -> c_int;
 
+/// The two ways in which a program starts and ends its use of MPI.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Model {
+    World,
+    /// With the info of `MPI_Session_init`.
+    Session(Handle),
+}
+
 /// The hooks that both the plugin and the meter need.
 pub trait Interceptor {
-    fn init(next: Next) -> c_int;
-    fn finalize(next: Next) -> c_int;
+    fn init(model: Model, next: Next) -> c_int;
+    fn finalize(model: Model, next: Next) -> c_int;
     /// `created` is where MPI writes the new communicator.
     fn create_comm(name: Name, origin: CommOrigin, created: Handles, next: Next) -> c_int;
     fn free_comm(name: Name, comm: Handles, next: Next) -> c_int;
     fn collective(name: Name, args: CollectiveArgs, next: Next) -> c_int;
+    /// A neighbourhood collective. `persistent` is where a persistent one returns its request.
+    fn neighborhood(name: Name, call: Call, persistent: Option<Handles>, next: Next) -> c_int;
+    fn start_persistent(name: Name, requests: Handles, next: Next) -> c_int;
+    fn free_request(name: Name, request: Handles, next: Next) -> c_int;
     /// Every form of Wait and Test.
     fn complete(name: Name, args: CompletionArgs, next: NextWithStatus) -> c_int;
     /// `MPI_Request_get_status` and its forms for arrays, which complete nothing.
@@ -51,8 +63,6 @@ pub trait MessageInterceptor {
     fn start_nonblocking(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
     /// Creates a persistent request.
     fn create_persistent(name: Name, transfer: Transfer, request: Handles, next: Next) -> c_int;
-    fn start_persistent(name: Name, requests: Handles, next: Next) -> c_int;
-    fn free_request(name: Name, request: Handles, next: Next) -> c_int;
     /// `MPI_Probe`, or `MPI_Mprobe` if it takes the message and returns a handle in `message`.
     fn probe(
         name: Name,
@@ -75,7 +85,6 @@ pub trait MessageInterceptor {
 /// The further hooks of a library that carries all messages in MPI's place.
 pub trait TakeoverInterceptor {
     fn cancel(name: Name, request: Handles, next: Next) -> c_int;
-    fn free_op(name: Name, op: Handles, next: Next) -> c_int;
     /// `MPI_Mrecv`.
     fn receive_matched(
         name: Name,
@@ -114,20 +123,11 @@ pub enum CommOrigin {
 pub struct CollectiveArgs {
     pub call: Call,
     pub comm: Handle,
-    /// Where a nonblocking call returns its request.
+    /// Where a nonblocking or persistent call returns its request.
     pub request: Option<Handles>,
+    /// The call only creates a request, for `MPI_Start`.
+    pub is_persistent: bool,
     pub data: CollectiveData,
-}
-
-impl CollectiveArgs {
-    /// Whether the plugin can offload this function at all.
-    pub fn is_offloadable(&self) -> bool {
-        use Call::*;
-        match self.request {
-            Some(_) => matches!(self.call, Ibarrier | Ibcast | Ireduce | Iallreduce),
-            None => !matches!(self.call, Gatherv | Scatterv | Alltoallv | Alltoallw),
-        }
-    }
 }
 
 /// A collective's buffers, with the send buffer first. A root of `None` means that all ranks receive. A
@@ -154,6 +154,34 @@ pub enum CollectiveData {
 }
 
 impl CollectiveData {
+    /// Points the arrays that matter to `rank` at copies, which are returned and must outlive their use.
+    pub fn copy_arrays(&mut self, rank: usize, ranks: usize) -> Vec<Box<[i64]>> {
+        let arrays = match self {
+            Self::ReduceScatter(.., Some(counts)) => vec![counts],
+            Self::Gatherv(_, _, counts, displs, None) => vec![counts, displs],
+            Self::Gatherv(_, _, counts, displs, Some(root))
+            | Self::Scatterv(_, _, counts, displs, root)
+                if *root as usize == rank =>
+            {
+                vec![counts, displs]
+            }
+            _ => Vec::new(),
+        };
+        arrays
+            .into_iter()
+            .filter_map(|array| array.copy(ranks))
+            .collect()
+    }
+
+    pub fn op(&self) -> Option<Handle> {
+        match *self {
+            Self::Reduce(_, _, op, _)
+            | Self::Scan(_, _, op, _)
+            | Self::ReduceScatter(_, _, op, _) => Some(op),
+            _ => None,
+        }
+    }
+
     pub fn collective(&self) -> Collective {
         match self {
             Self::Barrier => Collective::Barrier,

@@ -1,4 +1,4 @@
-//! The interception layer, for libraries that are preloaded in front of Open MPI or MPICH: the plugin,
+//! The interception layer, for libraries that are preloaded in front of an MPI library: the plugin,
 //! the meter and the timer. It needs no MPI header.
 //!
 //! A library implements [`Interceptor`], and [`export_mpi!`] exports MPI's functions with it. [`Mpi`]
@@ -10,28 +10,34 @@
 #![allow(clippy::macro_metavars_in_unsafe)]
 
 mod arguments;
+pub mod checkers;
 mod comm_map;
 mod constants;
+mod elf;
 #[doc(hidden)]
 pub mod export;
+mod float_mode;
+mod gpu;
 mod interceptor;
-mod launch;
+pub mod launch;
 mod mpi;
 mod process;
 mod request_map;
 pub mod symbols;
 mod table;
+mod visibility;
 
 pub use arguments::{Blocks, Buffer, Counts, Handles, OutInt};
 pub use comm_map::CommMap;
-pub use constants::{Constants, Kind};
+pub use constants::{Abi, Constants, Kind};
+pub use float_mode::with_default_floats;
 pub use interceptor::*;
-pub use launch::check_world;
-pub use mpi::{Envelope, Mpi, Progress, Status};
+pub use mpi::{Envelope, Held, Mpi, PersistentRequest, Progress, Status};
 pub use process::{exit, map_shared, warn};
 pub use request_map::RequestMap;
+pub use visibility::has_wrapper_behind;
 
-/// A communicator, datatype, op or request: a pointer in Open MPI, and 32 bits in MPICH.
+/// A communicator, datatype, op or request: 32 bits in MPICH's ABI, and a pointer in the others.
 pub type Handle = usize;
 
 /// Calls the next definition of a symbol: another wrapper's, or the library's.
@@ -56,11 +62,11 @@ macro_rules! functions {
         }
 
         impl Functions {
-            fn find() -> Option<Self> {
+            fn find(lookup: impl Fn(&std::ffi::CStr) -> Option<std::ptr::NonNull<std::ffi::c_void>>) -> Option<Self> {
                 use std::ffi::{CStr, c_int, c_void};
                 Some(Self {$($name: {
                     let name = concat!("PMPI_", stringify!($name), "\0").as_bytes();
-                    let address = $crate::symbols::function(CStr::from_bytes_with_nul(name).ok()?)?;
+                    let address = lookup(CStr::from_bytes_with_nul(name).ok()?)?;
                     type Function = unsafe extern "C" fn($($argument),*) -> c_int;
                     // SAFETY: the MPI standard gives the function this signature.
                     unsafe { std::mem::transmute::<*mut c_void, Function>(address.as_ptr()) }

@@ -28,7 +28,7 @@ pub fn map_shared(path: &Path, words: usize) -> io::Result<&'static [AtomicU64]>
         .truncate(false)
         .open(path)?;
     file.set_len(8 * words as u64)?;
-    let map = Box::leak(Box::new(memmap2::MmapRaw::map_raw(&file)?));
+    let map = std::mem::ManuallyDrop::new(memmap2::MmapRaw::map_raw(&file)?);
     // SAFETY: the mapping is aligned and has `words` words, and every process uses it through atomics.
     Ok(unsafe { std::slice::from_raw_parts(map.as_ptr().cast(), words) })
 }

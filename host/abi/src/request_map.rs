@@ -27,9 +27,26 @@ impl<T> RequestMap<T> {
         self.0.get_mut(&request)?.front_mut()
     }
 
+    pub fn last(&self, request: Handle) -> Option<&T> {
+        self.0.get(&request)?.back()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Handle, &T)> {
+        (self.0.iter())
+            .flat_map(|(&request, queue)| queue.iter().map(move |state| (request, state)))
+    }
+
     pub fn take(&mut self, request: Handle) -> Option<T> {
+        self.remove(request, VecDeque::pop_front)
+    }
+
+    pub fn take_last(&mut self, request: Handle) -> Option<T> {
+        self.remove(request, VecDeque::pop_back)
+    }
+
+    fn remove(&mut self, request: Handle, pop: fn(&mut VecDeque<T>) -> Option<T>) -> Option<T> {
         let queue = self.0.get_mut(&request)?;
-        let state = queue.pop_front();
+        let state = pop(queue);
         if queue.is_empty() {
             self.0.remove(&request);
         }

@@ -1,41 +1,100 @@
 //! Finds the symbols of the libraries that this one is preloaded in front of.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ptr::NonNull;
+use std::sync::OnceLock;
 
-/// Libraries that a program may have opened privately, as Python does, beyond `RTLD_NEXT`'s reach.
-const LIBRARIES: [&CStr; 4] = [
-    c"libmpi.so.40",
-    c"libmpich.so.12",
-    c"libmpi.so.12",
-    c"libucp.so.0",
-];
+use crate::elf::{self, Object};
 
-/// The next definition of a function after this library's.
-pub fn function(name: &CStr) -> Option<NonNull<c_void>> {
+pub type Address = NonNull<c_void>;
+
+/// The MPI library itself, behind any wrapper.
+pub struct Library {
+    handle: usize,
+    pub path: CString,
+}
+
+impl Library {
+    /// `None` until the program has loaded one.
+    pub fn get() -> Option<&'static Self> {
+        static LIBRARY: OnceLock<Library> = OnceLock::new();
+        LIBRARY.get().or_else(|| {
+            // No wrapper has the first function. A stub of an MPI may lack it too.
+            let address = anywhere(c"PMPI_Comm_rank").or_else(|| anywhere(c"MPI_Init"))?;
+            let has_it = |object: &Object| object.contains(address.as_ptr() as usize);
+            let object = elf::objects().into_iter().find(has_it)?;
+            let (handle, path) = (open(&object)?.as_ptr() as usize, object.path);
+            Some(LIBRARY.get_or_init(|| Self { handle, path }))
+        })
+    }
+
+    pub fn function(&self, name: &CStr) -> Option<Address> {
+        find(self.handle as _, name)
+    }
+}
+
+/// The next definition of an MPI function after this library's.
+pub fn function(name: &CStr) -> Option<Address> {
+    global(name).or_else(|| Library::get()?.function(name))
+}
+
+/// The next definition of a function, among the libraries that are not private.
+pub(crate) fn global(name: &CStr) -> Option<Address> {
     find(libc::RTLD_NEXT, name)
 }
 
 /// The address of a variable. The program's own copy is preferred, since MPI uses that copy.
-pub fn variable(name: &CStr) -> Option<NonNull<c_void>> {
+pub fn variable(name: &CStr) -> Option<Address> {
+    first_global(name).or_else(|| Library::get()?.function(name))
+}
+
+/// The first definition of a symbol, among the program and the libraries that are not private.
+pub(crate) fn first_global(name: &CStr) -> Option<Address> {
     find(libc::RTLD_DEFAULT, name)
 }
 
-fn find(first: *mut c_void, name: &CStr) -> Option<NonNull<c_void>> {
-    let opened = LIBRARIES.iter().filter_map(|library| {
-        // SAFETY: the name is a C string, and RTLD_NOLOAD runs no new code.
-        NonNull::new(unsafe { libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
-    });
-    (std::iter::once(first).chain(opened.map(NonNull::as_ptr)))
-        // SAFETY: each is a pseudo-handle or an open library, and the name is a C string.
-        .find_map(|library| NonNull::new(unsafe { libc::dlsym(library, name.as_ptr()) }))
+/// The next definition of a function, even in a library that the program has opened privately, as Python does.
+pub(crate) fn anywhere(name: &CStr) -> Option<Address> {
+    let in_object = |object| {
+        let handle = open(&object)?.as_ptr();
+        let address = find(handle, name);
+        if address.is_none() {
+            // SAFETY: the handle is not used again, and the program still has its own.
+            unsafe { libc::dlclose(handle) };
+        }
+        address
+    };
+    let objects = || elf::objects().into_iter();
+    global(name).or_else(|| {
+        objects()
+            .skip_while(|object| !object.is_own())
+            .skip(1)
+            .find_map(in_object)
+    })
 }
 
-/// As [`function`], but exits if there is no definition, since the program is calling it. `name` ends with a
+fn open(object: &Object) -> Option<Address> {
+    // SAFETY: the path is a C string, and RTLD_NOLOAD runs no new code.
+    checked(unsafe { libc::dlopen(object.path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) })
+}
+
+fn find(library: *mut c_void, name: &CStr) -> Option<Address> {
+    // SAFETY: the library is a pseudo-handle or is open, and the name is a C string.
+    checked(unsafe { libc::dlsym(library, name.as_ptr()) })
+}
+
+/// Clears the linker's error, which the program would take for one of its own.
+fn checked(result: *mut c_void) -> Option<Address> {
+    // SAFETY: `dlerror` takes no pointer.
+    unsafe { libc::dlerror() };
+    NonNull::new(result)
+}
+
+/// As [`function`], for any function. Exits if there is no definition, since the program is calling it. `name` ends with a
 /// NUL.
 pub fn next(name: &str) -> usize {
     let symbol = CStr::from_bytes_with_nul(name.as_bytes()).ok();
-    let Some(address) = symbol.and_then(function) else {
+    let Some(address) = symbol.and_then(|name| function(name).or_else(|| anywhere(name))) else {
         let name = name.trim_end_matches('\0');
         crate::warn(format!("no library in this process has {name}"));
         std::process::exit(125)

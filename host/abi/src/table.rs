@@ -16,13 +16,17 @@ macro_rules! export_mpi {
     };
 
     (@core $library:ty) => {
-        $crate::export!("Init", (argc: usize, argv: usize), |next| <$library>::init(next));
-        $crate::export!("Init_thread", (argc: usize, argv: usize, level: c_int, provided: usize), |next| <$library>::init(next));
-        $crate::export!("Finalize", (), |next| <$library>::finalize(next));
+        $crate::export!("Init", (argc: usize, argv: usize), |next| <$library>::init(Model::World, next));
+        $crate::export!("Init_thread", (argc: usize, argv: usize, level: c_int, provided: usize), |next| <$library>::init(Model::World, next));
+        $crate::export!("Finalize", (), |next| <$library>::finalize(Model::World, next));
+        $crate::export!("Session_init", (info: Handle, handler: Handle, session: usize), |next| <$library>::init(Model::Session(info), next));
+        $crate::export!("Session_finalize", (session: usize), |next| <$library>::finalize(Model::Session(0), next));
+        $crate::export!("Op_free", (op: usize), |next| free_op(Handles::new(op, 1), next));
         $crate::export_rows! { constructors, $library;
             "Cart_create" (a b c d) => Parent;
             "Cart_sub" (a) => Parent;
             "Comm_create" (a) => Parent;
+            "Comm_create_from_group" (a b c) => Group;
             "Comm_create_group" (group tag) => (|_| Group(group));
             "Comm_dup" () => Parent;
             "Comm_dup_with_info" (a) => Parent;
@@ -36,6 +40,9 @@ macro_rules! export_mpi {
         $crate::export_rows! { hooks, $library, "";
             "Comm_free" (comm: usize) => free_comm(Handles::new(comm, 1));
             "Comm_disconnect" (comm: usize) => free_comm(Handles::new(comm, 1));
+            "Request_free" (request: usize) => free_request(Handles::new(request, 1));
+            "Start" (request: usize) => start_persistent(Handles::new(request, 1));
+            "Startall" (count: c_int, array: usize) => start_persistent(Handles::new(array, count));
             "Request_get_status" (request: Handle, flag: usize, status: usize) with status => get_status(Handles::new(&raw const request as usize, 1), OutInt::new(flag));
         }
         // After the arrow: whether the function waits, its requests, its form and its flag.
@@ -50,7 +57,7 @@ macro_rules! export_mpi {
             "Testsome" (count: c_int, array: usize, done: usize, indices: usize, status: usize) with status => false, Handles::new(array, count), Several(OutInt::new(done), OutInt::new(indices)), None;
         }
         $crate::export_rows! { collectives, $library, "";
-            Barrier "Barrier" Ibarrier "Ibarrier" () => Barrier;
+            Barrier "Barrier" Ibarrier "Ibarrier" BarrierInit () => Barrier;
         }
         $crate::export_mpi!(@both_counts collectives $library);
     };
@@ -59,38 +66,45 @@ macro_rules! export_mpi {
     // `rtype` describe the receive buffer.
     (@collectives $library:ty, $suffix:literal) => {
         $crate::export_rows! { collectives, $library, $suffix;
-            Bcast "Bcast" Ibcast "Ibcast" (data: usize, count: Count, datatype: Handle, root: c_int)
+            Bcast "Bcast" Ibcast "Ibcast" BcastInit (data: usize, count: Count, datatype: Handle, root: c_int)
                 => Bcast(Buffer::new(data, count, datatype), root);
-            Reduce "Reduce" Ireduce "Ireduce" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle, root: c_int)
+            Reduce "Reduce" Ireduce "Ireduce" ReduceInit (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle, root: c_int)
                 => Reduce(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, Some(root));
-            Allreduce "Allreduce" Iallreduce "Iallreduce" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+            Allreduce "Allreduce" Iallreduce "Iallreduce" AllreduceInit (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
                 => Reduce(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, None);
-            Scan "Scan" Iscan "Iscan" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+            Scan "Scan" Iscan "Iscan" ScanInit (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
                 => Scan(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, Inclusive);
-            Exscan "Exscan" Iexscan "Iexscan" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+            Exscan "Exscan" Iexscan "Iexscan" ExscanInit (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
                 => Scan(Buffer::new(send, count, datatype), Buffer::new(recv, count, datatype), op, Exclusive);
-            ReduceScatterBlock "Reduce_scatter_block" IreduceScatterBlock "Ireduce_scatter_block" (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
+            ReduceScatterBlock "Reduce_scatter_block" IreduceScatterBlock "Ireduce_scatter_block" ReduceScatterBlockInit (send: usize, recv: usize, count: Count, datatype: Handle, op: Handle)
                 => ReduceScatter(Buffer::new(send, 0, datatype), Buffer::new(recv, count, datatype), op, None);
-            ReduceScatter "Reduce_scatter" IreduceScatter "Ireduce_scatter" (send: usize, recv: usize, counts: *const Count, datatype: Handle, op: Handle)
+            ReduceScatter "Reduce_scatter" IreduceScatter "Ireduce_scatter" ReduceScatterInit (send: usize, recv: usize, counts: *const Count, datatype: Handle, op: Handle)
                 => ReduceScatter(Buffer::new(send, 0, datatype), Buffer::new(recv, 0, datatype), op, Some(Counts::new(counts)));
-            Gather "Gather" Igather "Igather" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
+            Gather "Gather" Igather "Igather" GatherInit (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
                 => Gather(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype), Some(root));
-            Allgather "Allgather" Iallgather "Iallgather" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle)
+            Allgather "Allgather" Iallgather "Iallgather" AllgatherInit (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle)
                 => Gather(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype), None);
-            Gatherv "Gatherv" Igatherv "Igatherv" (send: usize, sends: Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle, root: c_int)
+            Gatherv "Gatherv" Igatherv "Igatherv" GathervInit (send: usize, sends: Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle, root: c_int)
                 => Gatherv(Buffer::new(send, sends, stype), Buffer::new(recv, 0, rtype), Counts::new(counts), Counts::new(displs), Some(root));
-            Allgatherv "Allgatherv" Iallgatherv "Iallgatherv" (send: usize, sends: Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle)
+            Allgatherv "Allgatherv" Iallgatherv "Iallgatherv" AllgathervInit (send: usize, sends: Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle)
                 => Gatherv(Buffer::new(send, sends, stype), Buffer::new(recv, 0, rtype), Counts::new(counts), Counts::new(displs), None);
-            Scatter "Scatter" Iscatter "Iscatter" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
+            Scatter "Scatter" Iscatter "Iscatter" ScatterInit (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
                 => Scatter(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype), root);
-            Scatterv "Scatterv" Iscatterv "Iscatterv" (send: usize, counts: *const Count, displs: *const Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
+            Scatterv "Scatterv" Iscatterv "Iscatterv" ScattervInit (send: usize, counts: *const Count, displs: *const Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle, root: c_int)
                 => Scatterv(Buffer::new(send, 0, stype), Buffer::new(recv, recvs, rtype), Counts::new(counts), Counts::new(displs), root);
-            Alltoall "Alltoall" Ialltoall "Ialltoall" (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle)
+            Alltoall "Alltoall" Ialltoall "Ialltoall" AlltoallInit (send: usize, sends: Count, stype: Handle, recv: usize, recvs: Count, rtype: Handle)
                 => Alltoall(Buffer::new(send, sends, stype), Buffer::new(recv, recvs, rtype));
-            Alltoallv "Alltoallv" Ialltoallv "Ialltoallv" (send: usize, scounts: *const Count, sdispls: *const Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle)
+            Alltoallv "Alltoallv" Ialltoallv "Ialltoallv" AlltoallvInit (send: usize, scounts: *const Count, sdispls: *const Count, stype: Handle, recv: usize, counts: *const Count, displs: *const Count, rtype: Handle)
                 => Alltoallv(Blocks::new(send, scounts, sdispls, stype), Blocks::new(recv, counts, displs, rtype));
-            Alltoallw "Alltoallw" Ialltoallw "Ialltoallw" (send: usize, scounts: *const Count, sdispls: *const Count, stypes: usize, recv: usize, counts: *const Count, displs: *const Count, rtypes: usize)
+            Alltoallw "Alltoallw" Ialltoallw "Ialltoallw" AlltoallwInit (send: usize, scounts: *const Count, sdispls: *const Count, stypes: usize, recv: usize, counts: *const Count, displs: *const Count, rtypes: usize)
                 => Alltoallv(Blocks::typed(send, scounts, sdispls, stypes), Blocks::typed(recv, counts, displs, rtypes));
+        }
+        $crate::export_rows! { neighborhoods, $library, $suffix;
+            NeighborAllgather "Neighbor_allgather" IneighborAllgather "Ineighbor_allgather" NeighborAllgatherInit (a b c d e f);
+            NeighborAllgatherv "Neighbor_allgatherv" IneighborAllgatherv "Ineighbor_allgatherv" NeighborAllgathervInit (a b c d e f g);
+            NeighborAlltoall "Neighbor_alltoall" IneighborAlltoall "Ineighbor_alltoall" NeighborAlltoallInit (a b c d e f);
+            NeighborAlltoallv "Neighbor_alltoallv" IneighborAlltoallv "Ineighbor_alltoallv" NeighborAlltoallvInit (a b c d e f g h);
+            NeighborAlltoallw "Neighbor_alltoallw" IneighborAlltoallw "Ineighbor_alltoallw" NeighborAlltoallwInit (a b c d e f g h);
         }
     };
 
@@ -105,9 +119,7 @@ macro_rules! export_mpi {
     (@messages $library:ty) => {
         $crate::export_rows! { hooks, $library, "";
             "Comm_idup" (comm: Handle, created: usize, request: usize) => create_comm(Nonblocking(comm), Handles::new(created, 1));
-            "Request_free" (request: usize) => free_request(Handles::new(request, 1));
-            "Start" (request: usize) => start_persistent(Handles::new(request, 1));
-            "Startall" (count: c_int, array: usize) => start_persistent(Handles::new(array, count));
+            "Comm_idup_with_info" (comm: Handle, info: Handle, created: usize, request: usize) => create_comm(Nonblocking(comm), Handles::new(created, 1));
             "Probe" (peer: c_int, tag: c_int, comm: Handle, status: usize) with status => probe(incoming(Buffer::NONE, peer, tag, comm), None);
             "Mprobe" (peer: c_int, tag: c_int, comm: Handle, message: usize, status: usize) with status => probe(incoming(Buffer::NONE, peer, tag, comm), Some(Handles::new(message, 1)));
             "Iprobe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, status: usize) with status => poll_probe(incoming(Buffer::NONE, peer, tag, comm), None, OutInt::new(flag));
@@ -141,14 +153,12 @@ macro_rules! export_mpi {
     (@takeover $library:ty) => {
         $crate::export_rows! { hooks, $library, "";
             "Cancel" (request: usize) => cancel(Handles::new(request, 1));
-            "Op_free" (op: usize) => free_op(Handles::new(op, 1));
         }
         $crate::export_mpi!(@both_counts matched $library);
         $crate::export_rows! { others, $library, "";
             "Comm_accept" "Comm_connect" "Comm_join" "Comm_spawn" "Comm_spawn_multiple"
-            "Comm_create_from_group" "Comm_idup_with_info" "Session_init"
             "Intercomm_create" "Intercomm_create_from_groups"
-            "Win_create_dynamic" "Barrier_init" "Psend_init" "Precv_init"
+            "Win_create_dynamic" "Psend_init" "Precv_init"
         }
         $crate::export_rows! { hooks, $library, "";
             "File_open" (comm: Handle, name: usize, mode: usize, info: usize, file: usize) => open_file(comm);
@@ -168,12 +178,6 @@ macro_rules! export_mpi {
     (@others $library:ty, $suffix:literal) => {
         $crate::export_rows! { others, $library, $suffix;
             "Win_create" "Win_allocate" "Win_allocate_shared" "Isendrecv" "Isendrecv_replace"
-            "Neighbor_allgather" "Neighbor_allgatherv" "Neighbor_alltoall" "Neighbor_alltoallv" "Neighbor_alltoallw"
-            "Ineighbor_allgather" "Ineighbor_allgatherv" "Ineighbor_alltoall" "Ineighbor_alltoallv" "Ineighbor_alltoallw"
-            "Neighbor_allgather_init" "Neighbor_allgatherv_init" "Neighbor_alltoall_init" "Neighbor_alltoallv_init" "Neighbor_alltoallw_init"
-            "Bcast_init" "Reduce_init" "Allreduce_init" "Scan_init" "Exscan_init" "Reduce_scatter_init" "Reduce_scatter_block_init"
-            "Gather_init" "Gatherv_init" "Allgather_init" "Allgatherv_init" "Scatter_init" "Scatterv_init"
-            "Alltoall_init" "Alltoallv_init" "Alltoallw_init"
         }
     };
 
@@ -181,6 +185,9 @@ macro_rules! export_mpi {
         #[allow(unsafe_code, non_snake_case)]
         const _: () = {
             use $crate::export::*;
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static ON_LOAD: extern "C" fn() = on_load;
             $crate::export_mpi!(@core $library);
             $($crate::export_mpi!(@$section $library);)*
         };

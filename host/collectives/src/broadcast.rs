@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use netfold_abi::Buffer;
 use netfold_driver::CallSpec;
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
 
 use crate::job::{Input, Output, read, write};
 use crate::{Communicators, Invocation, Outcome, block, is_root, vector_len};
@@ -18,14 +18,7 @@ pub fn bcast(call: &Invocation<impl Communicators>, buffer: Buffer, root: c_int)
             if is_root {
                 return Ok((read(mpi, buffer, bytes)?, Output::default()));
             }
-            if call.args.request.is_none() || mpi.is_dense(&buffer, bytes) {
-                return Ok((Input::default(), Output::to(mpi, buffer, bytes)?));
-            }
-            let buffer = mpi.retain(buffer);
-            let output = Output::staged(bytes, move |mpi, bytes| {
-                mpi.unpack(bytes, buffer).map(|()| mpi.release(buffer))
-            });
-            Ok((Input::default(), output))
+            Ok((Input::default(), Output::to(mpi, buffer, bytes)?))
         })
     })
 }
@@ -40,6 +33,9 @@ pub fn scatter(
     call.with_comm(|comm| {
         let is_root = is_root(comm, root)?;
         let size = call.size(if is_root { &send } else { &receive })?;
+        if is_root {
+            call.expect_size(&receive, size)?;
+        }
         let (ranks, bytes) = (comm.size, vector_len(size, comm.size)?);
         let own = block(size, comm.rank);
         let spec = CallSpec::broadcast(root as usize, bytes, (!is_root).then(|| own.clone()));
@@ -49,7 +45,6 @@ pub fn scatter(
             }
             let input = read(mpi, send.times(ranks), bytes)?;
             if !mpi.is_in_place(&receive) {
-                call.expect_size(&receive, size)?;
                 write(mpi, &input[own], receive).map_err(|_| Reason::InvalidArgument)?;
             }
             Ok((input, Output::default()))

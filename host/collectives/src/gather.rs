@@ -1,17 +1,17 @@
-//! Collectives in which each rank supplies one block of the vector.
+//! Collectives in which each rank supplies one of the vector's equal blocks.
 
 use std::ffi::c_int;
 
-use netfold_abi::{Buffer, Counts};
+use netfold_abi::Buffer;
 use netfold_driver::CallSpec;
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
 
 use crate::job::{Input, Output, read, write};
-use crate::{Communicators, Invocation, Outcome, block, is_root, own_items, vector_len};
+use crate::{Communicators, Invocation, Outcome, block, is_root, vector_len};
 
 /// This rank's input of `size` bytes: `send` or, for `MPI_IN_PLACE`, a copy of the buffer that `in_place`
 /// returns.
-fn own_block(
+pub fn own_block(
     call: &Invocation<impl Communicators>,
     send: Buffer,
     in_place: impl FnOnce() -> Buffer,
@@ -20,7 +20,6 @@ fn own_block(
     if call.mpi.is_in_place(&send) {
         return Ok(read(call.mpi, in_place(), size)?.into_owned().into());
     }
-    call.expect_size(&send, size)?;
     read(call.mpi, send, size)
 }
 
@@ -35,6 +34,9 @@ pub fn gather(
     call.with_comm(|comm| {
         let receives = root.map_or(Ok(true), |root| is_root(comm, root))?;
         let size = call.size(if receives { &receive } else { &send })?;
+        if receives {
+            call.expect_size(&send, size)?;
+        }
         let (rank, ranks, bytes) = (comm.rank, comm.size, vector_len(size, comm.size)?);
         let spec = comm.with_root(CallSpec::gather(bytes, block(size, rank), receives), root);
         call.offload(comm, spec, |_| {
@@ -47,41 +49,11 @@ pub fn gather(
     })
 }
 
-pub fn allgatherv(
-    call: &Invocation<impl Communicators>,
-    send: Buffer,
-    receive: Buffer,
-    counts: Counts,
-    displs: Counts,
-) -> Outcome {
-    let mpi = call.mpi;
-    call.with_comm(|comm| {
-        let arrays = counts.of(comm.size).zip(displs.of(comm.size));
-        let (counts, displs) = arrays.ok_or(Reason::InvalidArgument)?;
-        let (rank, item) = (comm.rank, call.size(&receive.with_count(1))?);
-        let (own, items) = own_items(counts.clone(), rank)?;
-        let bytes = vector_len(item, items)?;
-        let spec = CallSpec::gather(bytes, own.start * item..own.end * item, true);
-        call.offload(comm, spec, |spec| {
-            let block = |(at, count)| mpi.items(receive, at, count);
-            let blocks = Vec::from_iter(displs.zip(counts).map(block));
-            let input = own_block(call, send, || blocks[rank], spec.gives.len())?;
-            let output = Output::staged(bytes, move |mpi, mut rest| {
-                blocks.into_iter().try_for_each(|block| {
-                    let bytes;
-                    (bytes, rest) = rest.split_at(block.count() as usize * item);
-                    write(mpi, bytes, block)
-                })
-            });
-            Ok((input, output))
-        })
-    })
-}
-
 /// Every rank gets the whole exchange, and keeps its own column.
 pub fn alltoall(call: &Invocation<impl Communicators>, send: Buffer, receive: Buffer) -> Outcome {
     call.with_comm(|comm| {
         let (rank, ranks, size) = (comm.rank, comm.size, call.size(&receive)?);
+        call.expect_size(&send, size)?;
         let (bytes, row) = (vector_len(size, ranks * ranks)?, size * ranks);
         let (send, receive) = (send.times(ranks), receive.times(ranks));
         let spec = CallSpec::gather(bytes, block(row, rank), true);

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::ffi::c_int;
 
-use netfold_abi::{Buffer, Mpi};
+use netfold_abi::{Buffer, Held, Mpi};
 use netfold_driver::{Call, CallData, CallSpec};
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
 
 pub type Input = Cow<'static, [u8]>;
 /// Puts a result into the program's buffer, or fails with MPI's code.
@@ -34,7 +34,7 @@ impl Output {
 
     /// The output for a buffer of `size` bytes, of any datatype.
     pub fn to(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Self, Reason> {
-        if mpi.is_dense(&buffer, size) {
+        if mpi.is_plain_memory(&buffer, size) {
             let bytes = buffer.bytes_mut(size).ok_or(Reason::InvalidArgument)?;
             return Ok(Self::Direct(bytes));
         }
@@ -44,9 +44,9 @@ impl Output {
     }
 }
 
-/// The data of a buffer of `size` bytes, of any datatype.
+/// The data of a buffer of `size` bytes, of any datatype and in any memory.
 pub fn read(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Input, Reason> {
-    if mpi.is_dense(&buffer, size) {
+    if mpi.is_plain_memory(&buffer, size) {
         return Ok(buffer.bytes(size).ok_or(Reason::InvalidArgument)?.into());
     }
     let mut packed = vec![0; size];
@@ -57,7 +57,7 @@ pub fn read(mpi: &Mpi, buffer: Buffer, size: usize) -> Result<Input, Reason> {
 
 /// Fills a buffer of any datatype.
 pub fn write(mpi: &Mpi, bytes: &[u8], buffer: Buffer) -> Result<(), c_int> {
-    if mpi.is_dense(&buffer, bytes.len())
+    if mpi.is_plain_memory(&buffer, bytes.len())
         && let Some(place) = buffer.bytes_mut(bytes.len())
     {
         place.copy_from_slice(bytes);
@@ -70,6 +70,7 @@ pub struct Job {
     pub spec: CallSpec,
     pub input: Input,
     pub output: Output,
+    pub held: Held,
 }
 
 impl Job {

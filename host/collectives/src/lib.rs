@@ -1,27 +1,34 @@
 //! Turns each of MPI's collectives into a [`CallSpec`]: the ranges of one vector that a rank sends and
 //! receives. The plugin and the timer both do that here, each with its own [`Offloader`].
 //!
-//! Each function returns MPI's code for a call that it handled, or the reason to fall back to the library. In
-//! a correct program, a reason depends only on what is the same on all ranks. For a call without arithmetic,
-//! that is the number of bytes and never the datatype.
+//! Each function offloads a call, or returns the reason to fall back to the library. In a correct program, a reason depends
+//! only on what is the same on all ranks. For a call without arithmetic, that is the number of bytes and never the datatype.
+//! Arguments are checked before the offloader hears of a call, so a rank may correct a mistake and call again.
 
 mod broadcast;
 mod gather;
+mod host_fold;
 pub mod job;
 mod reduce;
 mod reduction;
+mod uneven;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
+use std::sync::Arc;
 
-use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Handle, Mpi};
+use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Handle, Held, Mpi};
 use netfold_driver::CallSpec;
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
 
+pub use self::reduce::folds_on_hosts;
 use self::reduce::{Recipients, reduce};
 use crate::job::{Input, Job, Output};
 
-pub type Outcome = Result<c_int, Reason>;
+/// A job that is returned has been run. The caller finishes it, which may run the program's own op.
+pub type Outcome = Result<Option<Job>, Reason>;
+/// The bytes of each rank's block.
+pub type BlockSizes = Arc<[u64]>;
 
 /// Where a library keeps its state for each communicator.
 pub trait Communicators {
@@ -39,7 +46,8 @@ pub trait Communicators {
 /// A library's state for one communicator.
 pub trait Offloader {
     fn rank_and_size(&self) -> (usize, usize);
-    /// Offloads a call or turns it down. `job` packs the call's data, so a fallback must not call it.
+    /// Offloads a call or turns it down. `job` packs the call's data, so a fallback must not call it. The job of a
+    /// persistent call has no data, and only holds the call's handles.
     fn offload(
         &mut self,
         mpi: &Mpi,
@@ -47,6 +55,21 @@ pub trait Offloader {
         spec: CallSpec,
         job: impl FnOnce(CallSpec) -> Result<Job, Reason>,
     ) -> Outcome;
+
+    /// The sizes of a Gatherv's or a Scatterv's blocks, which only the root knows. `share` has it tell the others, and blocks.
+    fn block_sizes(
+        &mut self,
+        _mpi: &Mpi,
+        _args: &CollectiveArgs,
+        _share: impl FnOnce() -> Result<BlockSizes, Reason>,
+    ) -> Result<BlockSizes, Reason> {
+        Err(Reason::CountsAtRoot)
+    }
+
+    /// Whether a scan must do without a group of its own, as it cannot wait for one to be set up.
+    fn gathers_scans(&self, args: &CollectiveArgs) -> bool {
+        args.request.is_some() && !args.is_persistent
+    }
 }
 
 struct Communicator<'a, C> {
@@ -71,6 +94,8 @@ struct Invocation<'a, C> {
     mpi: &'static Mpi,
     args: &'a CollectiveArgs,
     communicators: RefCell<C>,
+    /// The buffers that have been checked, which are those that matter to this rank.
+    checked: Cell<[Option<Buffer>; 2]>,
 }
 
 impl<C: Communicators> Invocation<'_, C> {
@@ -94,25 +119,41 @@ impl<C: Communicators> Invocation<'_, C> {
         data: impl FnOnce(&CallSpec) -> Result<(Input, Output), Reason>,
     ) -> Outcome {
         comm.state.offload(self.mpi, self.args, spec, |spec| {
-            let (input, output) = data(&spec)?;
+            let (input, output) = match self.args.is_persistent {
+                true => Default::default(),
+                false => data(&spec)?,
+            };
+            let is_needed_later = self.args.is_persistent
+                || (self.args.request.is_some() && matches!(output, Output::Staged(..)));
+            let held = match is_needed_later {
+                true => self.mpi.hold(
+                    self.checked.get().into_iter().flatten(),
+                    self.args.data.op(),
+                ),
+                false => Held::default(),
+            };
             Ok(Job {
                 spec,
                 input,
                 output,
+                held,
             })
         })
     }
 
-    /// The bytes of a buffer.
+    /// Checks a buffer that matters to this rank, and returns its bytes.
     fn size(&self, buffer: &Buffer) -> Result<usize, Reason> {
-        let in_place = self.mpi.is_in_place(buffer);
-        let size = self.mpi.size(buffer).filter(|_| !in_place);
+        let is_valid = !self.mpi.is_in_place(buffer) && self.mpi.accepts(buffer);
+        let size = is_valid.then(|| self.mpi.size(buffer)).flatten();
+        if buffer.count() > 0 {
+            self.checked.set([Some(*buffer), self.checked.get()[0]]);
+        }
         size.ok_or(Reason::InvalidArgument)
     }
 
-    /// Checks that a rank's two descriptions of its own block agree.
+    /// Checks that a rank's two descriptions of its own block agree, unless `buffer` is `MPI_IN_PLACE` and may be.
     fn expect_size(&self, buffer: &Buffer, size: usize) -> Result<(), Reason> {
-        (self.size(buffer)? == size)
+        (self.mpi.is_in_place(buffer) || self.size(buffer)? == size)
             .then_some(())
             .ok_or(Reason::InvalidArgument)
     }
@@ -129,9 +170,9 @@ pub fn offload(
         mpi,
         args,
         communicators: communicators.into(),
+        checked: Cell::default(),
     };
     match args.data {
-        _ if !args.is_offloadable() => Err(Reason::UnsupportedCollective),
         Barrier => call
             .with_comm(|comm| call.offload(comm, CallSpec::barrier(), |_| Ok(Default::default()))),
         Bcast(buffer, root) => broadcast::bcast(call, buffer, root),
@@ -140,11 +181,14 @@ pub fn offload(
         Scan(send, receive, op, scope) => reduce(call, send, receive, op, Prefix(scope)),
         ReduceScatter(send, receive, op, counts) => reduce(call, send, receive, op, Blocks(counts)),
         Gather(send, receive, root) => gather::gather(call, send, receive, root),
-        Gatherv(send, receive, counts, displs, None) => {
-            gather::allgatherv(call, send, receive, counts, displs)
+        Gatherv(send, receive, counts, displs, root) => {
+            uneven::gatherv(call, send, (receive, counts, displs), root)
+        }
+        Scatterv(send, receive, counts, displs, root) => {
+            uneven::scatterv(call, (send, counts, displs), receive, root)
         }
         Alltoall(send, receive) => gather::alltoall(call, send, receive),
-        Gatherv(..) | Scatterv(..) | Alltoallv(..) => Err(Reason::UnsupportedCollective),
+        Alltoallv(..) => Err(Reason::UnsupportedCollective),
     }
 }
 

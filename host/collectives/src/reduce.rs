@@ -1,15 +1,19 @@
 //! Collectives in which every rank supplies the whole vector.
 
 use std::ffi::c_int;
+use std::ops::Range;
 
-use netfold_abi::{Buffer, Counts, Handle};
+use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Counts, Handle, Mpi};
 use netfold_driver::CallSpec;
+use netfold_wire::calls::Reason::{self, InvalidArgument};
 use netfold_wire::control::FoldScope;
-use netfold_wire::tally::Reason::{self, InvalidArgument};
 
+use crate::host_fold::{self, Folder};
 use crate::job::{Input, Output};
 use crate::reduction::Reduction;
-use crate::{Communicators, Invocation, Outcome, block, is_root, own_items};
+use crate::{
+    Communicator, Communicators, Invocation, Offloader, Outcome, block, is_root, own_items,
+};
 
 /// Which ranks receive which part of a reduction's result.
 #[derive(Clone, Copy)]
@@ -22,6 +26,30 @@ pub enum Recipients {
     Prefix(FoldScope),
 }
 
+/// A reduction whose arguments have been checked.
+pub struct Operands {
+    /// The rank's whole input, which in place is in the receive buffer.
+    pub input: Buffer,
+    /// Its count is that of `own`.
+    pub output: Buffer,
+    /// The items of the result that this rank receives.
+    pub own: Range<usize>,
+    pub to: Recipients,
+}
+
+/// Whether hosts would fold this call's inputs, if it were small enough. A nonblocking scan cannot wait for the group of
+/// its own that the cards would need.
+pub fn folds_on_hosts(mpi: &Mpi, args: &CollectiveArgs) -> bool {
+    use CollectiveData::*;
+    match args.data {
+        Scan(..) if args.request.is_some() && !args.is_persistent => true,
+        Reduce(_, buffer, op, _) | Scan(_, buffer, op, _) | ReduceScatter(_, buffer, op, _) => {
+            Reduction::of(mpi, op, &buffer).is_err()
+        }
+        _ => false,
+    }
+}
+
 pub fn reduce(
     call: &Invocation<impl Communicators>,
     send: Buffer,
@@ -29,7 +57,7 @@ pub fn reduce(
     op: Handle,
     to: Recipients,
 ) -> Outcome {
-    let (mpi, reduction) = (call.mpi, Reduction::of(call.mpi, op, &receive)?);
+    let mpi = call.mpi;
     call.with_comm(|comm| {
         // Outside a Reduce_scatter, one count describes both buffers, even on a rank that receives nothing.
         let count = usize::try_from(receive.count()).map_err(|_| InvalidArgument)?;
@@ -49,33 +77,92 @@ pub fn reduce(
                 (block(count, comm.rank), all)
             }
         };
-        let size = reduction.item_size;
-        let bytes = items.checked_mul(size).ok_or(InvalidArgument)?;
-        if bytes == 0 {
-            return Err(Reason::Empty);
-        }
-        if !own.is_empty() && mpi.is_in_place(&receive) {
+        // Only a rank with no output ignores its receive buffer.
+        let input = if mpi.is_in_place(&send) {
+            receive
+        } else {
+            send
+        };
+        let (input, output) = (
+            input.with_count(items as i64),
+            receive.with_count(own.len() as i64),
+        );
+        let (reduction, size) = (Reduction::of(mpi, op, &receive), call.size(&input)?);
+        let is_aliased = !own.is_empty() && send.starts_with(&receive);
+        if (!own.is_empty() && call.size(&output).is_err())
+            || (reduction.is_err() && !mpi.accepts_op(op, &receive))
+            || (is_aliased && !mpi.accepts_alias(call.args.data.collective(), op, &output))
+        {
             return Err(InvalidArgument);
         }
-        let output_range = own.start * size..own.end * size;
-        let mut spec = CallSpec::fold(reduction.op, reduction.element, bytes, output_range);
-        match to {
-            Recipients::Prefix(scope) => spec.fold = scope,
-            Recipients::Root(root) => spec = comm.with_root(spec, root),
-            Recipients::Blocks(_) => {}
+        if size == 0 {
+            return Err(Reason::Empty);
         }
-        let data = || {
-            let in_place =
-                mpi.is_in_place(&send) || (!own.is_empty() && send.starts_with(&receive));
-            let input = match in_place {
-                false => reduction.read(send, items)?,
-                true if own.len() == items && reduction.has_wire_layout() => {
-                    return Some((Input::default(), Output::InPlace(receive.bytes_mut(bytes)?)));
-                }
-                true => reduction.read(receive, items)?.into_owned().into(),
-            };
-            Some((input, reduction.output(receive, own.len())?))
+        let operands = Operands {
+            input,
+            output,
+            own,
+            to,
         };
-        call.offload(comm, spec, |_| data().ok_or(InvalidArgument))
+        let size = reduction.map_or(Ok(size), |known| {
+            known.item_size.checked_mul(items).ok_or(InvalidArgument)
+        })?;
+        let fits = host_fold::fits(size, comm.size);
+        match reduction {
+            Ok(known)
+                if fits
+                    && comm.state.gathers_scans(call.args)
+                    && matches!(to, Recipients::Prefix(_)) =>
+            {
+                host_fold::reduce(call, comm, operands, size, Folder::AsCards(known))
+            }
+            Ok(known) => on_cards(call, comm, operands, size, known),
+            Err(_) if fits => host_fold::reduce(call, comm, operands, size, Folder::Library(op)),
+            Err(reason) => Err(reason),
+        }
+    })
+}
+
+fn on_cards<C: Communicators>(
+    call: &Invocation<C>,
+    comm: &mut Communicator<C::State>,
+    Operands {
+        input,
+        output,
+        own,
+        to,
+    }: Operands,
+    bytes: usize,
+    reduction: Reduction,
+) -> Outcome {
+    let (mpi, size) = (call.mpi, reduction.item_size);
+    let mut spec = CallSpec::fold(
+        reduction.op,
+        reduction.element,
+        bytes,
+        own.start * size..own.end * size,
+    );
+    match to {
+        Recipients::Prefix(scope) => spec.fold = scope,
+        Recipients::Root(root) => spec = comm.with_root(spec, root),
+        Recipients::Blocks(_) => {}
+    }
+    call.offload(comm, spec, |spec| {
+        if own.is_empty() || !input.starts_with(&output) {
+            return Ok((reduction.read(mpi, input)?, reduction.output(mpi, output)?));
+        }
+        if spec.takes.len() == bytes
+            && reduction.has_wire_layout()
+            && mpi.is_plain_memory(&output, bytes)
+        {
+            return Ok((
+                Input::default(),
+                Output::InPlace(output.bytes_mut(bytes).ok_or(InvalidArgument)?),
+            ));
+        }
+        Ok((
+            reduction.read(mpi, input)?.into_owned().into(),
+            reduction.output(mpi, output)?,
+        ))
     })
 }

@@ -1,11 +1,13 @@
 //! Maps an MPI op and datatype to the cards' op and element, and converts items to and from the wire's
 //! layout.
 
+use std::ffi::c_int;
+
 use netfold_abi::{Buffer, Handle, Kind, Mpi};
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
 use netfold_wire::{Element, Op};
 
-use crate::job::{Input, Output};
+use crate::job::{Input, Output, read, write};
 
 #[derive(Clone, Copy)]
 pub struct Reduction {
@@ -17,8 +19,7 @@ pub struct Reduction {
 }
 
 impl Reduction {
-    /// Fails for a combination that MPI does not allow, which the library may refuse or handle in its own
-    /// way.
+    /// Fails for a combination that the cards do not fold.
     pub fn of(mpi: &Mpi, op: Handle, buffer: &Buffer) -> Result<Self, Reason> {
         let op = mpi.op(op).ok_or(Reason::UnsupportedOp)?;
         let kind = mpi.kind(buffer).filter(|known| allows(known.0, op));
@@ -58,36 +59,47 @@ impl Reduction {
         self.pair.is_none()
     }
 
-    pub fn read(&self, buffer: Buffer, items: usize) -> Option<Input> {
+    /// A buffer's items, as they go on the wire.
+    pub fn read(&self, mpi: &Mpi, buffer: Buffer) -> Result<Input, Reason> {
+        let items = buffer.count() as usize;
         let Some(pair) = self.pair else {
-            return buffer.bytes(items * self.item_size).map(Input::from);
+            return read(mpi, buffer, items * self.item_size);
         };
-        let mut wire = Vec::with_capacity(items * self.item_size);
-        for item in buffer.bytes(pair.span(items))?.chunks(self.item_size) {
-            let (value, index) = item.split_at(pair.width());
-            let index = pair.sortable(sign_extend(&index[..pair.index]));
-            for number in [sign_extend(&value[..pair.value]), index] {
+        let (mut wire, packed) = (
+            Vec::with_capacity(items * self.item_size),
+            pair.value + pair.index,
+        );
+        for item in read(mpi, buffer, items * packed)?.chunks(packed) {
+            let (value, index) = item.split_at(pair.value);
+            for number in [sign_extend(value), pair.sortable(sign_extend(index))] {
                 wire.extend(&number.to_le_bytes()[..pair.width()]);
             }
         }
-        Some(wire.into())
+        Ok(wire.into())
     }
 
-    pub fn output(&self, buffer: Buffer, items: usize) -> Option<Output> {
-        let size = self.item_size;
+    /// Fills a buffer with items from the wire.
+    pub fn write(&self, mpi: &Mpi, wire: &[u8], buffer: Buffer) -> Result<(), c_int> {
         let Some(pair) = self.pair else {
-            return buffer.bytes_mut(items * size).map(Output::Direct);
+            return write(mpi, wire, buffer);
         };
-        let memory = buffer.bytes_mut(pair.span(items))?;
-        Some(Output::staged(items * size, move |_, wire| {
-            for (item, result) in memory.chunks_mut(size).zip(wire.chunks(size)) {
-                let index = pair.sortable(sign_extend(&result[pair.width()..]));
-                item[..pair.value].copy_from_slice(&result[..pair.value]);
-                item[pair.width()..][..pair.index]
-                    .copy_from_slice(&index.to_le_bytes()[..pair.index]);
-            }
-            Ok(())
-        }))
+        let mut packed = Vec::with_capacity(wire.len());
+        for item in wire.chunks(self.item_size) {
+            let index = pair.sortable(sign_extend(&item[pair.width()..]));
+            packed.extend(&item[..pair.value]);
+            packed.extend(&index.to_le_bytes()[..pair.index]);
+        }
+        write(mpi, &packed, buffer)
+    }
+
+    pub fn output(self, mpi: &Mpi, buffer: Buffer) -> Result<Output, Reason> {
+        let size = buffer.count() as usize * self.item_size;
+        match self.pair {
+            None => Output::to(mpi, buffer, size),
+            Some(_) => Ok(Output::staged(size, move |mpi, wire| {
+                self.write(mpi, wire, buffer)
+            })),
+        }
     }
 }
 
@@ -105,8 +117,8 @@ fn allows(kind: Kind, op: Op) -> bool {
     }
 }
 
-/// The sizes in bytes of a MINLOC or MAXLOC pair's value and index. In memory each takes the space of the
-/// wider, and on the wire the narrower is sign-extended to fill that space.
+/// The sizes in bytes of a MINLOC or MAXLOC pair's value and index. On the wire the narrower is
+/// sign-extended to the size of the wider.
 #[derive(Clone, Copy)]
 struct LocPair {
     value: usize,
@@ -117,12 +129,6 @@ struct LocPair {
 impl LocPair {
     fn width(self) -> usize {
         self.value.max(self.index)
-    }
-
-    /// The bytes of memory that `items` pairs cover, without the last pair's padding, which the program may
-    /// not own.
-    fn span(self, items: usize) -> usize {
-        (items * 2 * self.width()).saturating_sub(self.width() - self.index)
     }
 
     /// Maps the bits of a float index to an integer that sorts in the same order. The map is its own inverse.

@@ -1,5 +1,7 @@
 //! Paths of earlier releases, which programs written against them still use.
 
+#![allow(deprecated)]
+
 use std::ops::Range;
 
 use netfold_wire::tally::Call;

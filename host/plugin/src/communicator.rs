@@ -6,16 +6,16 @@ use std::sync::{Arc, Mutex};
 
 use netfold_abi::{CollectiveArgs, CommMap, Handle, Mpi};
 use netfold_collectives::job::Job;
-use netfold_collectives::{Communicators, Offloader, Outcome};
+use netfold_collectives::{BlockSizes, Communicators, Offloader, Outcome};
 use netfold_driver::choice::{AdvanceGroups, CommGroups, SCOPES};
 use netfold_driver::{CallSpec, OffloadPolicy, RankLayout};
 use netfold_wire::Collective;
-use netfold_wire::control::{FoldScope, WindowWidth};
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
+use netfold_wire::control::{FoldScope, PINNED_FROM_CALL, WindowWidth};
 
 use crate::group::{self, Group};
 use crate::session::{self, Session};
-use crate::{lock, pool, requests};
+use crate::{lock, persistent, pool, requests};
 
 pub static COMMUNICATORS: CommMap<Box<Communicator>> = CommMap::new();
 static ADVANCE_GROUPS: Mutex<AdvanceGroups> = Mutex::new(AdvanceGroups::AT_START);
@@ -25,6 +25,8 @@ pub struct Communicator {
     rank: usize,
     size: usize,
     has_made_nonblocking_call: bool,
+    /// Those of the persistent call that is being made.
+    block_sizes: Option<BlockSizes>,
     state: CommState,
 }
 
@@ -79,14 +81,39 @@ impl Offloader for Communicator {
         job: impl FnOnce(CallSpec) -> Result<Job, Reason>,
     ) -> Outcome {
         let (collective, request) = (args.data.collective(), args.request);
+        if let Some(place) = request.filter(|_| args.is_persistent) {
+            let (sizes, comm) = (
+                self.block_sizes.take(),
+                self.reserve(mpi, collective, &spec)?,
+            );
+            persistent::add(mpi, place, *args, comm, sizes, job(spec)?.held);
+            return Ok(None);
+        }
         let (group, number) = self.group_for(mpi, collective, &spec, request.is_none())?;
         let mut job = job(spec)?;
         let Some(place) = request else {
             group.run(mpi, &mut job, number);
-            return Ok(job.finish(mpi).err().unwrap_or(0));
+            return Ok(Some(job));
         };
         requests::add(mpi, place, group.start(job, number));
-        Ok(0)
+        Ok(None)
+    }
+
+    /// Sharing the sizes takes longer than a call can gain, so it pays only in a persistent call.
+    fn block_sizes(
+        &mut self,
+        mpi: &Mpi,
+        args: &CollectiveArgs,
+        share: impl FnOnce() -> Result<BlockSizes, Reason>,
+    ) -> Result<BlockSizes, Reason> {
+        if args.request.is_some() && !args.is_persistent {
+            return Err(Reason::CountsAtRoot);
+        }
+        self.agree(mpi, None);
+        if !self.groups()?.policy().always && !args.is_persistent {
+            return Err(Reason::CountsAtRoot);
+        }
+        Ok(Arc::clone(self.block_sizes.insert(share()?)))
     }
 }
 
@@ -107,7 +134,7 @@ impl Communicator {
                 let (group, call) = this.groups()?.lease(FoldScope::All).group(true)?;
                 group.skip(call);
             }
-            Ok(0)
+            Ok(None)
         });
     }
 
@@ -115,7 +142,7 @@ impl Communicator {
         let (rank, size) = mpi.rank_and_size(handle);
         let state = if mpi.is_inter(handle) {
             CommState::Fallback(Reason::Intercommunicator)
-        } else if size == 1 && mpi.rank_and_size(mpi.world()).1 > 1 {
+        } else if size == 1 && mpi.world_rank_and_size().1 > 1 {
             // Its group would take slots and rules from communicators that gain by offloading. A job of one rank has
             // none of those.
             CommState::Fallback(Reason::SingleRank)
@@ -131,6 +158,7 @@ impl Communicator {
             rank,
             size,
             has_made_nonblocking_call: false,
+            block_sizes: None,
             state,
         }
     }
@@ -153,12 +181,42 @@ impl Communicator {
         if let Some(width) = set_up {
             self.set_up(mpi, fold, width);
             let groups = self.groups()?;
-            if let Err(no_gain) = groups.check_gain(fold, collective, spec.bytes) {
+            if let Err(no_gain) = groups.check_gain(fold, collective, spec) {
                 _ = (groups.lease(fold).group(true)).map(|(group, call)| group.skip(call));
                 return Err(no_gain);
             }
         }
         self.groups()?.lease(fold).group(blocking)
+    }
+
+    /// Makes a communicator of the same ranks for one persistent call, with a group that is never evicted.
+    fn reserve(
+        &mut self,
+        mpi: &Mpi,
+        collective: Collective,
+        spec: &CallSpec,
+    ) -> Result<Self, Reason> {
+        self.agree(mpi, None);
+        let groups = self.groups()?;
+        let fold = groups.scope(collective, spec)?;
+        groups.check_gain(fold, collective, spec)?;
+        let mut own = Self::new(mpi, self.handle);
+        own.agree(mpi, None);
+        (own.groups()?.lease(fold))
+            .start_in_advance(PINNED_FROM_CALL, true, |group, call| group.pin(call));
+        own.group_for(mpi, collective, spec, true)?;
+        Ok(own)
+    }
+
+    /// The group and the call's number, in a communicator from [`Self::reserve`].
+    pub fn reserved_group(
+        &mut self,
+        collective: Collective,
+        spec: &CallSpec,
+    ) -> Result<(&mut Group, u64), Reason> {
+        let groups = self.groups()?;
+        let fold = groups.scope(collective, spec)?;
+        groups.lease(fold).group(false)
     }
 
     fn groups(&mut self) -> Result<&mut CommGroups<Group>, Reason> {

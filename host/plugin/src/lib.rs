@@ -1,14 +1,14 @@
-//! The library that is preloaded into an MPI program's ranks. One build serves Open MPI and MPICH.
+//! The library that is preloaded into an MPI program's ranks. One build serves every ABI.
 //!
 //! `interceptor` receives the program's calls, `netfold_collectives` makes a job of each, `communicator`
-//! decides whether the cards do it, and `group` runs it. Nothing happens before `MPI_Init`, so a process that
+//! decides whether the cards do it, and `group` runs it. Nothing is opened or started before `MPI_Init`, so a process that
 //! never uses MPI runs as usual.
 
 mod communicator;
-#[allow(unsafe_code)]
-mod float_mode;
+mod descriptors;
 mod group;
 mod interceptor;
+mod persistent;
 mod pool;
 mod raw_fallback;
 mod requests;
@@ -30,7 +30,9 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 fn spawn(work: impl FnOnce() + Send + 'static) {
     use nix::sys::signal::{SigSet, SigmaskHow};
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
-    let thread = thread::Builder::new().name("netfold".into()).spawn(work);
+    let thread = thread::Builder::new()
+        .name("netfold".into())
+        .spawn(|| netfold_abi::checkers::unchecked(work));
     mask.and_then(|mask| mask.thread_set_mask()).ok();
     if let Err(cause) = thread {
         netfold_abi::exit(format!("cannot start a thread: {cause}"));

@@ -9,7 +9,6 @@ use netfold_wire::control::FoldScope;
 use crate::group::Group;
 use crate::lock;
 
-/// Each group keeps up to three file descriptors open.
 const CAPACITY: usize = 16;
 
 /// The oldest is first.
@@ -34,6 +33,12 @@ pub fn put(fold: FoldScope, group: Group) {
     // Releasing a group waits for the controller.
     drop(pool);
     drop(oldest);
+}
+
+/// Releases every idle group, for the sake of its file descriptors.
+pub fn clear() {
+    let groups = std::mem::take(&mut *lock(&POOL));
+    drop(groups);
 }
 
 /// Of several groups that suit, takes the oldest, so that ranks agree whatever order they freed them in.

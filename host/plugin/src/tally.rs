@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use netfold_abi::Mpi;
+use netfold_abi::{Model, Mpi};
 use netfold_driver::{Transport, variable};
-use netfold_wire::tally::{COUNTS, Call, Reason, index};
+use netfold_wire::calls::{COUNTS, Call, Reason, index};
 
 /// Set if only one thread is in MPI at a time, so that counting needs no atomic add. An atomic add waits for
 /// the stores of MPI's last message, which would slow a call that falls back.
-pub static SINGLE_THREADED: AtomicBool = AtomicBool::new(false);
+static SINGLE_THREADED: AtomicBool = AtomicBool::new(false);
 
 fn counts() -> &'static [AtomicU64] {
     static UNMAPPED: [AtomicU64; COUNTS] = [const { AtomicU64::new(0) }; COUNTS];
@@ -24,6 +24,15 @@ fn counts() -> &'static [AtomicU64] {
             .ok()
     };
     TALLY.get_or_init(open).unwrap_or(&UNMAPPED)
+}
+
+/// Maps the counts now, as the program may later have no file descriptor to spare.
+pub fn start(mpi: &Mpi, model: Model) {
+    SINGLE_THREADED.store(
+        model == Model::World && mpi.is_last_user(model) && !mpi.is_multithreaded(),
+        Ordering::Relaxed,
+    );
+    counts();
 }
 
 pub fn count(call: Call, outcome: Result<(), Reason>) {

@@ -11,7 +11,7 @@ use netfold_network::live::{self, HostPorts, namespace};
 use netfold_wire::Address;
 
 use super::SimulatedRun;
-use crate::{Job, preload};
+use crate::{Job, Launcher, preload};
 
 pub struct HostEndpoints {
     pub job: Job,
@@ -28,7 +28,7 @@ impl HostEndpoints {
         })
     }
 
-    pub(super) fn describe(&self, run: &SimulatedRun, command: &[OsString]) -> Result<()> {
+    pub(super) fn describe(&self, run: &SimulatedRun, launcher: &Launcher) -> Result<()> {
         fs::create_dir(self.tally_folder())?;
         let variables = |host: usize| {
             let mut variables = self.settings(run, host).to_env();
@@ -36,7 +36,7 @@ impl HostEndpoints {
             variables
         };
         let ranks = run.topology.place(run.ranks).into_iter().map(variables);
-        self.job.describe(command, preload::PLUGIN, ranks)
+        self.job.describe(launcher, preload::PLUGIN, ranks)
     }
 
     pub fn controller(&self) -> Address {

@@ -43,7 +43,7 @@ impl SimulatedRun {
             let supervisor = Supervisor::new()?;
             let endpoints =
                 HostEndpoints::new(self.ranks.min(self.topology.hosts().len()), self.transport)?;
-            endpoints.describe(self, &launcher.program)?;
+            endpoints.describe(self, launcher)?;
             // Waiting ranks yield, because the simulator needs the cores too.
             let mpirun = launcher.command(self.ranks, &endpoints.job, true)?;
             simulate(self, &endpoints, recorder, supervisor, mpirun).await
@@ -109,6 +109,7 @@ fn build_report(
         tallies.push(std::fs::read(entry?.path()).context("cannot read a rank's counts")?);
     }
     let mut report = Report::new(true, endpoints.transport, &tallies);
+    report.has_seen_mpi = !tallies.is_empty();
     for (spec, registers) in topology.cards().iter().zip(network.cards()) {
         report.add_card(&spec.name, card::counters(&mut registers.clone())?);
     }

@@ -6,31 +6,48 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use netfold_abi::{Direction, Envelope, Handle, Handles, Mpi, Transfer};
-use netfold_trace::{CollectiveCall, DataFlow, Event, Message, Nanos, Record};
+use netfold_trace::{CollectiveCall, DataFlow, Event, Message, Nanos, Record, Shape};
 use netfold_wire::Collective;
 
 use crate::clock::now;
-use crate::communicators::Communicator;
-use crate::emulator::last_entry::LastEntry;
+use crate::communicators::{Communicator, hash};
 use crate::meter::{Meter, State};
-use crate::requests::{PendingOp, Receive};
+use crate::requests::{AwaitedStarts, PendingOp, Receive};
 use crate::tracer::Timestamp;
 
 /// A wait counts as an overrun if it ends late by more than this time and by more than a twentieth of its length.
 const MIN_OVERRUN: Nanos = 1000;
 
 thread_local! {
-    /// Set during an intercepted call. MPI functions that the library or another wrapper calls meanwhile are part of
-    /// that call.
-    static IN_CALL: Cell<bool> = const { Cell::new(false) };
+    /// The innermost call that this thread is in.
+    static IN_CALL: Cell<Option<OuterCall>> = const { Cell::new(None) };
+}
+
+/// A call in which MPI may run a callback of the program's, which may make calls of its own.
+#[derive(Clone, Copy)]
+struct OuterCall {
+    name: &'static str,
+    /// When the outermost call began.
+    work_ended: Timestamp,
+    /// The time that calls within this one have taken.
+    nested: Nanos,
+}
+
+impl OuterCall {
+    /// Whether a call within this one is the program's. If not, it is how a wrapper or the library does this one.
+    fn has_called_back(self) -> bool {
+        !netfold_abi::has_wrapper_behind() && self.name != "Sendrecv_replace" && !Meter::is_locked()
+    }
 }
 
 /// What a trace records of a collective's arguments.
+#[derive(Clone, Copy)]
 pub struct CollectiveSize {
     pub collective: Collective,
     pub root: c_int,
     pub bytes: u64,
     pub offloadable: bool,
+    pub shape: Option<Shape>,
 }
 
 pub struct InterceptedCall {
@@ -38,9 +55,8 @@ pub struct InterceptedCall {
     pub mpi: &'static Mpi,
     name: &'static str,
     entered: Timestamp,
-    pub events: Vec<Event>,
-    /// The communicator that the call has made or freed.
-    pub comm_record: Option<Record>,
+    outer: Option<OuterCall>,
+    records: Vec<Record>,
     /// The call is a Test or a probe that found nothing.
     pub is_empty_poll: bool,
     /// When the call may return, or 0 for at once.
@@ -51,21 +67,29 @@ pub struct InterceptedCall {
 
 impl InterceptedCall {
     pub fn begin(name: &'static str) -> Option<Self> {
-        let meter = Meter::get().filter(|_| !IN_CALL.replace(true))?;
+        let outer = IN_CALL.get();
+        let meter = Meter::get().filter(|_| outer.is_none_or(OuterCall::has_called_back))?;
+        let entered = Timestamp::now(meter.clock);
+        let work_ended = outer.map_or(entered, |outer| outer.work_ended);
+        IN_CALL.set(Some(OuterCall {
+            name,
+            work_ended,
+            nested: 0,
+        }));
         Some(Self {
             meter,
             mpi: meter.mpi,
             name,
-            entered: Timestamp::now(meter.clock),
-            events: Vec::new(),
-            comm_record: None,
+            entered,
+            outer,
+            records: Vec::new(),
             is_empty_poll: false,
             due: 0,
             awaits_peer: false,
         })
     }
 
-    /// Runs `body` as a metered call. Runs `unmetered` instead if the call is nested in another, or no meter is
+    /// Runs `body` as a metered call. Runs `unmetered` instead if the call is part of another, or no meter is
     /// running.
     pub fn run(
         name: &'static str,
@@ -77,6 +101,20 @@ impl InterceptedCall {
             call.end();
             code
         })
+    }
+
+    pub fn record(&mut self, record: Option<impl Into<Record>>) {
+        self.records.extend(record.map(Into::into));
+    }
+
+    /// Takes the operation of a request that MPI has completed. MPI may already have given a handle that the outer call has
+    /// completed to a callback's request.
+    pub fn take_pending(&self, request: Handle) -> Option<PendingOp> {
+        let pending = &mut self.meter.state().requests.pending;
+        match self.outer {
+            Some(_) => pending.take_last(request),
+            None => pending.take(request),
+        }
     }
 
     /// Stores a nonblocking operation under its request, if `code` means success. Returns `code`.
@@ -96,7 +134,8 @@ impl InterceptedCall {
 
     /// Records the start of a send or a receive. Call this before the real operation begins.
     pub fn start(&mut self, transfer: Transfer, blocking: bool) -> PendingOp {
-        let Some(communicator) = self.communicator(transfer.comm) else {
+        let is_valid = |_: &_| transfer.buffer.count() == 0 || self.mpi.accepts(&transfer.buffer);
+        let Some(communicator) = self.communicator(transfer.comm).filter(is_valid) else {
             return PendingOp::default();
         };
         let address = communicator.address(transfer.peer, transfer.tag);
@@ -132,17 +171,15 @@ impl InterceptedCall {
                     bytes,
                 };
                 let request = (!blocking).then_some(number as u32);
-                self.events.push(Event::Send {
+                self.records.push(Record::Event(Event::Send {
                     message,
                     synchronous,
                     request,
-                });
+                }));
                 let due = emulator
                     .as_mut()
                     .map_or(Ok(0), |e| e.send(self.entered.wall, message, synchronous));
-                let due = due.unwrap_or_else(|cause| {
-                    netfold_abi::exit(format!("cannot emulate a message to rank {peer}: {cause}"))
-                });
+                let due = due.unwrap_or_else(|cause| cannot_reach(peer, cause));
                 PendingOp {
                     due,
                     awaits_peer: synchronous,
@@ -154,54 +191,78 @@ impl InterceptedCall {
         }
     }
 
-    /// Records the start of a collective. Call this before the real collective begins.
+    /// Records the start of a collective. Call this once MPI has taken the real one, as a call that fails has no number.
     pub fn start_collective(
         &mut self,
-        comm: Handle,
+        comm: &Communicator,
         blocking: bool,
-        arguments: impl FnOnce(&Communicator) -> CollectiveSize,
+        size: CollectiveSize,
     ) -> PendingOp {
-        let Some(communicator) = self.communicator(comm) else {
-            return PendingOp::default();
-        };
-        let size = arguments(&communicator);
-        let Some((world_root, _)) = communicator.address(size.root, 0) else {
+        let Some((world_root, _)) = comm.address(size.root, 0) else {
             return PendingOp::default();
         };
         let call = CollectiveCall {
             collective: size.collective,
-            communicator: communicator.id,
-            number: communicator.collectives.fetch_add(1, Ordering::Relaxed),
-            ranks: communicator.members.len() as u32,
+            communicator: comm.id,
+            number: comm.collectives.fetch_add(1, Ordering::Relaxed),
+            ranks: comm.members.len() as u32,
             root: world_root,
             bytes: size.bytes,
             offloadable: size.offloadable,
         };
-        let flow = DataFlow::of(size.collective);
-        let is_root = size.root == communicator.rank;
+        let (flow, is_root) = (DataFlow::of(size.collective), size.root == comm.rank);
         let mut state = self.meter.state();
-        let request = (!blocking).then(|| state.requests.next_number() as u32);
-        self.events.push(Event::Collective {
-            meeting: call,
-            request,
-        });
-        let timing = (state.emulator.as_mut())
-            .map(|e| e.collective(self.entered.wall, &call, flow.sends(is_root)));
-        drop(state);
-        let last_entry = |time| LastEntry::start(self.mpi, flow, size.root, comm, time);
-        PendingOp {
-            due: timing.as_ref().map_or(0, |timing| timing.released),
+        let mut pending = PendingOp {
             awaits_peer: flow.receives(is_root),
-            trace_request: request,
-            receive: None,
-            last_entry: timing.map(|timing| (last_entry(timing.start), timing.duration)),
+            trace_request: (!blocking).then(|| state.requests.next_number() as u32),
+            ..PendingOp::default()
+        };
+        self.record(size.shape.map(Record::Shape));
+        self.record(Some(Event::Collective {
+            meeting: call,
+            request: pending.trace_request,
+        }));
+        let Some(emulator) = &mut state.emulator else {
+            return pending;
+        };
+        let timing = emulator.collective(self.entered.wall, &call, flow.sends(is_root));
+        let (key, own) = (
+            hash((call.communicator, call.number)),
+            comm.members[comm.rank as usize],
+        );
+        let peers = || comm.members.iter().copied().filter(|&peer| peer != own);
+        for peer in peers().filter(|&peer| flow.sends(is_root) && flow.receives(peer == world_root))
+        {
+            (emulator.announce_start(peer, key, timing.start))
+                .unwrap_or_else(|cause| cannot_reach(peer, cause));
         }
+        pending.due = timing.released;
+        if pending.awaits_peer {
+            let (peers, duration) = (
+                peers()
+                    .filter(|&peer| flow.sends(peer == world_root))
+                    .count(),
+                timing.duration,
+            );
+            pending.due = pending.due.max(timing.start + duration);
+            pending.awaited_starts = Some(AwaitedStarts {
+                key,
+                peers,
+                duration,
+            });
+        }
+        pending
     }
 
     /// Records the end of an operation that MPI has completed. `envelope` is called only for a receive.
     pub fn finish(&mut self, mut pending: PendingOp, envelope: impl FnOnce() -> Option<Envelope>) {
-        self.events.extend(pending.trace_request.map(Event::Wait));
-        pending.time_collective(self.mpi);
+        self.record(pending.trace_request.map(Event::Wait));
+        let (meter, mut is_timed) = (self.meter, |emulator: &mut _| {
+            pending.time_collective(emulator)
+        });
+        while meter.emulates && !meter.state().emulator.as_mut().is_none_or(&mut is_timed) {
+            meter.idle();
+        }
         if let Some(receive) = &pending.receive {
             let envelope = envelope();
             let matched = envelope.and_then(|got| receive.communicator.source(got));
@@ -211,13 +272,12 @@ impl InterceptedCall {
                 state.requests.remove_posted(address, receive.number)
             });
             if let Some(((peer, channel), Envelope { bytes, .. })) = matched.zip(envelope) {
-                self.events
-                    .extend((earlier > 0).then_some(Event::Overtake(earlier)));
-                self.events.push(Event::Receive(Message {
+                self.record((earlier > 0).then_some(Event::Overtake(earlier)));
+                self.record(Some(Event::Receive(Message {
                     peer,
                     channel,
                     bytes,
-                }));
+                })));
             }
             if let Some(emulator) = &mut state.emulator {
                 pending.time_receive(emulator, envelope);
@@ -280,10 +340,19 @@ impl InterceptedCall {
             state.summary.waits += 1;
             state.summary.overruns += u64::from(returned - self.due > MIN_OVERRUN.max(wait / 20));
         }
-        let events = (!self.is_empty_poll).then_some(&self.events[..]);
-        state.trace(|tracer| tracer.write(self.name, self.entered, events, self.awaits_peer));
-        (self.comm_record).inspect(|record| state.trace(|tracer| tracer.add(record)));
-        IN_CALL.set(false);
+        let records = (!self.is_empty_poll).then_some(&self.records[..]);
+        let with_this_call = |outer: OuterCall| OuterCall {
+            nested: outer.nested + now() - self.entered.wall,
+            ..outer
+        };
+        if let Some(own) = IN_CALL.replace(self.outer.map(with_this_call)) {
+            let times = [own.work_ended, self.entered.later_by(own.nested)];
+            state.trace(|tracer| tracer.write(self.name, times, records, self.awaits_peer));
+        }
         crate::clock::resume();
     }
+}
+
+fn cannot_reach(peer: u32, cause: std::io::Error) -> ! {
+    netfold_abi::exit(format!("cannot emulate a message to rank {peer}: {cause}"))
 }

@@ -24,6 +24,17 @@ impl Communicator {
         (self.id, self.children.fetch_add(1, Ordering::Relaxed))
     }
 
+    /// A communicator of the same ranks, which all of them create in the same call.
+    pub fn duplicate(&self) -> Self {
+        Self {
+            id: hash((&self.members, self.next_child())),
+            rank: self.rank,
+            members: self.members.clone(),
+            collectives: 0.into(),
+            children: 0.into(),
+        }
+    }
+
     /// A peer's rank in `MPI_COMM_WORLD`, and the channel. `None` for `MPI_PROC_NULL` and for wildcards.
     pub fn address(&self, peer: c_int, tag: c_int) -> Option<(u32, u64)> {
         let peer = *self.members.get(usize::try_from(peer).ok()?)?;
@@ -52,7 +63,7 @@ pub struct Communicators {
     parentless: FxHashMap<u64, u64>,
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()
@@ -74,14 +85,10 @@ impl Communicators {
     }
 
     /// Adds the duplicate of `parent` that `MPI_Comm_idup` is creating.
-    pub fn add_unused(
-        &mut self,
-        mpi: &Mpi,
-        comm: Handle,
-        parent: Handle,
-        key: Option<ChildKey>,
-    ) -> Metered {
-        let described = self.describe(mpi, parent, key);
+    pub fn add_unused(&mut self, mpi: &Mpi, comm: Handle, parent: Handle) -> Metered {
+        let described = self
+            .get(mpi, parent)
+            .map(|parent| Arc::new(parent.duplicate()));
         self.unused.insert(comm, described.clone());
         described
     }
@@ -97,7 +104,7 @@ impl Communicators {
     fn describe(&mut self, mpi: &Mpi, comm: Handle, key: Option<ChildKey>) -> Metered {
         let members = (!mpi.is_inter(comm)).then(|| mpi.world_ranks(comm))??;
         let is_world = key.is_none() && mpi.is(comm, mpi.world());
-        let key = key.unwrap_or_else(|| {
+        let key = key.or(is_world.then_some((0, 0))).unwrap_or_else(|| {
             let earlier = self.parentless.entry(hash(&members)).or_default();
             *earlier += 1;
             (u64::MAX, *earlier)

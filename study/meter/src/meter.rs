@@ -1,11 +1,14 @@
 //! A rank's meter, from `MPI_Init` to `MPI_Finalize`.
 
+use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{env, fs};
 
-use netfold_abi::{Mpi, Progress, exit, warn};
+use netfold_abi::launch::warn_once;
+use netfold_abi::{Model, Mpi, Progress, exit, warn};
 use netfold_trace::meter::{self, MeterConfig, Summary};
 use netfold_trace::{Clock, Header, Nanos};
 
@@ -20,6 +23,32 @@ const FINAL_SPIN: Nanos = 3000;
 
 static METER: OnceLock<Meter> = OnceLock::new();
 static RUNNING: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    static HOLDS_STATE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub struct StateGuard<'a>(MutexGuard<'a, State>);
+
+impl Deref for StateGuard<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for StateGuard<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
+impl Drop for StateGuard<'_> {
+    fn drop(&mut self) {
+        HOLDS_STATE.set(false);
+    }
+}
 
 pub struct Meter {
     pub mpi: &'static Mpi,
@@ -59,7 +88,7 @@ impl Meter {
         METER.get().filter(|_| RUNNING.load(Ordering::Relaxed))
     }
 
-    pub fn start() {
+    pub fn start(model: Model) {
         let Some(config) = env::var(meter::CONFIG)
             .ok()
             .and_then(|text| serde_json::from_str(&text).ok())
@@ -68,18 +97,24 @@ impl Meter {
         };
         // In a timed run, this keeps the meter's start out of the program's work.
         clock::cpu_time();
-        let mpi = Mpi::start().unwrap_or_else(|| exit("this MPI is neither Open MPI nor MPICH"));
-        METER.get_or_init(|| Self::new(mpi, config));
-        RUNNING.store(true, Ordering::Relaxed);
+        match Mpi::start(model) {
+            Ok(mpi) if METER.get().is_none() => {
+                METER.get_or_init(|| Self::new(mpi, config));
+                RUNNING.store(true, Ordering::Relaxed);
+            }
+            Ok(_) if Self::get().is_some() => {}
+            Ok(_) => warn_once(
+                "MPI has ended and started again, and calls from here on are left as they are",
+            ),
+            Err(found) => warn_once(format!("{found}, so its calls are left as they are")),
+        }
         clock::resume();
     }
 
     fn new(mpi: &'static Mpi, config: MeterConfig) -> Self {
-        let (rank, ranks) = mpi.rank_and_size(mpi.constants.world);
-        netfold_abi::check_world(ranks);
+        let (rank, ranks) = mpi.world_rank_and_size();
         let folder = env::var_os(meter::FOLDER).map(PathBuf::from);
         let mut state = State::default();
-        state.communicators.get(mpi, mpi.constants.world);
 
         let trace = env::var_os(meter::TRACE).map(PathBuf::from);
         let clock = if (config.crowded || is_timed_run()) && trace.is_some() {
@@ -99,15 +134,14 @@ impl Meter {
             })
         });
         state.emulator = config.links.zip(folder.clone()).map(|(links, folder)| {
-            if ranks > 1 && rank < 2 {
+            if ranks > 1 && rank < 2 && mpi.has_world() {
                 speed_check::check(mpi, rank, links);
             }
-            mpi.private_comm();
-            Emulator::new(links, config.seed, header.rank, folder)
+            Emulator::new(links, config.seed, (header.rank, header.ranks), &folder)
                 .unwrap_or_else(|cause| exit(format!("the ranks cannot share memory: {cause}")))
         });
         // The barrier makes all ranks' times count from the same moment, as those of a timed run already do.
-        if !is_timed_run() {
+        if !is_timed_run() && mpi.has_world() {
             mpi.barrier();
         }
         state.tracer.as_mut().map(Tracer::start);
@@ -125,8 +159,14 @@ impl Meter {
         }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn state(&self) -> StateGuard<'_> {
+        HOLDS_STATE.set(true);
+        StateGuard(self.state.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Whether this thread has the state, and so cannot meter a call.
+    pub fn is_locked() -> bool {
+        HOLDS_STATE.get()
     }
 
     /// Lets MPI make progress on the program's other messages, and yields the core if ranks share it.

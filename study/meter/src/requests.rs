@@ -7,8 +7,8 @@ use netfold_abi::{Envelope, Handle, Mpi, RequestMap, Transfer};
 use netfold_trace::Nanos;
 use rustc_hash::FxHashMap;
 
+use crate::call::CollectiveSize;
 use crate::communicators::Communicator;
-use crate::emulator::last_entry::LastEntry;
 use crate::emulator::{Address, Emulator};
 
 #[derive(Default)]
@@ -20,8 +20,22 @@ pub struct PendingOp {
     /// A send's or a collective's number in the trace.
     pub trace_request: Option<u32>,
     pub receive: Option<Receive>,
-    /// For an emulated collective: the query for the last rank's start, and the time from that start to the end.
-    pub last_entry: Option<(LastEntry, Nanos)>,
+    pub awaited_starts: Option<AwaitedStarts>,
+}
+
+/// An emulated collective ends `duration` after the last start of the `peers` whose data this rank needs.
+pub struct AwaitedStarts {
+    pub key: u64,
+    pub peers: usize,
+    pub duration: Nanos,
+}
+
+/// What a persistent request starts.
+#[derive(Clone)]
+pub enum Persistent {
+    Transfer(Transfer),
+    /// Ranks may start these in different orders, so each has a communicator of its own.
+    Collective(Arc<Communicator>, CollectiveSize),
 }
 
 pub struct Receive {
@@ -52,14 +66,18 @@ impl PendingOp {
         }
     }
 
-    /// Blocks until the last rank's start is known, and sets `due` to the end of the collective.
-    pub fn time_collective(&mut self, mpi: &Mpi) {
-        if let Some((last_entry, time)) = self.last_entry.take() {
-            let latest = last_entry.wait(mpi);
-            if self.awaits_peer {
-                self.due = self.due.max(latest + time);
-            }
+    /// Sets `due` to the end of a collective, and returns false if a peer's start is not known yet.
+    pub fn time_collective(&mut self, emulator: &mut Emulator) -> bool {
+        if let Some(AwaitedStarts {
+            key,
+            peers,
+            duration,
+        }) = self.awaited_starts
+            && let Some(latest) = emulator.take_last_start(key, peers)
+        {
+            (self.due, self.awaited_starts) = (self.due.max(latest + duration), None);
         }
+        self.awaited_starts.is_none()
     }
 
     /// Makes `due` final if that is possible without blocking, and returns whether `due` is final.
@@ -70,15 +88,14 @@ impl PendingOp {
             let completed = mpi.peek(request);
             return (completed.map(|envelope| self.time_receive(emulator, envelope))).is_some();
         }
-        let is_known = (self.last_entry.as_ref()).is_none_or(|(entry, _)| entry.is_known(mpi));
-        is_known.then(|| self.time_collective(mpi)).is_some()
+        self.time_collective(emulator)
     }
 }
 
 #[derive(Default)]
 pub struct Requests {
     pub pending: RequestMap<PendingOp>,
-    pub persistent: FxHashMap<Handle, Transfer>,
+    pub persistent: FxHashMap<Handle, Persistent>,
     /// The numbers of the nonblocking receives that have no wildcard, in order.
     posted: FxHashMap<Address, VecDeque<u64>>,
     count: u64,

@@ -27,6 +27,13 @@ impl Timestamp {
         };
         Self { wall, work }
     }
+
+    pub fn later_by(self, time: Nanos) -> Self {
+        Self {
+            wall: self.wall + time,
+            work: self.work + time,
+        }
+    }
 }
 
 /// The polls that have found nothing since the last call that was written.
@@ -62,21 +69,17 @@ impl Tracer {
         self.last_return = Timestamp::now(self.clock);
     }
 
-    /// Adds a record to the call that was written last.
-    pub fn add(&mut self, record: &Record) -> io::Result<()> {
-        self.writer.write_record(record)
-    }
-
-    /// Records a call. `events` is `None` for a poll that found nothing, whose times are added to the next call.
-    /// They were a wait if that call is a probe, or a Test that `awaits_peer`, and otherwise part of the work.
+    /// Records a call. `records` is `None` for a poll that found nothing, whose times are added to the next call.
+    /// They were a wait if that call is a probe, or a Test that `awaits_peer`, and otherwise part of the work. The work before a call
+    /// from a callback ends where the outermost call began.
     pub fn write(
         &mut self,
         name: &'static str,
-        entered: Timestamp,
-        events: Option<&[Event]>,
+        [work_ended, entered]: [Timestamp; 2],
+        records: Option<&[Record]>,
         awaits_peer: bool,
     ) -> io::Result<()> {
-        let gap = entered.work.saturating_sub(self.last_return.work);
+        let gap = work_ended.work.saturating_sub(self.last_return.work);
         let is_waiting = self.polled.is_some() && gap < MAX_POLL_GAP;
         let mut polls = self.polled.take().unwrap_or_default();
         match is_waiting {
@@ -84,8 +87,8 @@ impl Tracer {
             false => polls.work += gap,
         }
         self.last_return = Timestamp::now(self.clock);
-        let took = self.last_return.wall - entered.wall;
-        let Some(events) = events else {
+        let took = self.last_return.wall.saturating_sub(entered.wall);
+        let Some(records) = records else {
             polls.waited += took;
             polls.spun += self.last_return.work.saturating_sub(entered.work);
             self.polled = Some(polls);
@@ -109,6 +112,8 @@ impl Tracer {
             work,
             took,
         })?;
-        events.iter().try_for_each(|event| self.writer.write(event))
+        records
+            .iter()
+            .try_for_each(|record| self.writer.write_record(record))
     }
 }

@@ -7,13 +7,13 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use netfold_launch::{ExitReason, Job, Launcher, Supervisor, preload};
+use netfold_launch::{ExitReason, Job, Launcher, Programs, Supervisor, preload};
 use netfold_trace::LinkParams;
 use netfold_trace::meter::{self, MeterConfig, Summary};
 use tokio::runtime::Runtime;
 
 /// The message for a run in which the meter never started.
-pub const NO_MPI_INIT: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI or MPICH";
+pub const NO_MPI_INIT: &str = "no rank was seen to call MPI_Init: give a program that is linked dynamically with Open MPI, MPICH or Intel MPI";
 
 #[derive(clap::Args)]
 #[group(id = "launch")]
@@ -72,15 +72,16 @@ impl Run {
     pub fn unmetered_warning(&self) -> Option<String> {
         let calls = self.summary().filter(|all| all.unmetered > 0)?.unmetered;
         Some(format!(
-            "{calls} calls on intercommunicators, or with ranks of another job, were left as they are"
+            "{calls} calls on intercommunicators, with ranks of another job or among neighbours were left as they are"
         ))
     }
 }
 
 impl Metered {
     pub fn new(options: &Options, words: &[OsString]) -> Result<Self> {
-        let ranks = options.ranks.unwrap_or(2);
-        let launcher = Launcher::choose(&options.mpirun, words)?;
+        let programs = Programs::parse(&options.mpirun, options.ranks, words)?;
+        let ranks = programs.ranks().unwrap_or(2);
+        let launcher = Launcher::choose(&options.mpirun, programs)?;
         let runtime = netfold_launch::runtime()?;
         Ok(Self {
             ranks,
@@ -111,7 +112,7 @@ impl Metered {
         ];
         variables.extend(trace.map(|folder| (meter::TRACE, folder.into())));
         job.describe(
-            &self.launcher.program,
+            &self.launcher,
             preload::METER,
             std::iter::repeat_n(variables, self.ranks),
         )?;

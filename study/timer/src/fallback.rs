@@ -4,7 +4,9 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use netfold_abi::{Blocks, Buffer, CollectiveArgs, CollectiveData, Counts, Handle, Handles, Mpi};
+use netfold_abi::{
+    Blocks, Buffer, CollectiveArgs, CollectiveData, Counts, Handle, Handles, Held, Mpi,
+};
 use netfold_trace::action::{Action, ByteBuf, Pattern};
 use netfold_trace::timer::{Exchange, ExchangeId, Request};
 use netfold_wire::Collective;
@@ -32,7 +34,8 @@ struct Plan {
 /// Where a rank's blocks go, once they have come.
 pub struct Delivery {
     targets: Vec<Target>,
-    pub op: Option<Handle>,
+    op: Option<Handle>,
+    _held: Held,
     /// Set if other ranks need the same fold.
     shared_as: Option<ExchangeId>,
 }
@@ -283,6 +286,7 @@ impl Timer {
         let delivery = Delivery {
             targets: plan.targets.into_iter().map(target).collect(),
             op: plan.op,
+            _held: mpi.hold(None, plan.op),
             shared_as: (collective == Collective::Allreduce).then_some(id),
         };
         self.begin(

@@ -5,8 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use netfold_abi::{
     Buffer, CollectiveArgs, CommOrigin, CompletionArgs, Handle, Handles, Interceptor,
-    MessageInterceptor, Mpi, Name, Next, NextWithStatus, OutInt, TakeoverInterceptor, Transfer,
+    MessageInterceptor, Model, Mpi, Name, Next, NextWithStatus, OutInt, TakeoverInterceptor,
+    Transfer,
 };
+use netfold_wire::calls::Call;
 
 use crate::requests::Operation;
 use crate::timer::{Timer, refuse};
@@ -17,7 +19,10 @@ netfold_abi::export_mpi!(Hooks, messages, takeover);
 
 impl Interceptor for Hooks {
     /// Only the outermost call starts the timer: another wrapper may call `PMPI_Init_thread` from its `MPI_Init`.
-    fn init(next: Next) -> c_int {
+    fn init(model: Model, next: Next) -> c_int {
+        if model != Model::World {
+            refuse("MPI_Session_init");
+        }
         static ENTERED: AtomicBool = AtomicBool::new(false);
         let is_outer = !ENTERED.swap(true, Ordering::Relaxed);
         let code = next();
@@ -27,12 +32,12 @@ impl Interceptor for Hooks {
         code
     }
 
-    fn finalize(next: Next) -> c_int {
-        let (timer, code) = (Timer::stop(), next());
-        if let Some(timer) = timer {
-            Mpi::end();
-            timer.resume_after();
-        }
+    fn finalize(model: Model, next: Next) -> c_int {
+        let Some(timer) = Timer::stop() else {
+            return next();
+        };
+        let code = timer.mpi.finalize(model, next);
+        timer.resume_after();
         code
     }
 
@@ -56,7 +61,22 @@ impl Interceptor for Hooks {
     }
 
     fn collective(name: Name, args: CollectiveArgs, next: Next) -> c_int {
+        if args.is_persistent {
+            refuse(format!("MPI_{name}"));
+        }
         Timer::run(name, |timer| timer.collective(&args)).unwrap_or_else(next)
+    }
+
+    fn neighborhood(name: Name, _: Call, _: Option<Handles>, _: Next) -> c_int {
+        refuse(format!("MPI_{name}"))
+    }
+
+    fn start_persistent(name: Name, requests: Handles, next: Next) -> c_int {
+        Timer::run(name, |timer| timer.start_persistent(requests)).unwrap_or_else(next)
+    }
+
+    fn free_request(name: Name, request: Handles, next: Next) -> c_int {
+        Timer::run(name, |timer| timer.free_request(request)).unwrap_or_else(next)
     }
 
     fn complete(name: Name, args: CompletionArgs, next: NextWithStatus) -> c_int {
@@ -132,14 +152,6 @@ impl MessageInterceptor for Hooks {
         Timer::run(name, body).unwrap_or_else(next)
     }
 
-    fn start_persistent(name: Name, requests: Handles, next: Next) -> c_int {
-        Timer::run(name, |timer| timer.start_persistent(requests)).unwrap_or_else(next)
-    }
-
-    fn free_request(name: Name, request: Handles, next: Next) -> c_int {
-        Timer::run(name, |timer| timer.free_request(request)).unwrap_or_else(next)
-    }
-
     fn probe(
         name: Name,
         wanted: Transfer,
@@ -168,10 +180,6 @@ impl MessageInterceptor for Hooks {
 impl TakeoverInterceptor for Hooks {
     fn cancel(name: Name, request: Handles, next: Next) -> c_int {
         Timer::run(name, |timer| timer.cancel(request)).unwrap_or_else(next)
-    }
-
-    fn free_op(name: Name, op: Handles, next: Next) -> c_int {
-        Timer::run(name, |timer| timer.keep_op(op)).unwrap_or_else(next)
     }
 
     fn receive_matched(

@@ -1,4 +1,4 @@
-//! The library that `netfold run --timed` preloads. One build serves Open MPI and MPICH.
+//! The library that `netfold run --timed` preloads. One build serves every ABI.
 //!
 //! It tells the simulator what each MPI call does, and returns when the simulator says. The data goes through the
 //! simulator too, so a waiting rank sleeps, where in MPI it would spin. The MPI library only handles datatypes and ops,

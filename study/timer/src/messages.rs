@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use netfold_abi::{Buffer, Constants, Direction, Handles, Mpi, Transfer};
+use netfold_abi::{Buffer, Direction, Handles, Mpi, Transfer};
 use netfold_collectives::job;
 use netfold_trace::action::{Action, Answer, ByteBuf, Envelope, Selector, SendMode, Wanted};
 
@@ -44,7 +44,7 @@ impl Timer {
         let is_rank = usize::try_from(peer).is_ok_and(|peer| peer < comm.members.len());
         let is_valid =
             (is_rank || peer == constants.proc_null || (receives && peer == constants.any_source))
-                && (tag >= 0 || (receives && tag == Constants::ANY_TAG))
+                && (tag >= 0 || (receives && tag == constants.any_tag))
                 && (buffer.count() == 0 || self.mpi.size(&buffer).is_some());
         is_valid.then_some(comm)
     }
@@ -53,7 +53,7 @@ impl Timer {
     pub fn start_transfer(&mut self, transfer: Transfer, is_kept: bool) -> Option<Operation> {
         let (mpi, comm, id) = (self.mpi, self.check(&transfer)?, self.requests.next_id());
         if transfer.peer == mpi.constants.proc_null {
-            return Some(Operation::Done(Outcome::empty(transfer.peer)));
+            return Some(Operation::Done(Outcome::empty(mpi, transfer.peer)));
         }
         let Direction::Send { synchronous, .. } = transfer.direction else {
             self.simulator
@@ -76,7 +76,7 @@ impl Timer {
             ),
             false => (
                 SendMode::Eager,
-                Operation::Done(Outcome::empty(mpi.constants.any_source)),
+                Operation::Done(Outcome::empty(mpi, mpi.constants.any_source)),
             ),
         };
         self.simulator.tell(
@@ -133,14 +133,14 @@ impl Timer {
         let Some(taken) = self.requests.matched.remove(&self.mpi.handle(message, 0)) else {
             // It is `MPI_MESSAGE_NO_PROC`, or else MPI refuses it here.
             self.mpi.receive_empty_message(message);
-            return Outcome::empty(self.mpi.constants.proc_null);
+            return Outcome::empty(self.mpi, self.mpi.constants.proc_null);
         };
         self.mpi.end_message(message);
         self.conclude(Pending::Receive(Target::new(self.mpi, buffer, true)), taken)
     }
 }
 
-/// Both ABIs' wildcards are negative.
+/// All ABIs' wildcards are negative.
 fn selector(comm: &Communicator, wanted: &Transfer) -> Selector {
     Selector {
         comm: comm.id,

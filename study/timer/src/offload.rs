@@ -8,7 +8,7 @@ use netfold_collectives::{Communicators, Offloader, Outcome};
 use netfold_driver::CallSpec;
 use netfold_trace::action::{Action, Answer};
 use netfold_trace::timer::Request;
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
 
 use crate::communicators::Communicator;
 use crate::requests::{Operation, Pending};
@@ -59,7 +59,7 @@ impl Offloader for TimedComm<'_> {
             Operation::Pending(id, Pending::Offloaded(job)),
             args.request,
         );
-        Ok(0)
+        Ok(None)
     }
 }
 
@@ -67,11 +67,11 @@ impl Timer {
     /// Returns `None` for arguments that MPI should refuse.
     pub fn collective(&mut self, args: &CollectiveArgs) -> Option<c_int> {
         let (mpi, comm) = (self.mpi, &*self.communicator(args.comm)?);
-        let outcome = netfold_collectives::offload(mpi, args, TimedComm { timer: self, comm });
-        self.simulator
-            .queue(Request::Count(args.call, outcome.map(drop)), 0);
+        let outcome =
+            netfold_collectives::offload(mpi, args, TimedComm { timer: self, comm }).map(drop);
+        self.simulator.queue(Request::Count(args.call, outcome), 0);
         match outcome {
-            Ok(code) => Some(code),
+            Ok(()) => Some(0),
             Err(Reason::InvalidArgument) => None,
             Err(_) => self.fall_back(comm, args).map(|()| 0),
         }

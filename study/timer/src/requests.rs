@@ -6,7 +6,7 @@ use std::ffi::c_int;
 
 use netfold_abi::CompletionForm::{All, Any, Several};
 use netfold_abi::{
-    Buffer, CompletionArgs, Constants, Envelope, Handle, Handles, Mpi, Transfer, exit,
+    Buffer, CompletionArgs, Constants, Envelope, Handle, Handles, Held, Mpi, Transfer, exit,
 };
 use netfold_collectives::job::{self, Job};
 use netfold_trace::action::{Action, Answer, Completion, RequestId, Wanted};
@@ -24,11 +24,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub fn empty(source: c_int) -> Self {
+    pub fn empty(mpi: &Mpi, source: c_int) -> Self {
         Self {
             envelope: Envelope {
                 source,
-                tag: Constants::ANY_TAG,
+                tag: mpi.constants.any_tag,
                 bytes: 0,
             },
             is_cancelled: false,
@@ -45,20 +45,13 @@ impl Outcome {
 /// A buffer that an operation fills when it completes, even if the program has freed its datatype by then.
 pub struct Target {
     pub buffer: Buffer,
-    is_retained: bool,
+    _held: Held,
 }
 
 impl Target {
     pub fn new(mpi: &Mpi, buffer: Buffer, blocks: bool) -> Self {
-        let is_retained = !blocks && mpi.bytes(&buffer) > 0 && mpi.is_derived(&buffer);
-        Self {
-            buffer: if is_retained {
-                mpi.retain(buffer)
-            } else {
-                buffer
-            },
-            is_retained,
-        }
+        let _held = mpi.hold((!blocks && mpi.bytes(&buffer) > 0).then_some(buffer), None);
+        Self { buffer, _held }
     }
 
     pub fn fill(self, mpi: &Mpi, data: &[u8]) {
@@ -71,13 +64,6 @@ impl Target {
             ));
         }
         mpi.or_abort(job::write(mpi, data, self.buffer));
-        self.release(mpi);
-    }
-
-    pub fn release(self, mpi: &Mpi) {
-        if self.is_retained {
-            mpi.release(self.buffer);
-        }
     }
 }
 
@@ -204,13 +190,13 @@ impl Timer {
     }
 
     pub fn conclude(&mut self, pending: Pending, completion: Completion) -> Outcome {
-        let (mpi, mut outcome) = (self.mpi, Outcome::empty(self.mpi.constants.any_source));
+        let (mpi, mut outcome) = (
+            self.mpi,
+            Outcome::empty(self.mpi, self.mpi.constants.any_source),
+        );
         match (pending, completion.envelope) {
             (Pending::Send, _) => {}
-            (Pending::Receive(target), None) => {
-                target.release(mpi);
-                outcome.is_cancelled = true;
-            }
+            (Pending::Receive(_), None) => outcome.is_cancelled = true,
             (Pending::Receive(target), Some(got)) => {
                 target.fill(mpi, &completion.data[0]);
                 outcome.envelope = crate::messages::for_status(got);
@@ -319,7 +305,10 @@ impl Timer {
     /// Fills the status at `position` from the request at `index`, which is not pending, and frees that unless it is
     /// persistent.
     fn retire(&mut self, args: &CompletionArgs, index: usize, position: usize) {
-        let (mpi, mut outcome) = (self.mpi, Outcome::empty(self.mpi.constants.any_source));
+        let (mpi, mut outcome) = (
+            self.mpi,
+            Outcome::empty(self.mpi, self.mpi.constants.any_source),
+        );
         if let Some(request) = self
             .requests
             .active
@@ -342,15 +331,14 @@ impl Timer {
         let outcome = match self.request(handles[0]).operation {
             Some(Operation::Pending(..)) => return Some(false),
             Some(Operation::Done(outcome)) => outcome,
-            None => Outcome::empty(self.mpi.constants.any_source),
+            None => Outcome::empty(self.mpi, self.mpi.constants.any_source),
         };
         outcome.report(self.mpi, status, 0);
         Some(true)
     }
 
-    pub fn create_persistent(&mut self, mut transfer: Transfer, place: Handles) {
+    pub fn create_persistent(&mut self, transfer: Transfer, place: Handles) {
         let target = Target::new(self.mpi, transfer.buffer, false);
-        transfer.buffer = target.buffer;
         let request = Request {
             persistent: Some((transfer, target)),
             ..Request::default()
@@ -378,23 +366,6 @@ impl Timer {
         Some(0)
     }
 
-    /// `MPI_Op_free` of an op that a pending reduction still needs. MPI never frees that op.
-    pub fn keep_op(&mut self, place: Handles) -> Option<c_int> {
-        let op = (!place.is_null()).then(|| self.mpi.handle(place, 0))?;
-        let needs_it = |request: &Request| match &request.operation {
-            Some(Operation::Pending(_, Pending::Fallback(delivery))) => {
-                delivery.op.is_some_and(|own| self.mpi.is(own, op))
-            }
-            _ => false,
-        };
-        self.requests
-            .active
-            .values()
-            .find(|request| needs_it(request))?;
-        self.mpi.set_handle(place, 0, self.mpi.constants.op_null);
-        Some(0)
-    }
-
     /// A send is never cancelled.
     pub fn cancel(&mut self, request: Handles) -> Option<c_int> {
         let request = self.requests.active.get_mut(&self.mpi.handle(request, 0))?;
@@ -412,10 +383,6 @@ impl Timer {
             Some(operation) if request.is_cancelled => drop(self.wait_for([operation])),
             Some(_) => refuse("MPI_Request_free of a receive or a collective that is under way"),
         }
-        request
-            .persistent
-            .into_iter()
-            .for_each(|(_, target)| target.release(self.mpi));
         Some(0)
     }
 }

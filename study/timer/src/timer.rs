@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use netfold_abi::{Mpi, Name, exit};
+use netfold_abi::{Model, Mpi, Name, exit};
 use netfold_trace::action::Action;
 use netfold_trace::{Nanos, timer};
 
@@ -50,10 +50,9 @@ pub fn refuse(what: impl std::fmt::Display) -> ! {
 
 impl Timer {
     pub fn start() {
-        let mpi = Mpi::start().unwrap_or_else(|| exit("this MPI is neither Open MPI nor MPICH"));
-        let (rank, ranks) = mpi.rank_and_size(mpi.world());
-        netfold_abi::check_world(ranks);
-        mpi.private_comm();
+        let mpi = Mpi::start(Model::World)
+            .unwrap_or_else(|found| exit(format!("{found}, so it cannot be timed")));
+        let (rank, _) = mpi.world_rank_and_size();
         let mut timer = Self {
             mpi,
             simulator: Connection::open(rank),

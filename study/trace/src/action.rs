@@ -2,7 +2,7 @@
 
 use netfold_driver::CallSpec;
 use netfold_wire::Collective;
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
 use serde::{Deserialize, Serialize};
 pub use serde_bytes::ByteBuf;
 

@@ -18,6 +18,22 @@ pub enum Record {
     },
     /// The present call has freed a communicator.
     Freed(u64),
+    /// More about the collective that follows.
+    Shape(Shape),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Shape {
+    /// Its blocks differ in size. In version 1, only the function's name says so.
+    Uneven,
+    /// It is a reduction that is offloaded only if it is small enough for hosts to fold.
+    FoldedOnHosts,
+}
+
+impl From<Event> for Record {
+    fn from(event: Event) -> Self {
+        Self::Event(event)
+    }
 }
 
 /// A record as it is stored. The zeros after a crash read as the end.
@@ -27,6 +43,7 @@ pub(crate) enum Stored<E> {
     Event(E),
     Created(u64, u32, bool),
     Freed(u64),
+    Shape(Shape),
 }
 
 /// An MPI call is recorded as a `Call`, followed by an event for each send, receive or collective in it. Ranks are
@@ -86,6 +103,6 @@ pub struct CollectiveCall {
     /// The size of the message, or of one block. If blocks differ, the mean of the blocks that this rank knows to cross
     /// the network.
     pub bytes: u64,
-    /// The cards can offload this function, with this op and datatype.
+    /// The cards can do this function by themselves, with this op and datatype.
     pub offloadable: bool,
 }

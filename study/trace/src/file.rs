@@ -147,6 +147,7 @@ impl Reader {
             Ok(Stored::Created(comm, rank, blocks)) => {
                 Some(Ok(Record::Created { comm, rank, blocks }))
             }
+            Ok(Stored::Shape(shape)) => Some(Ok(Record::Shape(shape))),
             Ok(Stored::Freed(comm)) => Some(Ok(Record::Freed(comm))),
             _ => {
                 self.has_ended = true;

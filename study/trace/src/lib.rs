@@ -15,7 +15,7 @@ pub mod timer;
 mod writer;
 
 pub use deprecated::*;
-pub use event::{CollectiveCall, Event, Message, Record};
+pub use event::{CollectiveCall, Event, Message, Record, Shape};
 pub use file::{Clock, Header, Reader, TraceError, VERSION, rank_file};
 pub use links::{DataFlow, Downlink, LinkParams, Uplink};
 pub use writer::Writer;

@@ -6,7 +6,7 @@
 use std::io::{self, Read, Write};
 use std::ops::Range;
 
-use netfold_wire::tally::{Call, Reason};
+use netfold_wire::calls::{Call, Reason};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

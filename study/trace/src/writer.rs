@@ -58,6 +58,7 @@ impl Writer {
         self.store(&match *record {
             Record::Event(ref event) => Stored::Event(event),
             Record::Created { comm, rank, blocks } => Stored::Created(comm, rank, blocks),
+            Record::Shape(shape) => Stored::Shape(shape),
             Record::Freed(comm) => Stored::Freed(comm),
         })
     }

@@ -18,6 +18,10 @@ const MIN_TINY_SPEED_UP: f64 = 0.98;
 const MAX_LOOP_SLOWDOWN: f64 = 1.3;
 /// Beyond this size both times grow in proportion to the bytes, so the choice stays the same.
 const LARGEST: u64 = 1 << 30;
+/// What a host is assumed to take to fold gathered inputs, in picoseconds: a call of `MPI_Reduce_local` for each input,
+/// and for each byte a copy and a simple op.
+const FOLD_PER_INPUT: u64 = 50_000;
+const FOLD_PER_BYTE: u64 = 250;
 
 impl Estimate {
     /// The speed-up over the fastest host algorithm, for a call whose whole vector has `bytes` bytes.
@@ -26,6 +30,14 @@ impl Estimate {
         let message = bytes.div_ceil(rows.max(1));
         let host = host_time(&self.conditions, collective, self.members, message);
         host as f64 / self.time(collective, bytes) as f64
+    }
+
+    /// The speed-up of a reduction whose inputs, of `bytes` bytes in all, the cards gather and hosts fold.
+    pub fn gathered_speed_up(&self, reduction: Collective, bytes: usize) -> f64 {
+        let input = bytes.div_ceil(self.members);
+        let host = host_time(&self.conditions, reduction, self.members, input);
+        let fold = FOLD_PER_INPUT * self.members as u64 + FOLD_PER_BYTE * bytes as u64;
+        host as f64 / (self.time(reduction.gathered_by(), bytes) + fold) as f64
     }
 
     /// Whether the fabric lets a loop go about as fast as under host MPI, where each call with a root takes a link for its
@@ -70,7 +82,21 @@ impl Estimate {
             }
         };
         let keeps_up = |collective| ranges_where(|bytes| self.keeps_up(collective, bytes as usize));
-        OffloadTable::new(gains, keeps_up)
+        let table = OffloadTable::new(gains, keeps_up);
+        table.clone().with_gathered(|reduction| {
+            let gather = reduction.gathered_by();
+            let gains = |bytes: usize| {
+                // No reduction of this kind is measured, so the measured gather must agree with the estimate.
+                bytes <= OffloadTable::MAX_GATHERED
+                    && (measured.is_none() || table.gains(gather, bytes))
+                    && (self.members == 1
+                        || self.gathered_speed_up(reduction, bytes) >= MIN_SPEED_UP)
+            };
+            match reduction.folds() && has_collective(gather) {
+                true => ranges_where(|bytes| gains(bytes as usize)),
+                false => Vec::new(),
+            }
+        })
     }
 }
 

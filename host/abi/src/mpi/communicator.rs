@@ -1,6 +1,7 @@
 //! Facts about communicators, and a library's own collectives on them.
 
 use std::ffi::c_int;
+use std::sync::atomic::Ordering;
 
 use super::{Constants, Handle, Mpi, call};
 
@@ -22,14 +23,12 @@ impl Mpi {
     }
 
     pub fn world_ranks_of_group(&self, group: Handle) -> Option<Vec<u32>> {
-        let (mut size, mut world) = (0, 0);
+        let (mut size, world) = (0, self.world_group.load(Ordering::Relaxed));
         self.or_abort(call!(self.Group_size(group, &mut size)));
         let (ranks, mut translated) = (Vec::from_iter(0..size), vec![0; size as usize]);
         let (from, to) = (ranks.as_ptr(), translated.as_mut_ptr());
-        self.or_abort(call!(self.Comm_group(self.world(), &mut world)));
         let outcome = call!(self.Group_translate_ranks(group, size, from, world, to));
         self.or_abort(outcome);
-        self.or_abort(call!(self.Group_free(&mut world)));
         translated.into_iter().map(|n| n.try_into().ok()).collect()
     }
 
@@ -58,6 +57,26 @@ impl Mpi {
         (rank as usize, size as usize)
     }
 
+    /// This process's rank among all of the job's, and their number.
+    pub fn world_rank_and_size(&self) -> (usize, usize) {
+        let (world, mut rank, mut size) = (self.world_group.load(Ordering::Relaxed), 0, 0);
+        self.or_abort(call!(self.Group_rank(world, &mut rank)));
+        self.or_abort(call!(self.Group_size(world, &mut size)));
+        (rank as usize, size as usize)
+    }
+
+    /// Gives every rank the root's values.
+    pub fn broadcast(&self, comm: Handle, root: c_int, values: &mut [u64]) {
+        let (count, word) = (values.len() as c_int, self.constants.uint64);
+        self.or_abort(call!(self.Bcast(
+            values.as_mut_ptr(),
+            count,
+            word,
+            root,
+            comm
+        )));
+    }
+
     pub fn barrier(&self) {
         self.or_abort(call!(self.Barrier(self.world())));
     }
@@ -74,7 +93,11 @@ impl Mpi {
     /// The sums of all ranks' values, on rank 0.
     pub fn sum<const N: usize>(&self, mine: [u64; N]) -> [u64; N] {
         let mut sums = [0; N];
-        let (from, to, count) = (mine.as_ptr(), sums.as_mut_ptr(), N as c_int);
+        let (from, to, count) = (
+            mine.as_ptr() as usize,
+            sums.as_mut_ptr() as usize,
+            N as c_int,
+        );
         let Constants { uint64, sum, .. } = self.constants;
         let outcome = call!(self.Reduce(from, to, count, uint64, sum, 0, self.world()));
         self.or_abort(outcome);

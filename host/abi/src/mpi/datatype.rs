@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use netfold_wire::Op;
 
 use super::{Mpi, call};
-use crate::{Blocks, Buffer, Handle, Kind};
+use crate::{Blocks, Buffer, Handle, Kind, gpu};
 
 impl Mpi {
     pub fn is_in_place(&self, buffer: &Buffer) -> bool {
@@ -22,13 +22,13 @@ impl Mpi {
     pub fn kind(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
         self.named_kind(buffer).or_else(|| {
             // What `MPI_Type_create_f90_real` and its like return is predefined, but has no name.
-            let kind = match self.is_valid(buffer).then(|| self.combiner(buffer))? {
-                14 => Kind::Float,
-                15 => Kind::Complex,
-                16 => Kind::Integer,
-                _ => return None,
-            };
-            Some((kind, self.query_size(buffer)?))
+            let size = self.query_size(buffer)?;
+            let index =
+                usize::try_from(self.combiner(buffer) - self.constants.combiner_f90_real).ok()?;
+            Some((
+                *[Kind::Float, Kind::Complex, Kind::Integer].get(index)?,
+                size,
+            ))
         })
     }
 
@@ -37,23 +37,22 @@ impl Mpi {
         Some((*kind, (*size.get_or_init(|| self.query_size(buffer)))?))
     }
 
-    fn is_valid(&self, buffer: &Buffer) -> bool {
-        !self.is(buffer.datatype, self.constants.datatype_null) && !self.is(buffer.datatype, 0)
-    }
-
+    /// The bytes of data in one item, or `None` if the datatype is invalid.
     fn query_size(&self, buffer: &Buffer) -> Option<usize> {
         let mut size = 0;
-        self.is_valid(buffer)
-            .then(|| call!(self.Type_size_x(buffer.datatype, &mut size)))?
-            .ok()?;
+        self.accepts_datatype(&buffer.with_count(1)).then_some(())?;
+        call!(self.Type_size_x(buffer.datatype, &mut size)).ok()?;
         size.try_into().ok()
     }
 
     /// The bytes of data in a buffer, or `None` if its count or datatype is invalid.
     pub fn size(&self, buffer: &Buffer) -> Option<usize> {
-        let known = self.named_kind(buffer).map(|(_, size)| size);
-        let item = known.or_else(|| self.query_size(buffer))?;
-        Some(item.saturating_mul(buffer.count.try_into().ok()?))
+        let count: usize = buffer.count.try_into().ok()?;
+        match self.named_kind(buffer) {
+            Some((_, item)) => Some(item.saturating_mul(count)),
+            None if count == 0 => self.accepts_datatype(buffer).then_some(0),
+            None => Some(self.query_size(buffer)?.saturating_mul(count)),
+        }
     }
 
     /// As [`Self::size`], with 0 for arguments that MPI will refuse.
@@ -63,6 +62,7 @@ impl Mpi {
     }
 
     /// Whether the datatype is one of the named ones that the cards can fold.
+    #[inline]
     pub fn is_foldable(&self, buffer: &Buffer) -> bool {
         let datatype = self.masked(buffer.datatype);
         self.constants.kinds.contains_key(&datatype)
@@ -100,52 +100,22 @@ impl Mpi {
         Some(places.enumerate().map(block).collect())
     }
 
-    /// Folds packed inputs from the left with MPI's own `op`. Each has the count and the datatype of `like`.
-    pub fn fold_packed(
-        &self,
-        op: Handle,
-        like: Buffer,
-        inputs: &[&[u8]],
-    ) -> Result<Vec<u8>, c_int> {
-        let (mut lowest, mut item) = (0, 0);
-        call!(self.Type_get_true_extent_x(like.datatype, &mut lowest, &mut item))?;
-        let to_last = (like.count - 1) * self.extent(&like);
-        let words = ((item + to_last.abs()) as usize).div_ceil(size_of::<u128>());
-        let mut spaces = [vec![0u128; words], vec![0u128; words]];
-        let [mut partial, mut next] = spaces.each_mut().map(|space| Buffer {
-            address: (space.as_mut_ptr() as usize)
-                .wrapping_add_signed(-(lowest + to_last.min(0)) as isize),
-            ..like
-        });
-        self.unpack(inputs[0], partial)?;
-        for input in &inputs[1..] {
-            self.unpack(input, next)?;
-            call!(self.Reduce_local(
-                partial.address,
-                next.address,
-                like.count as c_int,
-                like.datatype,
-                op
-            ))?;
-            (partial, next) = (next, partial);
-        }
-        let mut result = vec![0; inputs[0].len()];
-        self.pack(partial, &mut result).map(|()| result)
-    }
-
     /// Whether the program has made the datatype, and so may free it.
-    pub fn is_derived(&self, buffer: &Buffer) -> bool {
-        self.combiner(buffer) != 0 && self.kind(buffer).is_none()
+    pub(super) fn is_derived(&self, buffer: &Buffer) -> bool {
+        !self.is_foldable(buffer)
+            && self.combiner(buffer) != self.constants.combiner_named
+            && self.kind(buffer).is_none()
     }
 
-    /// Whether a buffer of `size` bytes is of a named type with no padding.
-    pub fn is_dense(&self, buffer: &Buffer, size: usize) -> bool {
+    /// Whether a buffer of `size` bytes can be read and written as it lies: its datatype is predefined and has no padding,
+    /// and it is not on a GPU.
+    pub fn is_plain_memory(&self, buffer: &Buffer, size: usize) -> bool {
         size == 0
-            || (self.combiner(buffer) == 0 && self.extent(buffer) * buffer.count == size as i64)
+            || (!self.is_derived(buffer)
+                && self.extent(buffer) * buffer.count == size as i64
+                && !gpu::may_be_on_device(buffer.address))
     }
 
-    /// The datatype's combiner, counted from `MPI_COMBINER_NAMED`. Both ABIs list combiners in the same
-    /// order.
     fn combiner(&self, buffer: &Buffer) -> c_int {
         let (datatype, mut combiner) = (buffer.datatype, -1);
         if let Some(envelope) = self.large_envelope {
@@ -154,28 +124,47 @@ impl Mpi {
         } else {
             _ = call!(self.Type_get_envelope(datatype, &mut 0, &mut 0, &mut 0, &mut combiner));
         }
-        combiner - self.constants.combiner_named
-    }
-
-    /// The same buffer with a datatype that netfold owns, as the program may free its own before a
-    /// nonblocking call ends. Pass the result to [`Self::release`] when the call ends.
-    pub fn retain(&self, buffer: Buffer) -> Buffer {
-        let (original, mut datatype) = (buffer.datatype, 0);
-        self.or_abort(call!(self.Type_contiguous(1, original, &mut datatype)));
-        self.or_abort(call!(self.Type_commit(&mut datatype)));
-        Buffer { datatype, ..buffer }
-    }
-
-    pub fn release(&self, mut retained: Buffer) {
-        self.or_abort(call!(self.Type_free(&mut retained.datatype)));
+        combiner
     }
 
     pub fn pack(&self, from: Buffer, to: &mut [u8]) -> Result<(), c_int> {
-        self.copy(from, self.packed(to.as_mut_ptr(), to.len()))
+        self.in_pieces(
+            from,
+            self.packed(to.as_mut_ptr(), to.len()),
+            |piece, packed| self.copy(piece, packed),
+        )
     }
 
+    /// `from` may be shorter than the buffer, unless it has 2 GiB or more.
     pub fn unpack(&self, from: &[u8], to: Buffer) -> Result<(), c_int> {
-        self.copy(self.packed(from.as_ptr(), from.len()), to)
+        self.in_pieces(
+            to,
+            self.packed(from.as_ptr(), from.len()),
+            |piece, packed| self.copy(packed, piece),
+        )
+    }
+
+    /// Calls `copy` for pieces of a buffer and of its packed data, each of whose counts fits an int.
+    fn in_pieces(
+        &self,
+        buffer: Buffer,
+        packed: Buffer,
+        copy: impl Fn(Buffer, Buffer) -> Result<(), c_int>,
+    ) -> Result<(), c_int> {
+        if packed.count <= c_int::MAX.into() {
+            return copy(buffer, packed);
+        }
+        let item = packed.count / buffer.count;
+        let most = (i64::from(c_int::MAX) / item).max(1);
+        (0..buffer.count)
+            .step_by(most as usize)
+            .try_for_each(|first| {
+                let count = most.min(buffer.count - first);
+                copy(
+                    self.items(buffer, first, count),
+                    self.items(packed, first * item, count * item),
+                )
+            })
     }
 
     fn packed(&self, address: *const u8, length: usize) -> Buffer {
@@ -186,8 +175,8 @@ impl Mpi {
         }
     }
 
-    /// Copies by a message to this rank, because MPICH's `MPI_Pack` refuses `MPI_BOTTOM`. The message has 1
-    /// to 2^31 - 1 bytes, so both counts fit an int.
+    /// Copies by a message to this rank, because MPICH's `MPI_Pack` refuses `MPI_BOTTOM`. A library that takes buffers on a
+    /// GPU takes them here too.
     fn copy(&self, from: Buffer, to: Buffer) -> Result<(), c_int> {
         use std::sync::atomic::{AtomicU32, Ordering};
         static TAGS: AtomicU32 = AtomicU32::new(0);

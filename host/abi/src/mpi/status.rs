@@ -1,13 +1,13 @@
-//! The two layouts of `MPI_Status`.
+//! Reads and writes `MPI_Status`.
 
 use std::ffi::c_int;
 
 use super::{Handle, Mpi, call};
 
-/// Storage for either MPI's `MPI_Status`.
+/// Storage for any ABI's `MPI_Status`.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(8))]
-pub struct Status([c_int; 6]);
+pub struct Status([c_int; 8]);
 
 /// What a status says of a message. `source` is a rank of its communicator.
 #[derive(Clone, Copy)]
@@ -44,18 +44,24 @@ impl Mpi {
     ///
     /// As for [`Self::envelope`].
     pub unsafe fn status(&self, statuses: usize, index: usize) -> (Envelope, bool) {
-        let words = if self.constants.is_open_mpi { 6 } else { 5 };
+        let (status, source) = self.locate(statuses, index);
+        let (mut bytes, mut cancelled) = (0, 0);
+        self.or_abort(call!(self.Get_elements_x(
+            status,
+            self.constants.byte,
+            &mut bytes
+        )));
+        self.or_abort(call!(self.Test_cancelled(status, &mut cancelled)));
         // SAFETY: the caller guarantees that MPI has filled this status.
-        let status = unsafe {
-            std::slice::from_raw_parts((statuses as *const c_int).add(index * words), words)
-        };
-        let (source, tag, cancelled, low, high) = match *status {
-            [source, tag, _, cancelled, low, high] => (source, tag, cancelled, low, high),
-            [low, high, source, tag, _] => (source, tag, high & 1, low, high >> 1),
-            _ => unreachable!(),
-        };
-        let bytes = u64::from(high as u32) << 32 | u64::from(low as u32);
+        let ([source, tag], bytes) = (unsafe { *source.cast::<[c_int; 2]>() }, bytes as u64);
         (Envelope { source, tag, bytes }, cancelled != 0)
+    }
+
+    /// The address of the status at `index`, and of its source, tag and error.
+    fn locate(&self, statuses: usize, index: usize) -> (usize, *mut [c_int; 3]) {
+        let (words, source) = self.constants.status_layout;
+        let status = statuses + index * words * size_of::<c_int>();
+        (status, (status + source * size_of::<c_int>()) as _)
     }
 
     /// Fills the status at `index`, unless the program ignores its statuses.
@@ -71,15 +77,18 @@ impl Mpi {
         is_cancelled: bool,
     ) {
         let Envelope { source, tag, bytes } = envelope;
-        let (low, high, cancelled) = (bytes as c_int, (bytes >> 32) as c_int, is_cancelled.into());
-        let words: &[c_int] = match self.constants.is_open_mpi {
-            true => &[source, tag, 0, cancelled, low, high],
-            false => &[low, high << 1 | cancelled, source, tag, 0],
-        };
         if statuses != self.constants.status_ignore && statuses != 0 {
-            let place = statuses + index * size_of_val(words);
+            let (status, fields) = self.locate(statuses, index);
             // SAFETY: the caller guarantees that the status is there.
-            unsafe { std::ptr::copy(words.as_ptr(), place as *mut c_int, words.len()) }
+            unsafe { *fields = [source, tag, 0] };
+            self.or_abort(call!(self.Status_set_elements_x(
+                status as _,
+                self.constants.byte,
+                bytes as i64
+            )));
+            self.or_abort(call!(
+                self.Status_set_cancelled(status as _, is_cancelled.into())
+            ));
         }
     }
 

@@ -3,10 +3,10 @@
 
 use std::sync::Arc;
 
+use netfold_wire::calls::Reason;
 use netfold_wire::control::{
     NARROW_WINDOW, OffloadTable, PINNED_FROM_CALL, WIDE_WINDOW, WindowWidth,
 };
-use netfold_wire::tally::Reason;
 
 use crate::{CallSpec, WindowDemand};
 
@@ -68,10 +68,10 @@ impl<G: AsRef<GroupInfo>> GroupLease<G> {
     pub fn start_in_advance(
         &mut self,
         credit: u64,
-        is_world: bool,
+        keeps_width: bool,
         pin: impl FnOnce(&mut G, u64) -> bool,
     ) -> bool {
-        self.keeps_width |= is_world;
+        self.keeps_width |= keeps_width;
         self.calls = credit.max(self.group.is_some().into());
         self.group.take_if(|group| !pin(group, self.calls));
         if self.group.is_none() {
@@ -145,7 +145,7 @@ impl<G: AsRef<GroupInfo>> GroupLease<G> {
                 self.turned_down = info.is_squeezed.then(|| self.turned_down.unwrap_or(0));
                 (self.table, self.group) = (Some(Arc::clone(&info.table)), Some(group));
             }
-            Err(reason @ (Reason::NoRoom | Reason::Outage)) => {
+            Err(reason @ (Reason::NoRoom | Reason::Outage | Reason::FewDescriptors)) => {
                 self.last_failure = Some(reason);
                 self.retry_at = self.calls + self.calls.min(MAX_RETRY_INTERVAL);
             }

@@ -7,8 +7,8 @@ mod advance;
 mod lease;
 
 use netfold_wire::Collective;
-use netfold_wire::control::{FoldScope, WindowWidth};
-use netfold_wire::tally::Reason;
+use netfold_wire::calls::Reason;
+use netfold_wire::control::{FoldScope, OffloadTable, WindowWidth};
 
 pub use self::advance::AdvanceGroups;
 pub use self::lease::{GroupInfo, GroupLease};
@@ -16,6 +16,11 @@ use crate::{CallSpec, OffloadPolicy, RankLayout};
 
 /// A communicator may have a group for each of these.
 pub const SCOPES: [FoldScope; 3] = [FoldScope::All, FoldScope::Inclusive, FoldScope::Exclusive];
+
+/// Whether a call is a reduction that hosts fold, so that its vector has a block for each rank's input.
+fn is_gathered(collective: Collective, spec: &CallSpec) -> bool {
+    spec.gives.len() < spec.bytes && collective.folds()
+}
 
 /// The groups of one communicator.
 pub struct CommGroups<G> {
@@ -57,9 +62,8 @@ impl<G: AsRef<GroupInfo>> CommGroups<G> {
         pin: impl FnOnce(&mut G, u64) -> bool,
     ) -> Result<(FoldScope, Option<WindowWidth>), Reason> {
         self.series = spec.root.map_or(0, |_| self.series + 1);
-        self.check_size(spec.bytes)?;
-        let fold = self.scopes[spec.fold as usize].ok_or(Reason::Interleaved)?;
-        if let Err(no_gain) = self.check_gain(fold, collective, spec.bytes)
+        let fold = self.scope(collective, spec)?;
+        if let Err(no_gain) = self.check_gain(fold, collective, spec)
             && !(blocking && self.lease(fold).reviews_squeezed_group())
         {
             return Err(no_gain);
@@ -67,13 +71,20 @@ impl<G: AsRef<GroupInfo>> CommGroups<G> {
         Ok((fold, self.lease(fold).count_call(spec, blocking, pin)))
     }
 
-    /// Checks a call's size against the policy. A Barrier has no size, and always passes.
-    fn check_size(&self, bytes: usize) -> Result<(), Reason> {
+    pub fn policy(&self) -> OffloadPolicy {
+        self.policy
+    }
+
+    /// The scope of the group that a call needs, if the policy allows its size. A Barrier has no size, and always passes.
+    pub fn scope(&self, collective: Collective, spec: &CallSpec) -> Result<FoldScope, Reason> {
+        let bytes = match is_gathered(collective, spec) {
+            true => spec.gives.len(),
+            false => spec.bytes,
+        };
         match bytes as u64 {
-            0 => Ok(()),
-            size if size < self.policy.min_size => Err(Reason::BelowMinSize),
+            size @ 1.. if size < self.policy.min_size => Err(Reason::BelowMinSize),
             size if size > self.policy.max_size => Err(Reason::AboveMaxSize),
-            _ => Ok(()),
+            _ => self.scopes[spec.fold as usize].ok_or(Reason::Interleaved),
         }
     }
 
@@ -82,14 +93,14 @@ impl<G: AsRef<GroupInfo>> CommGroups<G> {
         &self,
         fold: FoldScope,
         collective: Collective,
-        bytes: usize,
+        spec: &CallSpec,
     ) -> Result<(), Reason> {
+        let gains = |table: &OffloadTable| match is_gathered(collective, spec) {
+            true => table.gathers(collective, spec.bytes, self.series),
+            false => table.offloads(collective, spec.bytes, self.series),
+        };
         match &self.leases[fold as usize].table {
-            Some(table)
-                if !self.policy.always && !table.offloads(collective, bytes, self.series) =>
-            {
-                Err(Reason::NoGain)
-            }
+            Some(table) if !self.policy.always && !gains(table) => Err(Reason::NoGain),
             _ => Ok(()),
         }
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use netfold_driver::RankLayout;
 use netfold_wire::control::{PINNED_FROM_CALL, freed_after};
 
+use crate::descriptors::Allowance;
 use crate::lock;
 use crate::session::Session;
 
@@ -20,6 +21,7 @@ pub struct GroupHandle {
     pub world_rank: u32,
     pub pin: Mutex<Pin>,
     pub is_released: AtomicBool,
+    pub _descriptors: Allowance,
 }
 
 /// Calls are numbered as the controller knows them, on through all the communicators that the group serves.

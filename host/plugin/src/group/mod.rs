@@ -9,19 +9,18 @@ mod stall;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use netfold_abi::{Mpi, Progress};
+use netfold_abi::{Mpi, Progress, with_default_floats};
 use netfold_collectives::job::Job;
 use netfold_driver::choice::GroupInfo;
 use netfold_driver::{CallError, HostRole, MAX_REPAIR_PERIOD, MIN_REPAIR_PERIOD, WaitPolicy};
 use netfold_wire::control::PINNED_FROM_CALL;
 
 use self::background::Worker;
-pub use self::background::{Task, wait_for_task};
+pub use self::background::{TASK_ENDED, Task, wait_for_task};
 use self::handle::GroupHandle;
 pub use self::repair::{settle_all, unpin_settled};
 pub use self::set_up::set_up;
 use self::stall::StallMonitor;
-use crate::float_mode::with_default_floats;
 use crate::lock;
 
 pub struct Group {

@@ -9,13 +9,14 @@ use netfold_driver::choice::GroupInfo;
 use netfold_driver::{
     Call, ControlError, HostRole, Leader, Pipes, RankLayout, WaitPolicy, WaitStatus, variable,
 };
+use netfold_wire::calls::Reason;
 use netfold_wire::control::{FoldScope, WindowWidth};
-use netfold_wire::tally::Reason;
 
 use super::handle::Pin;
 use super::{Activity, Group, GroupHandle, GroupState, StallMonitor, repair};
-use crate::raw_fallback;
+use crate::descriptors::Allowance;
 use crate::session::{Session, reported};
+use crate::{pool, raw_fallback};
 
 /// What ranks tell each other in place of a key. Keys are random, so none is one of these.
 const OUTAGE: u64 = u64::MAX;
@@ -76,8 +77,13 @@ pub fn set_up(
     let rank = order.iter().take_while(|&&rank| rank != own).count();
     let ranks = Ranks(mpi, comm, order);
     let session = Session::get().expect("every rank has said which host it is on");
+    let descriptors = Allowance::new().or_else(|| {
+        pool::clear();
+        Allowance::new()
+    });
     // Once the ranks have met, the controller has seen every release that they sent.
-    ranks.gather(0);
+    let descriptors = ranks.all_ok(descriptors.ok_or(Reason::FewDescriptors));
+    let descriptors = descriptors.map_err(|_| Reason::FewDescriptors)?;
 
     let opened = (rank == 0).then(|| {
         let hosts = layout.hosts.clone();
@@ -100,6 +106,7 @@ pub fn set_up(
         world_ranks,
         pin: Pin::new(call).into(),
         is_released: false.into(),
+        _descriptors: descriptors,
     };
     let member = layout.members[rank];
     let joined = reported(session.control().join_with_details(key, member as u32));

@@ -9,8 +9,8 @@ use netfold_driver::choice::{CommGroups, SCOPES};
 use netfold_driver::{CallSpec, Mismatch};
 use netfold_planning::conditions::Picos;
 use netfold_trace::action::WORLD;
+use netfold_wire::calls::Reason;
 use netfold_wire::control::{FoldScope, WindowWidth};
-use netfold_wire::tally::Reason;
 use rustc_hash::FxHashMap;
 
 use super::algorithms::Rhythm;
@@ -27,7 +27,8 @@ const AGREEMENT_BYTES: usize = 72;
 /// The choice for one call.
 struct Decision {
     collective: Collective,
-    bytes: usize,
+    /// That of the first rank to make the call.
+    spec: CallSpec,
     /// The group's number, or why the call falls back. `None` until the group has been set up.
     outcome: Option<Result<u64, Reason>>,
     /// Whether each rank must ask the controller to pin the group.
@@ -202,14 +203,14 @@ impl Simulator<'_> {
             }
             comm.decisions.push_back(Decision {
                 collective,
-                bytes: spec.bytes,
+                spec: spec.clone(),
                 outcome,
                 pins: std::mem::take(&mut self.groups.has_been_asked),
                 yet_to_come: comm.members.len(),
             });
         }
         let decision = &mut comm.decisions[index];
-        if (decision.collective, decision.bytes) != (collective, spec.bytes) {
+        if (decision.collective, decision.spec.bytes) != (collective, spec.bytes) {
             return Err(Mismatch.into());
         }
         let Some(outcome) = decision.outcome else {
@@ -278,7 +279,7 @@ impl Simulator<'_> {
                 .filter(|last| last.outcome.is_none())
             {
                 let outcome = renewed
-                    .and_then(|()| groups.check_gain(fold, decision.collective, decision.bytes))
+                    .and_then(|()| groups.check_gain(fold, decision.collective, &decision.spec))
                     .and_then(|()| Ok(groups.lease(fold).group(true)?.0.number));
                 _ = outcome.inspect(|&group| self.groups.expect_ranks(group, size));
                 decision.outcome = Some(outcome);

@@ -8,10 +8,10 @@ use netfold_driver::{Engine, MAX_REPAIR_PERIOD, MIN_REPAIR_PERIOD, RetryTiming, 
 use netfold_network::timed::{self, SimulatedFabric};
 use netfold_planning::conditions::{Picos, picos};
 use netfold_planning::estimate::floor;
+use netfold_wire::calls::Reason;
 use netfold_wire::control::{
     FoldScope, PINNED_FROM_CALL, Reply, Request, WindowWidth, freed_after,
 };
-use netfold_wire::tally::Reason;
 use rustc_hash::FxHashMap;
 
 use super::fallback::HostRanks;

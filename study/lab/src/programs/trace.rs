@@ -10,8 +10,9 @@ use netfold_study::replay::Outcome;
 use netfold_trace::action::{
     Action, Answer, Envelope, Pattern, RequestId, Selector, SendMode, WORLD, Wanted,
 };
-use netfold_trace::{CollectiveCall, Event, Message, Reader, Record, TraceError};
+use netfold_trace::{CollectiveCall, Event, Message, Reader, Record, Shape, TraceError};
 use netfold_wire::Element;
+use netfold_wire::control::OffloadTable;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{AlgorithmCache, Cluster, Ending, Ranks, simulate};
@@ -130,6 +131,8 @@ struct TracedRank {
     /// For each function, whether its blocks differ in size; and that for the present call.
     irregular: Vec<bool>,
     is_irregular: bool,
+    /// That of the next collective.
+    shape: Option<Shape>,
     /// The requests that the present call completes.
     awaited: Vec<RequestId>,
     /// Of the trace's own requests, those that can be waited for.
@@ -184,6 +187,7 @@ impl TracedRank {
             actions: VecDeque::new(),
             irregular: Vec::new(),
             is_irregular: false,
+            shape: None,
             awaited: Vec::new(),
             pending: FxHashSet::default(),
             posted: FxHashMap::default(),
@@ -230,6 +234,7 @@ impl TracedRank {
                 self.actions
                     .extend(self.comms.remove(&comm).map(|_| Action::Freed(comm)));
             }
+            Record::Shape(shape) => self.shape = Some(shape),
             Record::Event(event) => self.translate(event, memberships),
         }
         Ok(())
@@ -346,7 +351,8 @@ impl TracedRank {
             .unwrap_or(0);
         let (ranks, request) = (members.len(), self.request(request));
         let bytes = call.bytes.min(super::messages::MAX_MESSAGE / ranks as u64) as usize;
-        let pattern = match self.is_irregular {
+        let shape = self.shape.take();
+        let pattern = match self.is_irregular || shape == Some(Shape::Uneven) {
             true => direct(collective, [ranks, own, root], bytes as u64),
             false => Pattern::Regular {
                 collective,
@@ -362,13 +368,19 @@ impl TracedRank {
         let vector = collective.vector(bytes, ranks);
         let has_work = (vector > 0 || collective == Collective::Barrier)
             && (vector < 1 << 31 || collective.folds());
-        if !(call.offloadable && has_work) {
+        let is_gathered = shape == Some(Shape::FoldedOnHosts)
+            && vector.saturating_mul(ranks) <= OffloadTable::MAX_GATHERED;
+        if !((call.offloadable || is_gathered) && has_work) {
             return self.actions.push_back(fallback);
         }
+        let (carrier, bytes) = match is_gathered {
+            true => (collective.gathered_by(), vector),
+            false => (collective, bytes),
+        };
         let workload = Workload {
             root,
             element: Element::U8,
-            ..Workload::once(collective)
+            ..Workload::once(carrier)
         };
         let spec = workload.spec(0, bytes, own, ranks);
         self.undecided = Some(Undecided {

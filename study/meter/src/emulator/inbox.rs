@@ -1,4 +1,5 @@
-//! A queue in shared memory, by which senders tell a rank when their messages will reach it.
+//! A queue in shared memory, by which senders tell a rank when their messages will reach it, and when they entered a
+//! collective. So the emulator sends nothing through MPI that could cross the program's own messages.
 //!
 //! A notice is queued before its message is sent, so the notice is there by the time the message arrives.
 
@@ -21,6 +22,9 @@ const TAKE_COUNT: usize = 8;
 const FIRST_ENTRY: usize = 16;
 /// How long a sender waits for a full inbox to drain.
 const FULL_TIMEOUT: Nanos = 10_000_000_000;
+
+/// In place of `busy`, this makes a notice say when a rank's data for a collective begins to leave.
+pub const COLLECTIVE: Nanos = Nanos::MAX;
 
 pub struct ArrivalNotice {
     pub from: u32,

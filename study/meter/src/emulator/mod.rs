@@ -4,21 +4,18 @@
 
 mod inbox;
 #[allow(unsafe_code)]
-pub mod last_entry;
-#[allow(unsafe_code)]
 pub mod speed_check;
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 use std::io;
-use std::path::PathBuf;
+use std::path::Path;
 
 use netfold_trace::{CollectiveCall, Downlink, LinkParams, Message, Nanos, Uplink};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rustc_hash::FxHashMap;
 
-use self::inbox::{ArrivalNotice, Inbox};
+use self::inbox::{ArrivalNotice, COLLECTIVE, Inbox};
 
 /// Neither Open MPI nor MPICH sends a smaller message by rendezvous.
 const MIN_RENDEZVOUS_BYTES: u64 = 4000;
@@ -46,9 +43,10 @@ pub struct CollectiveTiming {
 pub struct Emulator {
     links: LinkParams,
     rank: u32,
-    folder: PathBuf,
-    inbox: Inbox,
-    peer_inboxes: FxHashMap<u32, Inbox>,
+    /// Every rank's. They are opened at the start, as the program may later have no file descriptor to spare.
+    inboxes: Vec<Inbox>,
+    /// For each collective, how many ranks have said when they started, and the latest of those times.
+    starts: FxHashMap<u64, (usize, Nanos)>,
     channels: FxHashMap<Address, Channel>,
     uplink: Uplink,
     downlink: Downlink,
@@ -60,13 +58,19 @@ pub struct Emulator {
 }
 
 impl Emulator {
-    pub fn new(links: LinkParams, seed: u64, rank: u32, folder: PathBuf) -> io::Result<Self> {
+    pub fn new(
+        links: LinkParams,
+        seed: u64,
+        (rank, ranks): (u32, u32),
+        folder: &Path,
+    ) -> io::Result<Self> {
         Ok(Self {
             links,
             rank,
-            inbox: Inbox::open(&folder, rank)?,
-            folder,
-            peer_inboxes: FxHashMap::default(),
+            inboxes: (0..ranks)
+                .map(|rank| Inbox::open(folder, rank))
+                .collect::<Result<_, _>>()?,
+            starts: FxHashMap::default(),
             channels: FxHashMap::default(),
             uplink: Uplink::default(),
             downlink: Downlink::default(),
@@ -100,11 +104,7 @@ impl Emulator {
         let busy = self.links.busy(message.bytes);
         let delay = self.links.delay(&mut self.rng);
         let (start, released) = self.queue(now, message.bytes, busy);
-        let inbox = match self.peer_inboxes.entry(message.peer) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(Inbox::open(&self.folder, message.peer)?),
-        };
-        inbox.put(ArrivalNotice {
+        self.inboxes[message.peer as usize].put(ArrivalNotice {
             from: self.rank,
             channel: message.channel,
             start: start + delay,
@@ -136,6 +136,25 @@ impl Emulator {
         }
     }
 
+    /// Tells `peer` when this rank started the collective that `key` stands for.
+    pub fn announce_start(&self, peer: u32, key: u64, start: Nanos) -> io::Result<()> {
+        self.inboxes[peer as usize].put(ArrivalNotice {
+            from: self.rank,
+            channel: key,
+            start,
+            busy: COLLECTIVE,
+        })
+    }
+
+    /// The latest start of a collective, once `peers` ranks have announced theirs.
+    pub fn take_last_start(&mut self, key: u64, peers: usize) -> Option<Nanos> {
+        self.drain_inbox();
+        let (announced, latest) = self.starts.get(&key).copied().unwrap_or_default();
+        (announced >= peers)
+            .then(|| self.starts.remove(&key))
+            .map(|_| latest)
+    }
+
     fn channel(&mut self, address: Address) -> &mut Channel {
         self.channels.entry(address).or_default()
     }
@@ -158,7 +177,12 @@ impl Emulator {
 
     /// Drains the inbox, and works out when each announced message arrives.
     pub fn drain_inbox(&mut self) {
-        while let Some(notice) = self.inbox.take() {
+        while let Some(notice) = self.inboxes[self.rank as usize].take() {
+            if notice.busy == COLLECTIVE {
+                let (announced, latest) = self.starts.entry(notice.channel).or_default();
+                (*announced, *latest) = (*announced + 1, notice.start.max(*latest));
+                continue;
+            }
             let arrival = self.downlink.receive(notice.start, notice.busy);
             let channel = self.channel((notice.from, notice.channel));
             channel.arrivals.push_back(arrival);

@@ -1,6 +1,7 @@
 //! Works out each collective's size from the arguments that are significant on this rank.
 
 use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Counts, Handles, Mpi};
+use netfold_trace::Shape;
 use netfold_wire::Collective::*;
 
 use crate::call::CollectiveSize;
@@ -11,6 +12,7 @@ pub const BARRIER: CollectiveSize = CollectiveSize {
     root: 0,
     bytes: 0,
     offloadable: false,
+    shape: None,
 };
 
 pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> CollectiveSize {
@@ -51,17 +53,18 @@ pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> Collective
         ),
     };
     let collective = args.data.collective();
-    let folds = match args.data {
-        Data::Reduce(send, _, op, _)
-        | Data::Scan(send, _, op, _)
-        | Data::ReduceScatter(send, _, op, _) => mpi.op(op).is_some() && mpi.is_foldable(&send),
-        _ => true,
+    let shape = match args.data {
+        Data::Gatherv(.., Some(_)) | Data::Scatterv(..) | Data::Alltoallv(..) => {
+            Some(Shape::Uneven)
+        }
+        _ => netfold_collectives::folds_on_hosts(mpi, args).then_some(Shape::FoldedOnHosts),
     };
     CollectiveSize {
         collective,
         root,
         bytes,
-        offloadable: folds && args.is_offloadable(),
+        offloadable: shape.is_none(),
+        shape,
     }
 }
 

@@ -78,8 +78,7 @@ impl<'a> Completion<'a> {
             }
         };
         for (position, &index) in done.iter().enumerate() {
-            let pending = (self.call.meter.state().requests.pending).take(self.requests[index]);
-            if let Some(pending) = pending {
+            if let Some(pending) = self.call.take_pending(self.requests[index]) {
                 self.call.finish(pending, || {
                     // SAFETY: a call that succeeds fills a status for each request that it completes.
                     (code == 0).then(|| unsafe { mpi.envelope(args.statuses, position) })?

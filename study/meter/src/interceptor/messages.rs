@@ -6,11 +6,11 @@ use netfold_abi::{
     Envelope, Handles, MessageInterceptor, Mpi, Name, Next, NextWithStatus, OutInt, Status,
     Transfer,
 };
-use netfold_trace::Event;
 
 use crate::call::InterceptedCall;
 use crate::clock::now;
 use crate::meter::Meter;
+use crate::requests::Persistent;
 
 /// Calls `next` with a valid status, even if the program ignores it. Returns the error code, and the envelope of the
 /// message that the call found, if any. A call with no `flag` finds a message whenever it succeeds.
@@ -67,48 +67,9 @@ impl MessageInterceptor for Meter {
             let code = next();
             if code == 0 {
                 let persistent = &mut call.meter.state().requests.persistent;
-                persistent.insert(call.mpi.handle(request, 0), transfer);
+                persistent.insert(call.mpi.handle(request, 0), Persistent::Transfer(transfer));
             }
             code
-        })
-    }
-
-    fn start_persistent(name: Name, array: Handles, next: Next) -> c_int {
-        InterceptedCall::run(name, next, |call| {
-            let (mpi, mut started) = (call.mpi, Vec::new());
-            for (index, request) in mpi.handles(array).enumerate() {
-                let transfer = call.meter.state().requests.persistent.remove(&request);
-                if let Some(transfer) = transfer {
-                    started.push((index, transfer, call.start(transfer, false)));
-                }
-            }
-            let code = next();
-            // Open MPI may have replaced a request with another.
-            for (index, transfer, pending) in started {
-                let (request, requests) =
-                    (mpi.handle(array, index), &mut call.meter.state().requests);
-                requests.persistent.insert(request, transfer);
-                requests.add(request, pending);
-            }
-            code
-        })
-    }
-
-    fn free_request(name: Name, request: Handles, next: Next) -> c_int {
-        InterceptedCall::run(name, next, |call| {
-            let (request, mut state) = (call.mpi.handle(request, 0), call.meter.state());
-            state.requests.persistent.remove(&request);
-            if let Some(mut pending) = state.requests.pending.take(request) {
-                call.events.extend(pending.trace_request.map(Event::Forget));
-                if let Some((address, number)) = pending.posted_receive() {
-                    state.requests.remove_posted(address, number);
-                }
-                if let Some(emulator) = &mut state.emulator {
-                    pending.time_receive(emulator, None);
-                }
-            }
-            drop(state);
-            next()
         })
     }
 

@@ -3,81 +3,87 @@
 mod collectives;
 mod completion;
 mod messages;
+mod persistent;
 
+use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
 use netfold_abi::{
-    CollectiveArgs, CommOrigin, CompletionArgs, Handles, Interceptor, Mpi, Name, Next,
+    CollectiveArgs, CommOrigin, CompletionArgs, Handles, Interceptor, Model, Mpi, Name, Next,
     NextWithStatus, OutInt,
 };
 use netfold_trace::{Event, Record};
+use netfold_wire::calls::Call;
 
 use self::completion::Completion;
 use crate::call::InterceptedCall;
-use crate::communicators::COMM_STATES;
+use crate::communicators::{COMM_STATES, Communicator};
 use crate::meter::Meter;
+use crate::requests::Persistent;
 
 netfold_abi::export_mpi!(Meter, messages);
+
+fn created_record(comm: &Communicator, blocks: bool) -> Record {
+    Record::Created {
+        comm: comm.id,
+        rank: comm.rank as u32,
+        blocks,
+    }
+}
 
 impl Interceptor for Meter {
     /// Only the outermost call starts the meter: another wrapper may call `PMPI_Init_thread` from its `MPI_Init`,
     /// before its own set-up is done.
-    fn init(next: Next) -> c_int {
-        static ENTERED: AtomicBool = AtomicBool::new(false);
-        let is_outer = !ENTERED.swap(true, Ordering::Relaxed);
+    fn init(model: Model, next: Next) -> c_int {
+        thread_local!(static ENTERED: Cell<bool> = const { Cell::new(false) });
+        let was_entered = ENTERED.replace(true);
         let code = next();
-        if code == 0 && is_outer {
-            Meter::start();
+        if code == 0 && !was_entered {
+            Meter::start(model);
         }
+        ENTERED.set(was_entered);
         code
     }
 
-    fn finalize(next: Next) -> c_int {
-        if let Some(mut call) = InterceptedCall::begin("Finalize") {
+    fn finalize(model: Model, next: Next) -> c_int {
+        let Some(mpi) = Mpi::get() else {
+            return next();
+        };
+        if let Some(mut call) = (mpi.is_last_user(model))
+            .then(|| InterceptedCall::begin("Finalize"))
+            .flatten()
+        {
             let meter = call.meter;
-            call.events.push(Event::End);
+            call.record(Some(Event::End));
             call.end();
             meter.end();
-            Mpi::end();
         }
-        next()
+        mpi.finalize(model, next)
     }
 
     /// A blocking call that all ranks of the parent make counts as a Barrier on the parent.
     fn create_comm(name: Name, origin: CommOrigin, created: Handles, next: Next) -> c_int {
         InterceptedCall::run(name, next, |call| {
-            let pending = match origin {
-                CommOrigin::Parent(parent) => {
-                    call.start_collective(parent, true, |_| collectives::BARRIER)
-                }
-                _ => Default::default(),
-            };
-            let code = next();
-            call.finish(pending, || None);
-            if code == 0 {
-                let (mpi, known) = (call.mpi, &mut call.meter.state().communicators);
-                let parent = match origin {
-                    CommOrigin::Parent(parent) | CommOrigin::Nonblocking(parent) => {
-                        known.get(mpi, parent)
-                    }
-                    CommOrigin::Group(_) | CommOrigin::Merged => None,
-                };
-                let comm = mpi.handle(created, 0);
-                let key = parent.map(|parent| parent.next_child());
-                let (made, blocks) = match origin {
-                    CommOrigin::Nonblocking(parent) => {
-                        (known.add_unused(mpi, comm, parent, key), false)
-                    }
-                    _ => (known.get_or_add(mpi, comm, key), true),
-                };
-                call.comm_record = made.map(|made| Record::Created {
-                    comm: made.id,
-                    rank: made.rank as u32,
-                    blocks,
-                });
+            if let code @ 1.. = next() {
+                return code;
             }
-            code
+            let (meter, mpi) = (call.meter, call.mpi);
+            let (comm, mut key) = (mpi.handle(created, 0), None);
+            if let CommOrigin::Parent(parent) = origin
+                && let Some(parent) = call.communicator(parent)
+            {
+                let pending = call.start_collective(&parent, true, collectives::BARRIER);
+                call.finish(pending, || None);
+                key = Some(parent.next_child());
+            }
+            let known = &mut meter.state().communicators;
+            let (made, blocks) = match origin {
+                CommOrigin::Nonblocking(parent) => (known.add_unused(mpi, comm, parent), false),
+                _ => (known.get_or_add(mpi, comm, key), true),
+            };
+            call.record(made.map(|made| created_record(&made, blocks)));
+            0
         })
     }
 
@@ -90,7 +96,7 @@ impl Interceptor for Meter {
         let id = meter.state().communicators.forget(meter.mpi, comm);
         COMM_STATES.free(meter.mpi, comm, || {
             InterceptedCall::run(name, next, |call| {
-                call.comm_record = id.map(Record::Freed);
+                call.record(id.map(Record::Freed));
                 next()
             })
         })
@@ -98,15 +104,42 @@ impl Interceptor for Meter {
 
     fn collective(name: Name, args: CollectiveArgs, next: Next) -> c_int {
         InterceptedCall::run(name, next, |call| {
-            let mpi = call.mpi;
-            let size = |comm: &_| collectives::size(mpi, comm, &args);
-            let pending = call.start_collective(args.comm, args.request.is_none(), size);
             let code = next();
+            let Some(comm) = (code == 0).then(|| call.communicator(args.comm)).flatten() else {
+                return code;
+            };
+            let size = collectives::size(call.mpi, &comm, &args);
+            if let Some(place) = args.request.filter(|_| args.is_persistent) {
+                let own = Arc::new(comm.duplicate());
+                call.record(Some(created_record(&own, true)));
+                let persistent = &mut call.meter.state().requests.persistent;
+                persistent.insert(call.mpi.handle(place, 0), Persistent::Collective(own, size));
+                return code;
+            }
+            let pending = call.start_collective(&comm, args.request.is_none(), size);
             match args.request {
                 Some(request) => return call.track_request(pending, request, code),
                 None => call.finish(pending, || None),
             }
             code
+        })
+    }
+
+    fn neighborhood(name: Name, _: Call, _: Option<Handles>, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            call.meter.state().summary.unmetered += 1;
+            next()
+        })
+    }
+
+    fn start_persistent(name: Name, array: Handles, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| persistent::start(call, array, next))
+    }
+
+    fn free_request(name: Name, request: Handles, next: Next) -> c_int {
+        InterceptedCall::run(name, next, |call| {
+            persistent::forget(call, request);
+            next()
         })
     }
 

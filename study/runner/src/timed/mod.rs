@@ -112,7 +112,7 @@ impl TimedRun {
             [&variables[..], &[name]].concat()
         };
         let environments = topology.place(ranks).into_iter().map(on_host);
-        job.describe(&launcher.program, preload::TIMER, environments)?;
+        job.describe(launcher, preload::TIMER, environments)?;
         let (listener, streams) = (UnixListener::bind(socket)?, streams::share(&job)?);
         let simulation = async {
             for _ in 0..ranks {

@@ -13,7 +13,7 @@ use netfold_launch::failure::say;
 use netfold_planning::conditions::Picos;
 use netfold_trace::action::{Action, Answer};
 use netfold_trace::timer::{self, Reply, Request};
-use netfold_wire::tally;
+use netfold_wire::calls;
 
 use super::affinity::Core;
 use super::relay::Relay;
@@ -71,7 +71,7 @@ impl LiveRanks {
             _core: core,
             connections,
             relay: Relay::default(),
-            tally: vec![0; tally::COUNTS],
+            tally: vec![0; calls::COUNTS],
             lost: 0,
             now: 0,
             stall_after,
@@ -119,7 +119,7 @@ impl LiveRanks {
         {
             match request {
                 Request::Action(action) => connection.actions.push_back(action),
-                Request::Count(call, outcome) => self.tally[tally::index(call, outcome)] += 1,
+                Request::Count(call, outcome) => self.tally[calls::index(call, outcome)] += 1,
                 Request::Exchange(exchange) => self.relay.add(rank, exchange),
                 Request::Folded(id, result) => self.relay.share(id, result),
             }

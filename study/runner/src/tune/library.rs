@@ -4,7 +4,7 @@ use std::ffi::{CStr, OsStr, c_char, c_int};
 use std::path::Path;
 use std::ptr::null_mut;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use netfold_abi::{Constants, Handle};
 use netfold_launch::failure::usage_error;
@@ -55,8 +55,7 @@ impl Mpi {
             ))
         })?;
         let libraries = Box::leak(Box::new([plugin, library]));
-        let constants =
-            Constants::find().context("that MPI library is neither Open MPI nor MPICH")?;
+        let constants = Constants::find().map_err(anyhow::Error::msg)?;
         call!(
             libraries,
             Side::Plugin,

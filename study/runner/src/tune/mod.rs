@@ -12,7 +12,7 @@ use netfold_launch::failure::{say, usage_error};
 use netfold_planning::estimate::Measurement;
 use netfold_study::stats::Sample;
 use netfold_wire::Collective;
-use netfold_wire::tally::{self, Call, Reason};
+use netfold_wire::calls::{self, Call, Reason};
 
 pub use self::library::Mpi;
 use self::library::Side;
@@ -157,7 +157,7 @@ impl Tuner<'_> {
         let counts = bytes.as_chunks::<WORD>().0;
         let count = |call, reason| {
             counts
-                .get(tally::index(call, Err(reason)))
+                .get(calls::index(call, Err(reason)))
                 .map_or(0, |&n| u64::from_ne_bytes(n))
         };
         let total = |&reason: &Reason| Call::ALL.iter().map(|&call| count(call, reason)).sum();

@@ -12,7 +12,7 @@ pub fn with_default_floats<R>(job: impl FnOnce() -> R) -> R {
         asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &mut saved, in(reg) &DEFAULT, options(nostack))
     };
     let result = job();
-    // SAFETY: the pointer is live, and the plugin does no further arithmetic on floats.
+    // SAFETY: the pointer is live, and netfold does no further arithmetic on floats.
     unsafe { asm!("ldmxcsr [{}]", in(reg) &saved, options(nostack)) };
     result
 }

@@ -4,7 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 named_enum! {
-    /// A collective call of MPI, by its name in reports.
+    /// A collective call of MPI, by its name in reports. A persistent collective is counted each time it is started.
+    #[non_exhaustive]
     #[derive(Serialize, Deserialize)]
     Call {
         Barrier = "barrier",
@@ -41,11 +42,44 @@ named_enum! {
         IreduceScatterBlock = "ireduce_scatter_block",
         Iscan = "iscan",
         Iexscan = "iexscan",
+        BarrierInit = "barrier_init",
+        BcastInit = "bcast_init",
+        ReduceInit = "reduce_init",
+        AllreduceInit = "allreduce_init",
+        GatherInit = "gather_init",
+        GathervInit = "gatherv_init",
+        ScatterInit = "scatter_init",
+        ScattervInit = "scatterv_init",
+        AllgatherInit = "allgather_init",
+        AllgathervInit = "allgatherv_init",
+        AlltoallInit = "alltoall_init",
+        AlltoallvInit = "alltoallv_init",
+        AlltoallwInit = "alltoallw_init",
+        ReduceScatterInit = "reduce_scatter_init",
+        ReduceScatterBlockInit = "reduce_scatter_block_init",
+        ScanInit = "scan_init",
+        ExscanInit = "exscan_init",
+        NeighborAllgather = "neighbor_allgather",
+        NeighborAllgatherv = "neighbor_allgatherv",
+        NeighborAlltoall = "neighbor_alltoall",
+        NeighborAlltoallv = "neighbor_alltoallv",
+        NeighborAlltoallw = "neighbor_alltoallw",
+        IneighborAllgather = "ineighbor_allgather",
+        IneighborAllgatherv = "ineighbor_allgatherv",
+        IneighborAlltoall = "ineighbor_alltoall",
+        IneighborAlltoallv = "ineighbor_alltoallv",
+        IneighborAlltoallw = "ineighbor_alltoallw",
+        NeighborAllgatherInit = "neighbor_allgather_init",
+        NeighborAllgathervInit = "neighbor_allgatherv_init",
+        NeighborAlltoallInit = "neighbor_alltoall_init",
+        NeighborAlltoallvInit = "neighbor_alltoallv_init",
+        NeighborAlltoallwInit = "neighbor_alltoallw_init",
     }
 }
 
 named_enum! {
     /// Why the cards did not do a call.
+    #[non_exhaustive]
     #[derive(Serialize, Deserialize)]
     Reason {
         UnsupportedCollective = "unsupported_collective",
@@ -67,6 +101,8 @@ named_enum! {
         NoRoom = "no_room",
         SetupFailed = "setup_failed",
         Outage = "outage",
+        CountsAtRoot = "counts_at_root",
+        FewDescriptors = "few_descriptors",
     }
 }
 
@@ -74,8 +110,12 @@ impl Reason {
     pub const fn explanation(self) -> &'static str {
         match self {
             Self::UnsupportedCollective => "the cards do not do this collective",
-            Self::UnsupportedOp => "the op is the program's own",
-            Self::UnsupportedDatatype => "the cards do not fold this datatype with this op",
+            Self::UnsupportedOp => {
+                "the op is the program's own, and the call too large for hosts to fold"
+            }
+            Self::UnsupportedDatatype => {
+                "the cards do not fold this datatype, and the call is too large for hosts to"
+            }
             Self::Intercommunicator => "an intercommunicator",
             Self::OtherJob => "the communicator has spawned or connected ranks",
             Self::SingleRank => "the communicator has one rank",
@@ -92,6 +132,8 @@ impl Reason {
             Self::NoRoom => "the fabric had no room for the communicator",
             Self::SetupFailed => "a rank could not set the group up",
             Self::Outage => "the controller, an agent or a switch was down",
+            Self::CountsAtRoot => "only the root knows the sizes (--always has it share them)",
+            Self::FewDescriptors => "a rank was short of file descriptors",
         }
     }
 }
