@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::failure::usage_error;
+use crate::failure::{say, usage_error};
 use crate::preload::find_program;
 use crate::{MAX_RANKS, Options, RANK_FLAGS};
 
@@ -43,6 +43,16 @@ impl Programs {
             )?);
             let Some(end) = end else { break };
             words = &words[end + 1..];
+        }
+        let has_word =
+            |pair: &&[OsString]| pair[0] == ":" && !pair[1].as_encoded_bytes().starts_with(b"-");
+        if let Some(pair) =
+            (programs.iter()).find_map(|program| program.words.windows(2).find(has_word))
+        {
+            say(format!(
+                "`: {0}` is passed on as arguments, since `{0}` is no program",
+                pair[1].display()
+            ));
         }
         if programs.len() > 1 {
             (programs.iter_mut()).for_each(|program| _ = program.ranks.get_or_insert(1));

@@ -69,7 +69,7 @@ fn a_program_may_use_only_sessions() {
         // That status says that this MPI is older than sessions.
         let run = Run::new("-n 4", &program, &[]).finish();
         if run.status != Some(77) {
-            assert_eq!(run.with_status(0).offloaded(), 16);
+            assert_eq!(run.with_status(0).offloaded(), 24);
             transparency::replays(&program, &[]);
             tried += 1;
         }

@@ -177,3 +177,17 @@ assert world.gather({world.rank}, root=1) == ([{0}, {1}, {2}] if world.rank == 1
         assert_eq!((run.offloaded(), run.counters("/folds")), (12, vec![4]));
     }
 }
+
+#[test]
+fn folds_and_starts_stay_within_their_memory() {
+    let program = compile("tests/programs/coverage.c", "openmpi");
+    let words = [
+        "-q",
+        "--undef-value-errors=no",
+        program.to_str().unwrap(),
+        "edges",
+    ];
+    let run = Run::new("-n 2 --always", "valgrind", &words).succeed();
+    assert!(!run.stderr.contains("Invalid "), "{}", run.stderr);
+    assert_eq!(run.offloaded(), 4);
+}

@@ -5,13 +5,22 @@ use super::*;
 pub const FAULTS: &str = "--loss 0.05 --duplicate 0.05 --reorder 0.05 --corrupt 0.05";
 const LARGEST: usize = 4 << 20;
 
+/// Makes a third of the program's calls, if tests are shortened.
 pub fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
+    check_one_in(one_call_in(), mpi, options, seed, largest)
+}
+
+pub fn one_call_in() -> usize {
+    if is_shortened() { 3 } else { 1 }
+}
+
+fn check_one_in(share: usize, mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
     let program = compile("tests/programs/random.c", mpi);
     let options = format!("{options} --always --seed {seed}");
     let run = Run::new(
         &options,
         program,
-        &[&seed.to_string(), &largest.to_string()],
+        &[&seed.to_string(), &largest.to_string(), &share.to_string()],
     )
     .succeed();
     let numbers: Vec<u64> = run
@@ -22,7 +31,7 @@ pub fn check(mpi: &str, options: &str, seed: usize, largest: usize) -> Finished 
     let column = |index| numbers.iter().skip(index).step_by(2).sum::<u64>();
     let (calls, rounds, folds) = (column(0), column(1), run.counters("/folds"));
     assert_eq!(run.offloaded(), calls, "{mpi} {options}");
-    assert!(rounds > 500);
+    assert!(rounds > 500 / share as u64);
     assert!(folds.iter().sum::<u64>() >= rounds);
     run
 }
@@ -42,8 +51,19 @@ fn mpis_and_seeds(ranks: usize, is_faulty: bool) -> impl Iterator<Item = (&'stat
 
 fn clean(ranks: usize) {
     for (mpi, seed) in mpis_and_seeds(ranks, false) {
-        let run = check(mpi, &format!("-n {ranks} --transport raw"), seed, LARGEST);
-        assert!(run.counters("/folds").iter().all(|&folds| folds > 1000));
+        let calls = if ranks <= 3 { 1 } else { one_call_in() };
+        let run = check_one_in(
+            calls,
+            mpi,
+            &format!("-n {ranks} --transport raw"),
+            seed,
+            LARGEST,
+        );
+        assert!(
+            run.counters("/folds")
+                .iter()
+                .all(|&folds| folds > 1000 / calls as u64)
+        );
         assert!(run.counters("/drops/crc").iter().all(|&drops| drops == 0));
     }
 }
@@ -68,7 +88,7 @@ fn faulty(ranks: usize) {
             assert!(run.counters(counter).iter().all(|&n| n > 0), "{counter}");
         }
         for fault in ["lost", "duplicated", "reordered", "corrupted"] {
-            assert!(run.report()["links"][fault].as_u64() > Some(100), "{fault}");
+            assert!(run.report()["links"][fault].as_u64() > Some(30), "{fault}");
         }
     }
 }

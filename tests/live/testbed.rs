@@ -136,7 +136,7 @@ impl Testbed {
             "mpirun.openmpi -host {hosts} {exec} --always --report {hosts}.json -- {}",
             program.display()
         );
-        let said = self.run(&format!("{line} 1 100000"), 0);
+        let said = self.run(&format!("{line} 1 100000 {}", random::one_call_in()), 0);
         let expected = said.lines().filter_map(|line| {
             line.split_once(' ')
                 .filter(|(_, rounds)| rounds.parse::<u64>().is_ok())?

@@ -40,7 +40,8 @@ fn emulate(name: &str, mpi: &str) {
         &compile(SOURCE, mpi),
         &[name],
     )
-    .succeed();
+    .succeed()
+    .saying("s from MPI_Init to MPI_Finalize");
 }
 
 /// Runs a case under the plugin, the emulator and the tracer, on both MPIs.
@@ -71,19 +72,24 @@ fn every_wait_that_dlsym_finds_completes_a_request() {
 #[test]
 fn a_persistent_request_completes_or_its_stall_is_named() {
     let run = case("transparency persistent_by_dlsym", "openmpi", "").succeed();
-    assert_eq!((run.offloaded(), run.counters("/folds")), (8, vec![2]));
+    assert_eq!((run.offloaded(), run.counters("/folds")), (4, vec![1]));
 
-    let mut run = case(
-        "transparency persistent_by_dlsym",
-        "mpich",
-        "-n 2 --always --stall-after 200ms",
-    );
-    let mut child = run.command.stderr(Stdio::piped()).spawn().unwrap();
-    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
-    assert!(lines.any(|line| line.unwrap().contains("found by dlsym")));
-    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
-    lines.for_each(drop);
-    assert_eq!(child.wait().unwrap().code(), Some(130));
+    for (name, mpi, words) in [
+        ("persistent_by_dlsym", "mpich", "no Wait or Test"),
+        ("all_by_dlsym", "openmpi", "no Start has"),
+    ] {
+        let mut run = case(
+            &format!("transparency {name}"),
+            mpi,
+            "-n 2 --always --stall-after 200ms --timeout 1m",
+        );
+        let mut child = run.command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().contains(words)));
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+        lines.for_each(drop);
+        assert_eq!(child.wait().unwrap().code(), Some(130));
+    }
 }
 
 #[test]

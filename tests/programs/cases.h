@@ -6,8 +6,11 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Open MPI 5 still says that it is of MPI 3. */
+#define HAS_MPI_4 (MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5)
+
 /* Open MPI 4 has the persistent collectives as an extension. */
-#if MPI_VERSION < 4
+#if !HAS_MPI_4
 #include <mpi-ext.h>
 #define PERSISTENT(name) MPIX_##name##_init
 #else

@@ -102,6 +102,29 @@ static void own_op_by_size(void) {
   }
 }
 
+static void assign(void *left, void *right, int *count, MPI_Datatype *type) {
+  *(Digits *)right = *(Digits *)left;
+}
+
+/* An op writes an item's padding. A datatype is freed, of which rank 0 sends no item. */
+static void edges(void) {
+  Digits first = {rank};
+  MPI_Datatype padded, pair;
+  MPI_Op op;
+  int in[] = {5, 6}, out[2], counts[8] = {0, 2}, places[8] = {0};
+  MPI_Type_create_resized(MPI_LONG, 0, sizeof first, &padded);
+  MPI_Type_commit(&padded);
+  MPI_Op_create(assign, 0, &op);
+  MPI_Allreduce(MPI_IN_PLACE, &first, 1, padded, op, WORLD);
+  MPI_Type_contiguous(2, MPI_INT, &pair);
+  MPI_Type_commit(&pair);
+  form = PERSISTING;
+  START(Allgatherv, Iallgatherv, in, rank == 1, pair, out, counts, places, MPI_INT);
+  MPI_Type_free(&pair);
+  finish();
+  EXPECT(first.value == 0 && out[1] == 6);
+}
+
 static void blocks(void) {
   for (form = 0; form < FORMS; form++) {
     int in[8], out[16], counts[8], places[8], root = form % ranks;
@@ -161,19 +184,9 @@ static void persistent_loop(void) {
     MPI_Request_free(&all[i]);
 }
 
-static void neighbors(void) {
-  MPI_Comm ring;
-  int got[2];
-  MPI_Cart_create(WORLD, 1, &ranks, (int[]){1}, 0, &ring);
-  MPI_Neighbor_allgather(&rank, 1, MPI_INT, got, 1, MPI_INT, ring);
-  MPI_Ineighbor_allgather(&rank, 1, MPI_INT, got, 1, MPI_INT, ring, &request);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
-  EXPECT(got[1] == (rank + 1) % ranks);
-}
-
 int main(int argc, char **argv) {
   const struct test cases[] = {CASE(chars),          CASE(own_op), CASE(wide_numbers),
                                CASE(own_op_by_size), CASE(blocks), CASE(persistent_loop),
-                               CASE(neighbors)};
+                               CASE(edges)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

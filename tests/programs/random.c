@@ -1,6 +1,6 @@
 /* Seeded collectives, each checked against values that are computed without MPI.
  *
- * usage: random SEED LARGEST_BYTES
+ * usage: random SEED LARGEST_BYTES [ONE_CALL_IN]
  * Each rank prints how many of its calls the cards should have done, and how many full frames those
  * fill in the communicators that it leads. */
 
@@ -260,8 +260,14 @@ static void complete(void) {
   pending = 0;
 }
 
+static size_t one_call_in = 1;
+
+static int is_left_out(void) { return one_call_in > 1 && random_below(one_call_in); }
+
 /* The cards carry about `bytes`, and then `nudge` items more. */
 static void make(const struct team *team, enum kind kind, size_t bytes, int nudge, size_t root) {
+  if (is_left_out())
+    return;
   serial++;
   root %= team->size;
   MPI_Request *request = kind <= BARRIER && random_below(3) == 0 ? &requests[pending] : NULL;
@@ -323,7 +329,7 @@ static struct team split(int colours) {
 static void every_op_on_every_type(const struct team *world) {
   for (const struct type *type = types; type < types + TYPES; type++)
     for (enum op op = SUM; op < OPS; op++)
-      if (type->ops >> op & 1) {
+      if (type->ops >> op & 1 && !is_left_out()) {
         serial++;
         struct call call = reduce(world, ALLREDUCE, type, op, 1 + random_below(40), 0, NULL);
         count(world, &call);
@@ -353,6 +359,8 @@ int main(int argc, char **argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   state = mix(atol(argv[1]));
+  if (argc > 3)
+    one_call_in = atol(argv[3]);
   struct team world = {MPI_COMM_WORLD, ranks, rank, {0}, 0, 0};
   for (int i = 0; i < ranks; i++) {
     char host[sizeof *hosts] = {0};

@@ -2,7 +2,7 @@
 
 #include <mpi.h>
 
-#if MPI_VERSION < 4
+#if MPI_VERSION < 4 && OMPI_MAJOR_VERSION < 5
 int main(void) { return 77; }
 #else
 static MPI_Comm everyone(MPI_Session *session, const char *tag) {
@@ -21,13 +21,15 @@ int main(void) {
   int wrong = 0;
   for (int i = 0; i < 2; i++) {
     MPI_Request request;
+    long double wide = 1;
     int size, rank, one = 1, sum = 0;
     MPI_Comm_size(comms[i], &size);
     MPI_Comm_rank(comms[i], &rank);
     MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comms[i], &request);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Allreduce(MPI_IN_PLACE, &wide, 1, MPI_LONG_DOUBLE, MPI_SUM, comms[i]);
     MPI_Bcast(&rank, 1, MPI_INT, 1, comms[i]);
-    wrong |= sum != size || rank != 1;
+    wrong |= sum != size || wide != size || rank != 1;
     MPI_Comm_free(comms + i);
     MPI_Session_finalize(sessions + i);
   }

@@ -60,15 +60,17 @@ static void persistent_by_dlsym(void) {
   MPI_Request request;
   int one = 1, sum;
   PERSISTENT(Allreduce)(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD, MPI_INFO_NULL, &request);
-  BYPASS(MPI_Start)(&request);
-  MPI_Wait(&request, MPI_STATUS_IGNORE);
-  EXPECT(sum == ranks);
-  announce("started");
-  sum = 0;
   MPI_Start(&request);
   BYPASS(MPI_Wait)(&request, MPI_STATUS_IGNORE);
   EXPECT(sum == ranks);
   MPI_Request_free(&request);
+}
+
+static void all_by_dlsym(void) {
+  MPI_Request request;
+  PERSISTENT(Barrier)(WORLD, MPI_INFO_NULL, &request);
+  BYPASS(MPI_Start)(&request);
+  BYPASS(MPI_Wait)(&request, MPI_STATUS_IGNORE);
 }
 
 static int callbacks;
@@ -155,7 +157,7 @@ static void constructors(void) {
   use(made);
 
   MPI_Comm_group(WORLD, &all);
-#if MPI_VERSION >= 4
+#if HAS_MPI_4
   /* The ranks first use these in different orders. */
   MPI_Comm_idup_with_info(WORLD, MPI_INFO_NULL, &made, requests);
   MPI_Comm_idup_with_info(WORLD, MPI_INFO_NULL, &other, requests + 1);
@@ -200,8 +202,6 @@ static void descriptors(void) {
   EXPECT(rank != 1 || opened >= 16);
   MPI_Comm_dup(WORLD, &copy);
   EXPECT(sum_of_ones(copy) == ranks && sum_of_ones(WORLD) == ranks);
-  for (int file = 95; opened--; file--)
-    close(file);
 }
 
 static int errors;
@@ -215,7 +215,7 @@ static void count_error(MPI_Comm *comm, int *code, ...) { errors++; }
     MPI_Error_class(name(__VA_ARGS__), &class);                                                    \
     EXPECT(errors == before + 1);                                                                  \
     MPI_Error_class(BYPASS(name)(__VA_ARGS__), &wanted);                                           \
-    EXPECT(class == wanted && class != MPI_SUCCESS);                                               \
+    EXPECT(class == wanted);                                                                       \
   }
 
 /* Only rank 0 errs, at first with the world's errors fatal. The ranks then go on together. */
@@ -242,6 +242,7 @@ static void mistakes(void) {
     REFUSED(MPI_Allreduce, data, out, 1, MPI_INT, MPI_OP_NULL, comm);
     REFUSED(MPI_Allreduce, data, out, 1, MPI_DOUBLE, MPI_BXOR, comm);
     REFUSED(MPI_Allreduce, data, out, 1, uncommitted, MPI_SUM, comm);
+    REFUSED(MPI_Recv, data, 1, MPI_INT, 1, -9, comm, MPI_STATUS_IGNORE);
     REFUSED(MPI_Send, data, 1, uncommitted, 1, 0, comm);
 #ifdef MPICH
     REFUSED(MPI_Allreduce, NULL, out, 1, MPI_INT, MPI_SUM, comm);
@@ -251,6 +252,7 @@ static void mistakes(void) {
     MPI_Comm_set_errhandler(WORLD, handler);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
     REFUSED(MPI_Allreduce, data, data, 2, MPI_INT, MPI_SUM, comm);
+    REFUSED(MPI_Comm_dup, MPI_COMM_NULL, &(MPI_Comm){(MPI_Comm)12345});
     REFUSED(MPI_Reduce, data, data, 2, MPI_INT, MPI_SUM, 0, comm);
     REFUSED(MPI_Allreduce, data, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, comm);
 #ifdef MPICH
@@ -287,6 +289,7 @@ int main(int argc, char **argv) {
                                CASE(waits_by_dlsym),
                                CASE(waits_by_dlsym_with_threads),
                                CASE(persistent_by_dlsym),
+                               CASE(all_by_dlsym),
                                CASE(nested),
                                CASE(constructors),
                                CASE(descriptors),

@@ -132,7 +132,7 @@ impl Reason {
             Self::NoRoom => "the fabric had no room for the communicator",
             Self::SetupFailed => "a rank could not set the group up",
             Self::Outage => "the controller, an agent or a switch was down",
-            Self::CountsAtRoot => "only the root knows the sizes (--always has it share them)",
+            Self::CountsAtRoot => "only the root knows the sizes",
             Self::FewDescriptors => "a rank was short of file descriptors",
         }
     }

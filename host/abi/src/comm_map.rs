@@ -116,10 +116,14 @@ impl<T: Send> CommMap<T> {
         LOOKUP_CACHE.with(|recent| {
             let cached = &recent[id.0 % recent.len()];
             if cached.get().0 != lookup {
-                let (mut state, mut found) = (null_mut(), 0);
-                (REFUSED.get() == 0).then_some(())?;
-                let outcome = call!(mpi.Comm_get_attr(comm, key, &mut state, &mut found));
-                outcome.map_err(|code| REFUSED.set(code)).ok()?;
+                let (mut state, mut found) = (null_mut(), -1);
+                REFUSED.get().is_none().then_some(())?;
+                let code = call!(mpi.Comm_get_attr(comm, key, &mut state, &mut found)).err();
+                // MPICH 5 reports success once a handler of the program's has returned.
+                if code.is_some() || found == -1 {
+                    REFUSED.set(Some(code.unwrap_or(0)));
+                    return None;
+                }
                 if found == 0 {
                     state = Box::into_raw(Box::new(None::<T>)).cast();
                     mpi.or_abort(call!(mpi.Comm_set_attr(comm, key, state)));

@@ -152,7 +152,7 @@ impl Abi {
     }
 }
 
-pub struct Constants {
+pub struct AbiConstants {
     pub abi: Abi,
     /// The bits of a register that hold a handle.
     pub handle_mask: Handle,
@@ -183,7 +183,7 @@ pub struct Constants {
     pub ops: Vec<(Handle, Op)>,
 }
 
-impl Constants {
+impl AbiConstants {
     /// The same in every ABI.
     pub const UNDEFINED: c_int = -32766;
 
@@ -192,7 +192,7 @@ impl Constants {
         Self::of(Abi::find()?).ok_or_else(|| "this Open MPI lacks a predefined handle".into())
     }
 
-    fn of(abi: Abi) -> Option<Self> {
+    pub(crate) fn of(abi: Abi) -> Option<Self> {
         let handle = |symbol: &CStr, mpich: Handle, standard: Handle| match abi {
             Abi::OpenMpi => symbols::variable(symbol).map(|address| address.as_ptr() as Handle),
             Abi::Mpich => Some(mpich),

@@ -26,7 +26,7 @@ thread_local! {
     static HANDED_ON: Cell<Name> = const { Cell::new("") };
     /// The code with which MPI has refused the communicator of this thread's call, when netfold looked it up. The error
     /// handler has run, so the call is not handed on.
-    pub(crate) static REFUSED: Cell<c_int> = const { Cell::new(0) };
+    pub(crate) static REFUSED: Cell<Option<c_int>> = const { Cell::new(None) };
 }
 
 /// Runs when the library is loaded, before the program's `main`.
@@ -41,7 +41,7 @@ pub extern "C" fn on_load() {
 
 #[inline]
 pub fn hand_on(name: Name, next: impl FnOnce() -> c_int) -> c_int {
-    if let code @ 1.. = REFUSED.take() {
+    if let Some(code) = REFUSED.take() {
         return code;
     }
     let outer = HANDED_ON.replace(name);
@@ -59,6 +59,13 @@ pub fn has_come_back(name: Name) -> bool {
         HANDED_ON.set("");
     }
     back
+}
+
+/// Puts `MPI_COMM_NULL` where a call returns a communicator. MPICH 5 reports success, and writes nothing there, once a
+/// handler of the program's has returned.
+pub fn no_comm_yet(place: Handles) -> Handles {
+    Mpi::get().inspect(|mpi| mpi.set_handle(place, 0, mpi.constants.comm_null));
+    place
 }
 
 pub fn outgoing(
@@ -156,7 +163,7 @@ macro_rules! export_rows {
     // Each row leaves out the old communicator, which is first, and the new one, which is last.
     (constructors, $library:ty; $($name:literal ($($argument:ident)*) => $origin:expr;)+) => {$(
         $crate::export!($name, (parent: Handle, $($argument: usize,)* created: usize), |next| {
-            <$library>::create_comm($name, $origin(parent), Handles::new(created, 1), next)
+            <$library>::create_comm($name, $origin(parent), no_comm_yet(Handles::new(created, 1)), next)
         });
     )+};
     // Each row names a blocking, a nonblocking and a persistent function.

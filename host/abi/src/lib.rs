@@ -13,6 +13,7 @@ mod arguments;
 pub mod checkers;
 mod comm_map;
 mod constants;
+mod deprecated;
 mod elf;
 #[doc(hidden)]
 pub mod export;
@@ -29,7 +30,9 @@ mod visibility;
 
 pub use arguments::{Blocks, Buffer, Counts, Handles, OutInt};
 pub use comm_map::CommMap;
-pub use constants::{Abi, Constants, Kind};
+pub use constants::{Abi, AbiConstants, Kind};
+#[allow(deprecated)]
+pub use deprecated::{Constants, check_world};
 pub use float_mode::with_default_floats;
 pub use interceptor::*;
 pub use mpi::{Envelope, Held, Mpi, PersistentRequest, Progress, Status};
@@ -62,7 +65,11 @@ macro_rules! functions {
         }
 
         impl Functions {
-            fn find(lookup: impl Fn(&std::ffi::CStr) -> Option<std::ptr::NonNull<std::ffi::c_void>>) -> Option<Self> {
+            fn find() -> Option<Self> {
+                Self::find_by($crate::symbols::function)
+            }
+
+            fn find_by(lookup: impl Fn(&std::ffi::CStr) -> Option<std::ptr::NonNull<std::ffi::c_void>>) -> Option<Self> {
                 use std::ffi::{CStr, c_int, c_void};
                 Some(Self {$($name: {
                     let name = concat!("PMPI_", stringify!($name), "\0").as_bytes();

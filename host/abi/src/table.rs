@@ -118,8 +118,8 @@ macro_rules! export_mpi {
 
     (@messages $library:ty) => {
         $crate::export_rows! { hooks, $library, "";
-            "Comm_idup" (comm: Handle, created: usize, request: usize) => create_comm(Nonblocking(comm), Handles::new(created, 1));
-            "Comm_idup_with_info" (comm: Handle, info: Handle, created: usize, request: usize) => create_comm(Nonblocking(comm), Handles::new(created, 1));
+            "Comm_idup" (comm: Handle, created: usize, request: usize) => create_comm(Nonblocking(comm), no_comm_yet(Handles::new(created, 1)));
+            "Comm_idup_with_info" (comm: Handle, info: Handle, created: usize, request: usize) => create_comm(Nonblocking(comm), no_comm_yet(Handles::new(created, 1)));
             "Probe" (peer: c_int, tag: c_int, comm: Handle, status: usize) with status => probe(incoming(Buffer::NONE, peer, tag, comm), None);
             "Mprobe" (peer: c_int, tag: c_int, comm: Handle, message: usize, status: usize) with status => probe(incoming(Buffer::NONE, peer, tag, comm), Some(Handles::new(message, 1)));
             "Iprobe" (peer: c_int, tag: c_int, comm: Handle, flag: usize, status: usize) with status => poll_probe(incoming(Buffer::NONE, peer, tag, comm), None, OutInt::new(flag));

@@ -145,7 +145,10 @@ impl<C: Communicators> Invocation<'_, C> {
     fn size(&self, buffer: &Buffer) -> Result<usize, Reason> {
         let is_valid = !self.mpi.is_in_place(buffer) && self.mpi.accepts(buffer);
         let size = is_valid.then(|| self.mpi.size(buffer)).flatten();
-        if buffer.count() > 0 {
+        // Each start of a persistent call checks the datatype again, even for no items.
+        let has_datatype =
+            || self.args.is_persistent && self.mpi.size(&buffer.with_count(1)).is_some();
+        if buffer.count() > 0 || has_datatype() {
             self.checked.set([Some(*buffer), self.checked.get()[0]]);
         }
         size.ok_or(Reason::InvalidArgument)
@@ -190,6 +193,37 @@ pub fn offload(
         Alltoall(send, receive) => gather::alltoall(call, send, receive),
         Alltoallv(..) => Err(Reason::UnsupportedCollective),
     }
+}
+
+/// Whether a call has an argument that MPI must judge, on a rank of a communicator of some size.
+pub fn is_invalid(mpi: &'static Mpi, args: &CollectiveArgs, rank_and_size: (usize, usize)) -> bool {
+    struct Checker((usize, usize));
+
+    impl Communicators for Checker {
+        type State = Self;
+
+        fn with(&mut self, _: &Mpi, _: Handle, job: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
+            job(self)
+        }
+    }
+
+    impl Offloader for Checker {
+        fn rank_and_size(&self) -> (usize, usize) {
+            self.0
+        }
+
+        fn offload(
+            &mut self,
+            _: &Mpi,
+            _: &CollectiveArgs,
+            _: CallSpec,
+            _: impl FnOnce(CallSpec) -> Result<Job, Reason>,
+        ) -> Outcome {
+            Ok(None)
+        }
+    }
+
+    offload(mpi, args, Checker(rank_and_size)).err() == Some(Reason::InvalidArgument)
 }
 
 fn is_root<C>(comm: &Communicator<C>, root: c_int) -> Result<bool, Reason> {

@@ -122,7 +122,6 @@ impl Interceptor for Plugin {
     /// Completes the plugin's own requests first, so that MPI's Wait or Test finds them complete.
     #[inline]
     fn complete(_: Name, args: CompletionArgs, next: NextWithStatus) -> c_int {
-        persistent::start_missed(args.requests);
         let code = OwnRequests::among(args.requests).and_then(|mut own| {
             match args.form {
                 _ if !args.is_wait => own.test(),
@@ -142,7 +141,6 @@ impl Interceptor for Plugin {
         status: usize,
         next: NextWithStatus,
     ) -> c_int {
-        persistent::start_missed(requests);
         if let Some(own) = OwnRequests::among(requests) {
             own.test();
         }

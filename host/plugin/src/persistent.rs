@@ -1,8 +1,8 @@
 //! Persistent collectives. Ranks may start them in different orders, so each that is offloaded has a group of its own.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, Once};
 
 use netfold_abi::{CollectiveArgs, Handle, Handles, Held, Mpi, PersistentRequest};
 use netfold_collectives::job::Job;
@@ -22,8 +22,9 @@ enum Entry {
 }
 
 static ENTRIES: Mutex<BTreeMap<Handle, Entry>> = Mutex::new(BTreeMap::new());
-/// The number of entries, and of those that are offloaded. While it is 0, calls skip the lock.
-static COUNTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+/// While this is 0, a Start skips the lock.
+static ENTRY_COUNT: AtomicUsize = AtomicUsize::new(0);
+static HAS_STARTED_ONE: AtomicBool = AtomicBool::new(false);
 
 struct OffloadedCall {
     handle: Handle,
@@ -36,15 +37,9 @@ struct OffloadedCall {
     _owned: (Held, Vec<Box<[i64]>>),
 }
 
-impl Entry {
-    fn counts(&self) -> &'static [AtomicUsize] {
-        &COUNTS[..1 + usize::from(matches!(self, Self::Offloaded(..)))]
-    }
-}
-
 fn insert(entries: &mut BTreeMap<Handle, Entry>, handle: Handle, entry: Entry) {
-    (entry.counts().iter()).for_each(|count| _ = count.fetch_add(1, Ordering::Relaxed));
     entries.insert(handle, entry);
+    ENTRY_COUNT.store(entries.len(), Ordering::Relaxed);
 }
 
 /// Makes the request of a call that `comm` has a group for.
@@ -66,6 +61,7 @@ pub fn add(
     let (request, handle) = (mpi.create_persistent(place, number), mpi.handle(place, 0));
     let _owned = (held, args.data.copy_arrays(rank, size));
     args.is_persistent = false;
+    watch_for_a_start(mpi.world_rank_and_size().0);
     let call = OffloadedCall {
         handle,
         request,
@@ -81,49 +77,48 @@ pub fn add(
     );
 }
 
+/// A program that starts its requests round the plugin would wait for ever, and nothing shows that it has begun to.
+fn watch_for_a_start(rank: usize) {
+    static WATCHER: Once = Once::new();
+    let limit = crate::session::settings().map(|settings| settings.stall_after);
+    let Some(limit) = limit.filter(|limit| !limit.is_zero()) else {
+        return;
+    };
+    WATCHER.call_once(|| crate::spawn(move || {
+        std::thread::sleep(limit);
+        let is_offloaded = |entry: &Entry| matches!(entry, Entry::Offloaded(..));
+ if !HAS_STARTED_ONE.load(Ordering::Relaxed) && lock(&ENTRIES).values().any(is_offloaded) {
+            crate::warn(format!(
+                "rank {rank}: a persistent collective was made {} s ago, but no Start has reached netfold since. \
+                 After one that the program found by dlsym on the MPI library, a Wait would never end: use RTLD_DEFAULT",
+                limit.as_secs_f64()
+            ));
+        }
+    }));
+}
+
 /// Notes a request that the library has made, so that its starts are counted.
 pub fn add_fallback(handle: Handle, call: Call, reason: Reason) {
     insert(&mut lock(&ENTRIES), handle, Entry::Fallback(call, reason));
 }
 
 pub fn forget(mpi: &Mpi, request: Handles) {
-    let entry = (COUNTS[0].load(Ordering::Relaxed) > 0)
-        .then(|| lock(&ENTRIES).remove(&mpi.handle(request, 0)));
-    for count in entry.iter().flatten().flat_map(Entry::counts) {
-        count.fetch_sub(1, Ordering::Relaxed);
+    if ENTRY_COUNT.load(Ordering::Relaxed) > 0 {
+        let mut entries = lock(&ENTRIES);
+        let entry = entries.remove(&mpi.handle(request, 0));
+        ENTRY_COUNT.store(entries.len(), Ordering::Relaxed);
+        // Giving a group up may wait for the controller.
+        drop(entries);
+        drop(entry);
     }
-}
-
-fn entries(mpi: &Mpi, array: Handles) -> Vec<(Handle, Entry)> {
-    let entries = lock(&ENTRIES);
-    (mpi.handles(array))
-        .filter_map(|handle| Some((handle, entries.get(&handle)?.clone())))
-        .collect()
 }
 
 /// To be called once the library has started the requests.
 #[inline]
 pub fn start(mpi: &'static Mpi, array: Handles) {
-    if COUNTS[0].load(Ordering::Relaxed) > 0 {
-        (entries(mpi, array).iter()).for_each(|(_, entry)| start_entry(mpi, entry));
-    }
-}
-
-/// Starts the calls of requests that the library has started with no word to the plugin, as through `dlsym`.
-#[inline]
-pub fn start_missed(array: Handles) {
-    if let Some(mpi) = (COUNTS[1].load(Ordering::Relaxed) > 0)
-        .then(Mpi::get)
-        .flatten()
-    {
-        for (handle, entry) in entries(mpi, array) {
-            if matches!(entry, Entry::Offloaded(..))
-                && !requests::is_pending(handle)
-                && mpi.peek(handle).is_none()
-            {
-                start_entry(mpi, &entry);
-            }
-        }
+    if ENTRY_COUNT.load(Ordering::Relaxed) > 0 {
+        let find = |handle| lock(&ENTRIES).get(&handle).cloned();
+        (mpi.handles(array).filter_map(find)).for_each(|entry| start_entry(mpi, &entry));
     }
 }
 
@@ -131,11 +126,12 @@ fn start_entry(mpi: &'static Mpi, entry: &Entry) {
     match entry {
         Entry::Fallback(call, reason) => tally::count(*call, Err(*reason)),
         Entry::Offloaded(_, call) => {
+            HAS_STARTED_ONE.store(true, Ordering::Relaxed);
             let call = &mut *lock(call);
             let args = call.args;
             if let Err(reason) = netfold_collectives::offload(mpi, &args, call) {
                 mpi.abort(format!(
-                    "cannot start an MPI_{}: {}",
+                    "cannot start a persistent call, {}: {}",
                     args.call.name(),
                     reason.explanation()
                 ));

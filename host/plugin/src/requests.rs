@@ -63,10 +63,6 @@ fn insert(handle: Handle, request: Request, is_polled: bool) {
     TASK_ENDED.store(true, Ordering::Release);
 }
 
-pub fn is_pending(handle: Handle) -> bool {
-    pending().last(handle).is_some()
-}
-
 /// Completes a request if its task is done, and returns whether it is.
 fn complete(mpi: &Mpi, handle: Handle, Request { task, persistent }: &Request) -> bool {
     let is_done = task.is_done();

@@ -128,13 +128,23 @@ impl InterceptedCall {
     pub fn communicator(&self, comm: Handle) -> Option<Arc<Communicator>> {
         let mut state = self.meter.state();
         let found = state.communicators.get(self.mpi, comm);
-        state.summary.unmetered += u64::from(found.is_none());
+        state.summary.unmetered += u64::from(found.is_none() && !self.mpi.is_null(comm));
         found
     }
 
     /// Records the start of a send or a receive. Call this before the real operation begins.
     pub fn start(&mut self, transfer: Transfer, blocking: bool) -> PendingOp {
-        let is_valid = |_: &_| transfer.buffer.count() == 0 || self.mpi.accepts(&transfer.buffer);
+        let (
+            Transfer {
+                buffer, peer, tag, ..
+            },
+            constants,
+        ) = (transfer, &self.mpi.constants);
+        let is_valid = |comm: &Arc<Communicator>| {
+            (buffer.count() == 0 || self.mpi.accepts(&buffer))
+                && (tag >= 0 || tag == constants.any_tag)
+                && ((peer as usize) < comm.members.len() || peer == constants.any_source)
+        };
         let Some(communicator) = self.communicator(transfer.comm).filter(is_valid) else {
             return PendingOp::default();
         };
@@ -144,10 +154,6 @@ impl InterceptedCall {
         } = &mut *self.meter.state();
         let number = requests.next_number();
         match (transfer.direction, address) {
-            // MPICH leaves the status of such a receive as it was.
-            (Direction::Receive, _) if transfer.peer == self.mpi.constants.proc_null => {
-                PendingOp::default()
-            }
             (Direction::Receive, _) => {
                 if let Some((emulator, address)) = emulator.as_mut().zip(address) {
                     emulator.post(address, number);

@@ -85,10 +85,8 @@ impl Communicators {
     }
 
     /// Adds the duplicate of `parent` that `MPI_Comm_idup` is creating.
-    pub fn add_unused(&mut self, mpi: &Mpi, comm: Handle, parent: Handle) -> Metered {
-        let described = self
-            .get(mpi, parent)
-            .map(|parent| Arc::new(parent.duplicate()));
+    pub fn add_unused(&mut self, comm: Handle, parent: Metered) -> Metered {
+        let described = parent.map(|parent| Arc::new(parent.duplicate()));
         self.unused.insert(comm, described.clone());
         described
     }

@@ -1,11 +1,13 @@
 //! A rank's meter, from `MPI_Init` to `MPI_Finalize`.
 
 use std::cell::Cell;
+use std::env;
+use std::fs::File;
+use std::io::Write;
 use std::ops::{Deref, DerefMut};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::{env, fs};
 
 use netfold_abi::launch::warn_once;
 use netfold_abi::{Model, Mpi, Progress, exit, warn};
@@ -57,9 +59,9 @@ pub struct Meter {
     pub clock: Clock,
     pub emulates: bool,
     oversubscribed: bool,
-    rank: u32,
     started: Nanos,
-    folder: Option<PathBuf>,
+    /// It is opened at the start, as the program may end with no file descriptor to spare.
+    summary_file: Option<File>,
     /// Never held while MPI blocks.
     state: Mutex<State>,
 }
@@ -140,6 +142,10 @@ impl Meter {
             Emulator::new(links, config.seed, (header.rank, header.ranks), &folder)
                 .unwrap_or_else(|cause| exit(format!("the ranks cannot share memory: {cause}")))
         });
+        let summary_file = folder.map(|folder| {
+            (File::create(meter::summary_file(&folder, header.rank)))
+                .unwrap_or_else(|cause| exit(format!("cannot hand over this rank's time: {cause}")))
+        });
         // The barrier makes all ranks' times count from the same moment, as those of a timed run already do.
         if !is_timed_run() && mpi.has_world() {
             mpi.barrier();
@@ -152,9 +158,8 @@ impl Meter {
             clock,
             emulates,
             oversubscribed: config.crowded,
-            rank: header.rank,
             started: now(),
-            folder,
+            summary_file,
             state: state.into(),
         }
     }
@@ -197,8 +202,10 @@ impl Meter {
         drop(self.progress.lock().map(|mut progress| progress.take()));
         state.summary.elapsed = elapsed;
         let summary = serde_json::to_vec(&state.summary).unwrap_or_default();
-        if let Some(Err(cause)) = (self.folder.as_ref())
-            .map(|folder| fs::write(meter::summary_file(folder, self.rank), summary))
+        if let Some(Err(cause)) = self
+            .summary_file
+            .as_ref()
+            .map(|mut file| file.write_all(&summary))
         {
             warn(format!("cannot hand over this rank's time: {cause}"));
         }

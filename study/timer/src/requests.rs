@@ -6,7 +6,7 @@ use std::ffi::c_int;
 
 use netfold_abi::CompletionForm::{All, Any, Several};
 use netfold_abi::{
-    Buffer, CompletionArgs, Constants, Envelope, Handle, Handles, Held, Mpi, Transfer, exit,
+    AbiConstants, Buffer, CompletionArgs, Envelope, Handle, Handles, Held, Mpi, Transfer, exit,
 };
 use netfold_collectives::job::{self, Job};
 use netfold_trace::action::{Action, Answer, Completion, RequestId, Wanted};
@@ -281,7 +281,7 @@ impl Timer {
             Any(place) => {
                 place.set(
                     done.first()
-                        .map_or(Constants::UNDEFINED, |&index| index as c_int),
+                        .map_or(AbiConstants::UNDEFINED, |&index| index as c_int),
                 );
                 if succeeds {
                     self.retire(&args, done.first().copied().unwrap_or(0), 0);
@@ -291,7 +291,7 @@ impl Timer {
                 count.set(if has_done || has_pending {
                     done.len() as c_int
                 } else {
-                    Constants::UNDEFINED
+                    AbiConstants::UNDEFINED
                 });
                 for (position, &index) in done.iter().enumerate() {
                     indices.set_at(position, index as c_int);

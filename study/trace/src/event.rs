@@ -103,6 +103,6 @@ pub struct CollectiveCall {
     /// The size of the message, or of one block. If blocks differ, the mean of the blocks that this rank knows to cross
     /// the network.
     pub bytes: u64,
-    /// The cards can do this function by themselves, with this op and datatype.
+    /// The cards can fold this op and datatype, or carry in one frame the inputs that hosts would fold.
     pub offloadable: bool,
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::sync::atomic::Ordering;
 
-use super::{Constants, Handle, Mpi, call};
+use super::{AbiConstants, Handle, Mpi, call};
 
 impl Mpi {
     /// 0 for `MPI_COMM_WORLD` and 1 for `MPI_COMM_SELF`.
@@ -98,7 +98,7 @@ impl Mpi {
             sums.as_mut_ptr() as usize,
             N as c_int,
         );
-        let Constants { uint64, sum, .. } = self.constants;
+        let AbiConstants { uint64, sum, .. } = self.constants;
         let outcome = call!(self.Reduce(from, to, count, uint64, sum, 0, self.world()));
         self.or_abort(outcome);
         sums

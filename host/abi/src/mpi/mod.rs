@@ -6,8 +6,8 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-use crate::symbols::{self, Library};
-use crate::{Constants, Handle, call, functions};
+use crate::symbols::Library;
+use crate::{AbiConstants, Handle, call, functions};
 
 type CopyAttrFn =
     unsafe extern "C" fn(Handle, c_int, Address, Address, Address, &mut c_int) -> c_int;
@@ -103,7 +103,7 @@ pub struct Mpi {
     library: &'static Library,
     /// Where MPI has `MPI_Type_get_envelope_c`, the older form fails on some datatypes.
     large_envelope: Option<LargeEnvelopeFn>,
-    pub constants: Constants,
+    pub constants: AbiConstants,
     /// How many times MPI has been started. With sessions it can start again after it has ended.
     pub(crate) epoch: u32,
     private_comm: AtomicUsize,
@@ -115,11 +115,10 @@ pub struct Mpi {
 impl Mpi {
     fn find(epoch: u32) -> Result<Self, String> {
         let (constants, library) = (
-            Constants::find()?,
+            AbiConstants::find()?,
             Library::get().expect("it has constants"),
         );
-        let functions =
-            Functions::find(symbols::function).zip(Functions::find(|name| library.function(name)));
+        let functions = Functions::find().zip(Functions::find_by(|name| library.function(name)));
         let (functions, direct) = functions.ok_or("this MPI lacks a PMPI function of MPI 3")?;
         Ok(Self {
             functions,

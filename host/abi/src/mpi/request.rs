@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use super::{Address, CancelFn, FreeFn, Handle, Mpi, QueryFn, call};
-use crate::{Abi, CompletionArgs, CompletionForm, Handles, Progress, symbols};
+use crate::{Abi, CompletionArgs, CompletionForm, Handles, Progress};
 
 /// Above the tags that packing uses on the same communicator.
 const MESSAGE_TAG: c_int = 32_001;
@@ -88,7 +88,7 @@ impl Mpi {
             Address,
             usize,
         ) -> c_int;
-        let find = || Some(symbols::function(c"PMPIX_Grequest_start")?.as_ptr() as usize);
+        let find = || Some(self.library.function(c"MPIX_Grequest_start")?.as_ptr() as usize);
         let is_polled = self.poll_in_progress(poll);
         let Some(start) = *START.get_or_init(find) else {
             return (self.start_request(place), is_polled);

@@ -115,7 +115,7 @@ fn every_algorithm_on_every_topology_at_awkward_sizes() {
 #[test]
 fn every_algorithm_on_random_connected_graphs() {
     let mut rng = ChaCha8Rng::seed_from_u64(2);
-    for _ in 0..20 {
+    for _ in 0..if super::is_thorough() { 20 } else { 10 } {
         let topology = random_topology(&mut rng);
         check_all(&topology, topology.hosts().len(), &mut rng);
     }

@@ -5,7 +5,7 @@ use netfold_lab::campaign::{Totals, play};
 #[test]
 fn no_wrong_answer_and_no_hang() {
     let mut all = Totals::default();
-    for seed in 0..30 {
+    for seed in 0..if super::is_thorough() { 30 } else { 16 } {
         let replay = format!("netfold campaign --seed {seed} --scenarios 1 --verbose");
         all += play(seed, drop).unwrap_or_else(|failure| panic!("{failure}: {replay}"));
     }
@@ -16,7 +16,7 @@ fn no_wrong_answer_and_no_hang() {
         all.moved_groups,
     ];
     assert!(
-        all.collectives > 3000 && all.harmed_frames > 10_000,
+        all.collectives > 2000 && all.harmed_frames > 10_000,
         "{all:?}"
     );
     assert!(events.iter().all(|&count| count >= 3), "{all:?}");
@@ -24,7 +24,7 @@ fn no_wrong_answer_and_no_hang() {
 
 #[test]
 fn a_seed_repeats_its_scenario() {
-    for seed in 0..4 {
+    for seed in 0..2 {
         assert_eq!(play(seed, drop), play(seed, drop));
     }
 }

@@ -53,6 +53,10 @@ pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> Collective
         ),
     };
     let collective = args.data.collective();
+    let inputs = collective
+        .vector(bytes as usize, comm.members.len())
+        .saturating_mul(comm.members.len());
+    let fits_a_frame = inputs <= netfold_wire::frame::MAX_PAYLOAD;
     let shape = match args.data {
         Data::Gatherv(.., Some(_)) | Data::Scatterv(..) | Data::Alltoallv(..) => {
             Some(Shape::Uneven)
@@ -63,7 +67,7 @@ pub fn size(mpi: &Mpi, comm: &Communicator, args: &CollectiveArgs) -> Collective
         collective,
         root,
         bytes,
-        offloadable: shape.is_none(),
+        offloadable: shape.is_none_or(|shape| shape == Shape::FoldedOnHosts && fits_a_frame),
         shape,
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use netfold_abi::CompletionForm::{All, Any, Several};
-use netfold_abi::{CompletionArgs, Constants, Handle, NextWithStatus, OutInt, Status};
+use netfold_abi::{AbiConstants, CompletionArgs, Handle, NextWithStatus, OutInt, Status};
 use netfold_trace::Nanos;
 
 use crate::call::InterceptedCall;
@@ -106,7 +106,7 @@ impl<'a> Completion<'a> {
         let has_completed = code != 0
             || match args.form {
                 All => held.is_empty() && flag.is_none_or(|flag| flag.get() != 0),
-                Any(index) => index.get() != Constants::UNDEFINED,
+                Any(index) => index.get() != AbiConstants::UNDEFINED,
                 Several(count, _) => count.get() > 0,
             };
         if has_completed {
@@ -123,7 +123,7 @@ impl<'a> Completion<'a> {
             return (code, false);
         }
         let none_is_active = match args.form {
-            Several(count, _) => count.get() == Constants::UNDEFINED,
+            Several(count, _) => count.get() == AbiConstants::UNDEFINED,
             _ => flag.is_some_and(|flag| flag.get() != 0),
         };
         (code, none_is_active)

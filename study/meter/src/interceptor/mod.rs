@@ -10,7 +10,7 @@ use std::ffi::c_int;
 use std::sync::Arc;
 
 use netfold_abi::{
-    CollectiveArgs, CommOrigin, CompletionArgs, Handles, Interceptor, Model, Mpi, Name, Next,
+    Abi, CollectiveArgs, CommOrigin, CompletionArgs, Handles, Interceptor, Model, Mpi, Name, Next,
     NextWithStatus, OutInt,
 };
 use netfold_trace::{Event, Record};
@@ -50,8 +50,13 @@ impl Interceptor for Meter {
         let Some(mpi) = Mpi::get() else {
             return next();
         };
+        let name = if model == Model::World {
+            "Finalize"
+        } else {
+            "Session_finalize"
+        };
         if let Some(mut call) = (mpi.is_last_user(model))
-            .then(|| InterceptedCall::begin("Finalize"))
+            .then(|| InterceptedCall::begin(name))
             .flatten()
         {
             let meter = call.meter;
@@ -65,21 +70,25 @@ impl Interceptor for Meter {
     /// A blocking call that all ranks of the parent make counts as a Barrier on the parent.
     fn create_comm(name: Name, origin: CommOrigin, created: Handles, next: Next) -> c_int {
         InterceptedCall::run(name, next, |call| {
+            let parent = match origin {
+                CommOrigin::Parent(parent) | CommOrigin::Nonblocking(parent) => {
+                    call.communicator(parent)
+                }
+                CommOrigin::Group(_) | CommOrigin::Merged => None,
+            };
             if let code @ 1.. = next() {
                 return code;
             }
             let (meter, mpi) = (call.meter, call.mpi);
             let (comm, mut key) = (mpi.handle(created, 0), None);
-            if let CommOrigin::Parent(parent) = origin
-                && let Some(parent) = call.communicator(parent)
-            {
-                let pending = call.start_collective(&parent, true, collectives::BARRIER);
+            if let (CommOrigin::Parent(_), Some(parent)) = (origin, &parent) {
+                let pending = call.start_collective(parent, true, collectives::BARRIER);
                 call.finish(pending, || None);
                 key = Some(parent.next_child());
             }
             let known = &mut meter.state().communicators;
             let (made, blocks) = match origin {
-                CommOrigin::Nonblocking(parent) => (known.add_unused(mpi, comm, parent), false),
+                CommOrigin::Nonblocking(_) => (known.add_unused(comm, parent), false),
                 _ => (known.get_or_add(mpi, comm, key), true),
             };
             call.record(made.map(|made| created_record(&made, blocks)));
@@ -104,10 +113,17 @@ impl Interceptor for Meter {
 
     fn collective(name: Name, args: CollectiveArgs, next: Next) -> c_int {
         InterceptedCall::run(name, next, |call| {
-            let code = next();
-            let Some(comm) = (code == 0).then(|| call.communicator(args.comm)).flatten() else {
+            let (comm, code) = (call.communicator(args.comm), next());
+            let Some(comm) = comm.filter(|_| code == 0) else {
                 return code;
             };
+            // MPICH 5 reports success once a handler of the program's has returned.
+            let place = (comm.rank as usize, comm.members.len());
+            if call.mpi.constants.abi != Abi::OpenMpi
+                && netfold_collectives::is_invalid(call.mpi, &args, place)
+            {
+                return code;
+            }
             let size = collectives::size(call.mpi, &comm, &args);
             if let Some(place) = args.request.filter(|_| args.is_persistent) {
                 let own = Arc::new(comm.duplicate());

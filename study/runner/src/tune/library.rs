@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 
 use anyhow::{Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
-use netfold_abi::{Constants, Handle};
+use netfold_abi::{AbiConstants, Handle};
 use netfold_launch::failure::usage_error;
 use netfold_wire::Collective;
 
@@ -23,7 +23,7 @@ pub enum Side {
 pub struct Mpi {
     /// By [`Side`]. Neither is ever unloaded, as both start threads.
     libraries: &'static [Library; 2],
-    constants: Constants,
+    constants: AbiConstants,
 }
 
 /// Calls an MPI function. Every argument is an integer or a pointer, and fills one register.
@@ -55,7 +55,7 @@ impl Mpi {
             ))
         })?;
         let libraries = Box::leak(Box::new([plugin, library]));
-        let constants = Constants::find().map_err(anyhow::Error::msg)?;
+        let constants = AbiConstants::find().map_err(anyhow::Error::msg)?;
         call!(
             libraries,
             Side::Plugin,
