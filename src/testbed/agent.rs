@@ -41,7 +41,7 @@ pub struct Options {
         ignore_case = true
     )]
     board: BoardName,
-    /// Where the registers are, in hex [default: 0x44020000 on SUME, 0x20000 on PLUS]
+    /// Where the registers are, in hex [default: 0x44020000 on SUME, and on PLUS whichever of 0x210000 and 0x20000 has netfold's ID]
     #[arg(long, env = "NETFOLD_AGENT_BASE", value_name = "ADDRESS", value_parser = hex)]
     base: Option<u32>,
     /// The name in the topology of this machine, if it is a host, so that the doctor can test its link
@@ -79,8 +79,10 @@ pub fn run(options: Options) -> Result<ExitCode> {
                 BoardName::Plus => Family::Plus,
             };
             description.simulated = device.is_simulated();
-            let base = options.base.unwrap_or(family.base());
-            let board = board.insert(Board::new(device, family, base));
+            let board = board.insert(match options.base {
+                Some(base) => Board::new(device, family, base),
+                None => Board::at_any_base(device, family),
+            });
             // The agent keeps running, so that the doctor can tell a wrong bitstream from an absent agent.
             if let Err(cause) = board.prepare() {
                 say(format!("card {card} cannot be used yet: {cause}"));

@@ -1,6 +1,6 @@
 //! Hosts and cards on a switch: a Linux bridge, or Open vSwitch.
 
-use super::random::{FAULTS, check};
+use super::random::{FAULTS, check, check_one_in};
 use super::testbed::{Testbed, assert_says};
 use super::*;
 
@@ -14,7 +14,9 @@ fn ignored(run: &Finished) -> f64 {
 
 #[test]
 fn a_switch_that_snoops_keeps_results_from_the_card() {
-    let run = check(
+    // The switch floods at first, so the run must be a long one.
+    let run = check_one_in(
+        1,
         "openmpi",
         "-n 7 --topology attached:4 --transport udp",
         1,

@@ -14,7 +14,13 @@ pub fn one_call_in() -> usize {
     if is_shortened() { 3 } else { 1 }
 }
 
-fn check_one_in(share: usize, mpi: &str, options: &str, seed: usize, largest: usize) -> Finished {
+pub fn check_one_in(
+    share: usize,
+    mpi: &str,
+    options: &str,
+    seed: usize,
+    largest: usize,
+) -> Finished {
     let program = compile("tests/programs/random.c", mpi);
     let options = format!("{options} --always --seed {seed}");
     let run = Run::new(

@@ -1,6 +1,6 @@
 //! The agent's access to registers, through drivers that refuse accesses and lose them.
 
-use netfold_controller::agent::{Board, Family};
+use netfold_controller::agent::{Access, Board, Family, Ioctl};
 use netfold_controller::card;
 use netfold_network::SharedCard;
 use netfold_network::live::EmulatedBoard;
@@ -63,8 +63,8 @@ fn every_write_takes_effect_once() {
 #[test]
 fn what_never_works_is_an_error_that_names_the_cause() {
     for (family, base, flakiness, words) in [
-        (Family::Plus, 0x21_0000, 0.0, "its ID is 0xdeadbeef"),
-        (Family::Plus, 0x2_0000, 1.0, "register 0x0 cannot be read"),
+        (Family::Plus, 0x2_0000, 0.0, "its ID is 0xdeadbeef"),
+        (Family::Plus, 0x21_0000, 1.0, "register 0x0 cannot be read"),
         (Family::Sume, 0x4402_0000, 1.0, "the driver stays busy"),
     ] {
         let error = board(family, base, flakiness).0.prepare().unwrap_err();
@@ -85,4 +85,26 @@ fn what_never_works_is_an_error_that_names_the_cause() {
             .to_string()
             .contains("not one of netfold's")
     );
+}
+
+/// A PLUS board whose shell has the registers this far below their usual address.
+struct MovedBoard(EmulatedBoard, u32);
+
+impl Ioctl for MovedBoard {
+    fn ioctl(&mut self, request: u32, access: &mut Access) -> std::io::Result<()> {
+        access.address += self.1;
+        self.0.ioctl(request, access)
+    }
+}
+
+#[test]
+fn the_registers_of_plus_are_found_by_their_id() {
+    for (base, is_found) in [(0x21_0000, true), (0x2_0000, true), (0x3_0000, false)] {
+        let mut card = board(Family::Plus, base, 0.0).1;
+        let driver = EmulatedBoard::new(card.clone(), Family::Plus, 1);
+        let mut board = Board::at_any_base(MovedBoard(driver, 0x21_0000 - base), Family::Plus);
+        assert_eq!(board.prepare().is_ok(), is_found, "{base:#x}");
+        let pace = card.read(reg::word(reg::PACE, 0)).unwrap();
+        assert_eq!(pace == reg::UNPACED, is_found);
+    }
 }

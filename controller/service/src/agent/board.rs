@@ -42,11 +42,16 @@ pub enum Family {
 }
 
 impl Family {
-    /// The address of the output port lookup's window. PLUS's may be 0x210000 instead.
+    /// The usual address of the output port lookup's window.
     pub const fn base(self) -> u32 {
+        self.bases()[0]
+    }
+
+    /// On PLUS the window is 0x10000 into the shell's second user box, which an early shell had at 0x10000.
+    const fn bases(self) -> &'static [u32] {
         match self {
-            Self::Sume => 0x4402_0000,
-            Self::Plus => 0x0002_0000,
+            Self::Sume => &[0x4402_0000],
+            Self::Plus => &[0x0021_0000, 0x0002_0000],
         }
     }
 }
@@ -55,6 +60,8 @@ pub struct Board<I> {
     driver: I,
     family: Family,
     base: u32,
+    /// The addresses at which [`Self::prepare`] looks for the card's ID.
+    candidates: Vec<u32>,
 }
 
 impl<I: Ioctl> Board<I> {
@@ -63,11 +70,32 @@ impl<I: Ioctl> Board<I> {
             driver,
             family,
             base,
+            candidates: vec![base],
+        }
+    }
+
+    /// A board whose registers are at whichever of its family's addresses has netfold's ID.
+    pub fn at_any_base(driver: I, family: Family) -> Self {
+        Self {
+            candidates: family.bases().into(),
+            ..Self::new(driver, family, family.base())
         }
     }
 
     /// Checks the card's ID before anything is written, then sets what depends on the board.
     pub fn prepare(&mut self) -> io::Result<()> {
+        let candidates = self.candidates.clone();
+        let has_id = |&base: &u32| {
+            self.base = base;
+            self.read(reg::ID).is_ok_and(|id| id == reg::ID_VALUE)
+        };
+        if candidates.len() > 1 {
+            self.base = candidates
+                .iter()
+                .copied()
+                .find(has_id)
+                .unwrap_or(candidates[0]);
+        }
         card::check(self)?;
         if self.family == Family::Plus {
             // The PLUS board's links are faster than the core.
