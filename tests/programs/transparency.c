@@ -197,7 +197,7 @@ static void descriptors(void) {
     MPI_Comm_dup(WORLD, &copy);
     EXPECT(sum_of_ones(copy) == ranks);
   }
-  while (rank == 1 && fopen("/dev/null", "w"))
+  while (rank == 1 && dup(0) >= 0)
     opened++;
   EXPECT(rank != 1 || opened >= 16);
   MPI_Comm_dup(WORLD, &copy);
