@@ -26,7 +26,7 @@ use self::reduce::{Recipients, reduce};
 use crate::job::{Input, Job, Output};
 
 /// A job that is returned has been run. The caller finishes it, which may run the program's own op.
-pub type Outcome = Result<Option<Job>, Reason>;
+pub type Outcome = Result<Option<Box<Job>>, Reason>;
 /// The bytes of each rank's block.
 pub type BlockSizes = Arc<[u64]>;
 
@@ -94,7 +94,7 @@ struct Invocation<'a, C> {
     mpi: &'static Mpi,
     args: &'a CollectiveArgs,
     communicators: RefCell<C>,
-    /// The buffers that have been checked, which are those that matter to this rank.
+    /// In a call with a request, the buffers that have been checked, which are those that matter to this rank.
     checked: Cell<[Option<Buffer>; 2]>,
 }
 
@@ -142,16 +142,16 @@ impl<C: Communicators> Invocation<'_, C> {
     }
 
     /// Checks a buffer that matters to this rank, and returns its bytes.
+    #[inline]
     fn size(&self, buffer: &Buffer) -> Result<usize, Reason> {
-        let is_valid = !self.mpi.is_in_place(buffer) && self.mpi.accepts(buffer);
-        let size = is_valid.then(|| self.mpi.size(buffer)).flatten();
+        let size = (!self.mpi.is_in_place(buffer)).then(|| self.mpi.checked_size(buffer));
         // Each start of a persistent call checks the datatype again, even for no items.
         let has_datatype =
             || self.args.is_persistent && self.mpi.size(&buffer.with_count(1)).is_some();
-        if buffer.count() > 0 || has_datatype() {
+        if self.args.request.is_some() && (buffer.count() > 0 || has_datatype()) {
             self.checked.set([Some(*buffer), self.checked.get()[0]]);
         }
-        size.ok_or(Reason::InvalidArgument)
+        size.flatten().ok_or(Reason::InvalidArgument)
     }
 
     /// Checks that a rank's two descriptions of its own block agree, unless `buffer` is `MPI_IN_PLACE` and may be.

@@ -87,9 +87,17 @@ pub fn reduce(
             input.with_count(items as i64),
             receive.with_count(own.len() as i64),
         );
-        let (reduction, size) = (Reduction::of(mpi, op, &receive), call.size(&input)?);
+        let reduction = Reduction::of(mpi, op, &receive);
+        // A datatype that the cards fold is predefined, and needs no further check.
+        let check = |buffer: Buffer| match reduction {
+            Ok(known) if mpi.has_address(&buffer) => {
+                (known.item_size.checked_mul(buffer.count() as usize)).ok_or(InvalidArgument)
+            }
+            _ => call.size(&buffer),
+        };
+        let size = check(input)?;
         let is_aliased = !own.is_empty() && send.starts_with(&receive);
-        if (!own.is_empty() && call.size(&output).is_err())
+        if (!own.is_empty() && check(output).is_err())
             || (reduction.is_err() && !mpi.accepts_op(op, &receive))
             || (is_aliased && !mpi.accepts_alias(call.args.data.collective(), op, &output))
         {
@@ -104,9 +112,6 @@ pub fn reduce(
             own,
             to,
         };
-        let size = reduction.map_or(Ok(size), |known| {
-            known.item_size.checked_mul(items).ok_or(InvalidArgument)
-        })?;
         let fits = host_fold::fits(size, comm.size);
         match reduction {
             Ok(known)
@@ -123,6 +128,7 @@ pub fn reduce(
     })
 }
 
+#[inline]
 fn on_cards<C: Communicators>(
     call: &Invocation<C>,
     comm: &mut Communicator<C::State>,

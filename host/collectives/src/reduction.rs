@@ -20,6 +20,7 @@ pub struct Reduction {
 
 impl Reduction {
     /// Fails for a combination that the cards do not fold.
+    #[inline]
     pub fn of(mpi: &Mpi, op: Handle, buffer: &Buffer) -> Result<Self, Reason> {
         let op = mpi.op(op).ok_or(Reason::UnsupportedOp)?;
         let kind = mpi.kind(buffer).filter(|known| allows(known.0, op));

@@ -5,7 +5,7 @@
 use std::sync::{Arc, Mutex};
 
 use netfold_abi::{CollectiveArgs, CommMap, Handle, Mpi};
-use netfold_collectives::job::Job;
+use netfold_collectives::job::{Job, Output};
 use netfold_collectives::{BlockSizes, Communicators, Offloader, Outcome};
 use netfold_driver::choice::{AdvanceGroups, CommGroups, SCOPES};
 use netfold_driver::{CallSpec, OffloadPolicy, RankLayout};
@@ -93,7 +93,7 @@ impl Offloader for Communicator {
         let mut job = job(spec)?;
         let Some(place) = request else {
             group.run(mpi, &mut job, number);
-            return Ok(Some(job));
+            return Ok(matches!(job.output, Output::Staged(..)).then(|| job.into()));
         };
         requests::add(mpi, place, group.start(job, number));
         Ok(None)

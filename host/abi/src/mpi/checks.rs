@@ -26,7 +26,7 @@ impl Mpi {
         })
     }
 
-    fn can_send(&self, buffer: &Buffer) -> bool {
+    pub(super) fn can_send(&self, buffer: &Buffer) -> bool {
         let (direct, count, nobody) = (
             &self.direct,
             buffer.count.min(1) as c_int,

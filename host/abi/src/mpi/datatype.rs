@@ -12,6 +12,11 @@ impl Mpi {
         buffer.address == self.constants.in_place
     }
 
+    /// Whether the address is neither null nor `MPI_IN_PLACE`.
+    pub fn has_address(&self, buffer: &Buffer) -> bool {
+        buffer.address != 0 && !self.is_in_place(buffer)
+    }
+
     pub fn op(&self, op: Handle) -> Option<Op> {
         let mut ops = self.constants.ops.iter();
         ops.find(|known| self.is(op, known.0)).map(|known| known.1)
@@ -32,6 +37,7 @@ impl Mpi {
         })
     }
 
+    #[inline]
     fn named_kind(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
         let (kind, size) = self.constants.kinds.get(&self.masked(buffer.datatype))?;
         Some((*kind, (*size.get_or_init(|| self.query_size(buffer)))?))
@@ -53,6 +59,19 @@ impl Mpi {
             None if count == 0 => self.accepts_datatype(buffer).then_some(0),
             None => Some(self.query_size(buffer)?.saturating_mul(count)),
         }
+    }
+
+    /// As [`Self::size`], for a buffer whose address MPI must take too.
+    #[inline]
+    pub fn checked_size(&self, buffer: &Buffer) -> Option<usize> {
+        let (count, mut item): (usize, _) = (buffer.count.try_into().ok()?, 0);
+        match self.named_kind(buffer) {
+            Some((_, size)) if buffer.address != 0 => return Some(size.saturating_mul(count)),
+            _ if !self.can_send(buffer) => return None,
+            _ if count > 0 => call!(self.Type_size_x(buffer.datatype, &mut item)).ok()?,
+            _ => {}
+        }
+        Some(usize::try_from(item).ok()?.saturating_mul(count))
     }
 
     /// As [`Self::size`], with 0 for arguments that MPI will refuse.
