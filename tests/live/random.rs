@@ -93,8 +93,12 @@ fn faulty(ranks: usize) {
         for counter in ["/drops/crc", "/drops/duplicate", "/repeats"] {
             assert!(run.counters(counter).iter().all(|&n| n > 0), "{counter}");
         }
+        let least = if is_shortened() { 30 } else { 100 };
         for fault in ["lost", "duplicated", "reordered", "corrupted"] {
-            assert!(run.report()["links"][fault].as_u64() > Some(30), "{fault}");
+            assert!(
+                run.report()["links"][fault].as_u64() > Some(least),
+                "{fault}"
+            );
         }
     }
 }

@@ -5,7 +5,12 @@ use netfold_lab::campaign::{Totals, play};
 #[test]
 fn no_wrong_answer_and_no_hang() {
     let mut all = Totals::default();
-    for seed in 0..if super::is_thorough() { 30 } else { 16 } {
+    let (scenarios, collectives) = if super::is_thorough() {
+        (30, 3000)
+    } else {
+        (16, 2000)
+    };
+    for seed in 0..scenarios {
         let replay = format!("netfold campaign --seed {seed} --scenarios 1 --verbose");
         all += play(seed, drop).unwrap_or_else(|failure| panic!("{failure}: {replay}"));
     }
@@ -16,7 +21,7 @@ fn no_wrong_answer_and_no_hang() {
         all.moved_groups,
     ];
     assert!(
-        all.collectives > 2000 && all.harmed_frames > 10_000,
+        all.collectives > collectives && all.harmed_frames > 10_000,
         "{all:?}"
     );
     assert!(events.iter().all(|&count| count >= 3), "{all:?}");
