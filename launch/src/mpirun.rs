@@ -10,7 +10,7 @@ use netfold_driver::variable;
 use super::{Job, Options, Programs};
 use crate::failure::usage_error;
 use crate::job::RANK_VARIABLES;
-use crate::preload::{find_program, refuse_static};
+use crate::preload::{find_program, programs_among, refuse_static};
 use crate::programs::Program;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -91,14 +91,11 @@ impl Launcher {
             .map(|mpi| (mpi, format!("--mpi {}", mpi.name())));
         let mut library = PathBuf::new();
         for Program { words, folder, .. } in &mut programs {
-            let program = find_program(&words[0], folder)?;
-            words[0] = program.clone().into();
+            words[0] = find_program(&words[0], folder)?.into();
             refuse_static(words, folder)?;
-            // Behind a wrapper such as `valgrind`, the MPI program is among the arguments.
-            let candidates = words
-                .iter()
-                .take(if options.mpi.is_some() { 1 } else { 33 });
-            let mut paths = candidates.filter_map(|word| find_program(word, folder).ok());
+            // With `--mpi`, only the program itself can contradict the user.
+            let most = options.mpi.map_or(usize::MAX, |_| 1);
+            let mut paths = programs_among(words, folder).take(most);
             let Some((path, (linked, found))) =
                 paths.find_map(|path| Some(path.clone()).zip(Mpi::of_program(&path)))
             else {

@@ -45,14 +45,15 @@ pub fn find_program(name: &OsStr, folder: &Path) -> Result<PathBuf> {
     })
 }
 
+/// The program, and those among its first arguments. Behind a wrapper such as `valgrind`, the MPI program is one of those.
+pub(crate) fn programs_among(words: &[OsString], folder: &Path) -> impl Iterator<Item = PathBuf> {
+    (words.iter().take(33)).filter_map(move |word| find_program(word, folder).ok())
+}
+
 /// Fails if the program, or one among its arguments, has an MPI library linked into it.
 pub fn refuse_static(words: &[OsString], folder: &Path) -> Result<()> {
-    let mut programs = words
-        .iter()
-        .take(33)
-        .filter_map(|word| find_program(word, folder).ok());
-    (programs.find_map(|program| static_linkage(&program)))
-        .map_or(Ok(()), |message| Err(usage_error(message)))
+    let found = programs_among(words, folder).find_map(|program| static_linkage(&program));
+    found.map_or(Ok(()), |message| Err(usage_error(message)))
 }
 
 /// A command that runs a program with the library at `path` preloaded. `words` is not empty.

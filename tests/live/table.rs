@@ -74,19 +74,10 @@ fn each_call_has_the_outcome_of_its_row() {
     for mpi in MPIS {
         let run = Run::new(&format!("-n 4 --always --mpi {mpi}"), "env", &["./table"]);
         fs::write(run.folder.path().join("calls.h"), &code).unwrap();
-        let mut build = Command::new(format!("mpicc.{mpi}"));
-        build
-            .args(["tests/programs/table.c", "-I"])
-            .arg(run.folder.path());
-        assert!(
-            build
-                .arg("-o")
-                .arg(run.folder.path().join("table"))
-                .status()
-                .unwrap()
-                .success()
-        );
-        let run = run.succeed();
+        let compiler = format!("mpicc.{mpi}");
+        let run = run
+            .building("table", &compiler, "tests/programs/table.c", "-I.")
+            .succeed();
         for (call, counts) in run.report()["calls"].as_object().unwrap() {
             let mut outcomes = counts["reasons"].clone();
             if counts["offloaded"] != 0 {

@@ -132,6 +132,16 @@ pub struct Blocks {
 }
 
 impl Blocks {
+    /// Blocks that all have the buffer's datatype.
+    pub fn of(buffer: Buffer, counts: Counts, displs: Counts) -> Self {
+        Self {
+            buffer,
+            counts,
+            displs,
+            datatypes: None,
+        }
+    }
+
     /// # Safety
     ///
     /// As for [`Buffer::new`] and [`Counts::new`].
@@ -143,12 +153,11 @@ impl Blocks {
     ) -> Self {
         // SAFETY: the caller vouches for the arguments.
         unsafe {
-            Self {
-                buffer: Buffer::new(address, 0, datatype),
-                counts: Counts::new(counts),
-                displs: Counts::new(displs),
-                datatypes: None,
-            }
+            Self::of(
+                Buffer::new(address, 0, datatype),
+                Counts::new(counts),
+                Counts::new(displs),
+            )
         }
     }
 

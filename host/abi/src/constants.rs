@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use self::Kind::*;
 use super::Handle;
-use crate::symbols::{self, Address, Library};
+use crate::symbols::{self, Library};
 
 /// What a predefined datatype holds. MPI is asked for the size, as Fortran's sizes differ between builds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,23 +117,8 @@ impl Abi {
     /// Fails with what was found, for a library that netfold is not tested with.
     fn find() -> Result<Self, String> {
         let library = Library::get().ok_or("no MPI library is loaded")?;
-        let (mut text, mut major) = (vec![0u8; 1 << 14], 0);
-        // SAFETY: both functions may be called at any time. Each fills its two arguments, and no version has that many bytes.
-        unsafe {
-            type Query = unsafe extern "C" fn(*mut u8, &mut c_int) -> c_int;
-            let query = |name, first| {
-                library
-                    .function(name)
-                    .map(|at| std::mem::transmute::<Address, Query>(at)(first, &mut 0))
-            };
-            query(c"MPI_Get_library_version", text.as_mut_ptr());
-            query(c"MPI_Abi_get_version", (&raw mut major).cast::<u8>());
-        }
-        let text = String::from_utf8_lossy(&text);
-        let version = text.split(['\0', '\n', ',']).next().unwrap_or_default();
-        let version = Vec::from_iter(version.split_whitespace()).join(" ");
-        let major: c_int = major;
-        match major {
+        let version = library.version();
+        match library.abi_version() {
             1 => Ok(Self::Standard),
             ..1 if version.starts_with("Open MPI") => Ok(Self::OpenMpi),
             ..1 if version.starts_with("MPICH") || version.starts_with("Intel(R) MPI") => {

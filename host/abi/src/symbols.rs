@@ -1,6 +1,6 @@
 //! Finds the symbols of the libraries that this one is preloaded in front of.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 use std::sync::OnceLock;
 
@@ -30,6 +30,33 @@ impl Library {
 
     pub fn function(&self, name: &CStr) -> Option<Address> {
         find(self.handle as _, name)
+    }
+
+    /// The library's name and version, from the start of its description of itself. Empty if it has none.
+    pub fn version(&self) -> String {
+        let mut text = vec![0u8; 1 << 14];
+        // SAFETY: no library's description has that many bytes.
+        unsafe { self.ask(c"MPI_Get_library_version", text.as_mut_ptr()) };
+        let text = String::from_utf8_lossy(&text);
+        let start = text.split(['\0', '\n', ',']).next().unwrap_or_default();
+        Vec::from_iter(start.split_whitespace()).join(" ")
+    }
+
+    /// The major version of the standard ABI, or less than 1 if the library has another ABI.
+    pub(crate) fn abi_version(&self) -> c_int {
+        let mut major = 0;
+        // SAFETY: the first result is an `int`.
+        unsafe { self.ask(c"MPI_Abi_get_version", &raw mut major) };
+        major
+    }
+
+    /// Calls a function, if the library has it, that may be called at any time and fills `first` and an `int`.
+    unsafe fn ask<T>(&self, name: &CStr, first: *mut T) {
+        type Query = unsafe extern "C" fn(*mut c_void, &mut c_int) -> c_int;
+        if let Some(address) = self.function(name) {
+            // SAFETY: the caller vouches for the function, and for the room at `first`.
+            unsafe { std::mem::transmute::<Address, Query>(address)(first.cast(), &mut 0) };
+        }
     }
 }
 

@@ -17,7 +17,7 @@ use std::cell::{Cell, RefCell};
 use std::ffi::c_int;
 use std::sync::Arc;
 
-use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Handle, Held, Mpi};
+use netfold_abi::{Blocks, Buffer, CollectiveArgs, CollectiveData, Handle, Held, Mpi};
 use netfold_driver::CallSpec;
 use netfold_wire::calls::Reason;
 
@@ -43,6 +43,15 @@ pub trait Communicators {
     ) -> Outcome;
 }
 
+/// The state itself, where a call can be on only one communicator.
+impl<T: Offloader> Communicators for &mut T {
+    type State = T;
+
+    fn with(&mut self, _: &Mpi, _: Handle, job: impl FnOnce(&mut T) -> Outcome) -> Outcome {
+        job(self)
+    }
+}
+
 /// A library's state for one communicator.
 pub trait Offloader {
     fn rank_and_size(&self) -> (usize, usize);
@@ -64,11 +73,6 @@ pub trait Offloader {
         _share: impl FnOnce() -> Result<BlockSizes, Reason>,
     ) -> Result<BlockSizes, Reason> {
         Err(Reason::CountsAtRoot)
-    }
-
-    /// Whether a scan must do without a group of its own, as it cannot wait for one to be set up.
-    fn gathers_scans(&self, args: &CollectiveArgs) -> bool {
-        args.request.is_some() && !args.is_persistent
     }
 }
 
@@ -168,7 +172,8 @@ pub fn offload(
     args: &CollectiveArgs,
     communicators: impl Communicators,
 ) -> Outcome {
-    use {CollectiveData::*, Recipients::*};
+    use CollectiveData::*;
+    use Recipients::{Prefix, Root};
     let call = &Invocation {
         mpi,
         args,
@@ -182,13 +187,15 @@ pub fn offload(
         Scatter(send, receive, root) => broadcast::scatter(call, send, receive, root),
         Reduce(send, receive, op, root) => reduce(call, send, receive, op, Root(root)),
         Scan(send, receive, op, scope) => reduce(call, send, receive, op, Prefix(scope)),
-        ReduceScatter(send, receive, op, counts) => reduce(call, send, receive, op, Blocks(counts)),
+        ReduceScatter(send, receive, op, counts) => {
+            reduce(call, send, receive, op, Recipients::Blocks(counts))
+        }
         Gather(send, receive, root) => gather::gather(call, send, receive, root),
         Gatherv(send, receive, counts, displs, root) => {
-            uneven::gatherv(call, send, (receive, counts, displs), root)
+            uneven::gatherv(call, send, Blocks::of(receive, counts, displs), root)
         }
         Scatterv(send, receive, counts, displs, root) => {
-            uneven::scatterv(call, (send, counts, displs), receive, root)
+            uneven::scatterv(call, Blocks::of(send, counts, displs), receive, root)
         }
         Alltoall(send, receive) => gather::alltoall(call, send, receive),
         Alltoallv(..) => Err(Reason::UnsupportedCollective),
@@ -198,14 +205,6 @@ pub fn offload(
 /// Whether a call has an argument that MPI must judge, on a rank of a communicator of some size.
 pub fn is_invalid(mpi: &'static Mpi, args: &CollectiveArgs, rank_and_size: (usize, usize)) -> bool {
     struct Checker((usize, usize));
-
-    impl Communicators for Checker {
-        type State = Self;
-
-        fn with(&mut self, _: &Mpi, _: Handle, job: impl FnOnce(&mut Self) -> Outcome) -> Outcome {
-            job(self)
-        }
-    }
 
     impl Offloader for Checker {
         fn rank_and_size(&self) -> (usize, usize) {
@@ -223,7 +222,7 @@ pub fn is_invalid(mpi: &'static Mpi, args: &CollectiveArgs, rank_and_size: (usiz
         }
     }
 
-    offload(mpi, args, Checker(rank_and_size)).err() == Some(Reason::InvalidArgument)
+    offload(mpi, args, &mut Checker(rank_and_size)).err() == Some(Reason::InvalidArgument)
 }
 
 fn is_root<C>(comm: &Communicator<C>, root: c_int) -> Result<bool, Reason> {

@@ -5,15 +5,14 @@ use std::ops::Range;
 
 use netfold_abi::{Buffer, CollectiveArgs, CollectiveData, Counts, Handle, Mpi};
 use netfold_driver::CallSpec;
+use netfold_wire::calls::Call;
 use netfold_wire::calls::Reason::{self, InvalidArgument};
 use netfold_wire::control::FoldScope;
 
 use crate::host_fold::{self, Folder};
 use crate::job::{Input, Output};
 use crate::reduction::Reduction;
-use crate::{
-    Communicator, Communicators, Invocation, Offloader, Outcome, block, is_root, own_items,
-};
+use crate::{Communicator, Communicators, Invocation, Outcome, block, is_root, own_items};
 
 /// Which ranks receive which part of a reduction's result.
 #[derive(Clone, Copy)]
@@ -37,14 +36,17 @@ pub struct Operands {
     pub to: Recipients,
 }
 
-/// Whether hosts would fold this call's inputs, if it were small enough. A nonblocking scan cannot wait for the group of
-/// its own that the cards would need.
+/// A nonblocking scan cannot wait for the group of its own that the cards would need.
+fn is_nonblocking_scan(args: &CollectiveArgs) -> bool {
+    matches!(args.call, Call::Iscan | Call::Iexscan)
+}
+
+/// Whether hosts would fold this call's inputs, if it were small enough.
 pub fn folds_on_hosts(mpi: &Mpi, args: &CollectiveArgs) -> bool {
     use CollectiveData::*;
     match args.data {
-        Scan(..) if args.request.is_some() && !args.is_persistent => true,
         Reduce(_, buffer, op, _) | Scan(_, buffer, op, _) | ReduceScatter(_, buffer, op, _) => {
-            Reduction::of(mpi, op, &buffer).is_err()
+            is_nonblocking_scan(args) || Reduction::of(mpi, op, &buffer).is_err()
         }
         _ => false,
     }
@@ -114,11 +116,7 @@ pub fn reduce(
         };
         let fits = host_fold::fits(size, comm.size);
         match reduction {
-            Ok(known)
-                if fits
-                    && comm.state.gathers_scans(call.args)
-                    && matches!(to, Recipients::Prefix(_)) =>
-            {
+            Ok(known) if fits && is_nonblocking_scan(call.args) => {
                 host_fold::reduce(call, comm, operands, size, Folder::AsCards(known))
             }
             Ok(known) => on_cards(call, comm, operands, size, known),

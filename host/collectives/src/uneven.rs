@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
-use netfold_abi::{Buffer, Counts, Mpi};
+use netfold_abi::{Blocks, Buffer, Mpi};
 use netfold_driver::CallSpec;
 use netfold_wire::calls::Reason::{self, InvalidArgument};
 
@@ -14,13 +14,10 @@ use crate::{
     vector_len,
 };
 
-/// A buffer with a block for each rank, its counts and its displacements.
-type Arguments = (Buffer, Counts, Counts);
-
-/// Such a buffer, once it has been checked.
+/// A buffer with a block for each rank, once it has been checked.
 #[derive(Clone, Copy)]
 struct UnevenBlocks {
-    arguments: Arguments,
+    blocks: Blocks,
     ranks: usize,
     item_size: usize,
 }
@@ -28,39 +25,28 @@ struct UnevenBlocks {
 impl UnevenBlocks {
     fn new(
         call: &Invocation<impl Communicators>,
-        arguments: Arguments,
+        blocks: Blocks,
         ranks: usize,
     ) -> Result<Self, Reason> {
-        let (buffer, counts, displs) = arguments;
-        let counts = displs.of(ranks).and(counts.of(ranks));
+        let counts = blocks.displs.of(ranks).and(blocks.counts.of(ranks));
         let (_, items) = own_items(counts.ok_or(InvalidArgument)?, 0)?;
-        let item_size = call.size(&buffer.with_count(items.min(1) as i64))?;
+        let item_size = call.size(&blocks.buffer.with_count(items.min(1) as i64))?;
         Ok(Self {
-            arguments,
+            blocks,
             ranks,
             item_size,
         })
     }
 
     fn sizes(self) -> impl Iterator<Item = i64> {
-        let counts = self.arguments.1.of(self.ranks).into_iter().flatten();
+        let counts = self.blocks.counts.of(self.ranks).into_iter().flatten();
         counts.map(move |count| count.saturating_mul(self.item_size as i64))
     }
 
     /// Each block, with its bytes.
     fn list(self, mpi: &Mpi) -> Vec<(Buffer, usize)> {
-        let (buffer, counts, displs) = self.arguments;
-        let places = displs.of(self.ranks).zip(counts.of(self.ranks)).into_iter();
-        let block = |(at, count)| {
-            (
-                mpi.items(buffer, at, count),
-                count as usize * self.item_size,
-            )
-        };
-        places
-            .flat_map(|(displs, counts)| displs.zip(counts))
-            .map(block)
-            .collect()
+        let blocks = mpi.blocks(self.blocks, self.ranks).into_iter().flatten();
+        blocks.zip(self.sizes().map(|size| size as usize)).collect()
     }
 }
 
@@ -102,7 +88,7 @@ fn place_from_root<C: Communicators>(
 pub fn gatherv(
     call: &Invocation<impl Communicators>,
     send: Buffer,
-    receive: Arguments,
+    receive: Blocks,
     root: Option<c_int>,
 ) -> Outcome {
     let mpi = call.mpi;
@@ -140,7 +126,7 @@ pub fn gatherv(
 
 pub fn scatterv(
     call: &Invocation<impl Communicators>,
-    send: Arguments,
+    send: Blocks,
     receive: Buffer,
     root: c_int,
 ) -> Outcome {

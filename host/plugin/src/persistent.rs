@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Once};
+use std::time::Duration;
 
 use netfold_abi::{CollectiveArgs, Handle, Handles, Held, Mpi, PersistentRequest};
 use netfold_collectives::job::Job;
-use netfold_collectives::{BlockSizes, Communicators, Offloader, Outcome};
+use netfold_collectives::{BlockSizes, Offloader, Outcome};
 use netfold_driver::CallSpec;
 use netfold_wire::calls::{Call, Reason};
 
 use crate::communicator::Communicator;
-use crate::{lock, requests, tally};
+use crate::{lock, requests, session, tally};
 
 #[derive(Clone)]
 enum Entry {
@@ -80,21 +81,21 @@ pub fn add(
 /// A program that starts its requests round the plugin would wait for ever, and nothing shows that it has begun to.
 fn watch_for_a_start(rank: usize) {
     static WATCHER: Once = Once::new();
-    let limit = crate::session::settings().map(|settings| settings.stall_after);
-    let Some(limit) = limit.filter(|limit| !limit.is_zero()) else {
-        return;
-    };
-    WATCHER.call_once(|| crate::spawn(move || {
-        std::thread::sleep(limit);
-        let is_offloaded = |entry: &Entry| matches!(entry, Entry::Offloaded(..));
- if !HAS_STARTED_ONE.load(Ordering::Relaxed) && lock(&ENTRIES).values().any(is_offloaded) {
-            crate::warn(format!(
-                "rank {rank}: a persistent collective was made {} s ago, but no Start has reached netfold since. \
-                 After one that the program found by dlsym on the MPI library, a Wait would never end: use RTLD_DEFAULT",
-                limit.as_secs_f64()
-            ));
-        }
-    }));
+    if let Some(limit) = session::stall_warning_delay() {
+        WATCHER.call_once(|| crate::spawn(move || warn_unless_started(rank, limit)));
+    }
+}
+
+fn warn_unless_started(rank: usize, limit: Duration) {
+    std::thread::sleep(limit);
+    let is_offloaded = |entry: &Entry| matches!(entry, Entry::Offloaded(..));
+    if !HAS_STARTED_ONE.load(Ordering::Relaxed) && lock(&ENTRIES).values().any(is_offloaded) {
+        crate::warn(format!(
+            "rank {rank}: a persistent collective was made {} s ago, but no Start has reached netfold since. \
+             After one that the program found by dlsym on the MPI library, a Wait would never end: use RTLD_DEFAULT",
+            limit.as_secs_f64()
+        ));
+    }
 }
 
 /// Notes a request that the library has made, so that its starts are counted.
@@ -141,19 +142,6 @@ fn start_entry(mpi: &'static Mpi, entry: &Entry) {
     }
 }
 
-impl Communicators for &mut OffloadedCall {
-    type State = OffloadedCall;
-
-    fn with(
-        &mut self,
-        _: &Mpi,
-        _: Handle,
-        job: impl FnOnce(&mut OffloadedCall) -> Outcome,
-    ) -> Outcome {
-        job(self)
-    }
-}
-
 impl Offloader for OffloadedCall {
     fn rank_and_size(&self) -> (usize, usize) {
         self.comm.rank_and_size()
@@ -181,9 +169,5 @@ impl Offloader for OffloadedCall {
         _: impl FnOnce() -> Result<BlockSizes, Reason>,
     ) -> Result<BlockSizes, Reason> {
         self.block_sizes.clone().ok_or(Reason::CountsAtRoot)
-    }
-
-    fn gathers_scans(&self, _: &CollectiveArgs) -> bool {
-        false
     }
 }

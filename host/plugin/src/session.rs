@@ -35,6 +35,11 @@ pub fn settings() -> Option<&'static Settings> {
     SETTINGS.get_or_init(read).as_ref()
 }
 
+/// How long a stall lasts before a rank warns of it, if it does.
+pub fn stall_warning_delay() -> Option<Duration> {
+    Some(settings()?.stall_after).filter(|delay| !delay.is_zero())
+}
+
 impl Session {
     pub fn get() -> Option<&'static Self> {
         static SESSION: OnceLock<Option<Session>> = OnceLock::new();

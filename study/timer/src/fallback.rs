@@ -4,9 +4,7 @@ use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use netfold_abi::{
-    Blocks, Buffer, CollectiveArgs, CollectiveData, Counts, Handle, Handles, Held, Mpi,
-};
+use netfold_abi::{Blocks, Buffer, CollectiveArgs, CollectiveData, Handle, Handles, Held, Mpi};
 use netfold_trace::action::{Action, ByteBuf, Pattern};
 use netfold_trace::timer::{Exchange, ExchangeId, Request};
 use netfold_wire::Collective;
@@ -64,18 +62,7 @@ fn plan(mpi: &Mpi, data: CollectiveData, rank: usize, ranks: usize) -> Option<Pl
         0 => Some(vec![Buffer::NONE; ranks]),
         count => consecutive(buffer, &mut std::iter::repeat_n(count, ranks)),
     };
-    let varied = |buffer: Buffer, counts: Counts, displs: Counts| {
-        let datatypes = None;
-        mpi.blocks(
-            Blocks {
-                buffer,
-                counts,
-                displs,
-                datatypes,
-            },
-            ranks,
-        )
-    };
+    let varied = |buffer, counts, displs| mpi.blocks(Blocks::of(buffer, counts, displs), ranks);
     let gather = |send, targets: Vec<Buffer>, root, bytes| Plan {
         gives: vec![
             targets

@@ -80,11 +80,8 @@ impl Worker {
 }
 
 fn work(tasks: &mpsc::Receiver<QueuedCall>) {
-    let stall_after = crate::session::settings().map(|settings| settings.stall_after);
-    let (mut limit, mut last) = (
-        stall_after.filter(|limit| !limit.is_zero()),
-        None::<(u32, Arc<Task>)>,
-    );
+    let mut limit = crate::session::stall_warning_delay();
+    let mut last: Option<(u32, Arc<Task>)> = None;
     loop {
         let patience = limit.filter(|_| last.is_some());
         match tasks.recv_timeout(patience.unwrap_or(Duration::MAX)) {

@@ -1,17 +1,14 @@
 //! The site's MPI library and the plugin, both loaded into this process, so that either can be given a call.
 
-use std::ffi::{CStr, OsStr, c_char, c_int};
+use std::ffi::{OsStr, c_char, c_int};
 use std::path::Path;
 use std::ptr::null_mut;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
-use netfold_abi::{AbiConstants, Handle};
+use netfold_abi::{AbiConstants, Handle, symbols};
 use netfold_launch::failure::usage_error;
 use netfold_wire::Collective;
-
-/// `MPI_MAX_LIBRARY_VERSION_STRING` of MPICH, which is the larger.
-const MAX_VERSION: usize = 8192;
 
 /// Which of the two gets a call.
 #[derive(Clone, Copy)]
@@ -80,21 +77,8 @@ impl Mpi {
 
     /// The first line of the library's description of itself.
     pub fn version(&self) -> Result<String> {
-        let (mut text, mut length) = (vec![0u8; MAX_VERSION + 1], 0 as c_int);
-        call!(
-            self.libraries,
-            Side::Library,
-            "MPI_Get_library_version",
-            text.as_mut_ptr(),
-            &raw mut length
-        );
-        let text = CStr::from_bytes_until_nul(&text)?.to_string_lossy();
-        let words = text
-            .split([',', '\n'])
-            .next()
-            .unwrap_or_default()
-            .split_whitespace();
-        Ok(Vec::from_iter(words).join(" "))
+        let library = symbols::Library::get().context("no MPI library is loaded")?;
+        Ok(library.version())
     }
 
     pub fn rank_and_size(&self, comm: Handle) -> Result<(usize, usize)> {
