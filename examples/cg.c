@@ -20,8 +20,10 @@ static double *faces[3][2][2];
 
 static double *allocate(size_t count) {
   double *array = calloc(count, sizeof *array);
-  if (!array)
+  if (!array) {
     MPI_Abort(WORLD, 1);
+    exit(1);
+  }
   return array;
 }
 

@@ -18,10 +18,12 @@
 #endif
 
 #define WORLD MPI_COMM_WORLD
+/* MPICH's MPI_Abort can return before its launcher has ended the rank. */
+#define ABORT(status) (MPI_Abort(WORLD, status), _exit(status))
 #define EXPECT(condition)                                                                          \
   if (!(condition)) {                                                                              \
     fprintf(stderr, "rank %d, line %d: not %s\n", rank, __LINE__, #condition);                     \
-    MPI_Abort(WORLD, 1);                                                                           \
+    ABORT(1);                                                                                      \
   }
 #define CASE(name)                                                                                 \
   { #name, name }

@@ -61,6 +61,7 @@ static void expect(int good, const struct call *call) {
     fprintf(stderr, "rank %d: call %lu, of kind %d and %zu bytes, is wrong\n", rank, call->serial,
             call->kind, call->carried);
     MPI_Abort(MPI_COMM_WORLD, 1);
+    _exit(1);
   }
 }
 

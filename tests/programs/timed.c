@@ -290,7 +290,7 @@ static void threads(void) {
 
 static void aborts(void) {
   if (rank == 1)
-    MPI_Abort(WORLD, 7);
+    ABORT(7);
   MPI_Barrier(WORLD);
 }
 
