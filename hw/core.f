@@ -1,8 +1,11 @@
 rtl/netfold_map_pkg.sv
+rtl/netfold_source_pkg.sv
 rtl/netfold_pkg.sv
 rtl/netfold_alu.sv
+rtl/netfold_arbiter.sv
 rtl/netfold_arp.sv
 rtl/netfold_bank.sv
+rtl/netfold_bank_block.sv
 rtl/netfold_checksum.sv
 rtl/netfold_core.sv
 rtl/netfold_crc.sv
@@ -16,9 +19,13 @@ rtl/netfold_folder.sv
 rtl/netfold_frame_buffer.sv
 rtl/netfold_framer.sv
 rtl/netfold_ingress.sv
+rtl/netfold_lookup.sv
+rtl/netfold_loopback.sv
 rtl/netfold_multiply.sv
 rtl/netfold_product.sv
+rtl/netfold_queue.sv
 rtl/netfold_ram.sv
 rtl/netfold_registers.sv
+rtl/netfold_scheduler.sv
 rtl/netfold_slot_update.sv
 rtl/netfold_tap.sv

@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::CommandFactory;
 use netfold_launch::failure::{print, usage_error};
-use netfold_wire::{Collective, Element};
+use netfold_wire::Collective;
+use netfold_wire::codec::Element;
 
 /// Each line appears in the help of the subcommand that follows `netfold` in the line.
 const EXAMPLES: &str = "\
@@ -41,6 +42,8 @@ mpirun --host node1,node2,node3,node4 netfold tune --controller node1 --output t
 netfold status --controller node1 --json
 netfold doctor --agent node1,node2,node3,node4 --write topology.toml
 netfold doctor --topology topology.toml
+netfold selftest
+netfold selftest --board opennic --device enp3s0f0
 netfold sim --topology attached:4
 netfold dissector > ~/.local/lib/wireshark/plugins/netfold.lua
 netfold completions bash > ~/.local/share/bash-completion/completions/netfold

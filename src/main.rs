@@ -76,6 +76,8 @@ enum Command {
     Status(testbed::status::Options),
     /// Find a testbed's cabling, compare it with the topology, and test each link
     Doctor(testbed::doctor::Options),
+    /// Test the card in this machine: its bitstream, memories, arithmetic, ports, clock and latency
+    Selftest(testbed::self_test::Options),
     /// Keep stand-in boards and hosts up, to rehearse a testbed on
     #[cfg(feature = "sim")]
     Sim {
@@ -143,6 +145,7 @@ fn main() -> ExitCode {
         Command::Tune(options) => testbed::tune::run(&options),
         Command::Status(options) => testbed::status::run(&options),
         Command::Doctor(options) => testbed::doctor::run(&options),
+        Command::Selftest(options) => testbed::self_test::run(&options),
         #[cfg(feature = "sim")]
         Command::Sim { options, faults } => rehearsal::run(&options, (&faults).into()),
         #[cfg(feature = "sim")]

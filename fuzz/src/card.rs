@@ -6,10 +6,11 @@
 
 use netfold_bridge::Card;
 use netfold_controller::card;
+use netfold_wire::codec::{Frame, Header};
 use netfold_wire::frame::{HEADER_AT, MAX_FRAME, MIN_FRAME, UDP_PORT};
 use netfold_wire::registers::{self as reg, Counter, PORTS, Registers};
 use netfold_wire::tables::{Cell, InputRole, Rule, Store};
-use netfold_wire::{Frame, Header, Label, Op};
+use netfold_wire::{Label, Op};
 
 use crate::frame::{FIX_CRC, FIX_LENGTH, HEADER, IP_LENGTH_AT, STATION, UDP_LENGTH_AT, fix_up};
 

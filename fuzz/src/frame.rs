@@ -4,8 +4,9 @@
 
 use std::net::Ipv4Addr;
 
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::frame::{HEADER_AT, MAX_PAYLOAD, TRAILER_LEN, field, frame_len};
-use netfold_wire::{Element, Frame, Header, Label, Op, Station};
+use netfold_wire::{Label, Op, Station};
 
 /// Truncates or pads the frame to the length in its header, and sets the IPv4 and UDP lengths to match.
 pub(crate) const FIX_LENGTH: u8 = 0x40;

@@ -34,7 +34,9 @@ module prove_fifo (
   always_ff @(posedge clk_i) begin
     if (rst_n && $past(rst_n)) begin
       if ($past(valid && !pop_i)) assert (valid && $stable(data));
-      if ($past(level != '0)) assert (valid);
+      // The oldest entry comes out within two cycles, and entries that wait follow it with no gap.
+      if ($past(rst_n, 2) && $past(level != '0 && !pop_i, 2) && !$past(pop_i)) assert (valid);
+      if ($past(rst_n, 2) && $past(level > 3'd2, 2) && $past(valid)) assert (valid);
 
       cover ($past(level == 3'(DEPTH)) && push_i && pop_i);
     end

@@ -36,10 +36,10 @@ module prove_frame_buffer (
       if ($past(head_valid && !take_i)) assert (head_valid && $stable(head));
       if (idle) assert (room && !head_valid);
 
-      // Beats come only from a move: the first beat two cycles after the move, and the rest with no gap.
-      if ($past(rst_n, 2)) begin
-        assert (tag.valid == ($past(take_i && move_i, 2) || $past(tag.valid && !tag.last)));
-        if (tag.valid) assert (tag.index == ($past(take_i, 2) ? '0 : $past(tag.index) + 6'd1));
+      // Beats come only from a move: the first beat three cycles after the move, and the rest with no gap.
+      if ($past(rst_n, 2) && $past(rst_n, 3)) begin
+        assert (tag.valid == ($past(take_i && move_i, 3) || $past(tag.valid && !tag.last)));
+        if (tag.valid) assert (tag.index == ($past(take_i, 3) ? '0 : $past(tag.index) + 6'd1));
       end
 
       cover (!room);

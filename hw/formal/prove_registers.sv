@@ -15,6 +15,7 @@ module prove_registers (
     input logic        arvalid_i,
     input logic        rready_i,
 
+    input logic [                           4:0] stalled_i,
     input logic                                  command_done_i,
     input logic [netfold_map_pkg::RULE_BITS-1:0] command_data_i,
     input logic [ netfold_map_pkg::COUNTERS-1:0] events_i
@@ -23,9 +24,9 @@ module prove_registers (
   logic [31:0] rdata, hold_off, unused_now, unused_skipped, unused_ip;
   logic [47:0] unused_mac;
   logic [4:0] unused_flood;
-  logic [3:0] unused_attached;
+  logic [3:0] unused_attached, unused_loopback;
   logic [netfold_map_pkg::ADDRESS_BITS-3:0] unused_number;
-  logic unused_announce;
+  logic unused_announce, unused_isolated;
   logic [netfold_map_pkg::PORTS*16-1:0] unused_pace;
   logic [2:0] code;
   logic [10:0] index;
@@ -51,6 +52,8 @@ module prove_registers (
       .attached_o     (unused_attached),
       .number_o       (unused_number),
       .announce_o     (unused_announce),
+      .loopback_o     (unused_loopback),
+      .isolated_o     (unused_isolated),
       .command_o      (command),
       .command_code_o (code),
       .command_index_o(index),
@@ -85,7 +88,8 @@ module prove_registers (
       assert (write == (wvalid_i && wready));
       assert (writes_q == {1'b0, bvalid} + {1'b0, command} && writes_q <= 2'd1);
       assert (reads_q == {1'b0, rvalid});
-      if (reads_q == '0) assert (arready);
+      // A read cannot overtake a command, even where writes are posted.
+      assert (arready == (reads_q == '0 && !command));
     end
 
     if (rst_n && $past(rst_n)) begin

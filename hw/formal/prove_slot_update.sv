@@ -28,16 +28,17 @@ module prove_slot_update (
   power_on u_power (.clk_i, .reset_i(reset_i), .rst_no(rst_n));
 
   netfold_slot_update u_update (
-      .slot_i       (slot_q),
-      .round_delta_i(round_i[31:0] - slot_q.round),
-      .inputs_i     (inputs_q),
-      .round_i      (round_i[31:0]),
-      .slot_o       (slot_d),
-      .stale_o      (stale),
-      .duplicate_o  (duplicate),
-      .store_o      (store),
-      .load_o       (load),
-      .emit_o       (emit),
+      .slot_i         (slot_q),
+      .same_round_i   (round_i[31:0] == slot_q.round),
+      .earlier_round_i(netfold_pkg::is_before(round_i[31:0], slot_q.round)),
+      .inputs_i       (inputs_q),
+      .round_i        (round_i[31:0]),
+      .slot_o         (slot_d),
+      .stale_o        (stale),
+      .duplicate_o    (duplicate),
+      .store_o        (store),
+      .load_o         (load),
+      .emit_o         (emit),
       .*
   );
 

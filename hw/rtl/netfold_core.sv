@@ -4,10 +4,16 @@
 //                                    |             |
 //           framer  -> frame buffer -+             +-> banks -> folder -> framer
 //
-// The dispatcher steers the crossbar. Port n is slice n of each stream signal. Hold `rst_ni` low for
-// at least four cycles. While `idle_o` is high and no input is valid, only time passes, so a
+// The lookup and the dispatcher steer the crossbar. Port n is slice n of each stream signal. Hold `rst_ni` low for
+// at least four cycles; the core leaves reset a cycle after it. While `idle_o` is high and no input is valid, only time passes, so a
 // simulator may stop the clock and then write the CLOCK register.
-module netfold_core (
+module netfold_core #(
+    // A mask of the Ethernet ports that the board has.
+    parameter logic [3:0] ETHERNET = 4'b1111,
+    parameter int CLOCK_MHZ = 200,
+    // "ultra" puts the banks in the URAM of an UltraScale+.
+    parameter BANK_STYLE = "block"
+) (
     input logic clk_i,
     input logic rst_ni,
 
@@ -16,6 +22,8 @@ module netfold_core (
     input  logic [5*256-1:0] rx_data_i,
     input  logic [ 5*32-1:0] rx_keep_i,
     input  logic [      4:0] rx_last_i,
+    // Bit n counts a frame that the board's receive buffer for port n has dropped.
+    input  logic [      3:0] rx_overrun_i,
 
     output logic [      4:0] tx_valid_o,
     input  logic [      4:0] tx_ready_i,
@@ -46,28 +54,36 @@ module netfold_core (
   localparam int SUMMARY_BITS = netfold_pkg::SUMMARY_BITS;
   localparam int TAG_BITS = netfold_pkg::BEAT_TAG_BITS;
 
+  logic rst_nq;
   logic [31:0] now, skipped, hold_off, ip;
   logic [47:0] mac;
   logic [4:0] flood;
-  logic [3:0] attached;
-  logic [PORTS-1:0] port_attached;
+  logic [3:0] attached, loopback;
+  logic isolated;
+  logic [PORTS-1:0] port_attached, port_loopback;
   logic [netfold_map_pkg::ADDRESS_BITS-3:0] number;
   logic announce_ports;
   logic [PORTS*16-1:0] pace;
-  logic command, command_done;
+  logic command;
   logic [2:0] command_code;
   logic [10:0] command_index;
   logic [netfold_map_pkg::RULE_BITS-1:0] command_data, command_answer;
-  logic [netfold_map_pkg::COUNTERS-1:0] events;
+  logic [netfold_map_pkg::COUNT_OVERRUN-1:0] events;
 
   logic [SOURCES-1:0] head_valid, take, buffer_idle;
   logic [SOURCES*SUMMARY_BITS-1:0] heads;
   logic [SOURCES*TAG_BITS-1:0] tags;
   logic [SOURCES*256-1:0] beats;
-  logic move, retain;
-  logic [2:0] source;
+  logic offered, accepted, offered_chained, lookup_idle;
+  logic [2:0] offered_source, source;
+  netfold_pkg::summary_t offered_frame;
+  netfold_map_pkg::rule_t offered_rule;
+  logic [SOURCES:0] done;
+  logic [9:0] next_rule;
+  logic move, retain, other_traffic;
   logic [10:0] frame_bytes;
-  logic [PORTS-1:0] port_busy, port_room, port_almost_empty, port_grant, port_idle;
+  logic [PORTS-1:0] port_busy, port_room, port_stalled, port_grant, port_idle;
+  logic [PORTS-1:0] looped, ingress_valid, ingress_ready, ingress_last, egress_valid, egress_ready;
   logic [3:0] bank_busy, bank_grant, bank_read;
   logic [4*9-1:0] bank_slot;
   logic [4*6-1:0] bank_beat;
@@ -80,9 +96,16 @@ module netfold_core (
 
   assign slot = operands.slot;
   assign port_attached = {1'b0, attached};
-  assign idle_o = &buffer_idle && &port_idle && dispatch_idle && folder_idle;
+  assign port_loopback = {1'b0, loopback & ETHERNET};
+  assign idle_o = &buffer_idle && &port_idle && lookup_idle && dispatch_idle && folder_idle;
 
-  netfold_registers u_registers (
+  // The reset reaches every module, so it has a register that synthesis can copy.
+  always_ff @(posedge clk_i) rst_nq <= rst_ni;
+
+  netfold_registers #(
+      .ETHERNET (ETHERNET),
+      .CLOCK_MHZ(CLOCK_MHZ)
+  ) u_registers (
       .clk_i,
       .rst_ni,
       .awaddr_i,
@@ -109,49 +132,80 @@ module netfold_core (
       .attached_o     (attached),
       .number_o       (number),
       .announce_o     (announce_ports),
+      .loopback_o     (loopback),
+      .isolated_o     (isolated),
+      .stalled_i      (port_stalled),
       .command_o      (command),
       .command_code_o (command_code),
       .command_index_o(command_index),
       .command_data_o (command_data),
-      .command_done_i (command_done),
+      .command_done_i (done[netfold_pkg::REGISTERS]),
       .command_data_i (command_answer),
-      .events_i       (events)
+      .events_i       ({rx_overrun_i, events})
+  );
+
+  netfold_lookup u_lookup (
+      .clk_i,
+      .rst_ni         (rst_nq),
+      .head_valid_i   (head_valid),
+      .heads_i        (heads),
+      .command_i      (command),
+      .command_code_i (command_code),
+      .command_index_i(command_index),
+      .command_data_i (command_data),
+      .valid_o        (offered),
+      .ready_i        (accepted),
+      .source_o       (offered_source),
+      .frame_o        (offered_frame),
+      .rule_o         (offered_rule),
+      .chained_o      (offered_chained),
+      .done_i         (done),
+      .take_i         (take),
+      .retain_i       (retain),
+      .next_rule_i    (next_rule),
+      .idle_o         (lookup_idle)
   );
 
   netfold_dispatch u_dispatch (
       .clk_i,
-      .rst_ni,
-      .now_i              (now),
-      .hold_off_i         (hold_off),
-      .flood_i            (flood),
-      .attached_i         (attached),
-      .number_i           (number),
-      .announce_i         (announce_ports),
-      .head_valid_i       (head_valid),
-      .heads_i            (heads),
-      .take_o             (take),
-      .move_o             (move),
-      .retain_o           (retain),
-      .source_o           (source),
-      .port_busy_i        (port_busy),
-      .port_room_i        (port_room),
-      .port_almost_empty_i(port_almost_empty),
-      .port_grant_o       (port_grant),
-      .bytes_o            (frame_bytes),
-      .bank_busy_i        (bank_busy),
-      .bank_grant_o       (bank_grant),
-      .operands_o         (operands),
-      .jobs_i             (jobs),
-      .job_o              (job),
-      .result_o           (result),
-      .command_i          (command),
-      .command_code_i     (command_code),
-      .command_index_i    (command_index),
-      .command_data_i     (command_data),
-      .command_done_o     (command_done),
-      .command_data_o     (command_answer),
-      .events_o           (events),
-      .idle_o             (dispatch_idle)
+      .rst_ni         (rst_nq),
+      .now_i          (now),
+      .hold_off_i     (hold_off),
+      .flood_i        (flood),
+      .isolated_i     (isolated),
+      .attached_i     (attached),
+      .number_i       (number),
+      .announce_i     (announce_ports),
+      .valid_i        (offered),
+      .ready_o        (accepted),
+      .source_i       (offered_source),
+      .frame_i        (offered_frame),
+      .rule_i         (offered_rule),
+      .chained_i      (offered_chained),
+      .source_o       (source),
+      .other_traffic_o(other_traffic),
+      .bytes_o        (frame_bytes),
+      .done_o         (done),
+      .take_o         (take),
+      .move_o         (move),
+      .retain_o       (retain),
+      .next_rule_o    (next_rule),
+      .port_busy_i    (port_busy),
+      .port_room_i    (port_room),
+      .port_stalled_i (port_stalled),
+      .port_grant_o   (port_grant),
+      .bank_busy_i    (bank_busy),
+      .bank_grant_o   (bank_grant),
+      .operands_o     (operands),
+      .jobs_i         (jobs),
+      .job_o          (job),
+      .result_o       (result),
+      .command_code_i (command_code),
+      .command_slot_i (command_index[8:0]),
+      .command_data_i (command_data),
+      .command_data_o (command_answer),
+      .events_o       (events),
+      .idle_o         (dispatch_idle)
   );
 
   for (genvar s = 0; s < SOURCES; s++) begin : gen_source
@@ -163,14 +217,14 @@ module netfold_core (
     if (s < PORTS) begin : gen_port
       netfold_ingress u_ingress (
           .clk_i,
-          .rst_ni,
+          .rst_ni    (rst_nq),
           .attached_i(port_attached[s]),
           .address_i ({number, 2'(s)}),
-          .valid_i   (rx_valid_i[s]),
-          .ready_o   (rx_ready_o[s]),
-          .data_i    (rx_data_i[s*256+:256]),
-          .keep_i    (rx_keep_i[s*32+:32]),
-          .last_i    (rx_last_i[s]),
+          .valid_i   (ingress_valid[s]),
+          .ready_o   (ingress_ready[s]),
+          .data_i    (looped[s] ? tx_data_o[s*256+:256] : rx_data_i[s*256+:256]),
+          .keep_i    (looped[s] ? tx_keep_o[s*32+:32] : rx_keep_i[s*32+:32]),
+          .last_i    (ingress_last[s]),
           .room_i    (room),
           .reserve_o (reserve),
           .tag_o     (tag),
@@ -180,14 +234,13 @@ module netfold_core (
       );
     end else begin : gen_folder
       logic announce;
-      netfold_pkg::summary_t announced;
       logic [255:0] payload;
 
       // A result's summary is pushed before its beats are written. This is safe because the first beat is
-      // in the buffer seven cycles later, and the dispatcher cannot start a read any sooner.
+      // in the buffer nine cycles later, and the dispatcher cannot start a read any sooner.
       netfold_folder u_folder (
           .clk_i,
-          .rst_ni,
+          .rst_ni     (rst_nq),
           .jobs_o     (jobs),
           .job_i      (job),
           .result_i   (result),
@@ -198,21 +251,20 @@ module netfold_core (
           .read_data_i(bank_data),
           .room_i     (room),
           .reserve_o  (reserve),
+          .push_o     (push),
           .announce_o (announce),
-          .result_o   (announced),
+          .result_o   (summary),
           .payload_o  (payload),
           .idle_o     (folder_idle)
       );
       netfold_framer u_framer (
           .clk_i,
-          .rst_ni,
+          .rst_ni    (rst_nq),
           .mac_i     (mac),
           .ip_i      (ip),
           .announce_i(announce),
-          .result_i  (announced),
+          .result_i  (summary),
           .payload_i (payload),
-          .push_o    (push),
-          .summary_o (summary),
           .tag_o     (tag),
           .data_o    (data)
       );
@@ -220,7 +272,7 @@ module netfold_core (
 
     netfold_frame_buffer u_buffer (
         .clk_i,
-        .rst_ni,
+        .rst_ni      (rst_nq),
         .room_o      (room),
         .reserve_i   (reserve),
         .write_tag_i (tag),
@@ -250,7 +302,7 @@ module netfold_core (
 
     netfold_tap u_tap (
         .clk_i,
-        .rst_ni,
+        .rst_ni  (rst_nq),
         .grant_i (port_grant[p]),
         .source_i(source),
         .busy_o  (port_busy[p]),
@@ -261,22 +313,41 @@ module netfold_core (
     );
     netfold_egress u_egress (
         .clk_i,
-        .rst_ni,
-        .pace_i        (pace[p*16+:16]),
-        .skipped_i     (skipped),
-        .grant_i       (port_grant[p]),
-        .bytes_i       (frame_bytes),
-        .tag_i         (tag),
-        .data_i        ({data[255:96], source_mac, data[47:0]}),
-        .room_o        (port_room[p]),
-        .almost_empty_o(port_almost_empty[p]),
-        .valid_o       (tx_valid_o[p]),
-        .ready_i       (tx_ready_i[p]),
-        .data_o        (tx_data_o[p*256+:256]),
-        .keep_o        (tx_keep_o[p*32+:32]),
-        .last_o        (tx_last_o[p]),
-        .bytes_o       (tx_bytes_o[p*11+:11]),
-        .idle_o        (port_idle[p])
+        .rst_ni         (rst_nq),
+        .pace_i         (pace[p*16+:16]),
+        .skipped_i      (skipped),
+        .source_i       (source),
+        .other_traffic_i(other_traffic),
+        .room_o         (port_room[p]),
+        .stalled_o      (port_stalled[p]),
+        .grant_i        (port_grant[p]),
+        .bytes_i        (frame_bytes),
+        .tag_i          (tag),
+        .data_i         ({data[255:96], source_mac, data[47:0]}),
+        .valid_o        (egress_valid[p]),
+        .ready_i        (egress_ready[p]),
+        .data_o         (tx_data_o[p*256+:256]),
+        .keep_o         (tx_keep_o[p*32+:32]),
+        .last_o         (tx_last_o[p]),
+        .bytes_o        (tx_bytes_o[p*11+:11]),
+        .idle_o         (port_idle[p])
+    );
+    netfold_loopback u_loopback (
+        .clk_i,
+        .rst_ni         (rst_nq),
+        .wanted_i       (port_loopback[p]),
+        .looped_o       (looped[p]),
+        .rx_valid_i     (rx_valid_i[p]),
+        .rx_last_i      (rx_last_i[p]),
+        .rx_ready_o     (rx_ready_o[p]),
+        .tx_valid_o     (tx_valid_o[p]),
+        .tx_ready_i     (tx_ready_i[p]),
+        .ingress_valid_o(ingress_valid[p]),
+        .ingress_last_o (ingress_last[p]),
+        .ingress_ready_i(ingress_ready[p]),
+        .egress_valid_i (egress_valid[p]),
+        .egress_last_i  (tx_last_o[p]),
+        .egress_ready_o (egress_ready[p])
     );
   end
 
@@ -286,7 +357,7 @@ module netfold_core (
 
     netfold_tap u_tap (
         .clk_i,
-        .rst_ni,
+        .rst_ni  (rst_nq),
         .grant_i (bank_grant[n]),
         .source_i(source),
         .busy_o  (bank_busy[n]),
@@ -295,7 +366,9 @@ module netfold_core (
         .tag_o   (tag),
         .data_o  (data)
     );
-    netfold_bank u_bank (
+    netfold_bank #(
+        .STYLE(BANK_STYLE)
+    ) u_bank (
         .clk_i,
         .grant_i    (bank_grant[n]),
         .slot_i     (slot),

@@ -12,18 +12,27 @@ module netfold_exact #(
     input  logic [  3:0] op_i,
     input  logic         signed_i,
     input  logic         float_i,
+    // Floats of 16 bits are bfloat16, and not IEEE 754's.
+    input  logic         bfloat_i,
     input  logic [255:0] a_i,
     input  logic [255:0] b_i,
     output logic [255:0] result_o
 );
   localparam int LANES = 256 / WIDTH;
   localparam int SIGN = WIDTH - 1;
-  localparam logic HAS_FLOATS = WIDTH >= 32;
-  localparam int FRACTION = WIDTH == 64 ? 52 : WIDTH == 32 ? 23 : 2;
-  localparam logic [SIGN:0] NAN = {1'b0, {(WIDTH - FRACTION) {1'b1}}, {(FRACTION - 1) {1'b0}}};
+  localparam logic HAS_FLOATS = WIDTH >= 16;
+  localparam int FRACTION = WIDTH == 64 ? 52 : WIDTH == 32 ? 23 : WIDTH == 16 ? 10 : 2;
+  localparam int BFLOAT_FRACTION = WIDTH == 16 ? 7 : FRACTION;
+  // A sum of 64 bits is made in halves, with the carry between them worked out a stage earlier.
+  localparam int HALF = WIDTH / 2;
 
   function automatic logic is_nan(input logic [SIGN-1:0] magnitude);
-    is_nan = &magnitude[SIGN-1:FRACTION] && magnitude[FRACTION-1:0] != '0;
+    is_nan = bfloat_i ? &magnitude[SIGN-1:BFLOAT_FRACTION] && magnitude[BFLOAT_FRACTION-1:0] != '0
+        : &magnitude[SIGN-1:FRACTION] && magnitude[FRACTION-1:0] != '0;
+  endfunction
+
+  function automatic logic [SIGN:0] canonical_nan(input int fraction);
+    canonical_nan = {1'b0, {SIGN{1'b1}} << (fraction - 1)};
   endfunction
 
   function automatic logic is_indexed(input logic [3:0] op);
@@ -31,11 +40,11 @@ module netfold_exact #(
   endfunction
 
   logic [255:0] a_q, b_q;
-  logic sum_q, prod_q, logical_q, max_q, indexed_q;
+  logic sum_q, prod_q, logical_q, max_q, indexed_q, bfloat_q;
   // A logical op's result where one element is true, and where both are.
   logic one_true_q, both_true_q;
   // `reversed_q` is set where the order of the bit patterns is the reverse of the numbers'.
-  logic [LANES-1:0] less_q, reversed_q, equal_q, a_nan_q, b_nan_q;
+  logic [LANES-1:0] less_q, reversed_q, equal_q, a_nan_q, b_nan_q, carry_q;
 
   function automatic logic keeps_a(input int lane);
     int value_lane;
@@ -47,12 +56,14 @@ module netfold_exact #(
   endfunction
 
   function automatic logic [SIGN:0] fold(input logic [SIGN:0] a, input logic [SIGN:0] b,
-                                         input logic nan, input logic keep_a);
-    if (sum_q) fold = a + b;
+                                         input logic carry, input logic nan, input logic keep_a);
+    if (sum_q && WIDTH == 64)
+      fold = {a[HALF+:HALF] + b[HALF+:HALF] + HALF'(carry), a[0+:HALF] + b[0+:HALF]};
+    else if (sum_q) fold = a + b;
     else if (WIDTH == 8 && prod_q) fold = a * b;
     else if (logical_q)
       fold = {{SIGN{1'b0}}, a != '0 && b != '0 ? both_true_q : (a | b) != '0 && one_true_q};
-    else if (nan) fold = NAN;
+    else if (nan) fold = bfloat_q ? canonical_nan(BFLOAT_FRACTION) : canonical_nan(FRACTION);
     else fold = keep_a ? a : b;
   endfunction
 
@@ -73,8 +84,8 @@ module netfold_exact #(
   always_ff @(posedge clk_i) begin
     if (stage_i[1]) begin
       for (int i = 0; i < LANES; i++) begin
-        result_o[i*WIDTH+:WIDTH] <=
-            fold(a_q[i*WIDTH+:WIDTH], b_q[i*WIDTH+:WIDTH], a_nan_q[i] || b_nan_q[i], keeps_a(i));
+        result_o[i*WIDTH+:WIDTH] <= fold(
+            a_q[i*WIDTH+:WIDTH], b_q[i*WIDTH+:WIDTH], carry_q[i], a_nan_q[i] || b_nan_q[i], keeps_a(i));
       end
     end
 
@@ -89,7 +100,9 @@ module netfold_exact #(
       both_true_q <= op_i != netfold_map_pkg::OP_LXOR;
       max_q <= op_i == netfold_map_pkg::OP_MAX || op_i == netfold_map_pkg::OP_MAXLOC;
       indexed_q <= is_indexed(op_i);
+      bfloat_q <= bfloat_i;
       for (int i = 0; i < LANES; i++) begin
+        carry_q[i] <= WIDTH == 64 && ~a_i[i*WIDTH+:HALF] < b_i[i*WIDTH+:HALF];
         {less_q[i], reversed_q[i], equal_q[i], a_nan_q[i], b_nan_q[i]} <=
             compare(a_i[i*WIDTH+:WIDTH], b_i[i*WIDTH+:WIDTH], i % 2 == 1 && is_indexed(op_i));
       end

@@ -1,13 +1,13 @@
 // An IEEE 754 adder: round to nearest even, subnormals, and one canonical NaN.
 //
-// Six stages, with no stall. `stage_i[n]` is high while a pair is about to enter stage n, so
-// `sum_o` is valid in the cycle after `stage_i[5]`.
+// Seven stages, with no stall. `stage_i[n]` is high while a pair is about to enter stage n, so
+// `sum_o` is valid in the cycle after `stage_i[6]`.
 module netfold_float_add #(
     parameter int EXPONENT = 8,
     parameter int FRACTION = 23
 ) (
     input  logic                       clk_i,
-    input  logic [                5:0] stage_i,
+    input  logic [                6:0] stage_i,
     input  logic [EXPONENT+FRACTION:0] a_i,
     input  logic [EXPONENT+FRACTION:0] b_i,
     output logic [EXPONENT+FRACTION:0] sum_o
@@ -39,89 +39,100 @@ module netfold_float_add #(
         | {{(SUM_BITS - 1) {1'b0}}, (value & ~({SUM_BITS{1'b1}} << shift)) != '0};
   endfunction
 
-  // Stage 0: order the operands by magnitude.
-  logic [SIGN-1:0] large_q, small_q;
-  logic [SHIFT_BITS-1:0] align_shift_q;
-  logic sign1_q, subtract1_q;
-  // Stage 1: align the smaller significand with the larger.
-  logic [SUM_BITS-1:0] large2_q, small2_q;
-  logic [EXPONENT-1:0] exponent2_q;
-  logic sign2_q, subtract2_q, nan2_q;
-  // Stage 2: add. `shift_limit3_q` has a one where normalising must stop, at the least exponent.
-  logic [SUM_BITS-1:0] sum3_q, shift_limit3_q;
+  // Returns {the hidden bit, the fraction, whether to round up}.
+  function automatic logic [FRACTION+1:0] cut(input logic [SUM_BITS-1:0] normalised);
+    cut = {normalised[SUM_BITS-1:4], normalised[3] && (normalised[4] || normalised[2:0] != '0)};
+  endfunction
+
+  // Stage 0: compare the magnitudes, and find how far either would have to shift.
+  logic [SIGN:0] a1_q, b1_q;
+  logic [SHIFT_BITS-1:0] a_shift1_q, b_shift1_q;
+  logic swap1_q;
+  // Stage 1: order the operands by magnitude.
+  logic [SIGN-1:0] large2_q, small2_q;
+  logic [SHIFT_BITS-1:0] shift2_q;
+  logic sign2_q, subtract2_q;
+  // Stage 2: align the smaller significand with the larger.
+  logic [SUM_BITS-1:0] large3_q, small3_q;
   logic [EXPONENT-1:0] exponent3_q;
   logic sign3_q, subtract3_q, nan3_q;
-  // Stage 3: count leading zeros.
-  logic [SUM_BITS-1:0] sum4_q;
-  logic [SHIFT_BITS-1:0] zeros4_q;
+  // Stage 3: add. `shift_limit4_q` has a one where normalising must stop, at the least exponent.
+  logic [SUM_BITS-1:0] sum4_q, shift_limit4_q;
   logic [EXPONENT-1:0] exponent4_q;
-  logic sign4_q, zero4_q, infinite4_q, nan4_q;
-  // Stage 4: normalise. The exponent is one too low until stage 5 adds the hidden bit to it and rounds.
+  logic sign4_q, subtract4_q, nan4_q;
+  // Stage 4: count leading zeros.
   logic [SUM_BITS-1:0] sum5_q;
+  logic [SHIFT_BITS-1:0] zeros5_q;
   logic [EXPONENT-1:0] exponent5_q;
-  logic sign5_q, infinite5_q, nan5_q;
+  logic sign5_q, zero5_q, infinite5_q, nan5_q;
+  // Stage 5: normalise. The exponent is one too low until stage 6 adds the hidden bit to it and rounds.
+  logic [FRACTION-1:0] fraction6_q;
+  logic [EXPONENT-1:0] exponent6_q;
+  logic hidden6_q, round_up6_q, sign6_q, infinite6_q, nan6_q;
 
   always_ff @(posedge clk_i) begin
-    if (stage_i[5]) begin
-      if (nan5_q) sum_o <= {1'b0, {(EXPONENT + 1) {1'b1}}, {(FRACTION - 1) {1'b0}}};
-      else if (infinite5_q) sum_o <= {sign5_q, {EXPONENT{1'b1}}, {FRACTION{1'b0}}};
+    if (stage_i[6]) begin
+      if (nan6_q) sum_o <= {1'b0, {(EXPONENT + 1) {1'b1}}, {(FRACTION - 1) {1'b0}}};
+      else if (infinite6_q) sum_o <= {sign6_q, {EXPONENT{1'b1}}, {FRACTION{1'b0}}};
       else
         sum_o <= {
-          sign5_q,
-          {exponent5_q + EXPONENT'(sum5_q[SUM_BITS-1]), sum5_q[SUM_BITS-2:4]}
-              + SIGN'(sum5_q[3] && (sum5_q[4] || sum5_q[2:0] != '0))
+          sign6_q,
+          exponent6_q + EXPONENT'(hidden6_q) + EXPONENT'(round_up6_q && &fraction6_q),
+          fraction6_q + FRACTION'(round_up6_q)
         };
     end
 
+    if (stage_i[5]) begin
+      {hidden6_q, fraction6_q, round_up6_q} <= cut(sum5_q << zeros5_q);
+      exponent6_q <= zero5_q ? '0 : exponent5_q - EXPONENT'(zeros5_q);
+      sign6_q <= sign5_q;
+      infinite6_q <= infinite5_q;
+      nan6_q <= nan5_q;
+    end
+
     if (stage_i[4]) begin
-      sum5_q <= sum4_q << zeros4_q;
-      exponent5_q <= zero4_q ? '0 : exponent4_q - EXPONENT'(zeros4_q);
-      sign5_q <= sign4_q;
-      infinite5_q <= infinite4_q;
+      sum5_q <= sum4_q;
+      zeros5_q <= SHIFT_BITS'(netfold_pkg::leading_zeros(
+          {sum4_q | shift_limit4_q | SUM_BITS'(1), (63 - SUM_BITS)'(0)}));
+      exponent5_q <= exponent4_q;
+      zero5_q <= sum4_q == '0;
+      sign5_q <= sign4_q && !(subtract4_q && sum4_q == '0);
+      infinite5_q <= &exponent4_q[EXPONENT-1:1] && (exponent4_q[0] || sum4_q[SUM_BITS-1]);
       nan5_q <= nan4_q;
     end
 
     if (stage_i[3]) begin
-      sum4_q <= sum3_q;
-      zeros4_q <= SHIFT_BITS'(netfold_pkg::leading_zeros(
-          {sum3_q | shift_limit3_q | SUM_BITS'(1), (64 - SUM_BITS)'(0)}));
+      sum4_q <= large3_q + (small3_q ^ {SUM_BITS{subtract3_q}}) + SUM_BITS'(subtract3_q);
+      shift_limit4_q <= {1'b1, {(SUM_BITS - 1) {1'b0}}} >> exponent3_q;
       exponent4_q <= exponent3_q;
-      zero4_q <= sum3_q == '0;
-      sign4_q <= sign3_q && !(subtract3_q && sum3_q == '0);
-      infinite4_q <= &exponent3_q[EXPONENT-1:1] && (exponent3_q[0] || sum3_q[SUM_BITS-1]);
+      sign4_q <= sign3_q;
+      subtract4_q <= subtract3_q;
       nan4_q <= nan3_q;
     end
 
     if (stage_i[2]) begin
-      sum3_q <= large2_q + (small2_q ^ {SUM_BITS{subtract2_q}}) + SUM_BITS'(subtract2_q);
-      shift_limit3_q <= {1'b1, {(SUM_BITS - 1) {1'b0}}} >> exponent2_q;
-      exponent3_q <= exponent2_q;
+      large3_q <= significand(large2_q);
+      small3_q <= align(significand(small2_q), shift2_q);
+      exponent3_q <= effective_exponent(large2_q[SIGN-1:FRACTION]);
       sign3_q <= sign2_q;
       subtract3_q <= subtract2_q;
-      nan3_q <= nan2_q;
+      nan3_q <= &large2_q[SIGN-1:FRACTION]
+          && (large2_q[FRACTION-1:0] != '0 || (subtract2_q && &small2_q[SIGN-1:FRACTION]));
     end
 
     if (stage_i[1]) begin
-      large2_q <= significand(large_q);
-      small2_q <= align(significand(small_q), align_shift_q);
-      exponent2_q <= effective_exponent(large_q[SIGN-1:FRACTION]);
-      sign2_q <= sign1_q;
-      subtract2_q <= subtract1_q;
-      nan2_q <= &large_q[SIGN-1:FRACTION]
-          && (large_q[FRACTION-1:0] != '0 || (subtract1_q && &small_q[SIGN-1:FRACTION]));
+      {sign2_q, large2_q} <= swap1_q ? b1_q : a1_q;
+      small2_q <= swap1_q ? a1_q[SIGN-1:0] : b1_q[SIGN-1:0];
+      shift2_q <= swap1_q ? a_shift1_q : b_shift1_q;
+      subtract2_q <= a1_q[SIGN] != b1_q[SIGN];
     end
 
     if (stage_i[0]) begin
-      if (a_i[SIGN-1:0] < b_i[SIGN-1:0]) begin
-        {sign1_q, large_q} <= b_i;
-        small_q <= a_i[SIGN-1:0];
-        align_shift_q <= align_shift(b_i[SIGN-1:FRACTION], a_i[SIGN-1:FRACTION]);
-      end else begin
-        {sign1_q, large_q} <= a_i;
-        small_q <= b_i[SIGN-1:0];
-        align_shift_q <= align_shift(a_i[SIGN-1:FRACTION], b_i[SIGN-1:FRACTION]);
-      end
-      subtract1_q <= a_i[SIGN] != b_i[SIGN];
+      a1_q <= a_i;
+      b1_q <= b_i;
+      swap1_q <= a_i[SIGN-1:0] < b_i[SIGN-1:0];
+      a_shift1_q <= align_shift(b_i[SIGN-1:FRACTION], a_i[SIGN-1:FRACTION]);
+      b_shift1_q <= align_shift(a_i[SIGN-1:FRACTION], b_i[SIGN-1:FRACTION]);
     end
   end
 endmodule

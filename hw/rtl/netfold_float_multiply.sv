@@ -1,14 +1,14 @@
 // Makes an IEEE 754 product from the integer product of the significands: round to nearest even,
 // subnormals, and one canonical NaN.
 //
-// Six stages, enabled as in netfold_float_add. The factors enter stage 0, and the product of their
-// significands enters stage 4.
+// Seven stages, enabled as in netfold_float_add. The factors enter stage 0, and the product of their
+// significands enters stage 5.
 module netfold_float_multiply #(
     parameter int EXPONENT = 8,
     parameter int FRACTION = 23
 ) (
     input  logic                       clk_i,
-    input  logic [                5:0] stage_i,
+    input  logic [                6:0] stage_i,
     input  logic [EXPONENT+FRACTION:0] a_i,
     input  logic [EXPONENT+FRACTION:0] b_i,
     input  logic [     2*FRACTION+1:0] significands_i,
@@ -40,18 +40,26 @@ module netfold_float_multiply #(
   // shifts once more and uses `carry_exponent`. Returns {overflow, magnitude, guard, sticky}.
   function automatic logic [SIGN+2:0] normalise(
       input logic [PRODUCT_BITS-1:0] exact_bits, input logic [SHIFT_BITS-1:0] shift,
-      input logic [EXPONENT-1:0] exponent, input logic [EXPONENT-1:0] carry_exponent,
-      input logic [1:0] overflows);
+      input logic [PRODUCT_BITS-1:0] lost, input logic [EXPONENT-1:0] exponent,
+      input logic [EXPONENT-1:0] carry_exponent, input logic [1:0] overflows);
     logic [FRACTION+2:0] kept;
     logic sticky;
     kept   = (FRACTION + 3)'(exact_bits >> shift);
-    sticky = (exact_bits & ~({PRODUCT_BITS{1'b1}} << shift)) != '0;
+    sticky = (exact_bits & lost) != '0;
     if (kept[FRACTION+2])
       normalise = {overflows[1], carry_exponent, kept[FRACTION+1:1], sticky || kept[0]};
     else
       normalise = {
         overflows[0], exponent & {EXPONENT{kept[FRACTION+1]}}, kept[FRACTION:0], sticky
       };
+  endfunction
+
+  // The fraction's carry into the exponent is worked out apart, which shortens the carry chain.
+  function automatic logic [SIGN-1:0] round(input logic [SIGN-1:0] magnitude, input logic up);
+    round = {
+      magnitude[SIGN-1:FRACTION] + EXPONENT'(up && &magnitude[FRACTION-1:0]),
+      magnitude[FRACTION-1:0] + FRACTION'(up)
+    };
   endfunction
 
   // Stage 0: pick the subnormal factor, if any. If both are subnormal, the product is zero at any shift.
@@ -68,23 +76,36 @@ module netfold_float_multiply #(
   logic [SHIFT_BITS-1:0] shift4_q;
   logic [EXPONENT-1:0] exponent4_q, carry_exponent4_q;
   logic [1:0] overflows4_q;
-  // Stage 4: normalise. Stage 5 then rounds.
-  logic [SIGN-1:0] magnitude5_q;
-  logic overflow5_q, guard5_q, sticky5_q;
+  // Stage 4: make a mask of the bits that the shift loses.
+  logic [PRODUCT_BITS-1:0] lost5_q;
+  logic [SHIFT_BITS-1:0] shift5_q;
+  logic [EXPONENT-1:0] exponent5_q, carry_exponent5_q;
+  logic [1:0] overflows5_q;
+  // Stage 5: normalise. Stage 6 then rounds.
+  logic [SIGN-1:0] magnitude6_q;
+  logic overflow6_q, guard6_q, sticky6_q;
   // Bit n belongs to the pair that is about to enter stage n.
-  logic [5:1] sign_q, infinite_q, nan_q;
+  logic [6:1] sign_q, infinite_q, nan_q;
 
   always_ff @(posedge clk_i) begin
+    if (stage_i[6]) begin
+      if (nan_q[6]) product_o <= {1'b0, {(EXPONENT + 1) {1'b1}}, {(FRACTION - 1) {1'b0}}};
+      else if (infinite_q[6] || overflow6_q)
+        product_o <= {sign_q[6], {EXPONENT{1'b1}}, {FRACTION{1'b0}}};
+      else product_o <= {sign_q[6], round(magnitude6_q, guard6_q && (sticky6_q || magnitude6_q[0]))};
+    end
+
     if (stage_i[5]) begin
-      if (nan_q[5]) product_o <= {1'b0, {(EXPONENT + 1) {1'b1}}, {(FRACTION - 1) {1'b0}}};
-      else if (infinite_q[5] || overflow5_q)
-        product_o <= {sign_q[5], {EXPONENT{1'b1}}, {FRACTION{1'b0}}};
-      else product_o <= {sign_q[5], magnitude5_q + SIGN'(guard5_q && (sticky5_q || magnitude5_q[0]))};
+      {overflow6_q, magnitude6_q, guard6_q, sticky6_q} <= normalise(
+          {significands_i, 1'b0}, shift5_q, lost5_q, exponent5_q, carry_exponent5_q, overflows5_q);
     end
 
     if (stage_i[4]) begin
-      {overflow5_q, magnitude5_q, guard5_q, sticky5_q} <=
-          normalise({significands_i, 1'b0}, shift4_q, exponent4_q, carry_exponent4_q, overflows4_q);
+      lost5_q <= ~({PRODUCT_BITS{1'b1}} << shift4_q);
+      shift5_q <= shift4_q;
+      exponent5_q <= exponent4_q;
+      carry_exponent5_q <= carry_exponent4_q;
+      overflows5_q <= overflows4_q;
     end
 
     if (stage_i[3]) begin
@@ -112,7 +133,7 @@ module netfold_float_multiply #(
 
     if (stage_i[1]) begin
       zeros2_q <= ZEROS_BITS'(netfold_pkg::leading_zeros(
-          {subnormal1_q[FRACTION:1], 1'b1, (63 - FRACTION)'(0)}));
+          {subnormal1_q[FRACTION:1], 1'b1, (62 - FRACTION)'(0)}));
       exponent2_q <= a_exponent1_q + b_exponent1_q - BIAS - EXP_BITS'(1);
     end
 
@@ -123,13 +144,13 @@ module netfold_float_multiply #(
       b_exponent1_q <= effective_exponent(b_i[SIGN-1:FRACTION]);
     end
 
-    if (stage_i[4:0] != '0) begin
-      sign_q <= {sign_q[4:1], a_i[SIGN] != b_i[SIGN]};
+    if (stage_i[5:0] != '0) begin
+      sign_q <= {sign_q[5:1], a_i[SIGN] != b_i[SIGN]};
       infinite_q <= {
-        infinite_q[4:1], is_inf_or_nan(a_i[SIGN-1:FRACTION]) || is_inf_or_nan(b_i[SIGN-1:FRACTION])
+        infinite_q[5:1], is_inf_or_nan(a_i[SIGN-1:FRACTION]) || is_inf_or_nan(b_i[SIGN-1:FRACTION])
       };
       nan_q <= {
-        nan_q[4:1],
+        nan_q[5:1],
         gives_nan(a_i[SIGN-1:0], b_i[SIGN-1:0]) || gives_nan(b_i[SIGN-1:0], a_i[SIGN-1:0])
       };
     end

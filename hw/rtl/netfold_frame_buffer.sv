@@ -2,7 +2,7 @@
 //
 // The writer reserves an entry while `room_o` is high, writes the beats, and pushes the summary. The
 // oldest summary waits on `head_o`. `take_i` discards the head frame or, with `move_i`, streams it out:
-// the first beat two cycles later, then one beat a cycle with no gap.
+// the first beat three cycles later, then one beat a cycle with no gap.
 module netfold_frame_buffer (
     input logic clk_i,
     input logic rst_ni,
@@ -30,11 +30,14 @@ module netfold_frame_buffer (
   logic [2:0] write_q;
   logic moving_q, retain_q;
   logic [5:0] index_q, last_index_q;
+  // The beat on the RAM's output.
+  netfold_pkg::beat_tag_t fetched_tag_q;
+  logic [255:0] fetched;
 
   assign room_o = reserved_q != (read_q ^ 4'd8);
   assign head_valid_o = pushed_q != read_q && !moving_q;
   assign head_o = summaries_q[read_q[2:0]];
-  assign idle_o = reserved_q == read_q && !tag_o.valid;
+  assign idle_o = reserved_q == read_q && !fetched_tag_q.valid && !tag_o.valid;
 
 `ifdef FORMAL
   (* anyconst *) logic [3:0] watched;
@@ -53,12 +56,14 @@ module netfold_frame_buffer (
       .write_data_i,
       .read_i         (moving_q),
       .read_address_i ({read_q[2:0], index_q}),
-      .read_data_o    (data_o)
+      .read_data_o    (fetched)
   );
 
   always_ff @(posedge clk_i) begin
     if (push_i) summaries_q[pushed_q[2:0]] <= summary_i;
-    tag_o <= {moving_q, index_q == last_index_q, index_q};
+    if (fetched_tag_q.valid) data_o <= fetched;
+    tag_o <= fetched_tag_q;
+    fetched_tag_q <= {moving_q, index_q == last_index_q, index_q};
     if (take_i) begin
       index_q <= '0;
       retain_q <= retain_i;
@@ -109,10 +114,10 @@ module netfold_frame_buffer (
     beat_written_q <= watched_reserved && (beat_written_q || writes_watched);
     if (!rst_ni) {written_q, taken_q, beat_written_q} <= '0;
 
-    if (rst_ni && $past(rst_ni) && tag_o.valid) begin
-      assert (tag_o.last == ({1'b0, moved_bytes_q} <= {1'b0, tag_o.index, 5'b0} + 12'd32));
-      if ($past(beat_written_q && read_q == watched) && tag_o.index == watched_beat) begin
-        assert (data_o == $past(watched_data_q));
+    if (rst_ni && $past(rst_ni) && $past(rst_ni, 2) && tag_o.valid) begin
+      assert (tag_o.last == ({1'b0, $past(moved_bytes_q)} <= {1'b0, tag_o.index, 5'b0} + 12'd32));
+      if ($past(beat_written_q && read_q == watched, 2) && tag_o.index == watched_beat) begin
+        assert (data_o == $past(watched_data_q, 2));
         cover (tag_o.index != '0);
       end
     end

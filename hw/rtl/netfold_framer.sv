@@ -1,7 +1,7 @@
 // Wraps a folded payload in headers and a trailer, or makes an ARP frame.
 //
-// `payload_i` starts six cycles after `announce_i`. `push_o` follows `announce_i` by one cycle, and six
-// cycles after `push_o` the frame starts on `tag_o` and `data_o`, one beat a cycle. Announcements must be
+// `payload_i` starts six cycles after `announce_i`. Seven cycles after `announce_i` the
+// frame starts on `tag_o` and `data_o`, one beat a cycle. Announcements must be
 // at least as many cycles apart as the frame has beats, plus one.
 module netfold_framer (
     input logic clk_i,
@@ -15,8 +15,6 @@ module netfold_framer (
     input netfold_pkg::summary_t result_i,
     input logic [255:0]          payload_i,
 
-    output logic                   push_o,
-    output netfold_pkg::summary_t  summary_o,
     output netfold_pkg::beat_tag_t tag_o,
     output logic [255:0]           data_o
 );
@@ -58,8 +56,6 @@ module netfold_framer (
   assign to_mac = frame_q.sender[23]
       ? netfold_pkg::port_mac(frame_q.sender[netfold_map_pkg::LABEL_INDEX_BITS+:ADDRESS_BITS])
       : {to_ip[31:8], 24'h5e0001};
-  assign push_o = announced_q[0];
-  assign summary_o = next_q;
 
   netfold_arp u_arp (
       .probe_i   (frame_q.arp == netfold_pkg::ARP_PROBE),
@@ -92,14 +88,14 @@ module netfold_framer (
           mac_i,
           to_mac
         };
+        // UDP's pseudo-header: the source, the destination's first half, the protocol and then the length.
+        pseudo_header_q <= 19'(ip_i[15:0]) + 19'(ip_i[31:16]) + 19'(to_ip[15:0]) + 19'h1100;
       end else if (index_q == 6'd1) begin
         beat_q <= '0;
         beat_q[79:0] <= {
           16'hffff, udp_length, {2{swap(netfold_map_pkg::UDP_PORT)}}, to_ip[31:16]
         };
-        // UDP's pseudo-header: the source, the destination's first half, the protocol and the length.
-        pseudo_header_q <= 19'(ip_i[15:0]) + 19'(ip_i[31:16]) + 19'(to_ip[15:0]) + 19'h1100
-            + 19'(udp_length);
+        pseudo_header_q <= pseudo_header_q + 19'(udp_length);
         beat_q[netfold_map_pkg::VERSION_AT+:8] <= netfold_map_pkg::FRAME_VERSION;
         beat_q[netfold_map_pkg::MARKED_AT] <= frame_q.retransmitted;
         beat_q[netfold_map_pkg::MISMATCH_AT] <= frame_q.mismatch;

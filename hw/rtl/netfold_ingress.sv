@@ -25,20 +25,31 @@ module netfold_ingress (
     output logic                   push_o,
     output netfold_pkg::summary_t  summary_o
 );
-  localparam logic [15:0] PORT_ON_WIRE = {
-    netfold_map_pkg::UDP_PORT[7:0], netfold_map_pkg::UDP_PORT[15:8]
-  };
-
   // From the EtherType to the operation.
   localparam logic [79:0] ARP_REQUEST = 80'h0100_0406_0008_0100_0608;
 
+  // `keep` is contiguous, so one bit of `ends` is set: bit n if n bytes are kept. Each mask picks one bit of that n.
   function automatic logic [5:0] kept_bytes(input logic [31:0] keep);
-    kept_bytes = '0;
-    for (int i = 0; i < 32; i++) if (keep[i]) kept_bytes = 6'(i + 1);
+    logic [31:0] ends;
+    ends = ~keep & {keep[30:0], 1'b0};
+    kept_bytes = {
+      keep[31],
+      (ends & 32'hffff0000) != '0,
+      (ends & 32'hff00ff00) != '0,
+      (ends & 32'hf0f0f0f0) != '0,
+      (ends & 32'hcccccccc) != '0,
+      (ends & 32'haaaaaaaa) != '0
+    };
   endfunction
 
   function automatic logic [9:0] mac_hash(input logic [47:0] mac);
     mac_hash = mac[9:0] ^ mac[19:10] ^ mac[29:20] ^ mac[39:30] ^ {2'b0, mac[47:40]};
+  endfunction
+
+  // Floats of 16 bits have no product.
+  function automatic logic is_defined(input logic [3:0] op, input logic [3:0] element);
+    is_defined = op != netfold_map_pkg::OP_PROD
+        || (element != netfold_map_pkg::ELEMENT_F16 && element != netfold_map_pkg::ELEMENT_BF16);
   endfunction
 
   // The beat index saturates, so an oversized frame cannot overwrite another buffer entry.
@@ -81,14 +92,14 @@ module netfold_ingress (
       arp_request_q <= arp_request;
       mac_q <= arp_request ? data_o[223:176] : data_o[47:0];
       arp_ip_q <= data_o[255:224];
-      // IPv4 without options, carrying UDP, to this port or to 239.0.0.0/8.
-      own_udp_q <= data_o[119:96] == 24'h450008 && data_o[191:184] == 8'd17
+      // To this port or to 239.0.0.0/8.
+      own_udp_q <= netfold_pkg::is_udp(data_o[119:96], data_o[191:184])
           && (attached_i ? data_o[47:0] == netfold_pkg::port_mac(address_i)
           : data_o[247:240] == 8'd239);
     end
     if (tag_o.valid && tag_o.index == 6'd1) begin
       header_q <= '0;
-      if (own_udp_q && data_o[47:32] == PORT_ON_WIRE) begin
+      if (own_udp_q && netfold_pkg::is_netfold_port(data_o[47:32])) begin
         header_q.group <= data_o[netfold_map_pkg::GROUP_AT+:64];
         header_q.round <= data_o[netfold_map_pkg::ROUND_AT+:32];
         header_q.sender <= data_o[netfold_map_pkg::SENDER_AT+:netfold_map_pkg::LABEL_BITS];
@@ -111,6 +122,7 @@ module netfold_ingress (
       header_valid_q <= data_o[netfold_map_pkg::VERSION_AT+:8] == netfold_map_pkg::FRAME_VERSION
           && data_o[netfold_map_pkg::OP_AT+:8] < 8'(netfold_map_pkg::OPS)
           && data_o[netfold_map_pkg::ELEMENT_AT+:8] < 8'(netfold_map_pkg::ELEMENTS)
+          && is_defined(data_o[netfold_map_pkg::OP_AT+:4], data_o[netfold_map_pkg::ELEMENT_AT+:4])
           && data_o[netfold_map_pkg::LENGTH_AT+:16] <= 16'(netfold_map_pkg::MAX_PAYLOAD)
           && data_o[255:netfold_map_pkg::SENDER_AT+netfold_map_pkg::LABEL_BITS] == '0;
     end

@@ -1,10 +1,10 @@
 // Multiplies the elements of two words: integers of 16, 32 or 64 bits, which wrap, or floats.
 //
-// Six stages, enabled as in netfold_float_add. `product_o` is valid in the cycle after
-// `stage_i[5]`; the control inputs apply to the pair that enters stage 0.
+// Seven stages, enabled as in netfold_float_add. `product_o` is valid in the cycle after
+// `stage_i[6]`; the control inputs apply to the pair that enters stage 0.
 module netfold_multiply (
     input  logic        clk_i,
-    input  logic [ 5:0] stage_i,
+    input  logic [ 6:0] stage_i,
     // An element has 2^`size_i` bytes.
     input  logic [ 1:0] size_i,
     input  logic        float_i,
@@ -23,15 +23,15 @@ module netfold_multiply (
   endfunction
 
   logic [111:0] raw;
-  logic [63:0] a1_q, b1_q, floats32, floats64, integers5_q, integers6_q;
+  logic [63:0] a1_q, b1_q, floats32, floats64, integers6_q, integers7_q;
   // Bit n belongs to the pair that is about to enter stage n. An odd size is 16 or 64 bits.
-  logic [5:1] float_q, odd_size_q;
-  logic [4:1] at_least_32_q;
-  logic float6_q, double6_q;
+  logic [6:1] float_q, odd_size_q;
+  logic [5:1] at_least_32_q;
+  logic float7_q, double7_q;
 
   netfold_product u_product (
       .clk_i,
-      .stage_i      (stage_i[3:1]),
+      .stage_i      (stage_i[4:1]),
       .at_least_32_i(at_least_32_q[1]),
       .is_64_i      (at_least_32_q[1] && odd_size_q[1]),
       .a_i          (a1_q),
@@ -63,26 +63,26 @@ module netfold_multiply (
   );
 
   always_ff @(posedge clk_i) begin
-    if (stage_i[5]) begin
-      integers6_q <= integers5_q;
-      float6_q <= float_q[5];
-      double6_q <= odd_size_q[5];
+    if (stage_i[6]) begin
+      integers7_q <= integers6_q;
+      float7_q <= float_q[6];
+      double7_q <= odd_size_q[6];
     end
-    if (stage_i[4]) begin
-      if (!at_least_32_q[4]) integers5_q <= {raw[96+:16], raw[64+:16], raw[32+:16], raw[15:0]};
-      else if (!odd_size_q[4]) integers5_q <= {raw[64+:32], raw[31:0]};
-      else integers5_q <= raw[63:0];
+    if (stage_i[5]) begin
+      if (!at_least_32_q[5]) integers6_q <= {raw[96+:16], raw[64+:16], raw[32+:16], raw[15:0]};
+      else if (!odd_size_q[5]) integers6_q <= {raw[64+:32], raw[31:0]};
+      else integers6_q <= raw[63:0];
     end
     if (stage_i[0]) begin
       a1_q <= factor(a_i);
       b1_q <= factor(b_i);
     end
-    if (stage_i[4:0] != '0) begin
-      float_q <= {float_q[4:1], float_i};
-      odd_size_q <= {odd_size_q[4:1], size_i[0]};
-      at_least_32_q <= {at_least_32_q[3:1], size_i[1]};
+    if (stage_i[5:0] != '0) begin
+      float_q <= {float_q[5:1], float_i};
+      odd_size_q <= {odd_size_q[5:1], size_i[0]};
+      at_least_32_q <= {at_least_32_q[4:1], size_i[1]};
     end
   end
 
-  assign product_o = !float6_q ? integers6_q : double6_q ? floats64 : floats32;
+  assign product_o = !float7_q ? integers7_q : double7_q ? floats64 : floats32;
 endmodule

@@ -1,10 +1,14 @@
-// A block RAM with one write port and one read port.
+// A RAM with one write port and one read port.
 //
 // `read_data_o` is valid one cycle after `read_i` and holds until the next read. A read sees the
-// writes of earlier cycles.
+// writes of earlier cycles. A block RAM's output takes most of a cycle, so give `read_data_o` a register.
 module netfold_ram #(
     parameter int WIDTH = 256,
-    parameter int DEPTH = 512
+    parameter int DEPTH = 512,
+    // For synthesis: "block", "distributed" or, on UltraScale+, "ultra".
+    /* verilator lint_off UNUSEDPARAM */
+    parameter STYLE = "block"
+    /* verilator lint_on UNUSEDPARAM */
 ) (
     input  logic                     clk_i,
     input  logic                     write_i,
@@ -14,7 +18,7 @@ module netfold_ram #(
     input  logic [$clog2(DEPTH)-1:0] read_address_i,
     output logic [        WIDTH-1:0] read_data_o
 );
-  logic [WIDTH-1:0] memory_q[DEPTH];
+  (* ram_style = STYLE *) logic [WIDTH-1:0] memory_q[DEPTH];
 
   always_ff @(posedge clk_i) begin
     if (read_i) read_data_o <= memory_q[read_address_i];

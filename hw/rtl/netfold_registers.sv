@@ -1,8 +1,12 @@
 // The AXI-Lite registers: settings, counters, and commands to the dispatcher's tables.
 //
 // One write and one read at a time, of whole words. A write to COMMAND is answered when the command is
-// done, and any other access within two cycles. Unknown addresses read as zero and ignore writes.
-module netfold_registers (
+// done, and a read waits until then. Any other access is answered within two cycles. Unknown addresses read as
+// zero and ignore writes.
+module netfold_registers #(
+    parameter logic [3:0] ETHERNET = 4'b1111,
+    parameter int CLOCK_MHZ = 200
+) (
     input logic clk_i,
     input logic rst_ni,
 
@@ -36,6 +40,10 @@ module netfold_registers (
     // High for a cycle when those ports are due to announce their addresses.
     output logic                                     announce_o,
 
+    output logic [3:0] loopback_o,
+    output logic       isolated_o,
+    input  logic [4:0] stalled_i,
+
     output logic                                  command_o,
     output logic [                           2:0] command_code_o,
     output logic [                          10:0] command_index_o,
@@ -48,12 +56,12 @@ module netfold_registers (
   localparam int DATA_BITS = 32 * netfold_map_pkg::DATA_WORDS;
 
   logic [DATA_BITS-1:0] data_q;
-  logic [31:0] commands_q;
+  logic [31:0] commands_q, forwarded_at_q, interval_q;
   logic epoch_q;
   logic [32*netfold_map_pkg::COUNTERS-1:0] counters_q;
 
   assign wready_o = awready_o;
-  assign arready_o = !rvalid_o;
+  assign arready_o = !rvalid_o && !command_o;
   assign command_data_o = data_q[netfold_map_pkg::RULE_BITS-1:0];
 
   always_ff @(posedge clk_i) begin
@@ -80,6 +88,7 @@ module netfold_registers (
           {number_o, attached_o} <= wdata_i[netfold_map_pkg::ADDRESS_BITS+1:0];
           announce_o <= 1'b1;
         end
+        netfold_map_pkg::REG_SELF_TEST: {isolated_o, loopback_o} <= wdata_i[4:0];
         netfold_map_pkg::REG_COMMAND: begin
           command_o <= 1'b1;
           command_code_o <= wdata_i[18:16];
@@ -108,11 +117,12 @@ module netfold_registers (
       command_o <= 1'b0;
       commands_q <= '0;
       now_o <= '0;
-      hold_off_o <= netfold_map_pkg::DEFAULT_HOLD_OFF;
+      hold_off_o <= netfold_map_pkg::DEFAULT_HOLD_OFF * CLOCK_MHZ / 200;
       mac_o <= '0;
       ip_o <= '0;
       flood_o <= '0;
       {number_o, attached_o} <= '0;
+      {isolated_o, loopback_o} <= '0;
       pace_o <= {netfold_map_pkg::PORTS{netfold_map_pkg::DEFAULT_PACE}};
     end
   end
@@ -131,7 +141,13 @@ module netfold_registers (
         netfold_map_pkg::REG_IP: rdata_o <= ip_o;
         netfold_map_pkg::REG_FLOOD: rdata_o <= {27'b0, flood_o};
         netfold_map_pkg::REG_ATTACHED: rdata_o <= 32'({number_o, attached_o});
+        netfold_map_pkg::REG_SELF_TEST: rdata_o <= 32'({isolated_o, loopback_o});
+        netfold_map_pkg::REG_STALLED: rdata_o <= 32'(stalled_i);
         netfold_map_pkg::REG_COMMAND: rdata_o <= commands_q;
+        netfold_map_pkg::REG_BOARD: rdata_o <= {16'(CLOCK_MHZ), 12'b0, ETHERNET};
+        netfold_map_pkg::REG_SOURCE: rdata_o <= netfold_source_pkg::SOURCE;
+        netfold_map_pkg::REG_COMMIT: rdata_o <= netfold_source_pkg::COMMIT;
+        netfold_map_pkg::REG_INTERVAL: rdata_o <= interval_q;
         default: rdata_o <= '0;
       endcase
       for (int i = 0; i < netfold_map_pkg::PORTS; i++) begin
@@ -145,6 +161,10 @@ module netfold_registers (
       end
     end
 
+    if (events_i[netfold_map_pkg::COUNT_FORWARDED]) begin
+      interval_q <= now_o - forwarded_at_q;
+      forwarded_at_q <= now_o;
+    end
     if (events_i != '0) begin
       for (int i = 0; i < netfold_map_pkg::COUNTERS; i++) begin
         if (events_i[i]) counters_q[i*32+:32] <= counters_q[i*32+:32] + 32'd1;

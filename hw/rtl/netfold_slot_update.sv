@@ -5,8 +5,9 @@
 // is never stored, but if it is a retransmission it makes a complete slot emit again.
 module netfold_slot_update (
     input netfold_map_pkg::slot_t slot_i,
-    // The frame's round minus the slot's, modulo 2^32.
-    input logic [31:0]            round_delta_i,
+    // Whether the frame's round is the slot's, and whether it is before the slot's, modulo 2^32.
+    input logic                   same_round_i,
+    input logic                   earlier_round_i,
     input logic [31:0]            now_i,
     input logic [15:0]            ticket_i,
     // Do not emit again: the slot emitted within the hold-off time, or its last result is still queued.
@@ -36,8 +37,8 @@ module netfold_slot_update (
   logic same_round, foldable;
 
   assign input_mask = 4'b1 << position_i;
-  assign same_round = slot_i.present != '0 && round_delta_i == '0;
-  assign stale_o = !ask_i && slot_i.present != '0 && round_delta_i[31];
+  assign same_round = slot_i.present != '0 && same_round_i;
+  assign stale_o = !ask_i && slot_i.present != '0 && earlier_round_i;
   assign duplicate_o = !ask_i && same_round && (slot_i.present & input_mask) != '0;
   assign store_o = !ask_i && !stale_o && !duplicate_o;
   assign load_o = store_o && fold_i && length_i != '0;

@@ -154,6 +154,13 @@ impl Report {
         self.cards.push(CardCounters { name, work, drops });
     }
 
+    /// Adds a cause of drops to the latest card.
+    pub(crate) fn add_drops(&mut self, cause: &'static str, count: u32) {
+        if let Some(card) = self.cards.last_mut() {
+            card.drops.insert(cause, count.into());
+        }
+    }
+
     pub fn add_switch(&mut self, name: &str, counters: Counters) {
         let name = name.into();
         self.switches.push(SwitchCounters { name, counters });

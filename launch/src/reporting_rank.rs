@@ -11,7 +11,7 @@ use netfold_driver::{Transport, variable};
 use netfold_study::report::OutputFile;
 use netfold_wire::calls::COUNTS;
 use netfold_wire::control::Status;
-use netfold_wire::registers::Counter;
+use netfold_wire::registers::{Counter, OVERRUN};
 use nix::sys::prctl;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::unistd::Pid;
@@ -88,13 +88,16 @@ fn run_forwarding_signals(command: &mut Command) -> io::Result<ExitStatus> {
 /// Adds how much each card's counters grew during the run. That includes the frames of any other job.
 fn add_cards(report: &mut Report, before: &Status, after: &Status) {
     for (before, after) in before.cards.iter().zip(&after.cards) {
-        let delta = |&counter: &Counter| {
-            let [before, after] =
-                [before, after].map(|card| card.counters.get(counter.name()).copied());
-            Some((counter, after?.wrapping_sub(before?)))
+        let growth = |name: &str| {
+            let [before, after] = [before, after].map(|card| card.counters.get(name).copied());
+            Some(after?.wrapping_sub(before?))
         };
-        if let Some(counters) = Counter::ALL.iter().map(delta).collect::<Option<Vec<_>>>() {
+        let counters = Counter::ALL
+            .iter()
+            .map(|&counter| Some((counter, growth(counter.name())?)));
+        if let Some(counters) = counters.collect::<Option<Vec<_>>>() {
             report.add_card(&after.name, counters);
+            report.add_drops(OVERRUN, growth(OVERRUN).unwrap_or(0));
         }
     }
 }

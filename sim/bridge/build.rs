@@ -13,7 +13,7 @@ fn main() {
     if cfg!(clippy) {
         return;
     }
-    for source in ["rtl", "boards", "core.f"] {
+    for source in ["rtl", "boards", "core.f", "checksum"] {
         println!("cargo::rerun-if-changed={HW}/{source}");
     }
     println!("cargo::rerun-if-changed=rtl");
@@ -32,11 +32,19 @@ fn main() {
     if compiler.arg("--version").output().is_err() {
         fail("netfold's simulator needs a C++ compiler: install the package `g++`");
     }
+    let checksum = Command::new(format!("{HW}/checksum")).output();
+    let checksum = checksum.expect("hw/checksum can be run").stdout;
+    let source = format!(
+        "-DNETFOLD_SOURCE=32'h{}",
+        String::from_utf8_lossy(&checksum).trim()
+    );
     let verilate = |model, top, options: &[&str]| {
         verilator(
             Command::new("verilator")
                 .args(["--cc", "-O3", "-Wno-fatal", "--output-split", "0"])
-                .args(["--x-assign", "fast", "--x-initial", "fast"])
+                // The C++ compiler's time grows faster than the length of a function.
+                .args(["--output-split-cfuncs", "3000"])
+                .args(["--x-assign", "fast", "--x-initial", "fast", &source])
                 .args(options)
                 .args(["--prefix", model])
                 .args(["--top-module", top, "-F", &format!("{HW}/core.f")])

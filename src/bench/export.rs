@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, anyhow};
-use netfold_lab::{Series, Workload};
+use netfold_lab::Series;
+use netfold_lab::bench::Workload;
 use netfold_network::CardEngine;
 use netfold_planning::conditions::micros;
 use serde::Serialize;

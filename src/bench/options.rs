@@ -4,11 +4,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 use netfold_driver::Tuning;
-use netfold_lab::{Collective, Workload};
+use netfold_lab::Collective;
+use netfold_lab::bench::Workload;
 use netfold_planning::conditions::picos;
 use netfold_study::units::{self, choose, normalize_name, short_time, size};
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
-use netfold_wire::{Element, Op};
 
 use super::sweep::Sweep;
 use crate::conditions::{ConditionOverrides, Faults, size_in_range};
@@ -157,6 +159,8 @@ fn element(text: &str) -> Result<Element, String> {
         "unsigned" | "uint32" => Ok(Element::U32),
         "long" | "long_long" | "int64" => Ok(Element::I64),
         "unsigned_long" | "uint64" => Ok(Element::U64),
+        "half" | "float16" => Ok(Element::F16),
+        "bfloat16" => Ok(Element::Bf16),
         "float" | "float32" => Ok(Element::F32),
         "double" | "float64" => Ok(Element::F64),
         _ => choose(text, Element::ALL, Element::name),

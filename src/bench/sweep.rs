@@ -7,7 +7,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use netfold_lab::{Bench, BenchError, Row};
+use netfold_lab::bench::Bench;
+use netfold_lab::{BenchError, Row};
 use netfold_launch::failure::usage_error;
 use netfold_network::Recorder;
 use netfold_network::timed::SimulatorOptions;

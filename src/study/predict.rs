@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use netfold_lab::Collective;
+use netfold_lab::bench::{Bench, Workload};
 use netfold_lab::networks::{BaselineNetwork, OffloadNetwork, OffloadTimes, conditions_like};
 use netfold_lab::programs::{AlgorithmCache, Cluster, MpiNetwork, replay};
-use netfold_lab::{Bench, Collective, Workload};
 use netfold_launch::failure::usage_error;
 use netfold_network::CardEngine;
 use netfold_planning::{Planner, Topology};

@@ -4,26 +4,22 @@ use std::io;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
-use netfold_controller::agent::{Agent, Board, Device, Family, TestCall};
+use anyhow::Result;
+use netfold_controller::agent::{Agent, TestCall};
 use netfold_driver::{
     Call, CallData, CallError, CallSpec, Member, Port, RetryTiming, Transport, WaitPolicy,
 };
 use netfold_launch::failure::{say, usage_error};
 use netfold_wire::agent::{Description, HostDescription};
+use netfold_wire::codec::Element;
 use netfold_wire::control::MemberConfig;
-use netfold_wire::{Address, Element, Op};
+use netfold_wire::{Address, Op};
 
+use super::board::BoardOptions;
 use super::{SecretFile, agent_address, serve};
 
 /// The gap between the frames of the doctor's test call. A test needs no speed, so the gap is safe for any driver.
 const TEST_SEND_GAP: Duration = Duration::from_micros(500);
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum BoardName {
-    Sume,
-    Plus,
-}
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("role").args(["card", "host"]).required(true).multiple(true))]
@@ -31,19 +27,8 @@ pub struct Options {
     /// The name in the topology of the card in this machine
     #[arg(long, env = "NETFOLD_AGENT_CARD", value_name = "NAME")]
     card: Option<String>,
-    /// An interface of the card's driver, or the path of a board of `netfold sim`
-    #[arg(long, env = "NETFOLD_AGENT_DEVICE", default_value = "nf0")]
-    device: String,
-    #[arg(
-        long,
-        env = "NETFOLD_AGENT_BOARD",
-        default_value = "sume",
-        ignore_case = true
-    )]
-    board: BoardName,
-    /// Where the registers are, in hex [default: 0x44020000 on SUME, and on PLUS whichever of 0x210000 and 0x20000 has netfold's ID]
-    #[arg(long, env = "NETFOLD_AGENT_BASE", value_name = "ADDRESS", value_parser = hex)]
-    base: Option<u32>,
+    #[command(flatten)]
+    board: BoardOptions,
     /// The name in the topology of this machine, if it is a host, so that the doctor can test its link
     #[arg(long, env = "NETFOLD_AGENT_HOST", value_name = "NAME")]
     host: Option<String>,
@@ -58,12 +43,6 @@ pub struct Options {
     secret: SecretFile,
 }
 
-fn hex(text: &str) -> Result<u32, &'static str> {
-    let digits = text.trim().to_lowercase().replace('_', "");
-    u32::from_str_radix(digits.trim_start_matches("0x"), 16)
-        .map_err(|_| "give an address such as 0x44020000")
-}
-
 pub fn run(options: Options) -> Result<ExitCode> {
     serve(&options.listen, options.secret.read()?, || {
         let mut description = Description {
@@ -72,17 +51,8 @@ pub fn run(options: Options) -> Result<ExitCode> {
         };
         let mut board = None;
         if let Some(card) = &description.card {
-            let device = Device::open(&options.device)
-                .with_context(|| format!("--device {}", options.device))?;
-            let family = match options.board {
-                BoardName::Sume => Family::Sume,
-                BoardName::Plus => Family::Plus,
-            };
-            description.simulated = device.is_simulated();
-            let board = board.insert(match options.base {
-                Some(base) => Board::new(device, family, base),
-                None => Board::at_any_base(device, family),
-            });
+            description.simulated = options.board.is_stand_in();
+            let board = board.insert(options.board.open()?);
             // The agent keeps running, so that the doctor can tell a wrong bitstream from an absent agent.
             if let Err(cause) = board.prepare() {
                 say(format!("card {card} cannot be used yet: {cause}"));

@@ -50,11 +50,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let mut faults = 0;
     for finding in &doctor.findings {
         faults += usize::from(matches!(finding, Finding::Fault(_)));
-        print(match finding {
-            Finding::Good(what) => format!("ok       {what}"),
-            Finding::Unknown(what) => format!("unknown  {what}"),
-            Finding::Fault(what) => format!("FAULT    {what}"),
-        })?;
+        print(describe(finding))?;
     }
     examined.context("a card failed while it was being probed")?;
     print(pluralize(faults, "fault"))?;
@@ -67,6 +63,14 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         write_topology(&doctor, path).with_context(|| format!("--write {}", path.display()))?;
     }
     Ok(ExitCode::from(u8::from(faults > 0)))
+}
+
+pub fn describe(finding: &Finding) -> String {
+    match finding {
+        Finding::Good(what) => format!("ok       {what}"),
+        Finding::Unknown(what) => format!("unknown  {what}"),
+        Finding::Fault(what) => format!("FAULT    {what}"),
+    }
 }
 
 fn write_topology(doctor: &Doctor, path: &Path) -> Result<()> {

@@ -1,9 +1,11 @@
 //! The commands of a testbed, and the options that they share.
 
 pub mod agent;
+mod board;
 pub mod controller;
 pub mod doctor;
 pub mod exec;
+pub mod self_test;
 pub mod status;
 pub mod tune;
 

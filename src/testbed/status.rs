@@ -6,7 +6,7 @@ use anyhow::Result;
 use netfold_launch::failure::print;
 use netfold_launch::report::{card_noun, list_nonzero, pluralize};
 use netfold_wire::control::Status;
-use netfold_wire::registers::Counter;
+use netfold_wire::registers::{Counter, OVERRUN};
 use netfold_wire::tables::{RULES, SLOTS};
 
 use super::Connection;
@@ -46,7 +46,8 @@ fn describe(status: &Status) -> String {
         }
         for (label, drops) in [("counted", false), ("dropped", true)] {
             let counters = Counter::ALL.iter().filter(|c| c.is_drop() == drops);
-            let counts = counters.filter_map(|c| Some((c.name(), *card.counters.get(c.name())?)));
+            let names = counters.map(|c| c.name()).chain(drops.then_some(OVERRUN));
+            let counts = names.filter_map(|name| Some((name, *card.counters.get(name)?)));
             let list = list_nonzero(counts.map(|(name, count)| (name, count.into())));
             lines.push(format!("  {label}: {}", list.unwrap_or("nothing".into())));
         }

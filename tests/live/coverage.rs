@@ -12,6 +12,14 @@ fn chars_and_wide_numbers_are_reduced() {
 }
 
 #[test]
+fn halves_are_reduced() {
+    let run = case("coverage halves", "mpich", "").succeed();
+    let folds = run.counters("/folds")[0];
+    assert_eq!((run.offloaded(), run.reasons()), (4 * folds, json!({})));
+    assert!(folds >= 3);
+}
+
+#[test]
 fn an_op_that_does_not_commute_is_folded_in_rank_order() {
     for (mpi, options) in MPIS
         .into_iter()

@@ -342,3 +342,22 @@ fn direct_copies_arrive_over_udp() {
     assert_eq!(testbed.report("r.json")["cards"][0]["forwarded"], 3);
     testbed.end();
 }
+
+#[test]
+fn the_self_test_passes_a_stand_in_board_and_spares_one_in_use() {
+    let mut testbed = Testbed::new("--topology ring:2 --dma sume");
+    let line = "sh lab/ssh h0 netfold selftest --device lab/boards/c0";
+    let said = testbed.run(line, 0);
+    for words in [
+        "which is this netfold's",
+        "ok       ALU 3",
+        "ok       port 3",
+        "0 faults",
+        "--clock 200MHz",
+    ] {
+        assert_says(&said, words);
+    }
+    testbed.agents(&["c0", "c1"], &[]);
+    testbed.daemon("controller", "netfold controller");
+    assert_says(&testbed.run(line, 125), "add --force");
+}

@@ -1,6 +1,7 @@
 /* The forms of each collective, and reductions that the cards cannot fold. For up to 8 ranks. */
 
 #include "cases.h"
+#include <stdint.h>
 
 enum { BLOCKING, NONBLOCKING, PERSISTING, FORMS };
 static MPI_Request request;
@@ -27,6 +28,31 @@ static void chars(void) {
   MPI_Allreduce(mine, sum, 2, MPI_CHAR, MPI_SUM, WORLD);
   MPI_Allreduce(mine, least, 2, MPI_CHAR, MPI_MIN, WORLD);
   EXPECT(sum[0] == (char)(100 * ranks) && sum[1] == ranks - 2 && least[1] == -1);
+}
+
+/* A 16-bit float, with the bits of its 1 and 2, and of the least number that adding 1 leaves
+ * unchanged. */
+static inline void reduce_halves(MPI_Datatype type, uint16_t one, uint16_t two, uint16_t large) {
+  const uint16_t minus = 0x8000,
+                 mine[] = {one, rank ? 0 : minus | two, rank ? rank == 1 ? one : 0 : large, 1};
+  uint16_t sum[4], least[4], most[4];
+  MPI_Allreduce(mine, sum, 4, type, MPI_SUM, WORLD);
+  MPI_Allreduce(mine, least, 4, type, MPI_MIN, WORLD);
+  MPI_Allreduce(mine, most, 4, type, MPI_MAX, WORLD);
+  EXPECT(sum[0] == 2 * two - one && sum[1] == (minus | two) && sum[2] == large && sum[3] == 4);
+  EXPECT(least[1] == (minus | two) && least[2] == 0 && most[1] == 0 && most[2] == large);
+}
+
+/* For four ranks, with each 16-bit float that the library has. */
+static void halves(void) {
+#ifdef MPIX_C_FLOAT16
+  if (MPIX_C_FLOAT16 != MPI_DATATYPE_NULL)
+    reduce_halves(MPIX_C_FLOAT16, 0x3c00, 0x4000, 0x6800);
+#endif
+#ifdef MPIX_BFLOAT16
+  if (MPIX_BFLOAT16 != MPI_DATATYPE_NULL)
+    reduce_halves(MPIX_BFLOAT16, 0x3f80, 0x4000, 0x4380);
+#endif
 }
 
 /* Strings of digits, with a gap that no call may touch. Joining them does not commute. */
@@ -187,6 +213,6 @@ static void persistent_loop(void) {
 int main(int argc, char **argv) {
   const struct test cases[] = {CASE(chars),          CASE(own_op), CASE(wide_numbers),
                                CASE(own_op_by_size), CASE(blocks), CASE(persistent_loop),
-                               CASE(edges)};
+                               CASE(edges),          CASE(halves)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -1,6 +1,7 @@
 //! Generates Wireshark's dissector: a table of this crate's numbers, followed by `dissector.lua`.
 
-use crate::frame::{self, Element, Op, field};
+use crate::codec::Element;
+use crate::frame::{self, Op, field};
 
 pub fn lua() -> String {
     let fields = [

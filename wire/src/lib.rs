@@ -1,6 +1,6 @@
 //! What hosts, cards and the controller agree on. For anyone who reads or writes netfold's bytes.
 //!
-//! [`Frame`] is one frame of a round, and a [`tables::Rule`] tells a card what to do with it. This crate does
+//! [`codec::Frame`] is one frame of a round, and a [`tables::Rule`] tells a card what to do with it. This crate does
 //! no I/O. [`verilog::package`] and [`dissector::lua`] copy its numbers for the RTL and for Wireshark.
 
 /// Declares a fieldless enum with a list of its values and a name for each.
@@ -25,6 +25,7 @@ mod address;
 pub mod agent;
 mod attached_port;
 pub mod calls;
+pub mod codec;
 mod collective;
 pub mod control;
 #[allow(unsafe_code)]
@@ -42,5 +43,8 @@ pub use address::Address;
 pub use attached_port::AttachedPort;
 pub use collective::Collective;
 #[allow(deprecated)]
-pub use deprecated::tally;
-pub use frame::{Element, Frame, FrameError, Header, Label, Op, Station};
+pub use deprecated::{
+    in_frame::{Element, Frame, Header},
+    tally,
+};
+pub use frame::{FrameError, Label, Op, Station};

@@ -27,16 +27,30 @@ pub const FLOOD: u16 = 0x01c;
 pub const PACE: u16 = 0x020;
 /// Takes [`attached`]. A write makes each of those ports announce its address, as it then does every 2^31 cycles.
 pub const ATTACHED: u16 = 0x034;
-/// Takes [`Command::word`], and answers the write once the command is done. A read returns the number of
+/// A mask of the Ethernet ports whose output is turned back into their input, and [`ISOLATED`].
+pub const SELF_TEST: u16 = 0x038;
+/// In [`SELF_TEST`]: no frame goes from one Ethernet port to another, so that a cable between them makes no loop.
+pub const ISOLATED: u32 = 1 << DMA_PORT;
+/// A mask of the ports that have refused a beat for [`STALL_CYCLES`]. Results do not wait for those.
+pub const STALLED: u16 = 0x03c;
+pub const STALL_CYCLES: u64 = 1 << 14;
+/// Takes [`Command::word`] or [`write_slot`], and answers the write once the command is done. A read returns the number of
 /// commands done, which shows whether a write was lost.
 pub const COMMAND: u16 = 0x040;
 /// [`DATA_WORDS`] registers that hold a command's table entry, low word first.
 pub const DATA: u16 = 0x060;
 pub const DATA_WORDS: usize = 5;
-/// One register for each [`Counter`], and then [`heard`]. They wrap, and reading does not clear them.
+/// The low half is a mask of the board's Ethernet ports, and the high half the clock that it should have, in MHz.
+pub const BOARD: u16 = 0x080;
+/// What `hw/checksum` printed when the bitstream was built, and the first eight digits of git's commit. Zero is unknown.
+pub const SOURCE: u16 = 0x084;
+pub const COMMIT: u16 = 0x088;
+/// The cycles between the last two of netfold's frames that were forwarded.
+pub const INTERVAL: u16 = 0x08c;
+/// One register for each [`Counter`], and then [`heard`] and [`overruns`]. They wrap, and reading does not clear them.
 pub const COUNTERS: u16 = 0x100;
 
-/// 10 µs at 200 MHz.
+/// 10 µs at 200 MHz. A core that is built for another clock scales it.
 pub const DEFAULT_HOLD_OFF: u32 = 2000;
 /// 10 Gb/s at 200 MHz.
 pub const DEFAULT_PACE: u32 = 1600;
@@ -56,6 +70,18 @@ pub const fn attached(card: usize, ports: u8) -> u32 {
 /// The address of the count of undamaged frames that have come in by a port.
 pub const fn heard(port: u8) -> u16 {
     word(COUNTERS, Counter::ALL.len() + port as usize)
+}
+
+/// The address of the count of frames that an Ethernet port's receive buffer has dropped. SUME has no such buffer.
+pub const fn overruns(port: u8) -> u16 {
+    word(heard(0), PORTS + port as usize)
+}
+/// In reports, the name of all ports' [`overruns`] together.
+pub const OVERRUN: &str = "overrun";
+
+/// The command that copies the data registers into a slot, to test the table.
+pub const fn write_slot(index: usize) -> u32 {
+    (Command::ALL.len() as u32) << 16 | index as u32
 }
 
 named_enum! {

@@ -46,6 +46,17 @@ pub(crate) const SLOT_FIELDS: [(&str, usize); 10] = [
     ("ticket", 16),
 ];
 
+/// The widths of an entry of each table.
+pub const RULE_BITS: usize = width(&RULE_FIELDS);
+pub const SLOT_BITS: usize = width(&SLOT_FIELDS);
+
+const fn width(fields: &[(&str, usize)]) -> usize {
+    match fields {
+        [(_, first), rest @ ..] => *first + width(rest),
+        [] => 0,
+    }
+}
+
 /// A cell as a card knows it: a run of slots, which each rule that feeds the cell describes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cell {

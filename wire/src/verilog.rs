@@ -1,6 +1,7 @@
 //! Generates `hw/rtl/netfold_map_pkg.sv`, the RTL's copy of this crate's numbers.
 
-use crate::frame::{self, Element, Label, Op, field};
+use crate::codec::Element;
+use crate::frame::{self, Label, Op, field};
 use crate::registers::{self as reg, Command, Counter};
 use crate::{AttachedPort, tables};
 
@@ -19,10 +20,23 @@ pub fn package() -> String {
     lines.extend(codes("OP", 4, Op::ALL.iter().map(|op| op.name())));
     lines.extend(codes("ELEMENT", 4, Element::ALL.iter().map(|e| e.name())));
     lines.extend(codes("COMMAND", 3, Command::ALL.iter().map(|c| c.name())));
+    lines.push(logic_param(
+        "COMMAND_WRITE_SLOT",
+        3,
+        reg::write_slot(0) >> 16,
+    ));
     lines.extend(codes("COUNT", 5, Counter::ALL.iter().map(|c| c.name())));
     lines.push("  /* verilator lint_on UNUSEDPARAM */".into());
-    lines.extend(entry_struct("rule", &tables::RULE_FIELDS));
-    lines.extend(entry_struct("slot", &tables::SLOT_FIELDS));
+    lines.extend(entry_struct(
+        "rule",
+        tables::RULE_BITS,
+        &tables::RULE_FIELDS,
+    ));
+    lines.extend(entry_struct(
+        "slot",
+        tables::SLOT_BITS,
+        &tables::SLOT_FIELDS,
+    ));
     lines.push("endpackage\n".into());
     lines.join("\n")
 }
@@ -47,12 +61,17 @@ fn sizes() -> Vec<String> {
         int_param("ADDRESS_BITS", AttachedPort::BITS),
         int_param("OPS", Op::ALL.len()),
         int_param("ELEMENTS", Element::ALL.len()),
-        int_param("COUNTERS", Counter::ALL.len() + reg::PORTS),
+        int_param(
+            "COUNTERS",
+            Counter::ALL.len() + reg::PORTS + usize::from(reg::DMA_PORT),
+        ),
         int_param("COUNT_HEARD", Counter::ALL.len()),
+        int_param("COUNT_OVERRUN", Counter::ALL.len() + reg::PORTS),
         int_param("DATA_WORDS", reg::DATA_WORDS),
         int_param("MAX_PAYLOAD", frame::MAX_PAYLOAD),
         int_param("MIN_FRAME", frame::MIN_FRAME),
         int_param("MAX_FRAME", frame::MAX_FRAME),
+        int_param("MAX_BEATS", frame::MAX_FRAME.div_ceil(frame::BEAT)),
         int_param("TRAILER_BYTES", frame::TRAILER_LEN),
     ]
 }
@@ -90,8 +109,14 @@ fn registers() -> Vec<String> {
         ("FLOOD", reg::FLOOD),
         ("PACE", reg::PACE),
         ("ATTACHED", reg::ATTACHED),
+        ("SELF_TEST", reg::SELF_TEST),
+        ("STALLED", reg::STALLED),
         ("COMMAND", reg::COMMAND),
         ("DATA", reg::DATA),
+        ("BOARD", reg::BOARD),
+        ("SOURCE", reg::SOURCE),
+        ("COMMIT", reg::COMMIT),
+        ("INTERVAL", reg::INTERVAL),
         ("COUNTERS", reg::COUNTERS),
     ];
     let values = [
@@ -110,8 +135,7 @@ fn codes<'a>(prefix: &str, width: usize, names: impl Iterator<Item = &'a str>) -
         .collect()
 }
 
-fn entry_struct(name: &str, fields: &[(&str, usize)]) -> Vec<String> {
-    let total = fields.iter().map(|(_, width)| width).sum();
+fn entry_struct(name: &str, total: usize, fields: &[(&str, usize)]) -> Vec<String> {
     let mut lines = vec![
         int_param(&format!("{}_BITS", name.to_uppercase()), total),
         "  typedef struct packed {".into(),

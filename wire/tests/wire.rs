@@ -1,7 +1,8 @@
 //! The frame format, and the RTL's copy of its numbers.
 
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::frame::{HEADER_AT, MAX_FRAME, MAX_PAYLOAD};
-use netfold_wire::{Element, Frame, FrameError, Header, Label, Op, Station};
+use netfold_wire::{FrameError, Label, Op, Station};
 
 const STATION: Station = Station {
     mac: [2, 0, 0, 0, 0, 1],

@@ -30,6 +30,7 @@ pub fn is_identified(card: &mut impl Registers, station: Station) -> io::Result<
 /// Checks the card, empties its rule table and gives it its addresses.
 pub fn identify(card: &mut impl Registers, station: Station) -> io::Result<()> {
     check(card)?;
+    card.write(reg::SELF_TEST, 0)?;
     card.write(reg::COMMAND, Command::ClearRules.word(0))?;
     // A command waits for the command before it, so this write returns once the rules are cleared.
     card.write(reg::COMMAND, Command::ClearSlot.word(0))?;
@@ -99,7 +100,14 @@ pub fn counters(card: &mut impl Registers) -> io::Result<Vec<(Counter, u32)>> {
         .collect()
 }
 
-fn write_data(card: &mut impl Registers, words: Words) -> io::Result<()> {
+/// The frames that the receive buffers of all ports have dropped, modulo 2^32.
+pub fn overruns(card: &mut impl Registers) -> io::Result<u32> {
+    (0..reg::DMA_PORT).try_fold(0u32, |sum, port| {
+        Ok(sum.wrapping_add(card.read(reg::overruns(port))?))
+    })
+}
+
+pub(crate) fn write_data(card: &mut impl Registers, words: Words) -> io::Result<()> {
     (words.into_iter().enumerate())
         .try_for_each(|(i, word)| card.write(reg::word(reg::DATA, i), word))
 }
@@ -117,7 +125,11 @@ pub(crate) fn write_entry(card: &mut impl Registers, index: usize, words: Words)
     Ok(())
 }
 
-fn read_entry(card: &mut impl Registers, command: Command, index: usize) -> io::Result<Words> {
+pub(crate) fn read_entry(
+    card: &mut impl Registers,
+    command: Command,
+    index: usize,
+) -> io::Result<Words> {
     card.write(reg::COMMAND, command.word(index))?;
     let mut words = Words::default();
     for (i, word) in words.iter_mut().enumerate() {

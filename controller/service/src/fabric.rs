@@ -6,6 +6,7 @@ use std::io;
 use netfold_planning::topology::{Peer, Port};
 use netfold_planning::{Allocator, Placement, Schedule, Topology};
 use netfold_wire::control::CardStatus;
+use netfold_wire::registers::OVERRUN;
 use netfold_wire::registers::Registers;
 use netfold_wire::tables::Rule;
 
@@ -287,13 +288,20 @@ impl<R: Registers> Fabric<R> {
     pub fn status(&mut self) -> Vec<CardStatus> {
         let status = |(index, (name, registers)): (usize, &mut (String, R))| {
             let (free_slots, free_rules) = self.allocator.free(index);
-            let counters = card::counters(registers);
+            let counters = card::counters(registers).and_then(|counters| {
+                let named = counters
+                    .into_iter()
+                    .map(|(counter, count)| (counter.name(), count));
+                Ok(Vec::from_iter(
+                    named.chain([(OVERRUN, card::overruns(registers)?)]),
+                ))
+            });
             CardStatus {
                 name: name.clone(),
                 free_slots,
                 free_rules,
                 counters: (counters.iter().flatten())
-                    .map(|(c, n)| (c.name().into(), *n))
+                    .map(|&(name, count)| (name.into(), count))
                     .collect(),
                 error: counters.err().map(|error| error.to_string()),
             }

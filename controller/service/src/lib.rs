@@ -2,7 +2,7 @@
 //!
 //! [`Controller`] sets groups up as [`netfold_planning`] plans them. [`card`] and [`openflow`] write the
 //! rules, the former through an [`agent`] on a testbed. [`service`] puts the controller or an agent
-//! behind a socket, and [`doctor`] checks a testbed's cables.
+//! behind a socket, [`doctor`] checks a testbed's cables, and [`self_test`] one card.
 
 mod adoption;
 pub mod agent;
@@ -16,6 +16,7 @@ mod groups;
 mod link_monitor;
 pub mod loop_check;
 pub mod openflow;
+pub mod self_test;
 pub mod service;
 mod stall;
 mod switching;

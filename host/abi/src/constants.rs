@@ -89,6 +89,14 @@ const KINDS: &[(&CStr, Handle, Handle, Kind)] = &[
     (c"ompi_mpi_short_int", 0x8c00_0003, 0x22c, IntegerAndInt),
 ];
 
+/// The 16-bit floats, which only some builds of each library have.
+const OPEN_MPI_HALVES: &[&CStr] = &[c"ompi_mpi_short_float", c"ompi_mpi_real2"];
+/// `MPIX_C_FLOAT16` and `MPI_REAL2`.
+const MPICH_HALVES: &[Handle] = &[0x4c00_0246, 0x4c00_0226];
+/// `MPIX_BFLOAT16`, in MPICH and in Intel MPI.
+pub(crate) const MPICH_BFLOATS: &[Handle] = &[0x4c00_024c, 0x4c00_0247];
+const STANDARD_REAL2: Handle = 0x2ca;
+
 const OPS: &[(&CStr, Handle, Handle, Op)] = &[
     (c"ompi_mpi_op_sum", 0x5800_0003, 0x21, Op::Sum),
     (c"ompi_mpi_op_max", 0x5800_0001, 0x23, Op::Max),
@@ -186,6 +194,18 @@ impl AbiConstants {
         let kind = |&(symbol, mpich, standard, kind)| {
             Some((handle(symbol, mpich, standard)?, (kind, OnceLock::new())))
         };
+        let halves = match abi {
+            Abi::OpenMpi => Vec::from_iter(
+                OPEN_MPI_HALVES
+                    .iter()
+                    .filter_map(|symbol| handle(symbol, 0, 0)),
+            ),
+            Abi::Mpich => [MPICH_HALVES, MPICH_BFLOATS].concat(),
+            Abi::Standard => vec![STANDARD_REAL2],
+        };
+        let halves = halves
+            .into_iter()
+            .map(|half| (half, (Float, OnceLock::new())));
         let abi_index = abi as usize;
         Some(Self {
             abi,
@@ -210,7 +230,7 @@ impl AbiConstants {
             combiner_named: [0, 1, 101][abi_index],
             combiner_f90_real: [14, 15, 113][abi_index],
             status_layout: [(6, 0), (5, 2), (8, 0)][abi_index],
-            kinds: KINDS.iter().filter_map(kind).collect(),
+            kinds: KINDS.iter().filter_map(kind).chain(halves).collect(),
             ops: (OPS.iter())
                 .filter_map(|&(symbol, mpich, standard, op)| {
                     Some((handle(symbol, mpich, standard)?, op))

@@ -4,8 +4,9 @@
 use std::ffi::c_int;
 
 use netfold_abi::{Buffer, Handle, Kind, Mpi};
+use netfold_wire::Op;
 use netfold_wire::calls::Reason;
-use netfold_wire::{Element, Op};
+use netfold_wire::codec::Element;
 
 use crate::job::{Input, Output, read, write};
 
@@ -25,6 +26,14 @@ impl Reduction {
         let op = mpi.op(op).ok_or(Reason::UnsupportedOp)?;
         let kind = mpi.kind(buffer).filter(|known| allows(known.0, op));
         let reduction = kind.and_then(|(kind, size)| Self::new(op, kind, size));
+        let reduction = reduction.map(|found| match found.element {
+            Element::F16 if mpi.is_bfloat16(buffer) => Self {
+                element: Element::Bf16,
+                ..found
+            },
+            _ => found,
+        });
+        let reduction = reduction.filter(|found| found.element.allows(op));
         reduction.ok_or(Reason::UnsupportedDatatype)
     }
 
@@ -43,7 +52,8 @@ impl Reduction {
         let scalar = if kind == Complex { size / 2 } else { size };
         let width = pair.map_or(scalar, LocPair::width);
         let choices = match kind {
-            Float | Complex | FloatAndInt | TwoFloats => &[Element::F64, Element::F32][..],
+            Float => &[Element::F64, Element::F32, Element::F16][..],
+            Complex | FloatAndInt | TwoFloats => &[Element::F64, Element::F32],
             Unsigned | Logical | Byte => &[Element::U64, Element::U32, Element::U16, Element::U8],
             _ => &[Element::I32, Element::I64, Element::I16, Element::I8],
         };

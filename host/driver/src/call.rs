@@ -4,8 +4,9 @@
 
 use std::ops::Range;
 
+use netfold_wire::Op;
+use netfold_wire::codec::{Element, Frame};
 use netfold_wire::control::FoldScope;
-use netfold_wire::{Element, Frame, Op};
 use serde::{Deserialize, Serialize};
 
 /// Describes a [`Call`], without its data. The parties' specs differ only in `gives` and `takes`.
@@ -146,7 +147,8 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
-    pub fn new(spec: CallSpec, data: CallData<'a>) -> Self {
+    pub fn new(spec: impl Into<CallSpec>, data: CallData<'a>) -> Self {
+        let spec = spec.into();
         let lengths = (spec.gives.len(), spec.takes.len());
         match &data {
             CallData::Send(input) => assert_eq!((input.len(), 0), lengths),

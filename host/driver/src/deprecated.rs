@@ -3,12 +3,14 @@
 #![allow(deprecated)]
 
 use std::ops::Range;
+use std::time::Duration;
 
+use netfold_wire::control::FoldScope;
 use netfold_wire::tally::Call;
+use netfold_wire::{Element, Frame, Op};
 
-use crate::{CallSpec, ControlClient, ControlError};
-#[deprecated(note = "renamed to `CallSpec`")]
-pub type Share = crate::CallSpec;
+use crate::{CallSpec, ControlClient, ControlError, Mismatch};
+
 #[deprecated(note = "renamed to `CallData`")]
 pub use crate::CallData as Data;
 #[deprecated(note = "renamed to `WaitPolicy`")]
@@ -59,10 +61,63 @@ pub fn gains(call: Call, hosts: usize, bytes: usize) -> bool {
     }
 }
 
-impl CallSpec {
-    #[deprecated(note = "renamed to `broadcast`")]
+#[deprecated(note = "`CallSpec` has 16-bit floats too")]
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub op: Op,
+    pub element: Element,
+    pub fold: FoldScope,
+    pub root: Option<usize>,
+    pub bytes: usize,
+    pub gives: Range<usize>,
+    pub takes: Range<usize>,
+}
+
+impl Share {
+    fn of(spec: CallSpec) -> Self {
+        Self {
+            op: spec.op,
+            element: Element::ALL[spec.element as usize],
+            fold: spec.fold,
+            root: spec.root,
+            bytes: spec.bytes,
+            gives: spec.gives,
+            takes: spec.takes,
+        }
+    }
+
+    pub fn barrier() -> Self {
+        Self::of(CallSpec::barrier())
+    }
+
     pub fn spread(root: usize, bytes: usize, takes: Option<Range<usize>>) -> Self {
-        Self::broadcast(root, bytes, takes)
+        Self::of(CallSpec::broadcast(root, bytes, takes))
+    }
+
+    pub fn fold(op: Op, element: Element, bytes: usize, takes: Range<usize>) -> Self {
+        Self::of(CallSpec::fold(op, element.into(), bytes, takes))
+    }
+
+    pub fn prefix(op: Op, element: Element, bytes: usize, fold: FoldScope, is_first: bool) -> Self {
+        Self::of(CallSpec::prefix(op, element.into(), bytes, fold, is_first))
+    }
+
+    pub fn gather(bytes: usize, gives: Range<usize>, takes_all: bool) -> Self {
+        Self::of(CallSpec::gather(bytes, gives, takes_all))
+    }
+}
+
+impl From<Share> for CallSpec {
+    fn from(share: Share) -> Self {
+        Self {
+            op: share.op,
+            element: share.element.into(),
+            fold: share.fold,
+            root: share.root,
+            bytes: share.bytes,
+            gives: share.gives,
+            takes: share.takes,
+        }
     }
 }
 
@@ -82,6 +137,33 @@ impl crate::Engine {
     #[deprecated(note = "renamed to `config`")]
     pub fn seat(&self) -> &netfold_wire::control::MemberConfig {
         self.config()
+    }
+
+    #[deprecated(note = "use `poll_frame`")]
+    pub fn poll_transmit<'a>(
+        &'a mut self,
+        now: Duration,
+        call: &'a crate::Call,
+    ) -> Option<Frame<'a>> {
+        let frame = self.poll_frame(now, call)?.try_into();
+        Some(frame.expect("a call of 16-bit floats needs `poll_frame`"))
+    }
+
+    #[deprecated(note = "use `handle_result`")]
+    pub fn handle_frame(
+        &mut self,
+        now: Duration,
+        frame: &Frame,
+        call: &mut crate::Call,
+    ) -> Result<bool, Mismatch> {
+        self.handle_result(now, &(*frame).into(), call)
+    }
+}
+
+impl crate::WindowDemand {
+    #[deprecated(note = "use `record`")]
+    pub fn note(&mut self, share: &Share) {
+        self.record(&share.clone().into());
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use netfold_wire::Frame;
+use netfold_wire::codec::Frame;
 
 use crate::socket::BATCH;
 use crate::{Call, Engine, Mismatch};
@@ -139,7 +139,7 @@ impl Driver {
         }
         let now = io.now();
         for _ in 0..BATCH {
-            match self.engine.poll_transmit(now, call) {
+            match self.engine.poll_frame(now, call) {
                 Some(frame) => io.queue(&frame),
                 None => break,
             }
@@ -151,7 +151,7 @@ impl Driver {
     fn receive<Io: FrameIo>(&mut self, call: &mut Call, io: &mut Io) -> Result<bool, Io::Error> {
         self.polled_at = self.engine.position_if_far_ahead().unwrap_or(0);
         io.receive(|now, frame| {
-            let is_news = self.engine.handle_frame(now, frame, call)?;
+            let is_news = self.engine.handle_result(now, frame, call)?;
             if is_news {
                 self.active_at = now;
             }

@@ -7,9 +7,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::Duration;
 
+use netfold_wire::Label;
+use netfold_wire::codec::{Frame, Header};
 use netfold_wire::control::{GroupDetails, MemberConfig};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
-use netfold_wire::{Frame, Header, Label};
 
 use crate::call::Root;
 use crate::detour::Detour;
@@ -262,7 +263,7 @@ impl Engine {
 
     /// The next frame to send, which the engine takes as sent at `now`.
     #[inline]
-    pub fn poll_transmit<'a>(&'a mut self, now: Duration, call: &'a Call) -> Option<Frame<'a>> {
+    pub fn poll_frame<'a>(&'a mut self, now: Duration, call: &'a Call) -> Option<Frame<'a>> {
         if let Some(round) = self.copies.pop_front() {
             let MemberConfig { group, result, .. } = self.config;
             let header = Header::direct_copy(group, result, self.number(round));
@@ -296,7 +297,7 @@ impl Engine {
 
     /// Returns whether the frame was news, and not a duplicate or another group's frame.
     #[inline]
-    pub fn handle_frame(
+    pub fn handle_result(
         &mut self,
         now: Duration,
         frame: &Frame,

@@ -2,7 +2,9 @@
 
 use std::cmp::Ordering;
 
-use netfold_wire::{Element, Op};
+use half::{bf16, f16};
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 
 trait Number: Copy + PartialOrd {
     const SIZE: usize = size_of::<Self>();
@@ -58,7 +60,7 @@ macro_rules! canonical {
     };
 }
 
-numbers!(f32, f64 => {
+numbers!(f16, bf16, f32, f64 => {
     fn sum(self, other: Self) -> Self {
         canonical!(self + other)
     }
@@ -75,19 +77,26 @@ numbers!(f32, f64 => {
 
 /// Folds `input` into `partial`, with the result that a card would give. Both are whole elements, or
 /// whole pairs, and of one length.
-pub fn fold(op: Op, element: Element, partial: &mut [u8], input: &[u8]) {
+pub fn fold(op: Op, element: impl Into<Element>, partial: &mut [u8], input: &[u8]) {
+    fold_elements(op, element.into(), partial, input);
+}
+
+fn fold_elements(op: Op, element: Element, partial: &mut [u8], input: &[u8]) {
     assert_eq!(partial.len(), input.len());
     match element {
         Element::I8 => fold_as::<i8, i8>(op, partial, input),
         Element::U8 => fold_as::<u8, i8>(op, partial, input),
         Element::I16 => fold_as::<i16, i16>(op, partial, input),
         Element::U16 => fold_as::<u16, i16>(op, partial, input),
+        Element::F16 => fold_as::<f16, i16>(op, partial, input),
+        Element::Bf16 => fold_as::<bf16, i16>(op, partial, input),
         Element::I32 => fold_as::<i32, i32>(op, partial, input),
         Element::U32 => fold_as::<u32, i32>(op, partial, input),
         Element::F32 => fold_as::<f32, i32>(op, partial, input),
         Element::I64 => fold_as::<i64, i64>(op, partial, input),
         Element::U64 => fold_as::<u64, i64>(op, partial, input),
         Element::F64 => fold_as::<f64, i64>(op, partial, input),
+        _ => unreachable!("hosts have no arithmetic for {}", element.name()),
     }
 }
 

@@ -8,9 +8,10 @@ use std::str::FromStr;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use netfold_wire::codec::Frame;
 use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::{self, UDP_PORT};
-use netfold_wire::{Frame, Label, Station};
+use netfold_wire::{Label, Station};
 use nix::sys::socket::{setsockopt, sockopt};
 use socket2::{Domain, InterfaceIndexOrAddress, SockAddr, Socket, Type};
 

@@ -70,7 +70,7 @@ pub struct WindowDemand {
 }
 
 impl WindowDemand {
-    pub fn note(&mut self, spec: &CallSpec) {
+    pub fn record(&mut self, spec: &CallSpec) {
         self.run = self.run.with(spec.rooted());
         if spec.bytes > MAX_PAYLOAD {
             self.width = WindowWidth::Wide;
@@ -165,7 +165,8 @@ impl Rounds {
 
 #[cfg(test)]
 mod tests {
-    use netfold_wire::{Element, Label, Op, Station};
+    use netfold_wire::codec::Element;
+    use netfold_wire::{Label, Op, Station};
 
     use super::*;
 

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
-use netfold_wire::Frame;
+use netfold_wire::codec::Frame;
 
 use crate::socket::Batch;
 use crate::{CallError, FrameIo, Mismatch, Port};

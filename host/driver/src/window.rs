@@ -6,7 +6,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use netfold_wire::{Element, Op};
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 
 /// A round is resent once this many rounds that were sent after it have completed.
 const REORDER_THRESHOLD: u8 = 3;

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use netfold_driver::{Call, CallData, CallSpec, Engine, Mismatch, RetryTiming, Tuning};
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::MAX_PAYLOAD;
-use netfold_wire::{Element, Frame, Header, Label, Op, Station};
+use netfold_wire::{Label, Op, Station};
 
 const CONFIG: MemberConfig = MemberConfig {
     group: 7,
@@ -59,7 +60,7 @@ impl Host {
 
     /// The rounds that go out, with a `!` on each retransmission.
     fn sent(&mut self, at: u64) -> String {
-        let frames = std::iter::from_fn(|| Some(self.0.poll_transmit(us(at), &self.1)?.header));
+        let frames = std::iter::from_fn(|| Some(self.0.poll_frame(us(at), &self.1)?.header));
         let name = |header: Header| {
             let round = header.round.wrapping_sub(CONFIG.first_round);
             format!("{round}{}", if header.marked { "!" } else { "" })
@@ -68,7 +69,7 @@ impl Host {
     }
 
     fn gets(&mut self, at: u64, frame: Frame) -> String {
-        self.0.handle_frame(us(at), &frame, &mut self.1).unwrap();
+        self.0.handle_result(us(at), &frame, &mut self.1).unwrap();
         self.sent(at)
     }
 
@@ -136,6 +137,9 @@ fn frames_of_others_are_ignored_and_a_result_of_another_call_is_an_error() {
         changed(|f| f.payload = &[0; 8]),
     ] {
         let Host(mut engine, mut call) = Host::new();
-        assert_eq!(engine.handle_frame(us(1), &frame, &mut call), Err(Mismatch));
+        assert_eq!(
+            engine.handle_result(us(1), &frame, &mut call),
+            Err(Mismatch)
+        );
     }
 }

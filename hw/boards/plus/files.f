@@ -1,4 +1,6 @@
 ../netfold_vacant.sv
-netfold_narrow.sv
-netfold_widen.sv
+../wide/netfold_narrow.sv
+../wide/netfold_receive_buffer.sv
+../wide/netfold_wide_core.sv
+../wide/netfold_widen.sv
 nf_datapath.sv

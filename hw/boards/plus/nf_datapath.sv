@@ -1,7 +1,6 @@
 // NetFPGA-PLUS's datapath, with the reference switch's ports and netfold's core inside.
 //
-// Streams 0 and 1 are the MACs, which are the core's ports 0 and 1. Stream 2 is DMA, the core's port 4.
-// Each stream is converted between 1024 bits and the core's 256 on a single clock, which must be 200 MHz.
+// Streams 0 and 1 are the MACs, and stream 2 is DMA. There is a single clock, which must be 200 MHz.
 // The registers are in the output port lookup's address window, S1.
 module nf_datapath #(
     parameter int C_S_AXI_DATA_WIDTH = 32,
@@ -120,26 +119,24 @@ module nf_datapath #(
     $error("netfold needs the reference switch's parameters");
   end
 
-  logic [4:0] rx_valid, rx_ready, rx_last, tx_valid, tx_ready, tx_last;
-  logic [5*256-1:0] rx_data, tx_data;
-  logic [5*32-1:0] rx_keep, tx_keep;
-  logic [5*11-1:0] tx_bytes;
-  logic idle;
+  logic [3*11-1:0] lengths;
 
-  netfold_core u_core (
+  netfold_wide_core #(
+      .WIDTH(1024)
+  ) u_core (
       .clk_i     (axis_aclk),
       .rst_ni    (axis_resetn),
-      .rx_valid_i(rx_valid),
-      .rx_ready_o(rx_ready),
-      .rx_data_i (rx_data),
-      .rx_keep_i (rx_keep),
-      .rx_last_i (rx_last),
-      .tx_valid_o(tx_valid),
-      .tx_ready_i(tx_ready),
-      .tx_data_o (tx_data),
-      .tx_keep_o (tx_keep),
-      .tx_last_o (tx_last),
-      .tx_bytes_o(tx_bytes),
+      .rx_valid_i({s_axis_2_tvalid, s_axis_1_tvalid, s_axis_0_tvalid}),
+      .rx_ready_o({s_axis_2_tready, s_axis_1_tready, s_axis_0_tready}),
+      .rx_data_i ({s_axis_2_tdata, s_axis_1_tdata, s_axis_0_tdata}),
+      .rx_keep_i ({s_axis_2_tkeep, s_axis_1_tkeep, s_axis_0_tkeep}),
+      .rx_last_i ({s_axis_2_tlast, s_axis_1_tlast, s_axis_0_tlast}),
+      .tx_valid_o({m_axis_2_tvalid, m_axis_1_tvalid, m_axis_0_tvalid}),
+      .tx_ready_i({m_axis_2_tready, m_axis_1_tready, m_axis_0_tready}),
+      .tx_data_o ({m_axis_2_tdata, m_axis_1_tdata, m_axis_0_tdata}),
+      .tx_keep_o ({m_axis_2_tkeep, m_axis_1_tkeep, m_axis_0_tkeep}),
+      .tx_last_o ({m_axis_2_tlast, m_axis_1_tlast, m_axis_0_tlast}),
+      .tx_bytes_o(lengths),
       .awaddr_i  (S1_AXI_AWADDR[11:0]),
       .awvalid_i (S1_AXI_AWVALID),
       .awready_o (S1_AXI_AWREADY),
@@ -153,110 +150,13 @@ module nf_datapath #(
       .arready_o (S1_AXI_ARREADY),
       .rdata_o   (S1_AXI_RDATA),
       .rvalid_o  (S1_AXI_RVALID),
-      .rready_i  (S1_AXI_RREADY),
-      .idle_o    (idle)
+      .rready_i  (S1_AXI_RREADY)
   );
 
-  netfold_narrow u_narrow_0 (
-      .clk_i  (axis_aclk),
-      .rst_ni (axis_resetn),
-      .valid_i(s_axis_0_tvalid),
-      .data_i (s_axis_0_tdata),
-      .keep_i (s_axis_0_tkeep),
-      .last_i (s_axis_0_tlast),
-      .ready_o(s_axis_0_tready),
-      .valid_o(rx_valid[0]),
-      .data_o (rx_data[0*256+:256]),
-      .keep_o (rx_keep[0*32+:32]),
-      .last_o (rx_last[0]),
-      .ready_i(rx_ready[0])
-  );
-  netfold_widen #(.DESTINATION(8'h01)) u_widen_0 (
-      .clk_i  (axis_aclk),
-      .rst_ni (axis_resetn),
-      .valid_i(tx_valid[0]),
-      .data_i (tx_data[0*256+:256]),
-      .keep_i (tx_keep[0*32+:32]),
-      .last_i (tx_last[0]),
-      .bytes_i(tx_bytes[0*11+:11]),
-      .ready_o(tx_ready[0]),
-      .valid_o(m_axis_0_tvalid),
-      .data_o (m_axis_0_tdata),
-      .keep_o (m_axis_0_tkeep),
-      .last_o (m_axis_0_tlast),
-      .user_o (m_axis_0_tuser),
-      .ready_i(m_axis_0_tready)
-  );
-
-  netfold_narrow u_narrow_1 (
-      .clk_i  (axis_aclk),
-      .rst_ni (axis_resetn),
-      .valid_i(s_axis_1_tvalid),
-      .data_i (s_axis_1_tdata),
-      .keep_i (s_axis_1_tkeep),
-      .last_i (s_axis_1_tlast),
-      .ready_o(s_axis_1_tready),
-      .valid_o(rx_valid[1]),
-      .data_o (rx_data[1*256+:256]),
-      .keep_o (rx_keep[1*32+:32]),
-      .last_o (rx_last[1]),
-      .ready_i(rx_ready[1])
-  );
-  netfold_widen #(.DESTINATION(8'h04)) u_widen_1 (
-      .clk_i  (axis_aclk),
-      .rst_ni (axis_resetn),
-      .valid_i(tx_valid[1]),
-      .data_i (tx_data[1*256+:256]),
-      .keep_i (tx_keep[1*32+:32]),
-      .last_i (tx_last[1]),
-      .bytes_i(tx_bytes[1*11+:11]),
-      .ready_o(tx_ready[1]),
-      .valid_o(m_axis_1_tvalid),
-      .data_o (m_axis_1_tdata),
-      .keep_o (m_axis_1_tkeep),
-      .last_o (m_axis_1_tlast),
-      .user_o (m_axis_1_tuser),
-      .ready_i(m_axis_1_tready)
-  );
-
-  netfold_narrow u_narrow_2 (
-      .clk_i  (axis_aclk),
-      .rst_ni (axis_resetn),
-      .valid_i(s_axis_2_tvalid),
-      .data_i (s_axis_2_tdata),
-      .keep_i (s_axis_2_tkeep),
-      .last_i (s_axis_2_tlast),
-      .ready_o(s_axis_2_tready),
-      .valid_o(rx_valid[4]),
-      .data_o (rx_data[4*256+:256]),
-      .keep_o (rx_keep[4*32+:32]),
-      .last_o (rx_last[4]),
-      .ready_i(rx_ready[4])
-  );
-  netfold_widen #(.DESTINATION(8'h02)) u_widen_2 (
-      .clk_i  (axis_aclk),
-      .rst_ni (axis_resetn),
-      .valid_i(tx_valid[4]),
-      .data_i (tx_data[4*256+:256]),
-      .keep_i (tx_keep[4*32+:32]),
-      .last_i (tx_last[4]),
-      .bytes_i(tx_bytes[4*11+:11]),
-      .ready_o(tx_ready[4]),
-      .valid_o(m_axis_2_tvalid),
-      .data_o (m_axis_2_tdata),
-      .keep_o (m_axis_2_tkeep),
-      .last_o (m_axis_2_tlast),
-      .user_o (m_axis_2_tuser),
-      .ready_i(m_axis_2_tready)
-  );
-
-  // The board has no ports 2 and 3.
-  logic unused_ports;
-  assign {rx_valid[3:2], rx_last[3:2], rx_data[2*256+:512], rx_keep[2*32+:64]} = '0;
-  assign tx_ready[3:2] = '1;
-  assign unused_ports = ^{
-    rx_ready[3:2], tx_valid[3:2], tx_last[3:2], tx_data[2*256+:512], tx_keep[2*32+:64], tx_bytes[2*11+:22]
-  };
+  // tuser, from high to low: the destination port as a one-hot mask, no source port, and the length.
+  assign m_axis_0_tuser = {96'b0, 8'h01, 13'b0, lengths[0*11+:11]};
+  assign m_axis_1_tuser = {96'b0, 8'h04, 13'b0, lengths[1*11+:11]};
+  assign m_axis_2_tuser = {96'b0, 8'h02, 13'b0, lengths[2*11+:11]};
 
   netfold_vacant u_arbiter (
       .clk_i    (axis_aclk),
@@ -297,6 +197,6 @@ module nf_datapath #(
   assign unused = ^{
     axi_aclk, axi_resetn, S0_AXI_AWADDR, S0_AXI_ARADDR, S0_AXI_WSTRB, S1_AXI_AWADDR,
     S1_AXI_ARADDR, S1_AXI_WSTRB, S2_AXI_AWADDR, S2_AXI_ARADDR, S2_AXI_WSTRB, S0_AXI_WDATA,
-    S2_AXI_WDATA, s_axis_0_tuser, s_axis_1_tuser, s_axis_2_tuser, idle
+    S2_AXI_WDATA, s_axis_0_tuser, s_axis_1_tuser, s_axis_2_tuser
   };
 endmodule

@@ -168,6 +168,7 @@ module nf_datapath #(
       .rx_last_i ({
         s_axis_4_tlast, s_axis_3_tlast, s_axis_2_tlast, s_axis_1_tlast, s_axis_0_tlast
       }),
+      .rx_overrun_i('0),
       .tx_valid_o({
         m_axis_4_tvalid, m_axis_3_tvalid, m_axis_2_tvalid, m_axis_1_tvalid, m_axis_0_tvalid
       }),

@@ -4,7 +4,8 @@
 // other word reads as an arbitrary value. The solver picks the address, so a proof holds for every word.
 module netfold_ram #(
     parameter int WIDTH = 256,
-    parameter int DEPTH = 512
+    parameter int DEPTH = 512,
+    parameter STYLE = "block"
 ) (
     input  logic                     clk_i,
     input  logic                     write_i,

@@ -75,6 +75,8 @@ impl Card {
     fn new(mut core: Core) -> Self {
         (0..RESET_CYCLES).for_each(|_| core.cycle());
         core.inputs.rst_n = true;
+        // The core leaves reset a cycle later.
+        core.cycle();
         core.inputs.tx_ready = ALL_PORTS;
         Self {
             core,

@@ -2,9 +2,10 @@
 
 use std::ffi::c_void;
 
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 use netfold_wire::frame::BEAT;
 use netfold_wire::registers::PORTS;
-use netfold_wire::{Element, Op};
 
 pub type Beat = [u8; BEAT];
 
@@ -146,10 +147,10 @@ pub struct Alu(*mut c_void);
 
 impl Alu {
     /// [`Self::cycle`] returns the result for the beats that were given this many calls earlier.
-    pub const LAG: usize = 5;
+    pub const LAG: usize = 8;
 
-    pub fn cycle(&mut self, op: Op, element: Element, a: &Beat, b: &Beat) -> Beat {
-        let mut result = [0; BEAT];
+    pub fn cycle(&mut self, op: Op, element: impl Into<Element>, a: &Beat, b: &Beat) -> Beat {
+        let (element, mut result) = (element.into(), [0; BEAT]);
         // SAFETY: the model lives until `drop`, and the shim copies one beat from or to each array.
         unsafe { netfold_alu_cycle(self.0, op as u8, element as u8, a, b, &mut result) };
         result

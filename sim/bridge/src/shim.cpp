@@ -202,10 +202,11 @@ void netfold_alu_cycle(void *model, uint8_t op, uint8_t element, const void *a, 
   top.element_i = element;
   top.a_valid_i = 1;
   top.b_valid_i = 1;
-  std::memcpy(top.a_i.data(), a, sizeof top.a_i);
-  std::memcpy(top.b_i.data(), b, sizeof top.b_i);
   alu->edge(false);
   alu->edge(true);
+  // The beats follow their op by a cycle.
+  std::memcpy(top.a_i.data(), a, sizeof top.a_i);
+  std::memcpy(top.b_i.data(), b, sizeof top.b_i);
   std::memcpy(result, top.result_o.data(), sizeof top.result_o);
 }
 }

@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 
+use half::{bf16, f16};
 use netfold_bridge::Alu;
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 use netfold_wire::frame::BEAT;
-use netfold_wire::{Element, Op};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -55,6 +57,9 @@ fn expected(op: Op, element: Element, a: u64, b: u64) -> u64 {
         (_, Element::U64) => int!(u64, u64),
         (_, Element::F32) => float!(f32, 0x7fc0_0000),
         (_, Element::F64) => float!(f64, 0x7ff8_0000_0000_0000),
+        (_, Element::F16) => float!(f16, 0x7e00),
+        (_, Element::Bf16) => float!(bf16, 0x7fc0),
+        _ => panic!("{element:?} has no expected values"),
     }
 }
 
@@ -62,14 +67,14 @@ fn expected(op: Op, element: Element, a: u64, b: u64) -> u64 {
 fn expected_index(op: Op, element: Element, values: (u64, u64), indices: (u64, u64)) -> u64 {
     let best = expected(op, element, values.0, values.1);
     let alike = |a: f64, b: f64| a == b || (a.is_nan() && b.is_nan());
-    let is_best = |value: u64| match element {
-        Element::F32 => alike(
-            f32::from_bits(value as _).into(),
-            f32::from_bits(best as _).into(),
-        ),
-        Element::F64 => alike(f64::from_bits(value), f64::from_bits(best)),
-        _ => value == best,
+    let number = |bits: u64| match element {
+        Element::F16 => f16::from_bits(bits as _).into(),
+        Element::Bf16 => bf16::from_bits(bits as _).into(),
+        Element::F32 => f32::from_bits(bits as _).into(),
+        _ => f64::from_bits(bits),
     };
+    let is_best =
+        |value: u64| value == best || (element.is_float() && alike(number(value), number(best)));
     let both = [(values.0, indices.0), (values.1, indices.1)].into_iter();
     let indices = both.filter(|pair| is_best(pair.0)).map(|pair| pair.1);
     let signed = |index: &u64| (index << (64 - 8 * element.size())) as i64;
@@ -90,6 +95,7 @@ impl Patterns {
     fn of(element: Element) -> Self {
         let (exponent, fraction) = match element.size() {
             1 => (4, 3),
+            2 if element == Element::Bf16 => (8, 7),
             2 => (5, 10),
             4 => (8, 23),
             _ => (11, 52),
@@ -262,10 +268,60 @@ fn ten_million_products_of_floats_and_of_doubles() {
     check(Op::Prod, Element::F64, 10_000_000);
 }
 
+/// Checks SUM, MIN and MAX of both 16-bit floats, for each of these first operands with every second one.
+fn check_halves(firsts: impl Iterator<Item = u16>) {
+    const LANES: usize = BEAT / 2;
+    let seconds = Vec::from_iter((0..=u16::MAX).flat_map(u16::to_le_bytes));
+    let (mut alu, mut results) = (Alu::default(), Vec::new());
+    for a in firsts {
+        let beat = [a.to_le_bytes(); LANES].as_flattened().try_into().unwrap();
+        for (op, element) in [Op::Sum, Op::Min, Op::Max]
+            .map(|op| [(op, Element::F16), (op, Element::Bf16)])
+            .concat()
+        {
+            let beats = seconds.as_chunks().0.iter().chain(&[[0; BEAT]; Alu::LAG]);
+            results.clear();
+            results.extend(
+                beats
+                    .map(|b| alu.cycle(op, element, &beat, b))
+                    .skip(Alu::LAG),
+            );
+            let lanes = results.as_flattened().as_chunks().0;
+            assert_eq!(lanes.len(), 1 << 16);
+            for (&lane, b) in lanes.iter().zip(0..) {
+                let (got, want) = (
+                    u64::from(u16::from_le_bytes(lane)),
+                    expected(op, element, a.into(), b),
+                );
+                assert!(
+                    want == got,
+                    "{op:?} {element:?} {a:#x} {b:#x}: {got:#x}, not {want:#x}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_sample_of_16_bit_floats_with_every_other() {
+    check_halves((0..=u16::MAX).step_by(1021));
+}
+
+#[test]
+#[ignore = "2^32 pairs for each op and format"]
+fn every_pair_of_16_bit_floats() {
+    let threads = std::thread::available_parallelism().unwrap().get();
+    std::thread::scope(|scope| {
+        for thread in 0..threads {
+            scope.spawn(move || check_halves((thread as u16..=u16::MAX).step_by(threads)));
+        }
+    });
+}
+
 #[test]
 fn every_op_on_every_element() {
     for &element in Element::ALL {
-        for &op in &Op::ALL[1..] {
+        for &op in Op::ALL[1..].iter().filter(|&&op| element.allows(op)) {
             // Every pair of edge cases, and as many pairs again at random.
             let edge_cases = Patterns::of(element).edge_cases().len();
             check(
@@ -283,6 +339,7 @@ fn the_op_may_change_every_cycle() {
     for _ in 0..50_000 {
         let op = Op::ALL[rng.random_range(1..Op::ALL.len())];
         let element = Element::ALL[rng.random_range(0..Element::ALL.len())];
+        let op = if element.allows(op) { op } else { Op::Sum };
         let pairs = (0..BEAT / element.size()).map(|_| Patterns::of(element).pair(&mut rng));
         checker.beat(op, element, pairs.collect());
     }

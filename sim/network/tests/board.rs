@@ -1,6 +1,6 @@
 //! The agent's access to registers, through drivers that refuse accesses and lose them.
 
-use netfold_controller::agent::{Access, Board, Family, Ioctl};
+use netfold_controller::agent::{Access, Board, Family, Ioctl, MappedBar};
 use netfold_controller::card;
 use netfold_network::SharedCard;
 use netfold_network::live::EmulatedBoard;
@@ -107,4 +107,32 @@ fn the_registers_of_plus_are_found_by_their_id() {
         let pace = card.read(reg::word(reg::PACE, 0)).unwrap();
         assert_eq!(pace == reg::UNPACED, is_found);
     }
+}
+
+#[test]
+fn the_registers_of_opennic_are_found_in_its_mapped_bar() {
+    use std::os::unix::fs::FileExt;
+    for (base, size, failure) in [
+        (0x10_0000, 4 << 20, None),
+        (0x4_0000, 1 << 20, None),
+        (0x20_0000, 4 << 20, Some("wrong bitstream")),
+        (0, 4096, Some("not a word of the card's BAR")),
+    ] {
+        let bar = tempfile::NamedTempFile::new().unwrap();
+        let (file, words) = (bar.as_file(), [reg::ID_VALUE, reg::VERSION_VALUE]);
+        file.set_len(size).unwrap();
+        file.write_all_at(words.map(u32::to_le_bytes).as_flattened(), base)
+            .unwrap();
+        let driver = MappedBar::open(bar.path().to_str().unwrap()).unwrap();
+        let outcome = Board::open_nic(driver, None).prepare();
+        let mut pace = [0; 4];
+        file.read_exact_at(&mut pace, base + u64::from(reg::PACE))
+            .unwrap();
+        assert_eq!(u32::from_le_bytes(pace) == reg::UNPACED, failure.is_none());
+        if let Some(words) = failure {
+            assert!(outcome.unwrap_err().to_string().contains(words));
+        }
+    }
+    let refusal = MappedBar::open("lo").err().unwrap().to_string();
+    assert!(refusal.contains("not an interface of an Alveo card"));
 }

@@ -9,10 +9,11 @@ use netfold_network::live::{self, Network};
 use netfold_network::{Faults, SharedCard};
 use netfold_planning::Topology;
 use netfold_planning::topology::Port;
+use netfold_wire::Op;
+use netfold_wire::codec::{Element, Frame};
 use netfold_wire::control::WindowWidth::{self, Narrow, Spare, Wide};
 use netfold_wire::control::{FoldScope, NARROW_WINDOW, Reply, Request, WIDE_WINDOW};
 use netfold_wire::registers::Counter;
-use netfold_wire::{Element, Frame, Op};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -123,11 +124,11 @@ impl Fabric {
                     .filter_map(|bytes| Frame::parse(bytes).ok())
                     .filter(|_| passes())
                 {
-                    engine.handle_frame(self.now, &frame, call).unwrap();
+                    engine.handle_result(self.now, &frame, call).unwrap();
                 }
                 engine.handle_timeout(self.now);
                 let station = engine.config().station;
-                while let Some(frame) = engine.poll_transmit(self.now, call) {
+                while let Some(frame) = engine.poll_frame(self.now, call) {
                     if passes() {
                         self.network
                             .handle_frame(self.now, *host, frame.to_vec(station));
@@ -153,7 +154,7 @@ impl Fabric {
                 let (host, engine) = &mut group.members[member];
                 let (config, round) = (*engine.config(), engine.oldest_round().unwrap());
                 engine.handle_timeout(self.now);
-                let frame = engine.poll_transmit(self.now, &call).unwrap();
+                let frame = engine.poll_frame(self.now, &call).unwrap();
                 self.network
                     .handle_frame(self.now, *host, frame.to_vec(config.station));
                 let (group, sender, telling) = (config.group, config.sender, false);

@@ -3,8 +3,9 @@
 use netfold_bridge::Card;
 use netfold_controller::card;
 use netfold_network::{CardModel, Datapath};
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::tables::{Cell, InputRole, Route, Rule, Store};
-use netfold_wire::{Element, Frame, Header, Label, Op, Station};
+use netfold_wire::{Label, Op, Station};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -110,9 +111,14 @@ fn traffic(seed: u64) -> Vec<(u64, u8, Vec<u8>)> {
 type Outcome = ([Vec<(u64, Vec<u8>)>; 4], String);
 
 fn run(mut card: impl Datapath, seed: u64) -> Outcome {
+    let frames = if seed.is_multiple_of(2) {
+        traffic(seed)
+    } else {
+        overload(seed)
+    };
     program(&mut card);
     let origin = card.cycle();
-    for (cycle, port, frame) in traffic(seed) {
+    for (cycle, port, frame) in frames {
         while card.cycle() < origin + cycle {
             card.tick();
         }
@@ -128,12 +134,50 @@ fn run(mut card: impl Datapath, seed: u64) -> Outcome {
     (ports, format!("{:?}", card::counters(&mut card).unwrap()))
 }
 
+/// The same traffic in an eighth of the time, beside a flood of other traffic and of forwarded frames, so that queues fill.
+fn overload(seed: u64) -> Vec<(u64, u8, Vec<u8>)> {
+    let mut frames = traffic(seed);
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    for (cycle, port, frame) in &mut frames {
+        *cycle /= 8;
+        if *port < 3 && rng.random_bool(0.1) {
+            *frame = vec![rng.random_range(3..5); rng.random_range(60..=1514)];
+        }
+    }
+    for round in 0..200 {
+        let forwarded = direct_copy(round, rng.random_range(0..=180));
+        frames.push((10 * u64::from(round), 3, forwarded));
+        frames.push((
+            25 * u64::from(round),
+            1,
+            vec![3; rng.random_range(60..=1514)],
+        ));
+    }
+    frames.sort_by_key(|frame| frame.0);
+    frames
+}
+
+fn direct_copy(round: u32, words: usize) -> Vec<u8> {
+    let header = Header {
+        group: GROUP,
+        sender: Label(11),
+        round,
+        op: Op::Copy,
+        element: Element::U8,
+        marked: false,
+        mismatch: false,
+    };
+    let payload = &vec![0; 8 * words];
+    Frame { header, payload }.to_vec(STATION)
+}
+
 #[test]
 fn the_model_sends_the_same_frames_in_the_same_cycles_and_counts_alike() {
-    for seed in 0..4 {
+    for seed in 0..8 {
         let (rtl, model) = (run(Card::default(), seed), run(CardModel::default(), seed));
         for (port, (rtl, model)) in rtl.0.iter().zip(&model.0).enumerate() {
-            assert!(rtl.len() >= 60);
+            // Port 3 gets only results, of which an overload leaves few.
+            assert!(rtl.len() >= if port == 3 && seed % 2 == 1 { 1 } else { 20 });
             for (index, (rtl, model)) in rtl.iter().zip(model).enumerate() {
                 assert_eq!(rtl, model, "seed {seed}, port {port}, frame {index}");
             }

@@ -10,8 +10,9 @@ use netfold_network::SharedCard;
 use netfold_network::live::OpenVSwitch;
 use netfold_planning::Topology;
 use netfold_planning::topology::Port;
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::control::{FoldScope, Reply, Request, WindowWidth};
-use netfold_wire::{Element, Frame, Header, Label, Op};
+use netfold_wire::{Label, Op};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

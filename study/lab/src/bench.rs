@@ -10,14 +10,15 @@ use netfold_network::{Faults, Recorder};
 use netfold_planning::conditions::{Conditions, Picos, micros, serialize_micros};
 use netfold_planning::estimate::floor;
 use netfold_planning::{Allocator, Planner, Topology};
+use netfold_wire::Op;
 use netfold_wire::control::{OffloadTable, WindowWidth};
-use netfold_wire::{Element, Op};
 use serde::Serialize;
 
+use crate::Collective;
 use crate::Collective::{Bcast, Gather, Reduce, Scatter};
 use crate::baseline::Baseline;
 use crate::ranks::Ranks;
-use crate::{Collective, Workload};
+pub use crate::workload::Workload;
 
 /// Every rank's buffer is in memory at once.
 const MAX_BYTES: usize = 4 << 30;
@@ -150,9 +151,12 @@ impl Bench {
             format!("there is no rank {root} to be the root: give 0 to {last}, or rotate")
         } else if bytes == 0 && collectives.iter().any(|&c| c != Collective::Barrier) {
             "a call of 0 bytes returns at once: give a size of 1 or more".into()
-        } else if folds && on_bits && matches!(element, Element::F32 | Element::F64) {
+        } else if folds && on_bits && element.is_float() {
             let op = op.name();
             format!("{op} does not apply to floats: give an integer --datatype")
+        } else if folds && !element.allows(*op) {
+            let (op, name) = (op.name(), element.name());
+            format!("the cards have no {op} of {name}: give --op sum, min or max")
         } else if !bytes.is_multiple_of(size) && folds {
             let name = element.name();
             format!("{bytes} bytes is no whole number of {name}{pairs}: give a multiple of {size}")

@@ -9,10 +9,11 @@ use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, micros, picos};
 use netfold_wire::control::{FoldScope, WIDE_WINDOW};
 
+use crate::Collective;
+use crate::bench::Workload;
 pub use crate::deprecated::in_costs::*;
 use crate::jobs::Jobs;
 use crate::ranks::Ranks;
-use crate::{Collective, Workload};
 
 /// Each group has a host in every quarter of this tree, so all groups cross the cards in its middle.
 pub const TOPOLOGY: &str = "tree:32";

@@ -15,9 +15,10 @@ use netfold_wire::Collective;
 use netfold_wire::control::{FoldScope, OffloadTable};
 use netfold_wire::frame::MAX_DIRECT_BYTES;
 
+use crate::BenchError;
 use crate::baseline::Baseline;
+use crate::bench::{Bench, Workload};
 pub use crate::deprecated::in_networks::*;
-use crate::{Bench, BenchError, Workload};
 
 /// These sizes are simulated as they are needed. Times at other sizes are interpolated or extrapolated linearly.
 const SIZES: [u64; 9] = [

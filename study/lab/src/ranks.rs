@@ -7,7 +7,7 @@ use netfold_network::timed::{Overlap, Program};
 use netfold_planning::conditions::Picos;
 use netfold_wire::control::FoldScope;
 
-use crate::Workload;
+use crate::bench::Workload;
 use crate::test_data::TestData;
 
 struct Rank {

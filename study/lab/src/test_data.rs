@@ -2,10 +2,12 @@
 
 use std::ops::Range;
 
-use netfold_wire::{Element, Op};
+use half::{bf16, f16};
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 
 /// The inputs of one call. Integers use all bits of their type. Floats are whole and small,
-/// so that no order of folding rounds them.
+/// so that no order of folding rounds them. For that, only a few ranks add to each sum of 16-bit floats.
 pub struct TestData {
     pub op: Op,
     pub element: Element,
@@ -44,6 +46,8 @@ impl TestData {
             };
             let bits = match self.element {
                 _ if is_index => number as u64,
+                Element::F16 => f16::from_f32(number as f32).to_bits().into(),
+                Element::Bf16 => bf16::from_f32(number as f32).to_bits().into(),
                 Element::F32 => (number as i64 as f32).to_bits().into(),
                 Element::F64 => (number as i64 as f64).to_bits(),
                 _ => number as u64,
@@ -91,6 +95,11 @@ impl TestData {
             Element::F32 | Element::F64 if self.op == Op::Prod && rank > 0 => {
                 (bits as i64 >> 63).into()
             }
+            Element::F16 | Element::Bf16 if self.op == Op::Sum => {
+                let is_added = rank < 16 || (rank < 16_384 && rank % 1024 == index % 1024);
+                i128::from(bits as i64 >> 60) * i128::from(is_added)
+            }
+            Element::F16 | Element::Bf16 => (bits as i64 >> 56).into(),
             Element::F32 => (bits as i64 >> 54).into(),
             Element::F64 => (bits as i64 >> 26).into(),
             Element::U8 | Element::U16 | Element::U32 | Element::U64 => (bits >> unused).into(),

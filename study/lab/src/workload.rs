@@ -2,8 +2,9 @@
 
 use netfold_driver::CallSpec;
 use netfold_planning::conditions::Picos;
+use netfold_wire::codec::Element;
 use netfold_wire::control::FoldScope;
-use netfold_wire::{Collective, Element, Op};
+use netfold_wire::{Collective, Op};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 

@@ -49,10 +49,10 @@ pub fn floor(conditions: &Conditions, cards: usize, bytes: usize) -> Picos {
 }
 
 /// From the last beat of a cell's inputs to the first beat of its result.
-const FOLD_CYCLES: u64 = 40;
+const FOLD_CYCLES: u64 = 45;
 
 /// From the last beat of a frame to the first beat of its forwarded copy, and what each rule adds to a frame's beats.
-const FORWARD_CYCLES: u64 = 10;
+const FORWARD_CYCLES: u64 = 14;
 /// Fitted to the simulator: a scan's round takes this share of its time on the busiest link plus its time in the busiest
 /// card. Once more than `MAX_BACKLOG` beats wait for a link, cards drop frames, and repairs slow the call several times.
 const SCAN_PERCENT: u64 = 90;

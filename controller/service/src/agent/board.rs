@@ -35,6 +35,16 @@ pub trait Ioctl {
     fn ioctl(&mut self, request: u32, access: &mut Access) -> io::Result<()>;
 }
 
+impl<I: Ioctl + ?Sized> Ioctl for Box<I> {
+    fn ioctl(&mut self, request: u32, access: &mut Access) -> io::Result<()> {
+        (**self).ioctl(request, access)
+    }
+}
+
+/// The window of the OpenNIC shell's 250 MHz box, now and in early shells.
+const OPEN_NIC_BASES: [u32; 2] = [0x0010_0000, 0x0004_0000];
+
+/// The NetFPGA boards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Family {
     Sume,
@@ -58,7 +68,8 @@ impl Family {
 
 pub struct Board<I> {
     driver: I,
-    family: Family,
+    /// Whether the board's links are slower than the core, so that its ports must be paced.
+    is_paced: bool,
     base: u32,
     /// The addresses at which [`Self::prepare`] looks for the card's ID.
     candidates: Vec<u32>,
@@ -68,7 +79,7 @@ impl<I: Ioctl> Board<I> {
     pub fn new(driver: I, family: Family, base: u32) -> Self {
         Self {
             driver,
-            family,
+            is_paced: family == Family::Sume,
             base,
             candidates: vec![base],
         }
@@ -79,6 +90,17 @@ impl<I: Ioctl> Board<I> {
         Self {
             candidates: family.bases().into(),
             ..Self::new(driver, family, family.base())
+        }
+    }
+
+    /// A card with the OpenNIC shell, whose registers are at `base`, or wherever a shell has its box and netfold's ID is found.
+    pub fn open_nic(driver: I, base: Option<u32>) -> Self {
+        let candidates = base.map_or(OPEN_NIC_BASES.into(), |base| vec![base]);
+        Self {
+            driver,
+            is_paced: false,
+            base: candidates[0],
+            candidates,
         }
     }
 
@@ -97,8 +119,7 @@ impl<I: Ioctl> Board<I> {
                 .unwrap_or(candidates[0]);
         }
         card::check(self)?;
-        if self.family == Family::Plus {
-            // The PLUS board's links are faster than the core.
+        if !self.is_paced {
             (0..reg::PORTS)
                 .try_for_each(|port| self.write(reg::word(reg::PACE, port), reg::UNPACED))?;
         }

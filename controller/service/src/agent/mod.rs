@@ -3,6 +3,8 @@
 mod board;
 #[allow(unsafe_code)]
 mod device;
+#[allow(unsafe_code)]
+mod mapped;
 mod remote;
 
 use std::io;
@@ -14,6 +16,7 @@ use netfold_wire::registers::Registers;
 
 pub use self::board::{Access, Board, Family, Ioctl, READ, WRITE};
 pub use self::device::Device;
+pub use self::mapped::MappedBar;
 pub use self::remote::{Remote, RemoteCard};
 pub use crate::deprecated::in_agent::*;
 use crate::service::{Client, Service};

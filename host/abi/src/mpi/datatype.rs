@@ -37,6 +37,12 @@ impl Mpi {
         })
     }
 
+    /// Tells bfloat16 from IEEE 754's float of the same [`Self::kind`] and size.
+    pub fn is_bfloat16(&self, buffer: &Buffer) -> bool {
+        self.constants.abi == crate::Abi::Mpich
+            && crate::constants::MPICH_BFLOATS.contains(&self.masked(buffer.datatype))
+    }
+
     #[inline]
     fn named_kind(&self, buffer: &Buffer) -> Option<(Kind, usize)> {
         let (kind, size) = self.constants.kinds.get(&self.masked(buffer.datatype))?;

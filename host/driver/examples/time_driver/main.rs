@@ -14,9 +14,10 @@ use netfold_driver::{
     Call, CallData, CallSpec, Driver, Engine, FrameIo, Port, RetryTiming, SocketIo, Step,
     Transport, Tuning,
 };
+use netfold_wire::codec::Element;
 use netfold_wire::control::{MemberConfig, WIDE_WINDOW};
 use netfold_wire::frame::MAX_PAYLOAD;
-use netfold_wire::{Element, Label, Op, Station};
+use netfold_wire::{Label, Op, Station};
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::time::ClockId;

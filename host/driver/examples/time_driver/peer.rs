@@ -4,7 +4,8 @@ use std::io::{self, Read, Write};
 use std::net::TcpStream;
 
 use netfold_driver::Port;
-use netfold_wire::{Frame, Label};
+use netfold_wire::Label;
+use netfold_wire::codec::Frame;
 use nix::poll::PollFlags;
 
 /// A peer ends with the process. If it fails sooner, nothing would answer, so it ends the process.

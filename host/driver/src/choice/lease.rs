@@ -100,7 +100,7 @@ impl<G: AsRef<GroupInfo>> GroupLease<G> {
         pin: impl FnOnce(&mut G, u64) -> bool,
     ) -> Option<WindowWidth> {
         self.calls += 1;
-        self.demand.note(spec);
+        self.demand.record(spec);
         self.keeps_width |= !blocking;
         let evicted = self.group.take_if(|group| !pin(group, self.calls));
         if evicted.is_some() {

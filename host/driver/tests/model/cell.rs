@@ -2,8 +2,9 @@
 
 use std::fmt;
 
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::frame::BEAT;
-use netfold_wire::{Element, Frame, Header, Label, Op};
+use netfold_wire::{Label, Op};
 
 /// Two rounds before the round number wraps.
 pub const FIRST_ROUND: u32 = u32::MAX - 1;

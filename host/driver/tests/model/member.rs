@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use netfold_driver::{Call, CallData, CallSpec, Engine, Mismatch, RetryTiming, Tuning};
+use netfold_wire::codec::Element;
 use netfold_wire::control::MemberConfig;
 use netfold_wire::frame::BEAT;
-use netfold_wire::{Element, Label, Op, Station};
+use netfold_wire::{Label, Op, Station};
 
 use crate::cell::{FIRST_ROUND, Packet};
 use crate::group::{Group, Returning};
@@ -150,7 +151,7 @@ impl Member {
         let outcome = match event {
             Event::Enter => self.engine.begin(self.now, &mut call),
             Event::Receive(packet) => {
-                let is_news = (self.engine).handle_frame(self.now, &packet.frame(), &mut call);
+                let is_news = (self.engine).handle_result(self.now, &packet.frame(), &mut call);
                 let is_result = !packet.header.is_direct_copy();
                 is_news.map(|is_news| {
                     self.results |= u32::from(is_news && is_result) << packet.round()
@@ -171,8 +172,7 @@ impl Member {
             return;
         }
         let is_due = self.engine.must_send();
-        while is_due
-            && let Some(packet) = self.engine.poll_transmit(self.now, &call).map(Packet::new)
+        while is_due && let Some(packet) = self.engine.poll_frame(self.now, &call).map(Packet::new)
         {
             let before = packet.round().checked_sub(group.window.into());
             if before.is_some_and(|round| self.results >> round & 1 == 0) {

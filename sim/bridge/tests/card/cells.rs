@@ -262,3 +262,46 @@ fn a_frame_meets_each_rule_of_a_chain_and_a_marked_one_may_ask() {
     );
     assert_eq!(drops(&mut card), []);
 }
+
+#[test]
+fn a_cache_keeps_a_result_but_no_copy_and_only_a_retransmission_asks_for_it() {
+    let (keep, mut ask) = (input_rule(0, 0), input_rule(0, 1));
+    ask.store.as_mut().unwrap().role = InputRole::Ask;
+    let rules = [(keep, RESULT, 0b01), (ask, member(0), 0b10)];
+    let rules = rules.map(|(rule, sender, ports)| Rule {
+        sender,
+        ports,
+        ..rule
+    });
+    let mut card = Card::default();
+    card::identify(&mut card, STATION).unwrap();
+    card::install(&mut card, &rules).unwrap();
+    let mut pass = |port, frame: &Vec<u8>| {
+        card.feed(port, frame.clone());
+        Vec::from_iter(
+            run_until_idle(&mut card)
+                .into_iter()
+                .map(|sent| (sent.port, sent.frame)),
+        )
+    };
+    let own = header(member(0), 7);
+    let (first, again) = (
+        encode(own, &[]),
+        encode(
+            Header {
+                marked: true,
+                ..own
+            },
+            &[],
+        ),
+    );
+    let (copy, result) = (
+        encode(Header::direct_copy(GROUP, RESULT, 7), &[1.0]),
+        encode(header(RESULT, 7), &[2.0]),
+    );
+    assert_eq!(pass(1, &copy), [(0, copy)]);
+    assert_eq!(pass(0, &again), [(1, again.clone())]);
+    assert_eq!(pass(1, &result), [(0, result.clone())]);
+    assert_eq!(pass(0, &first), []);
+    assert_eq!(pass(0, &again), [(1, again), (0, result)]);
+}

@@ -4,6 +4,7 @@ mod attached;
 mod cells;
 mod checksum;
 mod garbage;
+mod shares;
 mod speed;
 mod switching;
 
@@ -11,9 +12,10 @@ use std::net::Ipv4Addr;
 
 use netfold_bridge::{Card, Sent};
 use netfold_controller::card;
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::registers::{Counter, Registers};
 use netfold_wire::tables::{Cell, InputRole, Rule, Store};
-use netfold_wire::{Element, Frame, Header, Label, Op, Station};
+use netfold_wire::{Label, Op, Station};
 
 const GROUP: u64 = 0x1122_3344_5566_7788;
 const RESULT: Label = Label(0x7f_fc20);

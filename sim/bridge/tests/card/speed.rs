@@ -43,7 +43,7 @@ fn four_ports_fold_at_line_rate() {
 }
 
 #[test]
-fn a_small_result_leaves_within_60_cycles() {
+fn a_small_result_leaves_within_70_cycles() {
     for together in 1..=4 {
         let mut card = star(4);
         (together..4).for_each(|port| send(&mut card, port, 0, &[1.0]));
@@ -56,7 +56,7 @@ fn a_small_result_leaves_within_60_cycles() {
         println!(
             "| 8 bytes, {together} of 4 inputs arriving last: from the last beat in | {cycles} |"
         );
-        assert!(cycles <= 60);
+        assert!(cycles <= 70);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Emulates a board's kernel driver, with the faults that the real drivers have.
 
 use std::io;
+use std::time::Instant;
 
 use netfold_controller::agent::{Access, Family, Ioctl, READ, WRITE};
 use netfold_wire::registers::{self as reg, Registers};
@@ -10,6 +11,7 @@ use rand_chacha::ChaCha8Rng;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 
+use super::network::cycles;
 use crate::SharedCard;
 
 /// The ID of the reference switch's output port lookup.
@@ -26,6 +28,7 @@ pub struct EmulatedBoard {
     /// How often an access is refused as busy, and how often one times out.
     pub flakiness: f64,
     rng: ChaCha8Rng,
+    powered_at: Instant,
 }
 
 impl EmulatedBoard {
@@ -36,6 +39,7 @@ impl EmulatedBoard {
             stock: false,
             flakiness: 0.0,
             rng: ChaCha8Rng::seed_from_u64(seed),
+            powered_at: Instant::now(),
         }
     }
 
@@ -51,6 +55,13 @@ impl EmulatedBoard {
             // The task's error only means that the agent has disconnected.
             tokio::spawn(copy.serve_agent(stream, accessed.clone()));
         }
+    }
+
+    /// An idle card is not clocked, so it is first told the time. It has heard that by the second read.
+    fn read_clock(&mut self) -> io::Result<u32> {
+        self.card.lock().skip_to(cycles(self.powered_at.elapsed()));
+        self.card.read(reg::CLOCK)?;
+        self.card.read(reg::CLOCK)
     }
 
     async fn serve_agent(mut self, mut stream: UnixStream, accessed: impl Fn()) -> io::Result<()> {
@@ -88,6 +99,7 @@ impl Ioctl for EmulatedBoard {
             .checked_sub(self.family.base())
             .filter(|&offset| offset < 0x1000);
         match (request, offset.map(|offset| offset as u16)) {
+            (READ, Some(reg::CLOCK)) if !self.stock => access.value = self.read_clock()?,
             (READ, Some(offset)) if !self.stock => access.value = self.card.read(offset)?,
             (WRITE, Some(offset)) if !self.stock => self.card.write(offset, access.value)?,
             (READ, Some(reg::ID)) => access.value = STOCK_ID,

@@ -22,7 +22,7 @@ const WAKE_PERIOD: Duration = Duration::from_secs(5);
 
 const PERIOD: Picos = 5000;
 
-fn cycles(time: Duration) -> u64 {
+pub(super) fn cycles(time: Duration) -> u64 {
     (time.as_nanos() / u128::from(PERIOD / 1000)) as u64
 }
 

@@ -7,15 +7,17 @@ use netfold_wire::frame::BEAT;
 use super::ingress::CheckedFrame;
 
 const ENTRIES: usize = 8;
-/// Cycles from the end of a port's frame until the dispatcher sees it.
+/// Cycles from the end of a port's frame until the lookup sees it.
 const INGRESS_CYCLES: u64 = 2;
-/// Cycles from the dispatcher's decision until the folder can start the job, and from there until the dispatcher sees
-/// the result.
-const JOB_QUEUE_CYCLES: u64 = 3;
-const FOLD_CYCLES: u64 = 20;
+/// Cycles from the dispatcher's decision until the folder can start the job.
+const JOB_QUEUE_CYCLES: u64 = 4;
+/// Cycles from there until the lookup sees the result: some for any job, and some for each ALU on its way.
+const FOLD_CYCLES: u64 = 2;
+const ALU_CYCLES: u64 = 8;
 
 struct Entry {
     frame: CheckedFrame,
+    is_result: bool,
     /// The first cycle of writing it into the buffer. For a frame that has no entry yet, the earliest that could be.
     start: u64,
     /// The cycles from `start` until the dispatcher sees it, and until the next frame can start.
@@ -31,27 +33,34 @@ pub struct FrameBuffer {
     left_at: [u64; ENTRIES],
     removed: usize,
     writer_free_at: u64,
+    /// The earliest that the next result can be seen. A result goes through more ALUs than it needs to keep to that.
+    next_seen_at: u64,
     reader_free_at: u64,
 }
 
 impl FrameBuffer {
     pub fn push_from_port(&mut self, now: u64, frame: CheckedFrame) {
-        let beats = frame.beats();
-        self.push(frame, now, beats + INGRESS_CYCLES, beats);
-    }
-
-    pub fn push_result(&mut self, decided_at: u64, frame: CheckedFrame) {
-        let length = frame.beats() + 1;
-        self.push(frame, decided_at + JOB_QUEUE_CYCLES, FOLD_CYCLES, length);
-    }
-
-    fn push(&mut self, frame: CheckedFrame, start: u64, latency: u64, length: u64) {
-        self.frames.push_back(Entry {
+        self.push(Entry {
+            is_result: false,
+            start: now,
+            latency: frame.beats() + INGRESS_CYCLES,
+            length: frame.beats(),
             frame,
-            start,
-            latency,
-            length,
         });
+    }
+
+    pub fn push_result(&mut self, decided_at: u64, frame: CheckedFrame, alus: u64) {
+        self.push(Entry {
+            is_result: true,
+            start: decided_at + JOB_QUEUE_CYCLES,
+            latency: FOLD_CYCLES + alus * ALU_CYCLES,
+            length: frame.beats() + 1,
+            frame,
+        });
+    }
+
+    fn push(&mut self, entry: Entry) {
+        self.frames.push_back(entry);
         if self.frames.len() <= ENTRIES {
             self.admit(self.frames.len() - 1);
         }
@@ -63,10 +72,17 @@ impl FrameBuffer {
             let has_room_at = self.left_at[(self.removed + index) % ENTRIES];
             entry.start = entry.start.max(has_room_at).max(self.writer_free_at);
             self.writer_free_at = entry.start + entry.length;
+            if entry.is_result {
+                let early = self
+                    .next_seen_at
+                    .saturating_sub(entry.start + entry.latency);
+                entry.latency += early.next_multiple_of(ALU_CYCLES);
+                self.next_seen_at = self.writer_free_at + entry.latency;
+            }
         }
     }
 
-    /// When the dispatcher can first choose the oldest frame.
+    /// When the lookup can first choose the oldest frame.
     pub fn ready_at(&self) -> Option<u64> {
         let head = self.frames.front()?;
         Some((head.start + head.latency).max(self.reader_free_at))
@@ -76,7 +92,7 @@ impl FrameBuffer {
         &self.frames[0].frame
     }
 
-    /// Keeps the oldest frame for its next rule, which can be applied from the cycle `until`.
+    /// Keeps the oldest frame, which can be chosen again from the cycle `until`.
     pub fn retain(&mut self, until: u64) {
         self.reader_free_at = until;
     }

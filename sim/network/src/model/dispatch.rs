@@ -1,27 +1,29 @@
-//! `netfold_dispatch`: serves the sources in turn, and applies a rule to each one's oldest frame.
+//! `netfold_dispatch`: applies a rule to each frame that the lookup offers.
 
-use netfold_bridge::{Sent, Stored};
+use netfold_bridge::Stored;
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::frame::{HEADER_AT, field};
 use netfold_wire::registers::{self as reg, Counter, PORTS};
 use netfold_wire::tables::{InputRole, RULES, Route, Rule, SLOTS, Store};
-use netfold_wire::{Frame, Header, Label};
+use netfold_wire::{Label, Op};
 
 use super::ingress::{CheckedFrame, Kind};
 use super::{CardModel, FOLDER};
 
-/// Cycles from choosing a source until the decision on its frame.
-const LOOKUP_CYCLES: u64 = 4;
+/// Cycles from accepting a frame until the decision on it.
+const DECISION_CYCLES: u64 = 3;
 /// Cycles from a decision until the source has let go of a frame that goes nowhere. Moving a frame adds its beats.
 const TAKE_CYCLES: u64 = 2;
 const ALL_PORTS: u8 = (1 << PORTS) - 1;
 
 #[derive(Default)]
 pub struct Dispatcher {
-    /// The source that is being served, or was last.
-    source: usize,
-    is_serving: bool,
-    /// The cycle of the decision on that source's frame, or from which the dispatcher is idle.
+    /// The source that is being served.
+    source: Option<usize>,
+    /// The cycle of the decision on that source's frame, or from which the dispatcher is free.
     at: u64,
+    /// When the dispatcher accepted that frame.
+    accepted_at: u64,
     /// For each source whose oldest frame is part-way through a chain of rules, the index of the next rule.
     next_rules: [Option<u16>; FOLDER + 1],
 }
@@ -43,28 +45,31 @@ fn slot_index(store: &Store, header: &Header) -> u16 {
 }
 
 impl CardModel {
-    /// The cycle of the dispatcher's next step.
+    /// The cycle of the next step of the lookup or the dispatcher.
     pub(super) fn next_dispatch(&self) -> Option<u64> {
-        let Dispatcher { is_serving, at, .. } = self.dispatcher;
-        let first_ready = || self.sources.iter().filter_map(|s| s.ready_at()).min();
-        is_serving
-            .then_some(at)
-            .or_else(|| Some(first_ready()?.max(at)))
+        let Dispatcher { source, at, .. } = self.dispatcher;
+        let choice = self.lookup.next_choice(&self.sources, source);
+        choice.into_iter().chain(source.map(|_| at)).min()
     }
 
-    /// Takes that step: decides on the frame that is being served, if any, and chooses the next source.
-    pub(super) fn dispatch(&mut self) {
-        let now = self.next_dispatch().expect("a step is due");
-        let (last, was_serving) = (self.dispatcher.source, self.dispatcher.is_serving);
-        if was_serving && !self.decide(now, last) {
-            return;
+    /// Takes that step, which is due `now`: decides on the frame that is being served, or chooses the next source.
+    pub(super) fn dispatch(&mut self, now: u64) {
+        match self.dispatcher.source {
+            Some(source) if self.dispatcher.at == now => {
+                if !self.decide(now, source) {
+                    return;
+                }
+                (self.dispatcher.source, self.dispatcher.at) = (None, now + 1);
+            }
+            in_service => self.lookup.choose(now, &self.sources, in_service),
         }
-        let others = self.sources.len() - usize::from(was_serving);
-        let mut in_turn = (1..=others).map(|after| (last + after) % self.sources.len());
-        let next = in_turn.find(|&next| self.sources[next].ready_at().is_some_and(|at| at <= now));
         let dispatcher = &mut self.dispatcher;
-        (dispatcher.source, dispatcher.is_serving) = (next.unwrap_or(last), next.is_some());
-        dispatcher.at = now + if next.is_some() { LOOKUP_CYCLES } else { 1 };
+        if dispatcher.source.is_none()
+            && let Some((source, accepted_at)) = self.lookup.accept(dispatcher.at)
+        {
+            (dispatcher.source, dispatcher.accepted_at) = (Some(source), accepted_at);
+            dispatcher.at = accepted_at + DECISION_CYCLES;
+        }
     }
 
     /// The rule that matches a source's oldest frame, and the ports that the frame should leave by.
@@ -83,7 +88,17 @@ impl CardModel {
                 let rule = rule.filter(|rule| {
                     rule.group == header.group && is_same_sender(rule.sender, header.sender)
                 });
-                (rule, rule.map_or(0, |rule| rule.ports & allowed))
+                let Some(mut rule) = rule else {
+                    return (None, 0);
+                };
+                let is_copy = (header.op, header.element) == (Op::Copy, Element::U8);
+                let asks = rule.store.is_some_and(|store| store.role == InputRole::Ask);
+                rule.store
+                    .take_if(|store| is_copy && store.cell.inputs == 0);
+                (
+                    Some(rule),
+                    (rule.ports & allowed) * u8::from(header.marked || !asks),
+                )
             }
             Kind::Plain => {
                 let mac = *frame.bytes.first_chunk().expect("the ingress checked it");
@@ -100,11 +115,16 @@ impl CardModel {
     /// Returns false if the dispatcher must wait for the crossbar, and has put its decision off.
     fn decide(&mut self, now: u64, source: usize) -> bool {
         let (rule, ports) = self.look_up(source);
-        if source == FOLDER && ports_in(ports).any(|port| !self.ports[port].is_almost_empty(now)) {
-            return true;
-        }
         let head = self.sources[source].head();
         let (kind, beats) = (head.kind, head.beats());
+        let is_other = matches!(kind, Kind::Plain);
+        let with_room =
+            ports_in(ports).filter(|&port| self.ports[port].has_room(now, source, is_other));
+        let granted = with_room.fold(0, |mask, port| mask | 1 << port);
+        if source == FOLDER && granted != ports {
+            self.sources[source].retain(now + TAKE_CYCLES);
+            return true;
+        }
         let store = rule.and_then(|rule| rule.store);
         let bank = match (store, kind) {
             (Some(store), Kind::Netfold(header, 1..)) if store.role == InputRole::Fold => {
@@ -121,10 +141,8 @@ impl CardModel {
             return false;
         }
 
-        let with_room = ports_in(ports).filter(|&port| self.ports[port].has_room(now));
-        let granted = with_room.fold(0, |mask, port| mask | 1 << port);
         let done_at = now + TAKE_CYCLES + beats * u64::from(granted != 0 || bank.is_some());
-        bank.inspect(|&bank| self.banks_free_at[bank] = done_at + 1);
+        bank.inspect(|&bank| self.banks_free_at[bank] = done_at + 2);
         self.count_frame(source, kind, rule.is_some(), [ports, granted]);
         let next_rule = rule.and_then(|rule| rule.next);
         self.dispatcher.next_rules[source] = next_rule;
@@ -141,7 +159,7 @@ impl CardModel {
         }
         let copies = std::iter::repeat_n(bytes, granted.count_ones() as usize);
         for (port, frame) in ports_in(granted).zip(copies) {
-            self.send(now, port, frame);
+            self.send(now, port, source, is_other, frame);
         }
         true
     }
@@ -182,8 +200,10 @@ impl CardModel {
         }
         let may_repeat = || {
             let hold_off = u64::from(self.settings.get(reg::HOLD_OFF));
-            let is_queued = slot.ticket + self.sources[FOLDER].queued(now) as u64 >= self.jobs;
-            (asks || now > slot.emitted_at + hold_off) && !is_queued
+            let accepted_at = self.dispatcher.accepted_at;
+            let queued = self.sources[FOLDER].queued(accepted_at + 2) as u64;
+            (asks || accepted_at + 1 >= slot.emitted_at + hold_off)
+                && slot.ticket + queued < self.jobs
         };
         let emits = slot.is_complete(store)
             && (is_stored || (slot.holds(header.round) && header.marked && may_repeat()));
@@ -191,7 +211,8 @@ impl CardModel {
             slot.emitted_at = if asks { slot.emitted_at } else { now };
             slot.ticket = self.jobs;
             let (header, payload) = slot.result(store, header);
-            self.queue_job(now, header, &payload);
+            let alus = slot.alus();
+            self.queue_job(now, header, &payload, alus);
         }
         verdict.inspect(|&verdict| self.count(verdict, true));
         self.count(Counter::Folds, emits && is_stored);
@@ -206,7 +227,7 @@ impl CardModel {
         }
     }
 
-    pub(super) fn queue_job(&mut self, now: u64, header: Header, payload: &[u8]) {
+    pub(super) fn queue_job(&mut self, now: u64, header: Header, payload: &[u8], alus: u64) {
         if self.sources[FOLDER].queued(now) >= SLOTS {
             return self.count(Counter::FoldQueueFull, true);
         }
@@ -214,20 +235,15 @@ impl CardModel {
             bytes: Frame { header, payload }.to_vec(self.settings.station()),
             kind: Kind::Netfold(header, payload.len()),
         };
-        self.sources[FOLDER].push_result(now, result);
+        self.sources[FOLDER].push_result(now, result, alus);
         self.jobs += 1;
     }
 
-    fn send(&mut self, now: u64, port: usize, mut frame: Vec<u8>) {
+    fn send(&mut self, now: u64, port: usize, source: usize, is_other: bool, mut frame: Vec<u8>) {
         if let Some(address) = self.settings.attached_port(port) {
             frame[6..12].copy_from_slice(&address.mac());
         }
-        let pace = self.settings.get(reg::word(reg::PACE, port));
-        self.sent.push_back(Sent {
-            port: port as u8,
-            cycle: self.ports[port].send(now, frame.len(), pace),
-            user: 0,
-            frame,
-        });
+        self.ports[port].queue(now, source, is_other, frame);
+        self.transmit(now, port);
     }
 }

@@ -1,8 +1,9 @@
 //! `netfold_ingress`: what kind of frame has arrived.
 
+use netfold_wire::AttachedPort;
+use netfold_wire::codec::{Frame, Header};
 use netfold_wire::frame::{BEAT, FrameError, HEADER_AT, MAX_FRAME, MIN_FRAME, UDP_PORT};
 use netfold_wire::registers::Counter;
-use netfold_wire::{AttachedPort, Frame, Header};
 
 #[derive(Clone, Copy)]
 pub enum Kind {

@@ -2,9 +2,10 @@
 
 use std::io;
 
+use netfold_wire::codec::{Element, Header};
 use netfold_wire::registers::{self as reg, Command, DATA_WORDS, DMA_PORT, PORTS, Registers};
 use netfold_wire::tables::{RULES, Rule, SLOTS, Words};
-use netfold_wire::{AttachedPort, Element, Header, Op, Station};
+use netfold_wire::{AttachedPort, Op, Station};
 
 use super::CardModel;
 use super::slot::SlotState;
@@ -88,6 +89,7 @@ impl Registers for CardModel {
 
 impl CardModel {
     fn command(&mut self, command: Command, index: usize) {
+        self.lookup.pass_command();
         let (data, slot) = (self.settings.data(), (index % SLOTS) as u16);
         match command {
             Command::WriteRule => {
@@ -114,7 +116,7 @@ impl CardModel {
                     marked: false,
                     mismatch: false,
                 };
-                self.queue_job(self.cycle, header, &[]);
+                self.queue_job(self.cycle, header, &[], 1);
             }
         }
     }

@@ -1,9 +1,10 @@
 //! `netfold_slot_update`, the banks and `netfold_folder`: what a frame does to its slot, and the slot's result.
 
 use netfold_driver::fold;
+use netfold_wire::Op;
+use netfold_wire::codec::{Element, Frame, Header};
 use netfold_wire::registers::Counter;
 use netfold_wire::tables::{INPUTS, InputRole, Slot, Store};
-use netfold_wire::{Element, Frame, Header, Op};
 
 #[derive(Default)]
 pub struct SlotState {
@@ -28,6 +29,11 @@ impl SlotState {
             present: self.present,
             port: self.port,
         }
+    }
+
+    /// How many ALUs the slot's payloads must go through.
+    pub fn alus(&self) -> u64 {
+        (self.loaded | 0b10).ilog2().into()
     }
 
     pub fn holds(&self, round: u32) -> bool {

@@ -7,7 +7,8 @@ use std::collections::HashMap;
 
 use netfold_bridge::Stored;
 use netfold_planning::conditions::{Picos, micros};
-use netfold_wire::{Frame, Header, Label};
+use netfold_wire::Label;
+use netfold_wire::codec::{Frame, Header};
 use serde_json::{Value, json};
 
 use super::Output;

@@ -5,8 +5,9 @@ use std::time::Duration;
 use netfold_driver::socket::BATCH;
 use netfold_driver::{FrameIo, Mismatch};
 use netfold_planning::conditions::{Conditions, Picos};
+use netfold_wire::Station;
+use netfold_wire::codec::Frame;
 use netfold_wire::frame::MAX_PAYLOAD;
-use netfold_wire::{Frame, Station};
 
 use super::link::{LatencyBreakdown, Packet};
 use crate::delay_queue::DelayQueue;

@@ -3,7 +3,8 @@
 mod conditions;
 
 use netfold_lab::Collective::{self, Allreduce, Bcast, Gather, Reduce};
-use netfold_lab::{Bench, Breakdown, OverlapRatio, Row, Workload};
+use netfold_lab::bench::{Bench, Workload};
+use netfold_lab::{Breakdown, OverlapRatio, Row};
 use netfold_planning::conditions::{Picos, micros};
 use netfold_planning::{Topology, algorithm};
 use netfold_wire::control::FoldScope;

@@ -14,7 +14,7 @@ use netfold_wire::control::FoldScope;
 pub(crate) use self::inbox::Inbox;
 pub(crate) use self::search::Candidate;
 use self::search::{Budget, Search};
-use crate::Workload;
+use crate::bench::Workload;
 
 pub use self::algorithm::{Algorithm, RankPosition, Shape, Step};
 pub use self::composition::{Composition, Phase};

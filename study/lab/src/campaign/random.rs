@@ -1,13 +1,15 @@
 //! Random topologies and workloads.
 
 use netfold_planning::Topology;
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 use netfold_wire::control::FoldScope;
-use netfold_wire::{Element, Op};
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 use super::US;
-use crate::{Collective, Workload};
+use crate::Collective;
+use crate::bench::Workload;
 
 pub fn one_of<T: Copy>(rng: &mut impl Rng, choices: &[T]) -> T {
     choices[rng.random_range(0..choices.len())]
@@ -104,7 +106,7 @@ pub fn workload(rng: &mut impl Rng, ranks: usize, fold: FoldScope) -> (Workload,
         op,
         Op::Sum | Op::Prod | Op::Min | Op::Max | Op::Minloc | Op::Maxloc
     );
-    while !is_for_floats && matches!(element, Element::F32 | Element::F64) {
+    while (!is_for_floats && element.is_float()) || !element.allows(op) {
         element = one_of(rng, Element::ALL);
     }
     // One time in twenty, the size may exceed a wide window.

@@ -3,8 +3,9 @@
 use netfold_planning::conditions::{Conditions, Picos};
 use rustc_hash::FxHashMap;
 
+use crate::Collective;
 use crate::baseline::{Baseline, Composition};
-use crate::{Collective, Workload};
+use crate::bench::Workload;
 
 /// Sizes are searched in this many steps to the octave, and no larger size than this is.
 const STEPS_PER_OCTAVE: f64 = 4.0;

@@ -11,12 +11,13 @@ use netfold_trace::action::{
     Action, Answer, Envelope, Pattern, RequestId, Selector, SendMode, WORLD, Wanted,
 };
 use netfold_trace::{CollectiveCall, Event, Message, Reader, Record, Shape, TraceError};
-use netfold_wire::Element;
+use netfold_wire::codec::Element;
 use netfold_wire::control::OffloadTable;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{AlgorithmCache, Cluster, Ending, Ranks, simulate};
-use crate::{Collective, Workload};
+use crate::Collective;
+use crate::bench::Workload;
 
 /// An offloaded call's buffers are all in memory at once, and may take this many bytes.
 const MAX_BUFFERS: usize = 16 << 30;

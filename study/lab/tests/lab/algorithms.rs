@@ -1,8 +1,8 @@
 //! Every algorithm, proved by the checker and run through the RTL.
 
 use netfold_lab::Collective::{self, Allreduce, Bcast, Exscan, Scan};
+use netfold_lab::bench::{Bench, Workload};
 use netfold_lab::campaign::random_topology;
-use netfold_lab::{Bench, Workload};
 use netfold_network::Faults;
 use netfold_planning::algorithm::{self, Adaptive, Algorithm, Doubling};
 use netfold_planning::conditions::Picos;

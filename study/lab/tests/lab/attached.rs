@@ -1,7 +1,7 @@
 //! Hosts and cards on a switch, on virtual time.
 
 use netfold_lab::Collective::{self, Allreduce, Bcast, Reduce};
-use netfold_lab::{Bench, Workload};
+use netfold_lab::bench::{Bench, Workload};
 use netfold_planning::{Topology, algorithm};
 
 fn bench(topology: Topology, collective: Collective) -> Bench {

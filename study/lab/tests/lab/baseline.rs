@@ -3,8 +3,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
+use netfold_lab::Collective;
 use netfold_lab::baseline::{Algorithm, Baseline, Composition, Phase, RankPosition, Step};
-use netfold_lab::{Collective, Workload};
+use netfold_lab::bench::Workload;
 use netfold_planning::conditions::{Conditions, Picos, micros};
 use netfold_planning::estimate::floor;
 use rand::{Rng, SeedableRng};

@@ -1,6 +1,7 @@
 //! Collectives of blocks, and nonblocking ones, on virtual time.
 
-use netfold_lab::{Bench, Collective, Row, Workload};
+use netfold_lab::bench::{Bench, Workload};
+use netfold_lab::{Collective, Row};
 use netfold_planning::Topology;
 
 fn measure(hosts: usize, workload: Workload, bytes: usize) -> Row {

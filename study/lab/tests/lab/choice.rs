@@ -1,8 +1,9 @@
 //! What is offloaded by default gains, and what would gain is offloaded.
 
-use netfold_lab::{Bench, Collective, Workload};
+use netfold_lab::Collective;
+use netfold_lab::bench::{Bench, Workload};
 use netfold_planning::Topology;
-use netfold_wire::Element;
+use netfold_wire::codec::Element;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;

@@ -1,7 +1,7 @@
 //! The closed-form estimate stays near the simulator.
 
 use netfold_lab::Collective::{Allgather, Allreduce, Bcast, Reduce};
-use netfold_lab::{Bench, Workload};
+use netfold_lab::bench::{Bench, Workload};
 use netfold_planning::Topology;
 use netfold_planning::estimate::host_time;
 use netfold_wire::control::FoldScope;

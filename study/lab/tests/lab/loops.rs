@@ -1,7 +1,7 @@
 //! Loops of calls that return early, on virtual time.
 
 use netfold_lab::Collective::{self, Allreduce, Bcast, Gather, Reduce};
-use netfold_lab::{Bench, Workload};
+use netfold_lab::bench::{Bench, Workload};
 use netfold_planning::Topology;
 
 const US: u64 = 1_000_000;

@@ -11,7 +11,8 @@ mod loops;
 mod model;
 mod timed;
 
-use netfold_lab::{Bench, Row};
+use netfold_lab::Row;
+use netfold_lab::bench::Bench;
 use netfold_network::timed::SimulatorOptions;
 use netfold_network::{CardEngine, Recorder};
 

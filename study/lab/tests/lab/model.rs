@@ -9,8 +9,9 @@ use netfold_network::{CardEngine, Recorder};
 use netfold_planning::conditions::Picos;
 use netfold_planning::{Topology, algorithm};
 use netfold_trace::action::{Action, Answer, ByteBuf, WORLD, Wanted};
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 use netfold_wire::registers::Counter;
-use netfold_wire::{Element, Op};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -54,6 +55,7 @@ fn random_program(ranks: usize, rng: &mut ChaCha8Rng) -> Scripted {
                 .unwrap(),
             *Element::ALL.choose(rng).unwrap(),
         );
+        let op = if element.allows(op) { op } else { Op::Sum };
         for (rank, actions) in actions.iter_mut().enumerate() {
             let (collective, spec) = match kind {
                 0 => (

@@ -2,11 +2,13 @@
 
 use expect_test::expect_file;
 use netfold_lab::Collective::{self, Allreduce, Barrier, Bcast};
-use netfold_lab::{Bench, Row, Workload};
+use netfold_lab::Row;
+use netfold_lab::bench::{Bench, Workload};
 use netfold_network::{Faults, Recorder};
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, micros};
-use netfold_wire::{Element, Op};
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -159,6 +161,7 @@ fn random_programs_get_right_results_under_faults() {
             Element::F32 | Element::F64 => {
                 &[Op::Sum, Op::Prod, Op::Min, Op::Max, Op::Minloc, Op::Maxloc]
             }
+            Element::F16 | Element::Bf16 => &[Op::Sum, Op::Min, Op::Max][..],
             _ => &Op::ALL[1..],
         };
         bench.workload = Workload {

@@ -14,8 +14,9 @@ use netfold_network::timed::set_up_group;
 use netfold_planning::Topology;
 use netfold_study::report::{Plot, Table};
 use netfold_study::stats::Sample;
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
 use netfold_wire::control::FoldScope;
-use netfold_wire::{Element, Op};
 use nix::time::ClockId;
 use serde_json::{Value, json};
 

@@ -1,5 +1,8 @@
 //! Paths of earlier releases, which programs written against them still use.
 
+#[allow(deprecated)]
+pub(crate) mod in_frame;
+
 pub(crate) mod in_control {
     #[deprecated(note = "renamed to `MemberConfig`")]
     pub type Seat = crate::control::MemberConfig;

@@ -1,13 +1,15 @@
-// Cuts a 1024-bit AXI-Stream into 256-bit beats, one a cycle. The latency is one cycle.
-module netfold_narrow (
+// Cuts a wide AXI-Stream into 256-bit beats, one a cycle. The latency is one cycle.
+module netfold_narrow #(
+    parameter int WIDTH = 1024
+) (
     input logic clk_i,
     input logic rst_ni,
 
-    input  logic          valid_i,
-    input  logic [1023:0] data_i,
-    input  logic [ 127:0] keep_i,
-    input  logic          last_i,
-    output logic          ready_o,
+    input  logic               valid_i,
+    input  logic [  WIDTH-1:0] data_i,
+    input  logic [WIDTH/8-1:0] keep_i,
+    input  logic               last_i,
+    output logic               ready_o,
 
     output logic         valid_o,
     output logic [255:0] data_o,
@@ -15,8 +17,8 @@ module netfold_narrow (
     output logic         last_o,
     input  logic         ready_i
 );
-  logic [1023:0] data_q;
-  logic [127:0] keep_q;
+  logic [WIDTH-1:0] data_q;
+  logic [WIDTH/8-1:0] keep_q;
   logic last_q, final_part;
 
   assign final_part = !keep_q[32];
