@@ -139,7 +139,7 @@ module netfold_core #(
       .command_code_o (command_code),
       .command_index_o(command_index),
       .command_data_o (command_data),
-      .command_done_i (done[netfold_pkg::REGISTERS]),
+      .command_done_i (done[SOURCES]),
       .command_data_i (command_answer),
       .events_i       ({rx_overrun_i, events})
   );

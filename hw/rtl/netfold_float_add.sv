@@ -26,10 +26,7 @@ module netfold_float_add #(
     significand = {1'b0, magnitude[SIGN-1:FRACTION] != '0, magnitude[FRACTION-1:0], 3'b0};
   endfunction
 
-  function automatic logic [SHIFT_BITS-1:0] align_shift(input logic [EXPONENT-1:0] high,
-                                                        input logic [EXPONENT-1:0] low);
-    logic [EXPONENT-1:0] gap;
-    gap = effective_exponent(high) - effective_exponent(low);
+  function automatic logic [SHIFT_BITS-1:0] align_shift(input logic [EXPONENT-1:0] gap);
     align_shift = gap[EXPONENT-1:SHIFT_BITS] != '0 ? '1 : gap[SHIFT_BITS-1:0];
   endfunction
 
@@ -46,7 +43,7 @@ module netfold_float_add #(
 
   // Stage 0: compare the magnitudes, and find how far either would have to shift.
   logic [SIGN:0] a1_q, b1_q;
-  logic [SHIFT_BITS-1:0] a_shift1_q, b_shift1_q;
+  logic [EXPONENT-1:0] a_gap1_q, b_gap1_q;
   logic swap1_q;
   // Stage 1: order the operands by magnitude.
   logic [SIGN-1:0] large2_q, small2_q;
@@ -123,7 +120,7 @@ module netfold_float_add #(
     if (stage_i[1]) begin
       {sign2_q, large2_q} <= swap1_q ? b1_q : a1_q;
       small2_q <= swap1_q ? a1_q[SIGN-1:0] : b1_q[SIGN-1:0];
-      shift2_q <= swap1_q ? a_shift1_q : b_shift1_q;
+      shift2_q <= align_shift(swap1_q ? a_gap1_q : b_gap1_q);
       subtract2_q <= a1_q[SIGN] != b1_q[SIGN];
     end
 
@@ -131,8 +128,8 @@ module netfold_float_add #(
       a1_q <= a_i;
       b1_q <= b_i;
       swap1_q <= a_i[SIGN-1:0] < b_i[SIGN-1:0];
-      a_shift1_q <= align_shift(b_i[SIGN-1:FRACTION], a_i[SIGN-1:FRACTION]);
-      b_shift1_q <= align_shift(a_i[SIGN-1:FRACTION], b_i[SIGN-1:FRACTION]);
+      a_gap1_q <= effective_exponent(b_i[SIGN-1:FRACTION]) - effective_exponent(a_i[SIGN-1:FRACTION]);
+      b_gap1_q <= effective_exponent(a_i[SIGN-1:FRACTION]) - effective_exponent(b_i[SIGN-1:FRACTION]);
     end
   end
 endmodule

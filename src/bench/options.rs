@@ -47,7 +47,7 @@ pub struct Options {
     root: usize,
     #[arg(long, default_value = "sum", value_parser = op, help = format!("One of {}", ops().join(", ")))]
     op: Op,
-    /// i8 to i64, u8 to u64, f32 or f64; or short, int, long, float or double
+    /// i8 to i64, u8 to u64, f16, bf16, f32 or f64; or short, int, long, float or double
     #[arg(long, value_name = "TYPE", default_value = "f64", value_parser = element)]
     datatype: Element,
     /// Make every call wait for all ranks: none joins ahead, and none returns early

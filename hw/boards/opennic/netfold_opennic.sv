@@ -160,7 +160,7 @@ module netfold_opennic #(
     assign m_axis_adap_tx_250mhz_tuser_dst[m*16+:16]  = 16'h40 << m;
   end
 
-  assign s_axis_qdma_h2c_tready = ~FUNCTIONS'(1'(!rx_ready[2]));
+  assign s_axis_qdma_h2c_tready = {FUNCTIONS{1'b1}} ^ FUNCTIONS'(1'(!rx_ready[2]));
   assign m_axis_qdma_c2h_tvalid = FUNCTIONS'(tx_valid[2]);
   assign m_axis_qdma_c2h_tdata = (512 * FUNCTIONS)'(tx_data[2*512+:512]);
   assign m_axis_qdma_c2h_tkeep = (64 * FUNCTIONS)'(tx_keep[2*64+:64]);

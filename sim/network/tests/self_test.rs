@@ -33,6 +33,8 @@ enum Fault {
     Alu(usize, Op, Element),
     /// A port's queue for other traffic, or else its buffer, flips a bit.
     Port(u8, bool),
+    /// One word of a port's queue is bad, so the port itself drops one looped frame.
+    QueueWord(u8),
     StalledMac(u8),
     NoisyCable(u8),
     DeadDma,
@@ -51,6 +53,8 @@ struct StandIn {
     looped: u32,
     /// The positions that have had a payload since the latest answer, as a mask.
     loaded: u8,
+    /// The ports that have given their MAC a frame, as a mask.
+    used_macs: u32,
 }
 
 impl StandIn {
@@ -74,6 +78,7 @@ impl StandIn {
         }
         self.card.tick();
         while let Some(mut sent) = self.card.poll_sent() {
+            self.used_macs |= u32::from(self.looped == 0) << sent.port;
             if sent.port == DMA_PORT {
                 let frame = self.spoil_answer(sent.frame);
                 self.arrived.push_back(frame);
@@ -118,7 +123,9 @@ impl Registers for StandIn {
         for &fault in &self.faults {
             match fault {
                 Fault::OtherSource if address == reg::SOURCE => value = 0x1234,
-                Fault::StalledMac(port) if address == reg::STALLED => value |= 1 << port,
+                Fault::StalledMac(port) if address == reg::STALLED => {
+                    value |= 1 << port & self.used_macs
+                }
                 Fault::Table(command, index, bit)
                     if (self.command, address)
                         == (command.word(index), reg::word(reg::DATA, bit / 32)) =>
@@ -171,6 +178,11 @@ impl LocalCard for StandIn {
                 }
             }
         }
+        if self.has(Fault::QueueWord(self.looped.trailing_zeros() as u8))
+            && Frame::parse(bytes).is_ok_and(|frame| frame.header.round == 9)
+        {
+            frames.push([&bytes[..60], &[!bytes[60]], &bytes[61..]].concat());
+        }
         for frame in frames
             .into_iter()
             .filter(|_| !self.faults.contains(&Fault::DeadDma))
@@ -212,6 +224,7 @@ fn self_test(faults: &[Fault], cables: [Option<u8>; 4]) -> (Vec<String>, String)
         command: 0,
         looped: 0,
         loaded: 0,
+        used_macs: 0,
     };
     let checksum = std::process::Command::new("../../hw/checksum")
         .output()
@@ -238,8 +251,14 @@ fn assert_starts(lines: &[String], starts: &[&str]) {
 }
 
 #[test]
-fn a_sound_card_passes_and_its_cables_give_its_conditions() {
-    let (lines, options) = self_test(&[], [None, Some(1), Some(3), Some(2)]);
+fn one_bad_word_fails_a_port_but_a_sound_card_passes_and_its_cables_give_its_conditions() {
+    let cables = [None, Some(1), Some(3), Some(2)];
+    let (lines, _) = self_test(&[Fault::QueueWord(0)], cables);
+    assert_starts(
+        &lines,
+        &["port 0: its buffer, or its queue for netfold's frames"],
+    );
+    let (lines, options) = self_test(&[], cables);
     assert_starts(&lines, &["? port 0: no cable brings its frames back"]);
     assert_eq!(options, "--clock 200MHz --mac 0.90us --link-rate 10Gbps");
 }

@@ -168,7 +168,9 @@ impl<C: LocalCard> SelfTest<'_, C> {
                 "the card got no sound frame from this machine: is --interface the card's, and up?"
                     .into()
             }
-            false => format!("the card got this machine's frame, but {failure}"),
+            false => format!(
+                "the card got this machine's frame, but {failure}: is --interface that of the card's DMA port?"
+            ),
         };
         (self.report)(Finding::Fault(format!("DMA port: {cause}")));
         let skipped = "banks, ALUs and ports: their tests need the DMA port";

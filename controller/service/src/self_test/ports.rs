@@ -53,11 +53,10 @@ impl<C: LocalCard> SelfTest<'_, C> {
 
     /// Returns the cycles of a small frame's round trip inside the card, if the port works.
     fn test_inside(&mut self, port: u8) -> io::Result<Option<u32>> {
-        if self.card.read(reg::STALLED)? >> port & 1 == 1 {
-            let cause = "its MAC takes no frames, so it cannot be tested: is its link down?";
-            (self.report)(Finding::Unknown(format!("port {port}: {cause}")));
+        if self.report_if_stalled(port)? {
             return Ok(None);
         }
+        let damaged = self.card.read(reg::Counter::Crc.address())?;
         self.card.write(reg::SELF_TEST, reg::ISOLATED | 1 << port)?;
         let mut outcome = self
             .echo(port, FRAMES, MAX_PAYLOAD, false)?
@@ -69,18 +68,31 @@ impl<C: LocalCard> SelfTest<'_, C> {
                 .map_err(|failure| ("other traffic", failure));
             self.card.write(reg::FLOOD, 0)?;
         }
+        // The port drops a frame that its own queue has damaged, and the second attempt may well pass.
+        if self.card.read(reg::Counter::Crc.address())? != damaged {
+            outcome = Err(("netfold's frames", Failure::Damaged));
+        }
         let round_trip = outcome
             .is_ok()
             .then(|| self.time_round_trip(port))
             .transpose()?;
         self.card.write(reg::SELF_TEST, reg::ISOLATED)?;
         (self.report)(match outcome {
-            Ok(()) => Finding::Good(format!("port {port}: its buffer and its queues")),
+            Ok(()) => Finding::Good(format!("port {port}: its frame buffer and its queues")),
             Err((kind, failure)) => Finding::Fault(format!(
                 "port {port}: its buffer, or its queue for {kind}: {failure}"
             )),
         });
         Ok(round_trip)
+    }
+
+    fn report_if_stalled(&mut self, port: u8) -> io::Result<bool> {
+        let is_stalled = self.card.read(reg::STALLED)? >> port & 1 == 1;
+        if is_stalled {
+            let cause = "its MAC takes no frames, so it cannot be tested: is its link down?";
+            (self.report)(Finding::Unknown(format!("port {port}: {cause}")));
+        }
+        Ok(is_stalled)
     }
 
     fn test_cable(&mut self, port: u8) -> io::Result<Option<CableTimes>> {
@@ -90,6 +102,9 @@ impl<C: LocalCard> SelfTest<'_, C> {
         (0..PROBES)
             .try_for_each(|round| self.card.send(&encode(header(group, ANSWER, round), &[])))?;
         let has_cable = self.discard_frames(PROBE_TIME)? > 0;
+        if self.report_if_stalled(port)? {
+            return Ok(None);
+        }
         let after = self.heard()?;
         let far = (0..DMA_PORT)
             .max_by_key(|&far| after[usize::from(far)].wrapping_sub(before[usize::from(far)]));
@@ -106,7 +121,7 @@ impl<C: LocalCard> SelfTest<'_, C> {
                 "port {port}: its MAC or its cable damaged {damaged} frames"
             )),
             None => Finding::Unknown(format!(
-                "port {port}: no cable brings its frames back, so its MAC is not tested"
+                "port {port}: no cable brings its frames back, so its MAC is not tested, nor on PLUS and OpenNIC its receive buffer"
             )),
             Some(Err(failure)) => Finding::Fault(format!("{name}: {failure}")),
             Some(Ok(())) => {
