@@ -28,12 +28,11 @@ module netfold_ingress (
   // From the EtherType to the operation.
   localparam logic [79:0] ARP_REQUEST = 80'h0100_0406_0008_0100_0608;
 
-  // `keep` is contiguous, so one bit of `ends` is set: bit n if n bytes are kept. Each mask picks one bit of that n.
-  function automatic logic [5:0] kept_bytes(input logic [31:0] keep);
+  // `keep` is contiguous, so one bit of `ends` is set: bit n if n bytes are kept. Each mask picks one bit of that n, modulo 32.
+  function automatic logic [4:0] kept_bytes(input logic [31:0] keep);
     logic [31:0] ends;
     ends = ~keep & {keep[30:0], 1'b0};
     kept_bytes = {
-      keep[31],
       (ends & 32'hffff0000) != '0,
       (ends & 32'hff00ff00) != '0,
       (ends & 32'hf0f0f0f0) != '0,
@@ -53,7 +52,8 @@ module netfold_ingress (
   endfunction
 
   // The beat index saturates, so an oversized frame cannot overwrite another buffer entry.
-  logic [5:0] index_q, last_bytes_q;
+  logic [5:0] index_q;
+  logic [31:0] last_keep_q;
   logic accept;
 
   assign ready_o = index_q != '0 || room_i;
@@ -63,7 +63,7 @@ module netfold_ingress (
   always_ff @(posedge clk_i) begin
     tag_o <= {accept && rst_ni, last_i, index_q};
     if (accept) data_o <= data_i;
-    if (accept && last_i) last_bytes_q <= kept_bytes(keep_i);
+    if (accept && last_i) last_keep_q <= keep_i;
     if (!rst_ni || (accept && last_i)) index_q <= '0;
     else if (accept && index_q != '1) index_q <= index_q + 6'd1;
   end
@@ -128,7 +128,7 @@ module netfold_ingress (
     end
     if (tag_o.valid && tag_o.last) begin
       trailer_q <= data_o[31:0];
-      bytes_q   <= {1'b0, tag_o.index, 5'b0} + {6'b0, last_bytes_q};
+      bytes_q   <= {{1'b0, tag_o.index} + {6'b0, last_keep_q[31]}, kept_bytes(last_keep_q)};
     end
   end
 
