@@ -8,6 +8,7 @@ mod campaign;
 mod conditions;
 mod fabric;
 mod help;
+mod logging;
 #[cfg(feature = "sim")]
 mod mpiexec;
 mod options;
@@ -118,9 +119,18 @@ enum Command {
 
 fn main() -> ExitCode {
     unset_empty_variables();
-    env_logger::Builder::from_env(env_logger::Env::default().default_filter_or("off")).init();
     let matches = help::command().get_matches_from(arguments());
-    let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let log = logging::start(matches!(
+        command,
+        Command::Controller(_) | Command::Agent(_)
+    ));
+    let outcome = log.and_then(|_guard| dispatch(command));
+    outcome.unwrap_or_else(|error| failure::report(&error))
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         #[cfg(feature = "sim")]
         Command::Run(options) => run::run(options),
         #[cfg(feature = "sim")]
@@ -156,8 +166,7 @@ fn main() -> ExitCode {
         Command::Rank { job } => netfold_launch::become_rank(&job),
         #[cfg(feature = "sim")]
         Command::Probe => netfold_launch::transport::probe(),
-    };
-    outcome.unwrap_or_else(|error| failure::report(&error))
+    }
 }
 
 /// Unsets empty `NETFOLD_*` variables, because scripts and systemd unit files write `NETFOLD_X=` to mean unset.

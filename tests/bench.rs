@@ -133,3 +133,49 @@ fn a_sweep_has_a_row_for_each_combination_in_order() {
             .starts_with("barrier,openflow:3,doubling,false,0.0,4,3,0,")
     );
 }
+
+#[test]
+fn under_loss_the_time_grows_about_linearly_with_the_way() {
+    for algorithm in ["chain", "tree"] {
+        let [short, long] = [32, 128].map(|hosts| {
+            let options = format!("--topology ring:{hosts} --algorithm {algorithm} --engine model");
+            document(&format!(
+                "allreduce {options} --sizes 8 --loop 20 --loss 5%"
+            ))["rows"][0]["offload_us"]
+                .as_f64()
+                .unwrap()
+        });
+        // The way is four times as long, and so is the time-out.
+        assert!(long < 12.0 * short, "{algorithm}: {short} µs, and {long}");
+    }
+}
+
+#[test]
+fn a_call_that_fits_at_no_size_says_how_many_ranks_it_fits() {
+    let said = String::from_utf8(bench("alltoall --topology tree:4096 --sizes 8").stderr).unwrap();
+    assert!(
+        said.contains("no size fits on 4096 ranks: this one fits on 812"),
+        "{said}"
+    );
+}
+
+#[test]
+fn a_plot_has_no_control_character_from_a_files_name() {
+    let folder = tempfile::tempdir().unwrap();
+    let [topology, plot] = ["a\u{1}b.toml", "plot.svg"].map(|name| folder.path().join(name));
+    std::fs::copy("examples/ring.toml", &topology).unwrap();
+    assert!(
+        bench(&format!(
+            "barrier --topology {} --plot {}",
+            topology.display(),
+            plot.display()
+        ))
+        .status
+        .success()
+    );
+    assert!(
+        std::fs::read_to_string(plot)
+            .unwrap()
+            .contains("a\u{fffd}b")
+    );
+}

@@ -3,6 +3,7 @@
 //! An echo must be answerable, other versions must be refused, and a list must neither lose nor gain entries.
 
 use netfold_controller::openflow::message::{self, HEADER, Reply, Request, VERSION};
+use netfold_controller::openflow::{Entry, GroupEntry, TableFeatures};
 
 /// The bytes of a multipart reply before its list.
 const MULTIPART_HEADER: usize = 8;
@@ -21,6 +22,18 @@ pub fn run(mut stream: &[u8]) {
 fn check(header: [u8; HEADER], body: &[u8], reply: Reply) {
     assert!(header[0] == VERSION || matches!(reply, Reply::Hello(_) | Reply::Error(..)));
     let list = body.get(MULTIPART_HEADER..).unwrap_or_default();
+    for entry in Entry::decode_all(list).unwrap_or_default() {
+        assert!(entry.ports().count() <= list.len() && entry.delete().len() < 2048);
+    }
+    let counts = [
+        GroupEntry::decode_all(list).map(|all| all.len()),
+        TableFeatures::decode_all(list).map(|all| all.len()),
+    ];
+    assert!(
+        counts
+            .into_iter()
+            .all(|count| count <= Some(list.len() / 8))
+    );
     let twice = match reply {
         Reply::Error(kind, code) => return drop(message::error(kind, code)),
         Reply::Echo(xid, echoed) => {

@@ -17,7 +17,10 @@ pub fn run(input: &[u8]) {
         return;
     }
     let printed = topology.description().to_string();
-    assert_eq!(Topology::from_toml(&printed).as_ref(), Ok(&topology));
+    assert_eq!(
+        Topology::from_toml(&printed).as_ref(),
+        Ok(&topology.simulated())
+    );
     let hosts = topology.hosts().len();
     assert!((1..=topology.nodes()).contains(&topology.nodes_across(hosts)));
     for fold in [FoldScope::All, FoldScope::Inclusive, FoldScope::Exclusive] {

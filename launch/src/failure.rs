@@ -27,9 +27,22 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
     if error.is::<StdoutClosed>() {
         return ExitCode::SUCCESS;
     }
-    say(format!("{error:#}"));
+    say(shortened(&format!("{error:#}")));
     let is_usage = error.is::<UsageError>() || error.is::<netfold_study::StudyError>();
     ExitCode::from(if is_usage { USAGE_STATUS } else { FAILED })
+}
+
+/// A message may quote a file, whose lines may be of any length and number. Their middles are left out.
+fn shortened(message: &str) -> String {
+    fn ends<T: Clone>(all: &[T], kept: usize, gap: T) -> Vec<T> {
+        match all.len() > 2 * kept {
+            true => [&all[..kept], &[gap], &all[all.len() - kept..]].concat(),
+            false => all.into(),
+        }
+    }
+    let lines = ends(&Vec::from_iter(message.lines()), 20, "…").into_iter();
+    let line = |line: &str| String::from_iter(ends(&Vec::from_iter(line.chars()), 300, '…'));
+    Vec::from_iter(lines.map(line)).join("\n")
 }
 
 /// Writes to standard error, which may be closed.

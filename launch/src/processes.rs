@@ -95,7 +95,7 @@ impl Supervisor {
         // SAFETY: the closure makes one system call, and touches no memory.
         unsafe { command.pre_exec(|| Ok(prctl::set_pdeathsig(Signal::SIGTERM)?)) };
         let arguments = Vec::from_iter(command.get_args());
-        log::info!(
+        tracing::info!(
             "starting {} with {arguments:?}",
             command.get_program().display()
         );

@@ -232,7 +232,7 @@ pub fn measure<'a>(
             return;
         };
         let mut progress = Progress::new(format!("{bytes} bytes, {} of {}", index + 1, jobs.len()));
-        log::info!("measuring row {} of {}", index + 1, jobs.len());
+        tracing::info!("measuring row {} of {}", index + 1, jobs.len());
         let outcome = experiment.measure(bytes, recorder, &mut progress);
         drop(progress);
         if sender.send((index, outcome)).is_err() {

@@ -1,18 +1,22 @@
 //! `netfold agent`.
 
 use std::io;
+use std::path::Path;
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use netfold_controller::agent::{Agent, TestCall};
 use netfold_driver::{
-    Call, CallData, CallError, CallSpec, Member, Port, RetryTiming, Transport, WaitPolicy,
+    Call, CallData, CallError, CallSpec, Engine, Member, Port, RetryTiming, Transport, Tuning,
+    WaitPolicy, socket,
 };
 use netfold_launch::failure::{say, usage_error};
-use netfold_wire::agent::{Description, HostDescription};
+use netfold_wire::agent::{Description, HostDescription, InterfaceDetails};
 use netfold_wire::codec::Element;
 use netfold_wire::control::MemberConfig;
+use netfold_wire::frame::payload_within;
 use netfold_wire::{Address, Op};
 
 use super::board::BoardOptions;
@@ -55,12 +59,12 @@ pub fn run(options: Options) -> Result<ExitCode> {
             let board = board.insert(options.board.open()?);
             // The agent keeps running, so that the doctor can tell a wrong bitstream from an absent agent.
             if let Err(cause) = board.prepare() {
-                say(format!("card {card} cannot be used yet: {cause}"));
+                tracing::warn!("card {card} cannot be used yet: {cause}");
             }
         }
         let mut tester: Option<TestCall> = None;
         if let Some(name) = options.host {
-            let interface = options.interface;
+            let interface = options.interface.clone();
             if Transport::best() == Transport::Udp {
                 say("raw sockets are refused, so the doctor's frames use UDP");
             }
@@ -73,7 +77,17 @@ pub fn run(options: Options) -> Result<ExitCode> {
                 test_call(&interface, config, bytes, timeout)
             }));
         }
-        Ok(Agent::new(description, board, tester))
+        let mut agent = Agent::new(description, board, tester);
+        agent.interface = Box::new(move || details(&options.interface));
+        Ok(Arc::new(Mutex::new(agent)))
+    })
+}
+
+fn details(interface: &str) -> io::Result<InterfaceDetails> {
+    Ok(InterfaceDetails {
+        mtu: socket::mtu(interface)?,
+        is_vlan: Path::new("/proc/self/net/vlan").join(interface).exists(),
+        buffers: socket::granted_buffers()?,
     })
 }
 
@@ -106,7 +120,11 @@ fn test_call(
         TEST_SEND_GAP,
         &config,
     )?;
-    let mut member = Member::new(config, port, RetryTiming::default());
+    let engine = Engine::new(config, RetryTiming::default(), Tuning::default());
+    let mut member = Member::with_engine(
+        engine.with_max_payload(payload_within(socket::mtu(interface)?)),
+        port,
+    );
     let began = Instant::now();
     let spec = CallSpec::fold(Op::Sum, Element::U32, bytes, 0..bytes);
     let mut wait = WaitPolicy {

@@ -1,12 +1,17 @@
 //! `netfold controller`.
 
+use std::collections::BTreeSet;
+use std::io;
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_controller::agent::RemoteCard;
-use netfold_controller::{Chooser, Controller, openflow};
+use netfold_controller::loop_check::check_cards;
+use netfold_controller::{Chooser, Controller, metrics_server, openflow};
 use netfold_launch::failure::{say, usage_error};
 use netfold_launch::report::pluralize;
 use netfold_launch::{OPENFLOW_ENV, TOPOLOGY_ENV};
@@ -18,8 +23,8 @@ use netfold_wire::Address;
 use super::{SecretFile, controller_address, serve};
 use crate::fabric::Planning;
 
-/// How long to wait for the switches. Open vSwitch tries to connect at least once every 8 s.
-const SWITCH_CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long to wait for the switches before serving without them. Open vSwitch tries to connect at least once every 8 s.
+const SWITCH_CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -39,6 +44,9 @@ pub struct Options {
     )]
     #[arg(value_parser = |text: &str| Address::parse(text, openflow::PORT))]
     openflow: Address,
+    /// Where to serve Prometheus's metrics, to anyone, or `off` [default: 127.0.0.1:20040]
+    #[arg(long, env = "NETFOLD_METRICS", value_name = "ADDRESS")]
+    metrics: Option<String>,
     /// The time of an offloaded Barrier of all hosts. Where that is long, groups get larger windows
     /// [default: what `netfold bench` assumes]
     #[arg(long, env = "NETFOLD_ROUND_TRIP", value_name = "TIME", value_parser = short_time)]
@@ -58,27 +66,39 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let tuning = options.tuning.as_deref().map(Tuning::read).transpose();
     let tuning = tuning.map_err(usage_error)?;
     serve(&options.listen, secret.clone(), || {
-        let cards = topology.cards().iter().map(|card| {
-            RemoteCard::claim(&card.name, card.agent(), secret.clone())
-                .with_context(|| format!("card {}", card.name))
+        let metrics = options.bind_metrics()?;
+        let (mut cards, mut missing) = (Vec::new(), BTreeSet::new());
+        for (index, card) in topology.cards().iter().enumerate() {
+            cards.push(
+                match RemoteCard::claim(&card.name, card.agent(), secret.clone()) {
+                    Err(error) if error.kind() == io::ErrorKind::NotConnected => {
+                        missing.insert(index);
+                        RemoteCard::unclaimed(&card.name, card.agent(), secret.clone())
+                    }
+                    claimed => claimed.with_context(|| format!("card {}", card.name))?,
+                },
+            );
+        }
+        let is_tuning_simulated = tuning.as_ref().is_some_and(|tuning| tuning.simulated);
+        let check_tuning =
+            move |card: &RemoteCard| match is_tuning_simulated && !card.is_simulated() {
+                true => Err(io::Error::other(
+                    "--tuning: those times are of simulated cards, and these cards are real",
+                )),
+                false => Ok(card.is_simulated()),
+            };
+        let present = |(index, _): &(usize, &mut RemoteCard)| !missing.contains(index);
+        let mut simulated = false;
+        for (_, card) in cards.iter_mut().enumerate().filter(present) {
+            simulated |= check_tuning(card).map_err(usage_error)?;
+        }
+        check_cards(&topology, cards.iter_mut().enumerate().filter(present))?;
+
+        let switches = options.await_switches(&topology)?;
+        let mut controller = Controller::with_missing(topology.clone(), cards, switches, missing)?;
+        controller.check_late_card = Box::new(move |index, card| {
+            check_cards(&topology, [(index, &mut *card)]).and_then(|()| check_tuning(card))
         });
-        let mut cards: Vec<RemoteCard> = cards.collect::<Result<_>>()?;
-        let simulated = cards.iter().any(RemoteCard::is_simulated);
-        if !simulated && tuning.as_ref().is_some_and(|tuning| tuning.simulated) {
-            return Err(usage_error(
-                "--tuning: those times are of simulated cards, and these cards are real",
-            ));
-        }
-        netfold_controller::loop_check::check(&topology, &mut cards)?;
-        let mut switches = Vec::new();
-        if !topology.switches().is_empty() {
-            let address = &options.openflow;
-            let listener = openflow::Listener::bind(address, &topology, say);
-            let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
-            say(format!("waiting for the switches on {address}"));
-            switches = listener.wait(SWITCH_CONNECT_TIMEOUT)?;
-        }
-        let mut controller = Controller::new(topology, cards, switches)?;
         (controller.planner, controller.simulated) = (planner, simulated);
         controller.round_trip = options.round_trip.unwrap_or_default();
         if let Some(Tuning { rows, mpi, .. }) = &tuning {
@@ -88,7 +108,53 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             ));
         }
         controller.chooser = Chooser::new(tuning);
-        controller.patrol = true;
+        (controller.patrol, controller.keeps_orphans) = (true, true);
+        let controller = Arc::new(Mutex::new(controller));
+        if let Some(listener) = metrics {
+            tracing::info!(
+                "the metrics are at http://{}/metrics",
+                listener.local_addr()?
+            );
+            metrics_server::spawn(listener, Arc::downgrade(&controller))?;
+        }
         Ok(controller)
     })
+}
+
+impl Options {
+    fn bind_metrics(&self) -> Result<Option<TcpListener>> {
+        let Some(given) = &self.metrics else {
+            // Another controller on this machine may have the port, which is no reason to serve no job.
+            let bound = TcpListener::bind((Ipv4Addr::LOCALHOST, metrics_server::PORT));
+            return Ok(bound
+                .inspect_err(|error| {
+                    tracing::warn!("there are no metrics: {error}: give --metrics")
+                })
+                .ok());
+        };
+        if given.trim().eq_ignore_ascii_case("off") {
+            return Ok(None);
+        }
+        let Ok(Address::Tcp(address)) = Address::parse(given, metrics_server::PORT) else {
+            return Err(usage_error("--metrics: give HOST, HOST:PORT or off"));
+        };
+        Ok(Some(TcpListener::bind(&address).with_context(|| {
+            format!("--metrics: cannot listen on {address}")
+        })?))
+    }
+
+    fn await_switches(&self, topology: &Topology) -> Result<Vec<openflow::Remote>> {
+        if topology.switches().is_empty() {
+            return Ok(Vec::new());
+        }
+        let address = &self.openflow;
+        let listener =
+            openflow::Listener::bind(address, topology, |error| tracing::warn!("{error}"));
+        let listener = listener.with_context(|| format!("cannot listen on {address}"))?;
+        say(format!("waiting for the switches on {address}"));
+        if let Err(error) = listener.wait(SWITCH_CONNECT_TIMEOUT) {
+            tracing::warn!("{error}");
+        }
+        Ok(listener.switches())
+    }
 }

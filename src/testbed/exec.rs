@@ -63,6 +63,9 @@ pub struct RankOptions {
     stalls: StallTimeouts,
 }
 
+/// A controller that hangs must not keep a job from starting or from ending.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(5);
+
 pub fn run(options: &Options) -> Result<ExitCode> {
     let settings = options.rank.settings((&options.offload).into())?;
     let mut words = options.command.clone();
@@ -72,7 +75,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     command.envs(options.rank.environment(&settings));
     match &options.report {
         Some(path) if is_rank_zero() => {
-            let status = || options.rank.connection.status().ok();
+            let status = || {
+                options
+                    .rank
+                    .connection
+                    .connect(STATUS_TIMEOUT)
+                    .ok()?
+                    .status()
+                    .ok()
+            };
             run_and_report(command, status, settings.transport, path)
         }
         _ => Err(preload::cannot_run(&command.exec(), &command)),

@@ -12,7 +12,8 @@ pub mod tune;
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use netfold_channel::Secret;
@@ -48,8 +49,12 @@ struct Connection {
 }
 
 impl Connection {
-    fn status(&self) -> Result<control::Status> {
-        Ok(ControlClient::connect(&self.controller, self.secret.read()?.as_ref())?.status()?)
+    fn connect(&self, timeout: Duration) -> Result<ControlClient> {
+        Ok(ControlClient::connect_within(
+            &self.controller,
+            self.secret.read()?.as_ref(),
+            timeout,
+        )?)
     }
 }
 
@@ -65,7 +70,7 @@ fn agent_address(text: &str) -> Result<Address, String> {
 fn serve<S: Service>(
     address: &Address,
     secret: Option<Secret>,
-    start: impl FnOnce() -> Result<S>,
+    start: impl FnOnce() -> Result<Arc<Mutex<S>>>,
 ) -> Result<ExitCode> {
     // Each rank has a connection, so raise the limit on open files.
     let (_, hard_limit) = getrlimit(Resource::RLIMIT_NOFILE)?;
@@ -79,6 +84,8 @@ fn serve<S: Service>(
         };
         let service = start()?;
         say(format!("listening on {}", listener.address()?));
-        match listener.serve(Mutex::new(service).into(), say).await? {}
+        match listener
+            .serve(service, |notice| tracing::warn!("{notice}"))
+            .await? {}
     })
 }

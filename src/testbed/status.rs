@@ -1,17 +1,19 @@
 //! `netfold status`.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use netfold_launch::failure::print;
 use netfold_launch::report::{card_noun, list_nonzero, pluralize};
-use netfold_wire::control::Status;
+use netfold_wire::jobs::{Account, Survey};
 use netfold_wire::registers::{Counter, OVERRUN};
 use netfold_wire::tables::{RULES, SLOTS};
 
 use super::Connection;
 
 const JSON_VERSION: u32 = 1;
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -23,16 +25,25 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let status = options.connection.status()?;
+    let survey = options.connection.connect(TIMEOUT)?.survey()?;
     if !options.json {
-        return print(describe(&status));
+        return print(describe(&survey));
     }
-    let mut document = serde_json::to_value(&status)?;
+    let mut document = serde_json::to_value(&survey.status)?;
+    for (index, account) in survey.accounts.iter().enumerate() {
+        for (key, value) in serde_json::to_value(account)?
+            .as_object()
+            .into_iter()
+            .flatten()
+        {
+            document["groups"][index][key] = value.clone();
+        }
+    }
     document["version"] = JSON_VERSION.into();
     print(format!("{document:#}"))
 }
 
-fn describe(status: &Status) -> String {
+fn describe(survey @ Survey { status, .. }: &Survey) -> String {
     let kind = card_noun(status.simulated);
     let mut lines = Vec::new();
     for card in &status.cards {
@@ -56,9 +67,24 @@ fn describe(status: &Status) -> String {
         lines.push(format!("the link {a} - {b} is down"));
     }
     lines.push(pluralize(status.groups.len(), "group"));
-    for group in &status.groups {
+    for (group, account) in survey.groups() {
         let (algorithm, hosts) = (&group.algorithm, group.hosts.join(" "));
         lines.push(format!("  {algorithm}, window {}: {hosts}", group.window));
+        let Account {
+            user,
+            job,
+            program,
+            age_seconds,
+            calls,
+            bytes,
+        } = account;
+        lines.push(match job.is_empty() {
+            true => "    its job has not said whose it is".into(),
+            false => format!(
+                "    {user}'s job {job}, {program}: {age_seconds} s old, {}, {bytes} bytes",
+                pluralize(*calls as usize, "call")
+            ),
+        });
     }
     lines.join("\n")
 }

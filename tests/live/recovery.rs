@@ -2,7 +2,6 @@
 //!
 //! `NETFOLD_KILLS` and `NETFOLD_GROUPS` make these tests longer.
 
-use std::process::Child;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -11,98 +10,47 @@ use nix::unistd::Pid;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
+use super::job::{Job, setting, wait_until};
 use super::testbed::{Testbed, assert_says};
 use super::*;
 
-const WAIT_TIMEOUT: Duration = Duration::from_secs(120);
-
-fn setting(name: &str, default: usize) -> usize {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
-
-#[track_caller]
-fn wait_until(mut done: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !done() {
-        assert!(began.elapsed() < WAIT_TIMEOUT, "it never happened");
-        sleep(Duration::from_millis(20));
-    }
-}
-
 struct Lab {
+    /// The latest job. It ends before the testbed does.
+    job: Option<Job>,
     testbed: Testbed,
     hosts: usize,
-    job: Option<Child>,
 }
 
 impl Lab {
     fn new(topology: &str, cards: usize) -> Self {
-        let mut testbed = Testbed::new(&format!("--topology {topology}"));
-        (0..cards).for_each(|card| testbed.agents(&[&format!("c{card}")], &[]));
-        testbed.daemon("controller", "netfold controller");
-        let hosts = topology.split_once(':').unwrap().1.parse().unwrap();
-        let job = None;
         Self {
-            testbed,
-            hosts,
-            job,
+            job: None,
+            testbed: Testbed::running(topology, cards),
+            hosts: topology.split_once(':').unwrap().1.parse().unwrap(),
         }
     }
 
-    /// Starts a case of `recovery.c`. Each rank leaves its process id in a file.
-    fn start(&mut self, case: &str, options: &str) {
-        for name in ["stop", "step.0", "pid.1", "report.json"] {
-            fs::remove_file(self.testbed.path(name)).ok();
-        }
-        let hosts = Vec::from_iter((0..self.hosts).map(|host| format!("h{host}"))).join(",");
-        let program = compile("tests/programs/recovery.c", "openmpi");
-        let rank = format!(
-            "sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec {} {case}'",
-            program.display()
-        );
-        let line = format!(
-            "exec mpirun.openmpi -host {hosts} env {options} netfold exec --always --report report.json -- {rank} >said 2>&1"
-        );
-        self.job = Some(self.testbed.on("controller", &line).spawn().unwrap());
+    fn start(&mut self, case: &str, settings: &str) {
+        self.job = Some(Job::start(&self.testbed, 0..self.hosts, case, settings));
     }
 
-    fn number(&self, file: &str) -> Option<i32> {
-        fs::read_to_string(self.testbed.path(file))
-            .ok()?
-            .trim()
-            .parse()
-            .ok()
+    fn job(&mut self) -> &mut Job {
+        self.job.as_mut().unwrap()
     }
 
     #[track_caller]
-    fn await_progress(&self) {
-        let mut first = None;
-        wait_until(|| {
-            self.number("step.0")
-                .is_some_and(|step| step > *first.get_or_insert(step) + 12)
-        });
+    fn await_progress(&mut self) {
+        self.job().await_steps(13);
     }
 
-    /// Waits for the job to end, and returns its output.
     #[track_caller]
     fn await_end(&mut self, succeeds: bool) -> String {
-        let job = self.job.as_mut().unwrap();
-        wait_until(|| job.try_wait().unwrap().is_some());
-        let said = fs::read_to_string(self.testbed.path("said")).unwrap();
-        assert_eq!(
-            self.job.take().unwrap().wait().unwrap().success(),
-            succeeds,
-            "{said}"
-        );
-        said
+        self.job().await_end(succeeds)
     }
 
-    /// Returns the reasons for which Allreduces were not offloaded.
     #[track_caller]
     fn stop(&mut self) -> Value {
-        fs::write(self.testbed.path("stop"), "").unwrap();
-        self.await_end(true);
-        self.testbed.report("report.json")["calls"]["allreduce"]["reasons"].take()
+        self.job().stop()
     }
 
     #[track_caller]
@@ -110,7 +58,7 @@ impl Lab {
         self.start("busy", "");
         self.await_progress();
         assert_eq!(self.stop(), json!({}));
-        let cards = self.testbed.report("report.json")["cards"].take();
+        let cards = self.job().report()["cards"].take();
         assert!(
             cards
                 .as_array()
@@ -121,24 +69,14 @@ impl Lab {
     }
 
     fn status(&self) -> Value {
-        serde_json::from_str(&self.testbed.run("netfold status --json", 0)).unwrap()
+        self.testbed.status()
     }
 
-    #[track_caller]
-    fn await_room(&self) {
-        wait_until(|| {
-            (self.status()["cards"].as_array().unwrap().iter())
-                .all(|card| card["free_slots"] == 512)
-        });
-    }
-
-    fn kill(&self, pid_file: &str) {
-        wait_until(|| self.number(pid_file).is_some());
-        kill(
-            Pid::from_raw(self.number(pid_file).unwrap()),
-            Signal::SIGKILL,
-        )
-        .unwrap();
+    /// The algorithm, the hosts and the window of each group.
+    fn groups(&self) -> Vec<Value> {
+        let groups = self.status()["groups"].take();
+        let plan = |group: &Value| json!([group["algorithm"], group["hosts"], group["window"]]);
+        groups.as_array().unwrap().iter().map(plan).collect()
     }
 
     /// Calls `kill` at a random moment of each of several jobs, from launch on. `kill` must wait for the job to end.
@@ -161,16 +99,6 @@ impl Lab {
     }
 }
 
-impl Drop for Lab {
-    fn drop(&mut self) {
-        if let Some(mut job) = self.job.take() {
-            kill(Pid::from_raw(job.id() as i32), Signal::SIGTERM).ok();
-            job.wait().ok();
-            eprintln!("{:?}", fs::read_to_string(self.testbed.path("said")));
-        }
-    }
-}
-
 #[test]
 fn killing_the_controller() {
     Lab::new("openflow:3", 3).kill_often("The controller", |lab, pause| {
@@ -188,28 +116,29 @@ fn killing_an_agent() {
         lab.await_progress();
         lab.stop();
     });
-    lab.await_room();
+    lab.testbed.await_room();
 }
 
 #[test]
 fn killing_a_rank() {
     let mut lab = Lab::new("ring:3", 3);
     lab.kill_often("A rank", |lab, _| {
-        lab.kill("pid.1");
+        wait_until(|| lab.job().signal(1, Signal::SIGKILL));
         assert_says(&lab.await_end(false), "signal 9");
     });
-    lab.await_room();
+    lab.testbed.await_room();
 }
 
 #[test]
 fn killing_a_switch() {
     let mut lab = Lab::new("openflow:3", 3);
     lab.kill_often("A switch", |lab, _| {
-        lab.kill("lab/switches/ovs-vswitchd.pid");
+        let pid = fs::read_to_string(lab.testbed.path("lab/switches/ovs-vswitchd.pid")).unwrap();
+        kill(Pid::from_raw(pid.trim().parse().unwrap()), Signal::SIGKILL).unwrap();
         lab.await_progress();
         lab.stop();
     });
-    lab.await_room();
+    lab.testbed.await_room();
 }
 
 #[test]
@@ -223,12 +152,9 @@ fn a_long_round_trip_gets_a_larger_window_which_the_next_controller_adopts() {
     assert_eq!(lab.status()["groups"][0]["window"], 128);
     lab.testbed.restart("controller", || {});
     lab.await_progress();
-    assert_eq!(
-        lab.status()["groups"],
-        json!([{"algorithm": "adopted", "hosts": ["h0", "h1"], "window": 128}])
-    );
+    assert_eq!(lab.groups(), [json!(["adopted", ["h0", "h1"], 128])]);
     assert_eq!(lab.stop(), json!({}));
-    lab.await_room();
+    lab.testbed.await_room();
 }
 
 #[test]
@@ -239,15 +165,12 @@ fn a_job_runs_on_without_a_controller_and_the_next_one_adopts_its_group() {
     lab.testbed.kill("controller");
     lab.await_progress();
     lab.testbed.daemon("controller", "netfold controller");
-    assert_eq!(
-        lab.status()["groups"],
-        json!([{"algorithm": "adopted", "hosts": ["h0", "h1", "h2"], "window": 32}])
-    );
+    assert_eq!(lab.groups(), [json!(["adopted", ["h0", "h1", "h2"], 32])]);
     // After this long, the controller would have released an adopted group that no rank held.
     sleep(Duration::from_secs(22));
     lab.await_progress();
     assert_eq!(lab.stop(), json!({}));
-    lab.await_room();
+    lab.testbed.await_room();
 }
 
 #[test]
@@ -293,19 +216,15 @@ fn each_stall_is_told_and_a_hung_controller_holds_no_call_up() {
     let mut lab = Lab::new("star:2", 1);
     let controller = Pid::from_raw(lab.testbed.pid("controller"));
     lab.start("late_twice", "NETFOLD_STALL_AFTER=1s");
-    let told = |words, times| {
-        wait_until(|| {
-            fs::read_to_string(lab.testbed.path("said"))
-                .is_ok_and(|said| said.matches(words).count() == times)
-        })
-    };
+    let job = &*lab.job();
+    let told = |words, times| wait_until(|| job.read("said").matches(words).count() == times);
     told("host h1 is late", 1);
-    fs::write(lab.testbed.path("go.41"), "").unwrap();
+    job.touch("go.41");
     told("host h1 is late", 2);
     kill(controller, Signal::SIGSTOP).unwrap();
     told("the controller does not reply", 1);
-    fs::write(lab.testbed.path("go.42"), "").unwrap();
-    wait_until(|| lab.number("step.0") == Some(43));
+    job.touch("go.42");
+    job.await_step(43);
     kill(controller, Signal::SIGCONT).unwrap();
     lab.await_end(true);
 }
@@ -356,11 +275,10 @@ fn groups_that_come_and_go_leave_the_controller_as_it_was() {
     let controller = procfs::process::Process::new(lab.testbed.pid("controller")).unwrap();
     let levels = [(); 5].map(|()| {
         lab.start("churn", &format!("GROUPS_EACH={}", groups / 4));
-        let job = lab.job.take().unwrap().wait();
-        assert!(job.unwrap().success());
-        let calls = &lab.testbed.report("report.json")["calls"]["allreduce"];
+        lab.await_end(true);
+        let calls = &lab.job().report()["calls"]["allreduce"];
         assert_eq!(calls["offloaded"], groups / 2);
-        lab.await_room();
+        lab.testbed.await_room();
         assert_eq!(lab.status()["cards"][0]["free_rules"], 1024);
         sleep(Duration::from_millis(300));
         (

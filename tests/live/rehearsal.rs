@@ -339,7 +339,7 @@ fn direct_copies_arrive_over_udp() {
         &format!("timeout 60 mpirun.openmpi -host h0,h1,h2,h3 {rank}"),
         0,
     );
-    assert_eq!(testbed.report("r.json")["cards"][0]["forwarded"], 3);
+    assert_eq!(testbed.report("r.json")["cards"][0]["forwarded"], 4);
     testbed.end();
 }
 

@@ -31,6 +31,45 @@ impl Testbed {
         testbed
     }
 
+    /// With an agent for each card, and a controller.
+    pub fn running(topology: &str, cards: usize) -> Self {
+        let mut testbed = Self::new(&format!("--topology {topology}"));
+        (0..cards).for_each(|card| testbed.agents(&[&format!("c{card}")], &[]));
+        testbed.daemon("controller", "netfold controller");
+        testbed
+    }
+
+    pub fn status(&self) -> Value {
+        serde_json::from_str(&self.run("netfold status --json", 0)).unwrap()
+    }
+
+    #[track_caller]
+    pub fn await_room(&self) {
+        let is_empty = |card: &Value| card["free_slots"] == 512;
+        super::job::wait_until(|| {
+            self.status()["cards"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(is_empty)
+        });
+    }
+
+    /// Has the kernel stop or resume a machine's daemon.
+    pub fn signal(&self, machine: &str, signal: Signal) {
+        kill(Pid::from_raw(self.pid(machine)), signal).unwrap();
+    }
+
+    /// Ends a machine's daemon, and returns what it has logged since it began to listen.
+    pub fn log(&mut self, machine: &str) -> String {
+        self.kill(machine);
+        std::io::read_to_string(&mut self.daemons[self.latest[machine].0].1).unwrap()
+    }
+
+    pub fn sim_pid(&self) -> i32 {
+        self.daemons[0].0.id() as i32
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

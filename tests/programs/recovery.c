@@ -11,12 +11,20 @@ static void note(const char *what, long number) {
   fclose(file);
 }
 
+static int is_nonblocking;
+
 static void sum(MPI_Comm comm, int step) {
+  MPI_Request request;
   static int data[2000];
   int count = step % 7 ? 1 + step % 50 : 2000;
   for (int i = 0; i < count; i++)
     data[i] = (step + i) * (rank + 1);
-  MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT, MPI_SUM, comm);
+  if (is_nonblocking) {
+    MPI_Iallreduce(MPI_IN_PLACE, data, count, MPI_INT, MPI_SUM, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+  } else {
+    MPI_Allreduce(MPI_IN_PLACE, data, count, MPI_INT, MPI_SUM, comm);
+  }
   for (int i = 0; i < count; i++)
     EXPECT(data[i] == (step + i) * ranks * (ranks + 1) / 2);
 }
@@ -78,8 +86,79 @@ static void late_twice(void) {
   note("step", 43);
 }
 
+/* Makes CALLS calls, waits for the file "go.0", and makes 20 more. */
+static void pause_between(void) {
+  int calls = atoi(getenv("CALLS"));
+  for (int step = 1; step <= calls + 20; step++) {
+    EXPECT(sum_of_ones(WORLD) == ranks);
+    note("step", step);
+    if (step == calls)
+      await("go", 0);
+  }
+}
+
+/* Makes large calls on COMMS communicators in turn, until the file "stop" is there. If IDLE is set,
+ * it waits for the file "go.0" once each has made that many, and with NONBLOCKING goes on with
+ * nonblocking calls. */
+static void many(void) {
+  int count = atoi(getenv("COMMS"));
+  MPI_Comm comms[100] = {WORLD};
+  for (int i = 1; i < count; i++)
+    MPI_Comm_dup(WORLD, &comms[i]);
+  for (int step = 1, stop = 0; !stop; step++) {
+    for (int i = 0; i < count; i++)
+      sum(comms[i], 7 * step);
+    note("step", step);
+    if (getenv("IDLE") && step == atoi(getenv("IDLE"))) {
+      await("go", 0);
+      is_nonblocking = getenv("NONBLOCKING") != NULL;
+      continue;
+    }
+    stop = !access("stop", F_OK);
+    MPI_Bcast(&stop, 1, MPI_INT, 0, WORLD);
+  }
+}
+
+/* Random calls on communicators that come and go, with pauses, from the seed SEED. */
+static void at_random(void) {
+  enum { COMMS = 12 };
+  MPI_Comm comms[COMMS] = {WORLD};
+  unsigned seed = atoi(getenv("SEED"));
+  int count = 1 + rand_r(&seed) % COMMS;
+  for (int i = 1; i < count; i++)
+    MPI_Comm_dup(WORLD, &comms[i]);
+  for (int step = 1, steps = 50 + rand_r(&seed) % 400; step <= steps; step++) {
+    int which = rand_r(&seed) % count, kind = rand_r(&seed) % 100, root = rand_r(&seed) % ranks;
+    int mine = step * (rank + 1), got = 0;
+    MPI_Request request;
+    if (kind < 50) {
+      sum(comms[which], step);
+    } else if (kind < 70) {
+      for (int i = 0; i < kind - 49; i++) {
+        got = mine + i;
+        MPI_Bcast(&got, 1, MPI_INT, root, comms[which]);
+        EXPECT(got == step * (root + 1) + i);
+      }
+    } else if (kind < 80) {
+      MPI_Reduce(&mine, &got, 1, MPI_INT, MPI_MAX, root, comms[which]);
+      EXPECT(rank != root || got == step * ranks);
+    } else if (kind < 92) {
+      MPI_Iallreduce(&mine, &got, 1, MPI_INT, MPI_MAX, comms[which], &request);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+      EXPECT(got == step * ranks);
+    } else if (kind < 97 && which) {
+      MPI_Comm_free(&comms[which]);
+      MPI_Comm_dup(WORLD, &comms[which]);
+    } else if (kind == 99 && (root % 2 || rank == root)) {
+      usleep(1500000);
+    }
+    usleep(20000);
+  }
+}
+
 int main(int argc, char **argv) {
-  const struct test cases[] = {CASE(steady), CASE(busy), CASE(churn), CASE(late_twice),
-                               CASE(a_minute_late)};
+  const struct test cases[] = {CASE(steady),     CASE(busy),          CASE(churn),
+                               CASE(late_twice), CASE(a_minute_late), CASE(pause_between),
+                               CASE(many),       CASE(at_random)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

@@ -51,3 +51,19 @@ pub struct HostDescription {
     pub interface: String,
     pub mac: [u8; 6],
 }
+
+/// Asks for the [`InterfaceDetails`] of the agent's host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "request", rename_all = "snake_case")]
+pub enum HostRequest {
+    Interface,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InterfaceDetails {
+    pub mtu: usize,
+    /// The interface tags its frames.
+    pub is_vlan: bool,
+    /// The bytes that the kernel grants a rank's socket, for receiving and for sending.
+    pub buffers: [usize; 2],
+}

@@ -170,3 +170,10 @@ pub fn datagram(bytes: &[u8]) -> Option<&[u8]> {
         && udp.dst_port() == UDP_PORT;
     ours.then(|| udp.payload())
 }
+
+/// The largest payload whose frame fits an MTU, and at least one beat.
+pub fn payload_within(mtu: usize) -> usize {
+    const ETHERNET_HEADER: usize = 14;
+    let room = (mtu + ETHERNET_HEADER).saturating_sub(frame_len(0));
+    (room / BEAT * BEAT).clamp(BEAT, MAX_PAYLOAD)
+}

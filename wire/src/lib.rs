@@ -34,6 +34,7 @@ mod deprecated;
 pub mod dissector;
 pub mod frame;
 pub mod handshake;
+pub mod jobs;
 mod offload_table;
 pub mod registers;
 pub mod tables;

@@ -64,7 +64,8 @@ pub struct Cell {
     pub base: u16,
     /// Twice the window, a power of two.
     pub slots: u16,
-    /// How many inputs the cell waits for.
+    /// How many inputs the cell waits for. A rule that gives 0 only fills a cache: its frames never make the cell emit, and
+    /// its direct copies are not stored.
     pub inputs: u8,
     /// The sender label of the cell's results.
     pub emits: Label,
@@ -85,7 +86,7 @@ pub enum InputRole {
     #[default]
     Await,
     /// Not an input. If the frame is retransmitted and the cell has completed its round, the cell emits the
-    /// result again, without the retransmitted flag.
+    /// result again, without the retransmitted flag. The rule forwards only retransmitted frames.
     Ask,
 }
 
@@ -220,7 +221,7 @@ impl MemberRecord {
 
     /// `None` if the rule is an ordinary one.
     pub fn from_rule(rule: &Rule) -> Option<Self> {
-        let cell = Some(rule.store?.cell).filter(|cell| cell.inputs == 0)?;
+        let cell = Some(rule.store?.cell).filter(|cell| (cell.inputs, cell.slots) == (0, 1))?;
         Some(Self {
             sender: rule.sender,
             host: usize::from(cell.base) * RULES + usize::from(rule.next?),

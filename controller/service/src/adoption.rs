@@ -6,14 +6,12 @@ use netfold_planning::schedule::{Cell, Forward, Input, Member, Schedule, Sender}
 use netfold_planning::topology::{Peer, Port};
 use netfold_planning::{Placement, Topology};
 use netfold_wire::Label;
-use netfold_wire::tables::{self, InputRole, MemberRecord, Rule};
+use netfold_wire::tables::{self, InputRole, MemberRecord};
 
-/// Rebuilds a group from its rules, given by card. The members are in no particular order, and OpenFlow switches'
+/// Rebuilds a group from the rules that were `found`. The members are in no particular order, and OpenFlow switches'
 /// forwards are missing. `None` if the group was half written or half removed.
-pub fn rebuild(
-    topology: &Topology,
-    rules: &BTreeMap<usize, Vec<Rule>>,
-) -> Option<(Schedule, Placement)> {
+pub fn rebuild(topology: &Topology, found: &Placement) -> Option<(Schedule, Placement)> {
+    let rules = found.without_caches().rules;
     let on_cards =
         || (rules.iter()).flat_map(|(&card, rules)| rules.iter().map(move |r| (card, r)));
     let records = Vec::from_iter(on_cards().filter_map(|(_, rule)| MemberRecord::from_rule(rule)));
@@ -109,7 +107,7 @@ pub fn rebuild(
             .iter()
             .map(|(&label, &sender)| (sender, label))
             .collect(),
-        rules: rules.clone(),
+        rules: found.rules.clone(),
         bases: cells
             .values()
             .map(|(card, cell)| (*card, cell.base))

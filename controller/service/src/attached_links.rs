@@ -10,22 +10,27 @@ use netfold_planning::topology::Port;
 use netfold_wire::registers::{self as reg, Registers};
 
 use crate::cards::Cards;
-use crate::link_monitor::SILENT_TICKS;
+use crate::link_health::LinkHealth;
 
 /// Ticks between announcements while a link is dead. They are broadcasts, which every host gets.
 const ANNOUNCE_TICKS: u32 = 8;
+/// Ticks between checks of links that nothing points to.
+const PATROL_TICKS: u32 = 40;
 
 struct PortState {
     switch_port: Port,
     rx_count: Option<u32>,
-    silent_ticks: u32,
+    health: LinkHealth,
 }
 
 /// Empty while no link is suspect.
 #[derive(Default)]
 pub struct AttachedLinks {
     ports: BTreeMap<Port, PortState>,
+    /// Ticks since the check began, and since the last patrol.
     ticks: u32,
+    patrol_ticks: u32,
+    has_announced: bool,
 }
 
 impl AttachedLinks {
@@ -39,14 +44,22 @@ impl AttachedLinks {
             self.ports.entry(port).or_insert(PortState {
                 switch_port: Port { node, number },
                 rx_count: None,
-                silent_ticks: 0,
+                health: LinkHealth::default(),
             });
+        }
+    }
+
+    /// To be called at each tick.
+    pub fn patrol(&mut self, topology: &Topology) {
+        self.patrol_ticks = (self.patrol_ticks + 1) % PATROL_TICKS;
+        if self.patrol_ticks == 0 {
+            self.suspect(topology);
         }
     }
 
     /// Both ends of each dead link.
     pub fn dead(&self) -> impl Iterator<Item = Port> {
-        let dead = (self.ports.iter()).filter(|(_, state)| state.silent_ticks > SILENT_TICKS);
+        let dead = (self.ports.iter()).filter(|(_, state)| state.health.is_down());
         dead.flat_map(|(&port, state)| [port, state.switch_port])
     }
 
@@ -58,23 +71,27 @@ impl AttachedLinks {
             let before = std::mem::replace(&mut state.rx_count, rx_count);
             has_heard.push(before.zip(rx_count).map(|(before, now)| before != now));
         }
-        let any_has_heard = has_heard.contains(&Some(true));
-        for (state, has_heard) in self.ports.values_mut().zip(has_heard) {
-            state.silent_ticks = match has_heard {
-                Some(true) => 0,
-                Some(false) => state.silent_ticks.saturating_add(any_has_heard.into()),
-                None => state.silent_ticks,
-            };
+        let has_crossed =
+            std::mem::take(&mut self.has_announced) && has_heard.contains(&Some(true));
+        for (state, has_heard) in self
+            .ports
+            .values_mut()
+            .zip(has_heard)
+            .filter(|_| has_crossed)
+        {
+            has_heard.inspect(|&has_heard| state.health.record(f32::from(u8::from(!has_heard))));
         }
         self.ticks = self.ticks.wrapping_add(1);
-        let is_undecided = |state: &PortState| (1..=SILENT_TICKS).contains(&state.silent_ticks);
-        let is_checking =
-            self.ticks <= ANNOUNCE_TICKS || any_has_heard && self.ports.values().any(is_undecided);
+        let is_checking = match has_crossed {
+            true => self.ports.values().any(|state| state.health.is_changing()),
+            false => self.ticks <= ANNOUNCE_TICKS,
+        };
         if !is_checking && self.dead().next().is_none() {
             self.ports.clear();
         } else if is_checking || self.ticks.is_multiple_of(ANNOUNCE_TICKS) {
             let mut nodes = Vec::from_iter(self.ports.keys().map(|port| port.node));
             nodes.dedup();
+            self.has_announced = true;
             for node in nodes {
                 let announce = |card: &mut R| {
                     card.read(reg::ATTACHED)

@@ -13,6 +13,8 @@ pub struct Cards<R> {
     registers: Vec<(String, R)>,
     /// The writes that have not succeeded yet, by card and index in the rule table.
     pending: BTreeMap<usize, BTreeMap<usize, Words>>,
+    /// The cards that this controller has yet to reach. What they hold is unknown, so nothing may be written to them.
+    pub missing: BTreeSet<usize>,
 }
 
 impl<R: Registers> Cards<R> {
@@ -22,6 +24,7 @@ impl<R: Registers> Cards<R> {
         Self {
             registers: names.zip(registers).collect(),
             pending: BTreeMap::new(),
+            missing: BTreeSet::new(),
         }
     }
 
@@ -32,11 +35,16 @@ impl<R: Registers> Cards<R> {
         access: impl FnOnce(&mut R) -> io::Result<T>,
     ) -> io::Result<T> {
         let (name, registers) = &mut self.registers[card];
-        access(registers).map_err(|e| io::Error::new(e.kind(), format!("card {name}: {e}")))
+        let outcome = match self.missing.contains(&card) {
+            true => Err(io::Error::other("its agent has not been reached yet")),
+            false => access(registers),
+        };
+        outcome.map_err(|e| io::Error::new(e.kind(), format!("card {name}: {e}")))
     }
 
-    pub fn all(&mut self) -> impl Iterator<Item = &mut (String, R)> {
-        self.registers.iter_mut()
+    /// A card's name and registers, even if it is missing.
+    pub fn unchecked(&mut self, card: usize) -> &mut (String, R) {
+        &mut self.registers[card]
     }
 
     /// Replaces the `old` rules by the `new`, both given by card. Writes that a card does not take now stay pending.

@@ -13,8 +13,10 @@ mod deprecated;
 pub mod doctor;
 mod fabric;
 mod groups;
+mod link_health;
 mod link_monitor;
 pub mod loop_check;
+pub mod metrics_server;
 pub mod openflow;
 pub mod self_test;
 pub mod service;
@@ -22,5 +24,5 @@ mod stall;
 mod switching;
 
 pub use deprecated::*;
-pub use groups::{Chooser, Controller};
+pub use groups::{CardCheck, Chooser, Controller};
 pub use service::{Client, Service};

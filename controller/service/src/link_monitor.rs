@@ -1,6 +1,7 @@
 //! Finds out whether links between cards carry frames.
 //!
-//! A card emits probes into a suspect link at each tick, until the far port's count of frames rises.
+//! A card emits probes into a suspect link at each tick, for as long as the far port's count of frames shows
+//! a loss. Other frames hide some of that loss, but a bad link soon stalls them.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -13,10 +14,9 @@ use netfold_wire::tables::Rule;
 use crate::attached_links::AttachedLinks;
 use crate::card;
 use crate::cards::Cards;
+use crate::link_health::LinkHealth;
 
-/// A link is dead after this many ticks with this many probes each.
-pub const SILENT_TICKS: u32 = 4;
-const PROBES: usize = 3;
+const PROBES: u32 = 8;
 /// The group key of probes. Groups' keys are random, so no group has this key.
 const PROBE_GROUP: u64 = 0;
 
@@ -26,7 +26,8 @@ struct LinkProbe {
     rules: Option<Placement>,
     /// The far port's count of received frames at the last tick.
     rx_count: Option<u32>,
-    silent_ticks: u32,
+    has_sent: bool,
+    health: LinkHealth,
     /// Whether something that needs the link has failed. If so, a card that cannot be reached counts as silence too.
     has_failure: bool,
 }
@@ -53,6 +54,9 @@ impl LinkMonitor {
 
     /// Starts to probe the next link, in round-robin order.
     pub fn probe_next(&mut self, topology: &Topology) {
+        if topology.plain_switch().is_some() {
+            return self.attached.patrol(topology);
+        }
         let first = self.cursor.map_or(0, |port| port.node);
         let ports = (first..topology.cards().len()).flat_map(|node| {
             let links = topology.neighbours(node);
@@ -74,16 +78,17 @@ impl LinkMonitor {
                 far,
                 rules: None,
                 rx_count: None,
-                silent_ticks: 0,
+                has_sent: false,
+                health: LinkHealth::default(),
                 has_failure: false,
             })
         })
     }
 
-    /// Both ends of each link that is dead in either direction.
+    /// Both ends of each link that loses too much in either direction.
     pub fn dead(&self) -> impl Iterator<Item = Port> {
         let probes = self.probes.iter();
-        let dead = probes.filter(|(_, probe)| probe.silent_ticks > SILENT_TICKS);
+        let dead = probes.filter(|(_, probe)| probe.health.is_down());
         (dead.flat_map(|(&port, probe)| [port, probe.far])).chain(self.attached.dead())
     }
 
@@ -91,21 +96,32 @@ impl LinkMonitor {
         self.attached.tick(cards);
         self.probes.retain(|&port, probe| {
             let Port { node, number } = probe.far;
+            // The rules that are free on a missing card are not known.
+            if cards.missing.contains(&node) || cards.missing.contains(&port.node) {
+                return false;
+            }
             let counter = reg::heard(number as u8);
             let rx_count = cards.with(node, |card| card.read(counter)).ok();
-            if rx_count.is_some() && probe.rx_count.is_some() && rx_count != probe.rx_count {
+            let before = std::mem::replace(&mut probe.rx_count, rx_count);
+            let arrived = before
+                .zip(rx_count)
+                .map(|(before, now)| now.wrapping_sub(before).min(PROBES));
+            if probe.has_sent || arrived == Some(PROBES) {
+                probe
+                    .health
+                    .record(1.0 - arrived.unwrap_or(0) as f32 / PROBES as f32);
+            }
+            if probe.health.is_sound() {
                 if let Some(placement) = &probe.rules {
                     cards.replace(&placement.rules, &BTreeMap::new()).ok();
                     allocator.release(placement);
                 }
                 return false;
             }
-            probe.rx_count = rx_count;
-            let sent = match probe.send(port, allocator, cards) {
+            probe.has_sent = match probe.send(port, allocator, cards) {
                 Ok(sent) => sent && rx_count.is_some(),
                 Err(_) => probe.has_failure,
             };
-            probe.silent_ticks = probe.silent_ticks.saturating_add(sent.into());
             true
         });
     }
@@ -137,8 +153,10 @@ impl LinkProbe {
         // The rules are written each time, as a card may have been reloaded.
         cards.replace(&BTreeMap::new(), &placement.rules)?;
         let sender = placement.rules[&port.node][0].sender;
-        let emit =
-            |card: &mut R| (0..PROBES).try_for_each(|_| card::emit(card, PROBE_GROUP, sender));
+        let emit = |card: &mut R| {
+            card::emit(card, PROBE_GROUP, sender)?;
+            (1..PROBES).try_for_each(|_| card.write(reg::COMMAND, reg::Command::Emit.word(0)))
+        };
         cards.with(port.node, emit).map(|()| true)
     }
 }

@@ -16,25 +16,31 @@ const PROBE_TIME: Duration = Duration::from_millis(30);
 /// Fails if a probe crosses between two ports of a card that the topology cables to hosts. A card that is switching
 /// already has been checked, and may be in use.
 pub fn check(topology: &Topology, cards: &mut [impl Registers]) -> io::Result<()> {
+    check_cards(topology, cards.iter_mut().enumerate())
+}
+
+/// As [`check`], for some of the cards, each with its index.
+pub fn check_cards<'a, R: Registers + 'a>(
+    topology: &Topology,
+    cards: impl IntoIterator<Item = (usize, &'a mut R)>,
+) -> io::Result<()> {
     let mut probed = Vec::new();
-    for (index, card) in cards.iter_mut().enumerate() {
+    for (index, card) in cards {
         let cables = topology.cables(index).iter();
-        let to_hosts =
-            cables.filter(|(port, peer)| matches!(peer, Peer::Host(_)) && *port < DMA_PORT.into());
+        let to_hosts = cables
+            .filter(|(port, peer)| matches!(peer, Peer::Host(_)) && *port < u16::from(DMA_PORT));
         let ports = Vec::from_iter(to_hosts.map(|cable| cable.0 as u8));
         // The controller reports a card that has the wrong bitstream, by its name.
         if ports.len() > 1 && card::check(card).is_ok() && card.read(reg::FLOOD)? == 0 {
-            probed.push((
-                index,
-                send_probes(card, index % AttachedPort::MAX_CARDS, &ports)?,
-            ));
+            let probes = send_probes(card, index % AttachedPort::MAX_CARDS, &ports)?;
+            probed.push((index, card, probes));
         }
     }
     std::thread::sleep(PROBE_TIME * u32::from(!probed.is_empty()));
     let mut looping = None;
-    for (index, (rules, before)) in probed {
-        card::remove(&mut cards[index], &rules)?;
-        if cards[index].read(Counter::Duplicate.address())? != before {
+    for (index, card, (rules, before)) in probed {
+        card::remove(card, &rules)?;
+        if card.read(Counter::Duplicate.address())? != before {
             looping = Some(topology.name(index));
         }
     }

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::os::unix::net;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,7 +17,10 @@ use netfold_channel::Secret;
 use netfold_wire::Address;
 use netfold_wire::control::{Envelope, GroupDetails};
 use netfold_wire::handshake::{Handshake, MAX_MESSAGE, VERSION};
+use netfold_wire::jobs::Notice;
+use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::socket::{self, MsgFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use socket2::{SockRef, TcpKeepalive};
@@ -44,12 +49,78 @@ type Messages = Framed<Stream, LengthDelimitedCodec>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Client(pub u64);
 
+/// The way to tell a client something that it has not asked for.
+pub trait Outbox: Send + Sync {
+    /// Whether all that the client has sent has been handled, and no reply is half written.
+    fn is_quiet(&self) -> bool;
+    /// Hands the notice to the kernel before it returns. The client must be quiet.
+    fn send(&self, notice: Notice);
+}
+
+/// Lasts no longer than its socket.
+struct SocketOutbox {
+    socket: RawFd,
+    is_between_messages: AtomicBool,
+}
+
+impl Outbox for SocketOutbox {
+    fn is_quiet(&self) -> bool {
+        let peeked = || {
+            socket::recv(
+                self.socket,
+                &mut [0],
+                MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT,
+            )
+        };
+        self.is_between_messages.load(Ordering::Relaxed) && peeked() == Err(Errno::EAGAIN)
+    }
+
+    fn send(&self, notice: Notice) {
+        let body = serde_json::to_vec(&notice).expect("it has only numbers");
+        let message = [&(body.len() as u32).to_be_bytes()[..], &body].concat();
+        if socket::send(
+            self.socket,
+            &message,
+            MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT,
+        ) != Ok(message.len())
+        {
+            // A client that has missed a notice must not go on as if it had none.
+            socket::shutdown(self.socket, socket::Shutdown::Both).ok();
+        }
+    }
+}
+
+/// Answers a message that should be one of the service's [requests](Service::Request).
+pub(crate) fn answer<S: Service + ?Sized>(
+    service: &mut S,
+    client: Client,
+    message: &[u8],
+) -> serde_json::Result<Vec<u8>> {
+    let reply = match serde_json::from_slice(message) {
+        Ok(request) => service.handle_request(client, request),
+        Err(error) => S::refusal(format!("not a request to this service: {error:.200}")),
+    };
+    match service.details(&reply) {
+        None => serde_json::to_vec(&reply),
+        details => serde_json::to_vec(&Envelope { reply, details }),
+    }
+}
+
 /// Answers one request at a time.
 pub trait Service: Send + 'static {
     type Request: DeserializeOwned;
     type Reply: Serialize + Send + Sync;
 
     fn handle_request(&mut self, client: Client, request: Self::Request) -> Self::Reply;
+    /// Answers a message's JSON with that of its reply. A service that takes other messages than its requests replaces this.
+    fn handle_message(
+        &mut self,
+        client: Client,
+        message: &[u8],
+        _outbox: &Arc<dyn Outbox>,
+    ) -> serde_json::Result<Vec<u8>> {
+        answer(self, client, message)
+    }
     /// What to send beside a reply, in its [`Envelope`].
     fn details(&self, _reply: &Self::Reply) -> Option<GroupDetails> {
         None
@@ -167,11 +238,11 @@ impl Listener {
                     let (service, idle_lock) = (Arc::clone(&service), Arc::clone(&idle_lock));
                     let secret = self.secret.clone();
                     client.0 += 1;
-                    log::debug!("client {} has connected", client.0);
+                    tracing::debug!("client {} has connected", client.0);
                     clients.insert(client, tasks.spawn(async move {
                         // A broken connection is a client that has gone, like any other.
                         let ending = serve_client(stream, secret, client, &service, &idle_lock).await;
-                        log::debug!("client {} has gone: {ending:?}", client.0);
+                        tracing::debug!("client {} has gone: {ending:?}", client.0);
                         (client, lock(&service).handle_disconnect(client))
                     }));
                     yield_now().await;
@@ -196,35 +267,41 @@ async fn serve_client<S: Service>(
     service: &Mutex<S>,
     idle_lock: &IdleLock,
 ) -> io::Result<()> {
+    let socket = match &stream {
+        Either::Left(tcp) => tcp.as_raw_fd(),
+        Either::Right(unix) => unix.as_raw_fd(),
+    };
     let mut messages = LengthDelimitedCodec::builder()
         .max_frame_length(MAX_HANDSHAKE)
         .new_framed(stream);
     if let Err(error) = timeout(HANDSHAKE_TIMEOUT, handshake(&mut messages, secret)).await? {
         let message = error.to_string();
-        log::warn!("client {} is turned away: {message}", client.0);
+        tracing::warn!("client {} is turned away: {message}", client.0);
         return send(&mut messages, &Handshake::Refused { message }).await;
     }
     messages.codec_mut().set_max_frame_length(MAX_REQUEST);
+    let state = Arc::new(SocketOutbox {
+        socket,
+        is_between_messages: true.into(),
+    });
+    let outbox: Arc<dyn Outbox> = state.clone();
+    let set_quiet = |is_quiet| state.is_between_messages.store(is_quiet, Ordering::Relaxed);
     while let Some(message) = messages.next().await {
+        set_quiet(false);
         let is_served = lock(service).serves(client);
         let guard = match is_served {
             true => None,
             false => Some(idle_lock.lock().await),
         };
-        let reply = match serde_json::from_slice(&message?) {
-            Ok(request) => lock(service).handle_request(client, request),
-            Err(error) => S::refusal(format!("not a request to this service: {error:.200}")),
-        };
+        set_quiet(messages.read_buffer().is_empty());
+        let reply = Bytes::from(lock(service).handle_message(client, &message?, &outbox)?);
         messages.codec_mut().set_max_frame_length(MAX_MESSAGE);
-        let reply = match lock(service).details(&reply) {
-            None => serde_json::to_vec(&reply),
-            details => serde_json::to_vec(&Envelope { reply, details }),
-        };
-        let reply = Bytes::from(reply?);
         // Every other client that is ready gets a request in before this one's next.
         yield_now().await;
         drop(guard);
+        set_quiet(false);
         messages.send(reply).await?;
+        set_quiet(messages.read_buffer().is_empty());
         messages.codec_mut().set_max_frame_length(MAX_REQUEST);
     }
     Ok(())

@@ -44,6 +44,9 @@ impl State {
 #[derive(Clone)]
 pub struct MockCard(Arc<Mutex<State>>);
 
+/// A port that is not silent has heard this many frames between two readings, which is more than any probe sends.
+const FRAMES_PER_READ: u32 = 100;
+
 impl MockCard {
     pub fn new() -> Self {
         Self(Arc::new(Mutex::new(State {
@@ -63,7 +66,7 @@ impl Registers for MockCard {
         let (mut state, index) = (self.state(), usize::from(address / 4));
         let port = address.wrapping_sub(reg::heard(0)) / 4;
         if usize::from(port) < PORTS && state.silent_ports >> port & 1 == 0 {
-            state.registers[index] = state.registers[index].wrapping_add(1);
+            state.registers[index] = state.registers[index].wrapping_add(FRAMES_PER_READ);
         }
         Ok(match address {
             reg::ID => reg::ID_VALUE,

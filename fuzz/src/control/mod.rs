@@ -32,8 +32,8 @@ use self::mock_card::MockCard;
 
 const TOPOLOGIES: [&str; 4] = ["star:4", "tree:5", "ring:4", "openflow:4"];
 const CLIENTS: u8 = 4;
-/// More ticks than a group that was adopted after a restart waits for its members to reconnect.
-const FINAL_TICKS: usize = 100;
+/// More ticks than an adopted group waits for its members to reconnect, and than a link that flaps is held down.
+const FINAL_TICKS: usize = 130;
 /// Keeps the longest input far from the time that counts as a hang.
 const MAX_EVENTS: usize = 100;
 

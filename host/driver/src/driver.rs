@@ -63,6 +63,10 @@ impl Driver {
         &self.engine
     }
 
+    pub(crate) fn engine_mut(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+
     /// When the call began, or last got a result.
     pub fn active_at(&self) -> Duration {
         self.active_at

@@ -32,6 +32,7 @@ pub struct Mismatch;
 pub struct Engine {
     config: MemberConfig,
     tuning: Tuning,
+    max_payload: usize,
     returns_early: bool,
     /// Whether the group's rules carry a root's direct copies.
     has_direct_path: bool,
@@ -74,6 +75,7 @@ impl Engine {
         Self {
             config,
             tuning,
+            max_payload: MAX_PAYLOAD,
             returns_early: false,
             has_direct_path: false,
             detour: None,
@@ -82,7 +84,7 @@ impl Engine {
             skew_memory: 0,
             rounds: Rounds::default(),
             window: Window::new(config.window),
-            timer: RetryTimer::new(timing),
+            timer: RetryTimer::new(timing, config.hops),
             launch_limit: 0,
             defer_from: u64::MAX,
             awaited: 0..0,
@@ -116,6 +118,22 @@ impl Engine {
         }
     }
 
+    /// Keeps payloads within `max_payload`, which [fits the MTU](netfold_wire::frame::payload_within) of every link of
+    /// the group. All members must give the same.
+    pub fn with_max_payload(self, max_payload: usize) -> Self {
+        assert!((BEAT..=MAX_PAYLOAD).contains(&max_payload) && max_payload.is_multiple_of(BEAT));
+        Self {
+            max_payload,
+            ..self
+        }
+    }
+
+    /// Whether calls are cut into frames of the largest payload, which is returned, or into the frames that are fastest.
+    pub(crate) fn use_full_frames(&mut self, is_full: bool) -> usize {
+        self.tuning.payload = is_full.then_some(self.max_payload);
+        self.max_payload
+    }
+
     pub fn config(&self) -> &MemberConfig {
         &self.config
     }
@@ -137,7 +155,13 @@ impl Engine {
         let has_finished = self.rounds.own.is_empty() || !self.returns_early;
         assert!(self.is_done() && has_finished, "one call at a time");
         let spec = &call.spec;
-        self.rounds = (self.rounds).next(spec, &self.config, self.tuning, self.has_direct_path);
+        self.rounds = (self.rounds).next(
+            spec,
+            &self.config,
+            self.tuning,
+            self.max_payload,
+            self.has_direct_path,
+        );
         let (first, own) = (self.rounds.first, self.rounds.own.clone());
         self.owed += own.end - first;
         self.skew_memory = self.skew_memory.saturating_sub(1);

@@ -4,11 +4,16 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use netfold_wire::control::MemberConfig;
+use netfold_wire::Op;
+use netfold_wire::codec::Element;
+use netfold_wire::control::{FoldScope, MemberConfig};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use crate::{Call, Driver, Engine, FrameIo, Mismatch, Port, RetryTiming, SocketIo, Step, Tuning};
+use crate::{
+    Call, CallData, CallSpec, Driver, Engine, FrameIo, Mismatch, Port, RetryTiming, SocketIo, Step,
+    Tuning,
+};
 
 /// A waiting member sleeps for as long as it has waited so far, within these bounds.
 const MIN_SLEEP: Duration = Duration::from_micros(100);
@@ -79,6 +84,21 @@ impl Member {
                 Step::Done => return Ok(()),
             }
         }
+    }
+
+    /// Runs one round of the largest frames, in a group of the scope `fold`. The round gets no result if some link's MTU
+    /// is too small.
+    pub fn run_full_round(
+        &mut self,
+        fold: FoldScope,
+        is_first: bool,
+        policy: &mut WaitPolicy,
+    ) -> Result<(), CallError> {
+        let zeros = &mut vec![0; self.driver.engine_mut().use_full_frames(true)];
+        let spec = CallSpec::prefix(Op::Bor, Element::U8, zeros.len(), fold, is_first);
+        let outcome = self.run(&mut Call::new(spec, CallData::InPlace(zeros)), policy);
+        self.driver.engine_mut().use_full_frames(false);
+        outcome
     }
 
     /// How soon [`Self::repair`] is due. `None` if the member owes nothing.

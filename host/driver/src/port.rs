@@ -143,7 +143,13 @@ impl Port {
             outcome = self.send();
         }
         self.queue.clear();
-        outcome
+        // With GSO, Linux may call a datagram that exceeds the MTU invalid.
+        outcome.map_err(|error| match error.raw_os_error() {
+            Some(libc::EMSGSIZE | libc::EINVAL) => {
+                io::Error::other(format!("{error}: has the interface's MTU been lowered?"))
+            }
+            _ => error,
+        })
     }
 
     fn send(&self) -> io::Result<()> {

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+/// In hops. One retransmission nearly always crosses such a way unharmed.
+const SHORT_WAY: u16 = 8;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RetryTiming {
     /// `least` and `most` bound the first time-out, which is four times the shortest round trip.
@@ -25,6 +28,8 @@ impl Default for RetryTiming {
 pub(crate) struct RetryTimer {
     timing: RetryTiming,
     min_rtt: Option<Duration>,
+    /// How many time-outs in a row do not double. A long way is repaired one stretch at a time.
+    stretches: u32,
     /// The time-outs since the last result.
     timeouts: u32,
     /// When the running time-out began.
@@ -32,9 +37,10 @@ pub(crate) struct RetryTimer {
 }
 
 impl RetryTimer {
-    pub fn new(timing: RetryTiming) -> Self {
+    pub fn new(timing: RetryTiming, hops: u16) -> Self {
         Self {
             timing,
+            stretches: u32::from(hops.saturating_sub(SHORT_WAY)) / 4,
             min_rtt: None,
             timeouts: 0,
             started: None,
@@ -53,7 +59,7 @@ impl RetryTimer {
         (self.timeouts, self.started) = (0, at);
     }
 
-    /// Starts the next time-out, which is twice as long.
+    /// Starts the next time-out, which may be twice as long.
     pub fn back_off(&mut self, now: Duration) {
         (self.timeouts, self.started) = (self.timeouts.saturating_add(1), Some(now));
     }
@@ -66,7 +72,8 @@ impl RetryTimer {
 
     pub fn deadline(&self) -> Option<Duration> {
         let first = self.first_timeout();
-        let doubled = first.saturating_mul(1 << self.timeouts.min(20));
+        let doubled =
+            first.saturating_mul(1 << self.timeouts.saturating_sub(self.stretches).min(20));
         Some(self.started? + doubled.min(self.timing.longest.max(first)))
     }
 }

@@ -102,6 +102,7 @@ impl Rounds {
         spec: &CallSpec,
         config: &MemberConfig,
         tuning: Tuning,
+        max_payload: usize,
         has_direct_path: bool,
     ) -> Self {
         let (run, bytes) = (self.run.with(spec.rooted()), spec.bytes);
@@ -114,7 +115,7 @@ impl Rounds {
             0..=2 => payload_for(bytes, config.hops, config.window),
             _ => MAX_PAYLOAD,
         };
-        let payload = tuning.payload.unwrap_or(default_payload);
+        let payload = tuning.payload.unwrap_or(default_payload).min(max_payload);
         let count = bytes.div_ceil(payload).max(1) as u64;
         let is_small = bytes <= MAX_DIRECT_BYTES && count <= u64::BITS.into();
         let may_copy = has_direct_path && is_small && matches!(run.root, Some(Root::Sends(_)));
@@ -187,7 +188,7 @@ mod tests {
         let bytes = 3_000_000 * MAX_PAYLOAD + 8;
         assert!(bytes > 1 << 32);
         let spec = CallSpec::fold(Op::Sum, Element::F64, bytes, 0..bytes);
-        let rounds = Rounds::default().next(&spec, &config, Tuning::default(), false);
+        let rounds = Rounds::default().next(&spec, &config, Tuning::default(), MAX_PAYLOAD, false);
         assert_eq!(rounds.own, 0..3_000_001);
         assert_eq!(rounds.span(3_000_000), bytes - 8..bytes);
     }

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::Path;
 use std::{mem, ptr};
 
-use libc::{EAGAIN, EINTR, ENOBUFS, PACKET_ADD_MEMBERSHIP, SOL_PACKET};
+use libc::{PACKET_ADD_MEMBERSHIP, SOL_PACKET};
 use netfold_wire::frame::{MAX_FRAME, UDP_PORT};
 use socket2::{Domain, SockAddr, SockFilter, Socket, Type};
 
@@ -254,6 +254,28 @@ impl AsRawFd for FrameSocket {
     }
 }
 
+pub fn mtu(interface: &str) -> io::Result<usize> {
+    let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    // SAFETY: all zeros is a request with an empty name.
+    let mut request: libc::ifreq = unsafe { mem::zeroed() };
+    for (place, byte) in request.ifr_name[..libc::IFNAMSIZ - 1]
+        .iter_mut()
+        .zip(interface.bytes())
+    {
+        *place = byte as libc::c_char;
+    }
+    // SAFETY: the call takes an `ifreq`, and sets its MTU.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCGIFMTU, &raw mut request) })?;
+    // SAFETY: as above.
+    Ok(unsafe { request.ifr_ifru.ifru_mtu } as usize)
+}
+
+/// The bytes that the kernel grants a [`FrameSocket`], for receiving and for sending.
+pub fn granted_buffers() -> io::Result<[usize; 2]> {
+    let FrameSocket(socket) = FrameSocket::new(Socket::new(Domain::IPV4, Type::DGRAM, None)?)?;
+    Ok([socket.recv_buffer_size()?, socket.send_buffer_size()?])
+}
+
 /// Sends multicast from an interface, which need have no address.
 pub(crate) fn multicast_from(socket: &Socket, interface: u32) -> io::Result<usize> {
     let anywhere = libc::in_addr { s_addr: 0 };
@@ -298,6 +320,13 @@ fn checked(result: libc::c_int) -> io::Result<usize> {
     usize::try_from(result).map_err(|_| io::Error::last_os_error())
 }
 
+/// A full buffer, or a link that is down, loses frames, and the driver repairs that.
 fn is_transient(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(EAGAIN | EINTR | ENOBUFS))
+    use libc::*;
+    let is_full = matches!(error.raw_os_error(), Some(EAGAIN | EINTR | ENOBUFS));
+    is_full
+        || matches!(
+            error.raw_os_error(),
+            Some(ENETDOWN | ENETUNREACH | EHOSTDOWN | EHOSTUNREACH | ECONNREFUSED | EADDRNOTAVAIL)
+        )
 }

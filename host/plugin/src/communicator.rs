@@ -15,7 +15,7 @@ use netfold_wire::control::{FoldScope, PINNED_FROM_CALL, WindowWidth};
 
 use crate::group::{self, Group};
 use crate::session::{self, Session};
-use crate::{lock, persistent, pool, requests};
+use crate::{lock, owner, persistent, pool, requests};
 
 pub static COMMUNICATORS: CommMap<Box<Communicator>> = CommMap::new();
 static ADVANCE_GROUPS: Mutex<AdvanceGroups> = Mutex::new(AdvanceGroups::AT_START);
@@ -127,7 +127,9 @@ impl Communicator {
             let request = lock(&ADVANCE_GROUPS).request(is_world);
             if let Some(credit) = this.agree(mpi, request) {
                 let lease = this.groups()?.lease(FoldScope::All);
-                if lease.start_in_advance(credit, is_world, |group, call| group.pin(call)) {
+                if lease
+                    .start_in_advance(credit, is_world, |group, call| group.pin(mpi, call, true))
+                {
                     lock(&ADVANCE_GROUPS).note_set_up();
                     this.set_up(mpi, FoldScope::All, WindowWidth::Spare);
                 }
@@ -176,7 +178,7 @@ impl Communicator {
         } else if blocking && matches!(self.state, CommState::New(_)) {
             self.agree(mpi, None);
         }
-        let pin = |group: &mut Group, call| group.pin(call);
+        let pin = |group: &mut Group, call| group.pin(mpi, call, blocking);
         let (fold, set_up) = self.groups()?.begin_call(collective, spec, blocking, pin)?;
         if let Some(width) = set_up {
             self.set_up(mpi, fold, width);
@@ -202,9 +204,12 @@ impl Communicator {
         groups.check_gain(fold, collective, spec)?;
         let mut own = Self::new(mpi, self.handle);
         own.agree(mpi, None);
-        (own.groups()?.lease(fold))
-            .start_in_advance(PINNED_FROM_CALL, true, |group, call| group.pin(call));
-        own.group_for(mpi, collective, spec, true)?;
+        (own.groups()?.lease(fold)).start_in_advance(PINNED_FROM_CALL, true, |group, call| {
+            group.pin(mpi, call, true)
+        });
+        own.group_for(mpi, collective, spec, true)?
+            .0
+            .make_persistent();
         Ok(own)
     }
 
@@ -247,14 +252,16 @@ impl Communicator {
             keys[0],
             keys[1],
             keys[2],
+            owner::id(),
             mine.off.into(),
             mine.always.into(),
             mine.min_size,
             mine.max_size,
         ];
         let all = mpi.allgather(self.handle, words);
+        session.inspect(|session| session.introduce(all[0][5]));
 
-        let decode = |&[.., off, always, min_size, max_size]: &[u64; 9]| OffloadPolicy {
+        let decode = |&[.., off, always, min_size, max_size]: &[u64; 10]| OffloadPolicy {
             off: off != 0,
             always: always != 0,
             min_size,

@@ -8,6 +8,7 @@ mod communicator;
 mod descriptors;
 mod group;
 mod interceptor;
+mod owner;
 mod persistent;
 mod pool;
 mod raw_fallback;

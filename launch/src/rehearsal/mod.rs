@@ -66,6 +66,9 @@ pub struct Options {
     /// Load the reference switch on a card, in place of netfold
     #[arg(long, value_name = "CARD", value_delimiter = ',')]
     stock: Vec<String>,
+    /// Give frames a VLAN tag on their way to the cards, as a switch's trunk port does
+    #[arg(long)]
+    vlan: bool,
     /// How often a register access is refused as busy, and how often one times out
     #[arg(long, value_name = "P", default_value = "0", value_parser = probability)]
     flaky_registers: f64,
@@ -123,6 +126,7 @@ async fn serve(
             UnixListener::bind(folder.join("boards").join(&card.name)).context("--dir")?;
         boards.spawn(board.serve(listener, host_ports.waker()));
     }
+    host_ports.tags_frames = options.vlan;
     (bridge::attach(topology, &mut host_ports).await).context("cannot make a Linux bridge")?;
     let mut switches = None;
     if !topology.switches().is_empty() {

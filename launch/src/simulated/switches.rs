@@ -28,7 +28,8 @@ impl Switches {
         if topology.switches().is_empty() {
             return Ok(Self::default());
         }
-        let listener = Listener::bind(&OpenVSwitch::controller(folder), topology, say)?;
+        let listener =
+            Listener::bind(&OpenVSwitch::controller(folder), &topology.simulated(), say)?;
         let daemons = OpenVSwitch::start(topology, folder)?;
         daemons.attach(topology, host_ports).await?;
         Ok(Self {

@@ -212,7 +212,14 @@ fn it_reconciles_after_a_reconnect_and_removes_only_its_own() {
     assert!(busy.len() > idle.len() + 5);
 
     testbed.tool("ovs-ofctl del-flows s0 ip");
-    testbed.tool("ovs-ofctl mod-group s0 group_id=0x4e000000,type=all,bucket=output:2");
+    let floods = idle
+        .iter()
+        .find(|line| line.matches("bucket").count() == 6)
+        .unwrap();
+    let id = floods.trim().split(',').next().unwrap();
+    testbed.tool(&format!(
+        "ovs-ofctl mod-group s0 {id},type=all,bucket=output:2"
+    ));
     testbed.tool("ovs-ofctl add-group s0 group_id=0x4e000009,type=all");
     testbed.tool("ovs-ofctl add-flow s0 cookie=0x4e46000000000001,priority=3,actions=drop");
     testbed.tool("ovs-appctl bridge/reconnect s0");

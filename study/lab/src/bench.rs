@@ -131,11 +131,14 @@ impl Bench {
             Op::Minloc | Op::Maxloc => (2 * element.size(), " pairs"),
             _ => (element.size(), ""),
         };
-        let copies = collectives
-            .iter()
-            .map(|c| c.vector(1, ranks) * ranks)
-            .max()
-            .unwrap_or(0);
+        let copies_on = |ranks| {
+            collectives
+                .iter()
+                .map(|c| c.vector(1, ranks) * ranks)
+                .max()
+                .unwrap_or(0)
+        };
+        let (copies, unit) = (copies_on(ranks), if folds { size } else { 1 });
         let on_bits = matches!(
             op,
             Op::Land | Op::Lor | Op::Lxor | Op::Band | Op::Bor | Op::Bxor
@@ -160,8 +163,15 @@ impl Bench {
         } else if !bytes.is_multiple_of(size) && folds {
             let name = element.name();
             format!("{bytes} bytes is no whole number of {name}{pairs}: give a multiple of {size}")
+        } else if bytes > 0 && unit * copies > MAX_BYTES {
+            let most = (1..ranks)
+                .take_while(|&ranks| bytes.saturating_mul(copies_on(ranks)) <= MAX_BYTES)
+                .count();
+            format!(
+                "the ranks' buffers may take 4 GiB in all, which no size fits on {ranks} ranks: this one fits on {most}"
+            )
         } else if bytes.saturating_mul(copies) > MAX_BYTES {
-            let most = MAX_BYTES / copies;
+            let most = MAX_BYTES / copies / unit * unit;
             format!("the ranks' buffers may take 4 GiB in all: give at most {most} bytes")
         } else {
             return Ok(());

@@ -1,5 +1,6 @@
 //! Allocates the cards' slots, rules and labels to groups, and tracks the load on each link.
 
+mod caches;
 mod rules;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -38,6 +39,18 @@ impl Placement {
     pub fn slot(&self, cell: usize, round: u32) -> (usize, u16) {
         let (card, base) = self.bases[cell];
         (card, base + round as u16 % (2 * self.window))
+    }
+
+    /// Each card and slot that the cells and the caches take.
+    pub fn slots(&self) -> impl Iterator<Item = (usize, usize)> + Clone {
+        let cells = self
+            .bases
+            .iter()
+            .map(|&(card, base)| (card, base, 2 * self.window));
+        let runs = cells.chain(self.caches());
+        runs.flat_map(|(card, base, length)| {
+            (base..(base + length).min(SLOTS as u16)).map(move |slot| (card, slot.into()))
+        })
     }
 }
 
@@ -134,22 +147,35 @@ impl Allocator {
         width: WindowWidth,
         max_window: u16,
     ) -> Result<Placement, NoRoom> {
-        let mut window = match width {
+        let window = match width {
             WindowWidth::Narrow => NARROW_WINDOW,
             _ => max_window.max(NARROW_WINDOW),
         };
+        self.allocate_from(schedule, group, width, window)
+    }
+
+    /// Like [`Self::allocate_up_to`], but starts from `window`, even if that is less than a narrow one.
+    pub fn allocate_from(
+        &mut self,
+        schedule: &Schedule,
+        group: u64,
+        width: WindowWidth,
+        window: u16,
+    ) -> Result<Placement, NoRoom> {
         let needed = match width {
             WindowWidth::Spare => NARROW_WINDOW,
             _ => WIDE_WINDOW,
         };
         let least = self.least_window(schedule);
+        let mut window = window.max(least);
         loop {
             let max_used = if window > needed { SLOTS / 2 } else { SLOTS };
             let outcome = self.allocate_window(schedule, group, window, max_used);
-            if outcome.is_ok() || window == least {
-                return outcome;
+            match outcome {
+                Ok(placement) => return Ok(self.with_caches(schedule, group, placement)),
+                Err(_) if window > least => window /= 2,
+                Err(no_room) => return Err(no_room),
             }
-            window /= 2;
         }
     }
 
@@ -168,6 +194,11 @@ impl Allocator {
             WindowWidth::Wide => WIDE_WINDOW,
             _ => NARROW_WINDOW,
         };
+        self.shortage_at(schedule, window)
+    }
+
+    /// What is lacking to place `schedule` with `window`, or with the nearest window that it can have on empty cards.
+    pub fn shortage_at(&mut self, schedule: &Schedule, window: u16) -> Option<NoRoom> {
         let window = (schedule.widest_window().min(window)).max(self.least_window(schedule));
         let outcome = self.allocate_window(schedule, 0, window, SLOTS);
         outcome.map(|placement| self.release(&placement)).err()
@@ -200,11 +231,20 @@ impl Allocator {
 
     /// Allocates exactly the slots, rules and labels that `placement` names. A failure allocates nothing.
     pub fn occupy(&mut self, placement: &Placement) -> Result<(), NoRoom> {
-        let length = 2 * usize::from(placement.window);
-        let slots = (placement.bases.iter()).flat_map(|&(card, base)| {
-            let base = usize::from(base);
-            (base..base + length).map(move |slot| (card, slot))
-        });
+        if placement.labels.values().any(|l| self.labels.contains(l)) {
+            let (card, lacking) = (
+                placement.rules.keys().next().copied().unwrap_or_default(),
+                "rules",
+            );
+            return Err(NoRoom { card, lacking });
+        }
+        self.occupy_with_any_labels(placement)
+    }
+
+    /// As [`Self::occupy`], for a group that is found on a card after others have been given its labels. Their keys
+    /// still keep the groups apart.
+    pub fn occupy_with_any_labels(&mut self, placement: &Placement) -> Result<(), NoRoom> {
+        let slots = placement.slots();
         let rules = (placement.rules.iter())
             .flat_map(|(&card, rules)| rules.iter().map(move |rule| (card, rule.index())));
         let no_room = |(card, _), lacking| Err(NoRoom { card, lacking });
@@ -213,9 +253,6 @@ impl Allocator {
         }
         if let Some(rule) = first_conflict(rules.clone(), |c, r| self.cards[c].rules[r]) {
             return no_room(rule, "rules");
-        }
-        if placement.labels.values().any(|l| self.labels.contains(l)) {
-            return no_room(rules.clone().next().unwrap_or_default(), "rules");
         }
         for (card, slot) in slots {
             self.cards[card].slots[slot] = true;
@@ -243,10 +280,9 @@ impl Allocator {
     }
 
     pub fn release(&mut self, placement: &Placement) {
-        let length = 2 * usize::from(placement.window);
-        for &(card, base) in &placement.bases {
-            self.cards[card].slots[base.into()..][..length].fill(false);
-            self.cards[card].used -= length;
+        for (card, slot) in placement.slots() {
+            self.cards[card].slots[slot] = false;
+            self.cards[card].used -= 1;
         }
         for (&card, rules) in &placement.rules {
             for rule in rules {

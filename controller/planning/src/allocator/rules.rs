@@ -171,7 +171,7 @@ impl Allocator {
         actions
     }
 
-    /// Replaces `old` by a placement with the same cells and labels and the forwards of `schedule`. If that does not
+    /// Replaces `old` by a placement with the same cells and labels and the forwards of `schedule`, and no caches. If that does not
     /// fit, `old` stays allocated.
     pub fn reroute(
         &mut self,
@@ -181,7 +181,7 @@ impl Allocator {
     ) -> Result<Placement, NoRoom> {
         let mut new = Placement {
             ports: schedule.ports().collect(),
-            ..old.clone()
+            ..old.without_caches()
         };
         let direct = schedule.direct_sender().map(|sender| old.labels[&sender]);
         for rules in new.rules.values_mut() {
@@ -206,8 +206,9 @@ impl Allocator {
         self.add_direct_path(schedule, &mut new);
         new.rules.retain(|_, rules| !rules.is_empty());
         self.release(old);
-        if let Err(no_room) = self.occupy(&new) {
-            self.occupy(old).expect("it has just been given back");
+        if let Err(no_room) = self.occupy_with_any_labels(&new) {
+            self.occupy_with_any_labels(old)
+                .expect("it has just been given back");
             return Err(no_room);
         }
         Ok(new)

@@ -136,7 +136,8 @@ pub fn to_svg(drawing: &Drawing) -> Result<String, String> {
         page = page.add(frame.set("fill", label.fill).set("stroke", "black"));
         for (index, line) in label.lines.iter().enumerate() {
             let baseline = y + LINE_HEIGHT * (index as f64 + 0.8 - label.lines.len() as f64 / 2.0);
-            let text = Text::new(line).set("x", x.round());
+            let text =
+                Text::new(line.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")).set("x", x.round());
             page = page.add(text.set("y", baseline.round()));
         }
     }

@@ -1,6 +1,6 @@
 //! Topology files, as `docs/topologies.md` describes them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::Path;
 use std::time::Duration;
 
@@ -8,6 +8,7 @@ use netfold_wire::registers::DMA_PORT;
 use netfold_wire::{Address, AttachedPort};
 use serde::Deserialize;
 use toml::Spanned;
+use toml_parser::lexer::TokenKind;
 
 use super::{
     HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Peer, PlainSwitch, Port,
@@ -17,6 +18,12 @@ use crate::text;
 
 pub const VERSION: u32 = 1;
 const MAX_MIB: u64 = 16;
+/// Parsing a file at both limits takes under 1 GiB. The largest named topology has a quarter as many tables.
+const MAX_TABLES: usize = 400_000;
+const MAX_TOKENS: usize = 5_000_000;
+/// OpenFlow's greatest number of a port. Those from `FIRST_LONG_PORT` on do not fit a [`Port`].
+const MAX_PORT: u32 = 0xffff_ff00;
+const FIRST_LONG_PORT: u32 = 0xff00;
 /// In characters.
 const MAX_NAME: usize = 64;
 
@@ -67,6 +74,7 @@ struct Switch {
     datapath: Option<Text>,
     openflow: Option<bool>,
     snooping: Option<bool>,
+    table: Option<u8>,
 }
 
 #[derive(Deserialize)]
@@ -99,6 +107,7 @@ pub fn read(path: &Path) -> Result<Topology, TopologyError> {
 }
 
 pub fn parse(text: &str) -> Result<Topology, String> {
+    check_size(text)?;
     let syntax = |error: toml::de::Error| error.to_string().trim_end().to_owned();
     let Some(version) = toml::from_str::<Versioned>(text).map_err(syntax)?.version else {
         return Err(format!(
@@ -115,6 +124,59 @@ pub fn parse(text: &str) -> Result<Topology, String> {
     }
     build(&document)
         .map_err(|SpanError(at, message)| format!("line {}: {message}", text::line_at(text, at)))
+}
+
+/// Refuses a text that would take too much memory to parse.
+fn check_size(text: &str) -> Result<(), String> {
+    let (mut tables, mut tokens, mut previous) = (0, 0, TokenKind::Newline);
+    for kind in toml_parser::Source::new(text)
+        .lex()
+        .map(|token| token.kind())
+    {
+        let is_header = kind == TokenKind::LeftSquareBracket && previous == TokenKind::Newline;
+        let is_nested = kind == TokenKind::LeftSquareBracket
+            && !matches!(previous, TokenKind::Equals | TokenKind::LeftSquareBracket);
+        tables += usize::from(
+            is_header || is_nested || matches!(kind, TokenKind::LeftCurlyBracket | TokenKind::Dot),
+        );
+        tokens += 1;
+        if kind != TokenKind::Whitespace {
+            previous = kind;
+        }
+    }
+    match tables > MAX_TABLES || tokens > MAX_TOKENS {
+        true => Err(format!(
+            "it has {tables} tables and {tokens} tokens of TOML, and a topology file may have {MAX_TABLES} and {MAX_TOKENS}"
+        )),
+        false => Ok(()),
+    }
+}
+
+/// Gives each port whose number is long a short one that its switch has to spare.
+fn shorten_ports<'a>(
+    ends: impl Iterator<Item = &'a Text>,
+    nodes: &HashMap<&str, Node>,
+) -> HashMap<(usize, u32), u16> {
+    let named = BTreeSet::from_iter(ends.filter_map(|text| {
+        let (name, number) = text.get_ref().split_once(':')?;
+        match *nodes.get(name.trim())? {
+            Node::Switch(node) => Some((node, number.trim().parse::<u32>().ok()?)),
+            _ => None,
+        }
+    }));
+    let (mut short, mut spare) = (HashMap::new(), HashMap::new());
+    for &(node, long) in named
+        .iter()
+        .filter(|(_, number)| (FIRST_LONG_PORT..=MAX_PORT).contains(number))
+    {
+        let spare = spare.entry(node).or_insert(1..FIRST_LONG_PORT);
+        short.extend(
+            spare
+                .find(|&number| !named.contains(&(node, number)))
+                .map(|number| ((node, long), number as u16)),
+        );
+    }
+    short
 }
 
 fn build(document: &Document) -> Result<Topology, SpanError> {
@@ -135,7 +197,12 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
     let plain = topology.plain_switch().map(|_| topology.nodes() - 1);
     // A link to the plain switch need not name a port, and then takes the lowest that no other link names.
     let all_ends = document.link.iter().flat_map(|link| link.ends.get_ref());
-    let named = HashSet::<_>::from_iter(all_ends.flat_map(|text| end(text, &nodes)));
+    let short = shorten_ports(all_ends.clone(), &nodes);
+    topology.long_numbers = short
+        .iter()
+        .map(|(&(node, long), &number)| (Port { node, number }, long))
+        .collect();
+    let named = HashSet::<_>::from_iter(all_ends.flat_map(|text| end(text, &nodes, &short)));
     let mut free_ports = (1..=u16::MAX)
         .filter_map(|number| {
             Some(Peer::Port(Port {
@@ -151,7 +218,7 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
         let mut use_end = |text: &Text| {
             let is_plain = plain.is_some_and(|node| topology.name(node) == text.get_ref().trim());
             let free_port = is_plain.then(|| free_ports.next()).flatten();
-            let end = free_port.map_or_else(|| end(text, &nodes), Ok)?;
+            let end = free_port.map_or_else(|| end(text, &nodes, &short), Ok)?;
             let twice = || error_at(text, format!("`{text}` is cabled twice: keep one link"));
             cabled.insert(end).then_some(end).ok_or_else(twice)
         };
@@ -240,12 +307,16 @@ fn add_switches(topology: &mut Topology, document: &Document) -> Result<(), Span
             true if !datapaths.insert(datapath.unwrap_or(number)) => {
                 "has another's datapath: give each its own".into()
             }
+            true if switch.table == Some(u8::MAX) => "has no table 255: give 0 to 254".into(),
             true => {
-                topology.add_switch(name, datapath.unwrap_or(number));
+                let node = topology.add_switch(name, datapath.unwrap_or(number));
+                topology
+                    .flow_tables
+                    .extend(switch.table.map(|table| (node, table)));
                 continue;
             }
-            false if datapath.is_some() => {
-                "has no OpenFlow, and so no `datapath`: remove one".into()
+            false if datapath.is_some() || switch.table.is_some() => {
+                "has no OpenFlow, and so no `datapath` and no `table`: remove one".into()
             }
             false if document.switch.len() > 1 => {
                 "is a plain switch, which stands for the whole network: remove the other switches"
@@ -341,10 +412,19 @@ fn nodes(document: &Document) -> Result<HashMap<&str, Node>, SpanError> {
     Ok(nodes)
 }
 
-fn end(text: &Text, nodes: &HashMap<&str, Node>) -> Result<Peer, SpanError> {
+fn end(
+    text: &Text,
+    nodes: &HashMap<&str, Node>,
+    short: &HashMap<(usize, u32), u16>,
+) -> Result<Peer, SpanError> {
     let given = text.get_ref();
     let (name, port) = given.split_once(':').unwrap_or((given, ""));
     let (name, port) = (name.trim(), port.trim().to_lowercase());
+    if let (Some(&Node::Switch(node)), Ok(long)) = (nodes.get(name), port.parse())
+        && let Some(&number) = short.get(&(node, long))
+    {
+        return Ok(Peer::Port(Port { node, number }));
+    }
     let message = match (nodes.get(name), port.as_str(), port.parse()) {
         (Some(&Node::Host(host)), "", _) => return Ok(Peer::Host(host)),
         (Some(&Node::Card(node)), "dma", _) => {

@@ -7,6 +7,7 @@ mod file;
 mod named;
 mod paths;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::Path;
@@ -111,6 +112,10 @@ pub struct Topology {
     plain_switch: Option<PlainSwitch>,
     /// Each node's cabled ports, sorted by number.
     cables: Vec<Vec<(u16, Peer)>>,
+    /// The flow table of each OpenFlow switch whose entry names one, by node.
+    flow_tables: BTreeMap<usize, u8>,
+    /// The real number of each switch's port whose [`Port::number`] stands in for one of over 16 bits.
+    long_numbers: BTreeMap<Port, u32>,
 }
 
 impl Topology {
@@ -158,6 +163,37 @@ impl Topology {
                 Some(AttachedPort::new(node, number as u8))
             }
             _ => None,
+        }
+    }
+
+    pub fn flow_table(&self, node: usize) -> Option<u8> {
+        self.flow_tables.get(&node).copied()
+    }
+
+    /// The number that the card or the switch itself has for a port.
+    pub fn port_number(&self, port: Port) -> u32 {
+        self.long_numbers
+            .get(&port)
+            .copied()
+            .unwrap_or(port.number.into())
+    }
+
+    /// The reverse of [`Self::port_number`].
+    pub fn numbered_port(&self, node: usize, number: u32) -> Option<Port> {
+        let port = |number| Port { node, number };
+        let mut long = self.long_numbers.range(port(0)..=port(u16::MAX));
+        let long = long.find(|entry| *entry.1 == number).map(|entry| *entry.0);
+        long.or_else(|| {
+            Some(port(number.try_into().ok()?)).filter(|port| !self.long_numbers.contains_key(port))
+        })
+    }
+
+    /// The same cabling on simulated switches, which have table 0 and ports of 16 bits.
+    pub fn simulated(&self) -> Self {
+        Self {
+            flow_tables: BTreeMap::new(),
+            long_numbers: BTreeMap::new(),
+            ..self.clone()
         }
     }
 
@@ -230,9 +266,12 @@ impl Topology {
 
     /// Names an end in a message. A plain switch's ports are left out, as their numbers need not be the real ones.
     pub fn end_name(&self, peer: Peer) -> String {
-        match self.end(peer) {
-            CableEnd::Switch(name, _) if self.plain_switch().is_some() => name,
-            end => end.to_string(),
+        match (self.end(peer), peer) {
+            (CableEnd::Switch(name, _), _) if self.plain_switch().is_some() => name,
+            (CableEnd::Switch(name, _), Peer::Port(port)) => {
+                format!("{name}:{}", self.port_number(port))
+            }
+            (end, _) => end.to_string(),
         }
     }
 
@@ -263,7 +302,7 @@ impl Topology {
             .map(|(a, b)| (self.end(a), self.end(Peer::Port(b))))
     }
 
-    /// The topology as its file has it.
+    /// The [simulated](Self::simulated) topology as its file has it.
     pub fn description(&self) -> Description {
         let host = |Host { name, details, .. }| HostEntry { name, details };
         let card = |Card { name, agent, ip }| CardEntry { name, agent, ip };

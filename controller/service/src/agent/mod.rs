@@ -8,9 +8,10 @@ mod mapped;
 mod remote;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use netfold_wire::agent::{Description, Reply, Request};
+use netfold_wire::agent::{Description, HostRequest, InterfaceDetails, Reply, Request};
 use netfold_wire::control::MemberConfig;
 use netfold_wire::registers::Registers;
 
@@ -19,7 +20,7 @@ pub use self::device::Device;
 pub use self::mapped::MappedBar;
 pub use self::remote::{Remote, RemoteCard};
 pub use crate::deprecated::in_agent::*;
-use crate::service::{Client, Service};
+use crate::service::{self, Client, Outbox, Service};
 
 const MAX_CALL_BYTES: u32 = 1 << 20;
 const MAX_CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -28,7 +29,10 @@ const MAX_CALL_TIMEOUT: Duration = Duration::from_secs(5);
 /// the timeout. A wrong result is an error.
 pub type TestCall = Box<dyn FnMut(MemberConfig, usize, Duration) -> io::Result<bool> + Send>;
 
+pub type InterfaceProbe = Box<dyn Fn() -> io::Result<InterfaceDetails> + Send>;
+
 pub struct Agent<I> {
+    pub interface: InterfaceProbe,
     description: Description,
     board: Option<Board<I>>,
     test_call: Option<TestCall>,
@@ -42,6 +46,7 @@ impl<I: Ioctl> Agent<I> {
         test_call: Option<TestCall>,
     ) -> Self {
         Self {
+            interface: Box::new(|| Err(io::Error::other("its agent was started without --host"))),
             description,
             board,
             test_call,
@@ -75,6 +80,7 @@ impl<I: Ioctl> Agent<I> {
             (Request::Claim, Some(board)) => {
                 board.prepare()?;
                 self.owner = Some(client);
+                tracing::info!("a controller or a doctor has claimed the card");
             }
             _ if self.owner.is_none() => return refuse("claim the card first"),
             (Request::Read { address }, Some(board)) => {
@@ -92,11 +98,28 @@ impl<I: Ioctl + Send + 'static> Service for Agent<I> {
 
     fn handle_request(&mut self, client: Client, request: Request) -> Reply {
         self.answer(client, request)
+            .inspect_err(|error| tracing::warn!("client {} is refused: {error}", client.0))
             .unwrap_or_else(|error| Self::refusal(error.to_string()))
     }
 
+    fn handle_message(
+        &mut self,
+        client: Client,
+        message: &[u8],
+        _: &Arc<dyn Outbox>,
+    ) -> serde_json::Result<Vec<u8>> {
+        match serde_json::from_slice(message) {
+            Ok(HostRequest::Interface) => {
+                serde_json::to_vec(&(self.interface)().map_err(|error| error.to_string()))
+            }
+            Err(_) => service::answer(self, client, message),
+        }
+    }
+
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
-        self.owner.take_if(|owner| *owner == client);
+        if self.owner.take_if(|owner| *owner == client).is_some() {
+            tracing::info!("the card's controller or doctor has gone");
+        }
         Ok(())
     }
 

@@ -1,11 +1,12 @@
 //! The client's side of an agent.
 
 use std::io;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use netfold_channel::{Channel, Secret};
 use netfold_wire::Address;
-use netfold_wire::agent::{Description, Reply, Request};
+use netfold_wire::agent::{Description, HostRequest, InterfaceDetails, Reply, Request};
 use netfold_wire::control::MemberConfig;
 use netfold_wire::registers::Registers;
 
@@ -59,6 +60,12 @@ impl Remote {
         .map(|value| value != 0)
     }
 
+    pub fn interface(&mut self) -> io::Result<InterfaceDetails> {
+        self.channel
+            .ask::<Result<_, String>>(&HostRequest::Interface)?
+            .map_err(io::Error::other)
+    }
+
     /// The outer error is the connection's, and the inner error is the agent's.
     fn ask(&mut self, request: &Request) -> io::Result<io::Result<u32>> {
         Ok(match self.channel.ask(request)? {
@@ -69,40 +76,26 @@ impl Remote {
     }
 }
 
-/// A card that this process has claimed. After the connection breaks, the next access reconnects.
-pub struct RemoteCard {
+#[derive(Clone)]
+struct Target {
     name: String,
     address: Address,
     secret: Option<Secret>,
-    remote: Option<Remote>,
-    /// Why the last attempt to reconnect failed, and the earliest time for the next attempt.
-    failure: Option<(String, Instant)>,
 }
 
-impl RemoteCard {
-    pub fn claim(name: &str, address: Address, secret: Option<Secret>) -> io::Result<Self> {
-        let mut card = Self {
-            name: name.into(),
-            address,
-            secret,
-            remote: None,
-            failure: None,
-        };
-        card.remote = Some(card.connect()?);
-        Ok(card)
-    }
-
-    pub fn is_simulated(&self) -> bool {
-        self.remote
-            .as_ref()
-            .is_some_and(|remote| remote.description.simulated)
-    }
-
+impl Target {
+    /// An agent that does not answer is an error of kind `NotConnected`.
     fn connect(&self) -> io::Result<Remote> {
-        let mut remote =
-            Remote::with_timeout(&self.address, self.secret.as_ref(), REGISTER_TIMEOUT)?;
-        if let Some(other) = &remote.description.card
-            && *other != self.name
+        let remote = Remote::with_timeout(&self.address, self.secret.as_ref(), REGISTER_TIMEOUT);
+        let mut remote = remote.map_err(|error| match error.kind() {
+            io::ErrorKind::PermissionDenied | io::ErrorKind::Other => error,
+            _ => io::Error::new(io::ErrorKind::NotConnected, error),
+        })?;
+        if let Some(other) = remote
+            .description
+            .card
+            .as_ref()
+            .filter(|&other| *other != self.name)
         {
             return Err(io::Error::other(format!(
                 "the agent at {} has card {other:?}",
@@ -112,27 +105,90 @@ impl RemoteCard {
         remote.ask(&Request::Claim)??;
         Ok(remote)
     }
+}
+
+/// An agent that is slow to fail would block the controller, so a thread tries it while accesses fail at once.
+struct Attempt {
+    cause: String,
+    thread: JoinHandle<io::Result<Remote>>,
+}
+
+impl Attempt {
+    fn start(target: &Target, cause: &io::Error) -> Option<Self> {
+        let target = target.clone();
+        let thread = std::thread::Builder::new()
+            .spawn(move || target.connect())
+            .ok()?;
+        Some(Self {
+            cause: cause.to_string(),
+            thread,
+        })
+    }
+}
+
+/// A card that this process has claimed. After the connection breaks, the next access reconnects.
+pub struct RemoteCard {
+    target: Target,
+    remote: Option<Remote>,
+    attempt: Option<Attempt>,
+}
+
+impl RemoteCard {
+    /// An agent that does not answer is an error of kind `NotConnected`.
+    pub fn claim(name: &str, address: Address, secret: Option<Secret>) -> io::Result<Self> {
+        let mut card = Self::unclaimed(name, address, secret);
+        card.remote = Some(card.target.connect()?);
+        Ok(card)
+    }
+
+    /// The first access that finds the agent claims the card.
+    pub fn unclaimed(name: &str, address: Address, secret: Option<Secret>) -> Self {
+        Self {
+            target: Target {
+                name: name.into(),
+                address,
+                secret,
+            },
+            remote: None,
+            attempt: None,
+        }
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.remote
+            .as_ref()
+            .is_some_and(|remote| remote.description.simulated)
+    }
 
     /// Every access is safe to repeat, so an access that finds the connection broken reconnects and tries again.
     fn ask(&mut self, request: &Request) -> io::Result<u32> {
         let began = Instant::now();
-        if let Some(Ok(reply)) = self.remote.as_mut().map(|remote| remote.ask(request)) {
-            return reply;
-        }
-        self.remote = None;
-        if let Some((cause, _)) = self.failure.as_ref().filter(|failure| began < failure.1) {
-            return Err(io::Error::other(cause.clone()));
-        }
-        let outcome = (self.connect()).and_then(|remote| self.remote.insert(remote).ask(request));
-        // An agent that does not answer blocks the controller, so spend at most a fifth of the time on retries.
-        let took = began.elapsed();
-        let backoff = if took > SLOW_FAILURE {
-            4 * took
-        } else {
-            Duration::ZERO
+        let failure = match self.remote.as_mut().map(|remote| remote.ask(request)) {
+            Some(Ok(reply)) => return reply,
+            Some(Err(error)) if began.elapsed() > SLOW_FAILURE => Some(error),
+            _ => None,
         };
-        self.failure = (outcome.as_ref().err()).map(|e| (e.to_string(), Instant::now() + backoff));
-        outcome?
+        self.remote = None;
+        let connected = match (failure, self.attempt.take()) {
+            (Some(error), _) => Err(error),
+            (None, None) => self.target.connect(),
+            (None, Some(Attempt { thread, .. })) if thread.is_finished() => {
+                let outcome = thread.join().expect("connecting does not panic");
+                outcome.inspect_err(|error| self.attempt = Attempt::start(&self.target, error))
+            }
+            (None, Some(attempt)) => {
+                return Err(io::Error::other(self.attempt.insert(attempt).cause.clone()));
+            }
+        };
+        match connected {
+            Ok(remote) => self.remote.insert(remote).ask(request)?,
+            Err(error) => {
+                if began.elapsed() > SLOW_FAILURE {
+                    self.attempt = Attempt::start(&self.target, &error);
+                }
+                Err(error)
+            }
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 //! The doctor claims the cards and empties their rule tables, so no controller may be running.
 
 mod compare;
+mod interfaces;
 mod plain_switch;
 mod probe;
 
@@ -99,9 +100,15 @@ impl Doctor {
             let fault = "no agent serves a card: give --agent the card's host too";
             self.findings.push(Finding::Fault(fault.into()));
         } else if self.examine_plain_switch(expected)? {
+            self.check_interfaces();
             return Ok(());
         }
+        self.check_interfaces();
         self.probed = self.probe()?;
+        let is_silent = |name: &String| !self.probed.contains_key(&CableEnd::Host(name.clone()));
+        self.check_for_tags(&Vec::from_iter(
+            self.hosts.keys().cloned().filter(is_silent),
+        ))?;
         self.findings.extend(
             expected.map_or_else(|| self.dead_host_links(), |topology| self.compare(topology)),
         );

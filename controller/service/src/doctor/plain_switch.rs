@@ -55,6 +55,8 @@ impl Doctor {
         (self.cards.values_mut()).try_for_each(|card| card::switch(card, 0, &[]))?;
         self.check_reach(&reached, &ports);
         let snoops = self.test_links(&reached, &ports)?;
+        let silent = reached.iter().filter(|(_, ports)| ports.is_empty());
+        self.check_for_tags(&Vec::from_iter(silent.map(|(host, _)| host.clone())))?;
         if let Some(expected) = expected {
             self.compare_ports(expected, &ports, snoops);
         }

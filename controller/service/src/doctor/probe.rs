@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use netfold_planning::topology::CableEnd;
 use netfold_wire::control::{MemberConfig, NARROW_WINDOW};
-use netfold_wire::frame::MAX_PAYLOAD;
+use netfold_wire::frame::{MAX_PAYLOAD, payload_within};
 use netfold_wire::registers::{Counter, DMA_PORT, Registers};
 use netfold_wire::tables::{Cell, InputRole, Rule, Store};
 use netfold_wire::{Label, Station};
@@ -14,7 +14,7 @@ use netfold_wire::{Label, Station};
 use super::Doctor;
 use crate::card;
 
-const REQUEST: Label = Label(0x7f_fffe);
+pub(super) const REQUEST: Label = Label(0x7f_fffe);
 pub(super) const ALL_PORTS: u8 = (1 << DMA_PORT) - 1;
 pub(super) const RESULT: Label = Label(0x7f_ffff);
 /// Several probes are sent each time, so that one lost frame is not taken for a dead link.
@@ -151,16 +151,34 @@ impl Doctor {
         }
         let before = self.card(last).read(Counter::Folds.address())?;
         let (remote, station) = self.hosts.get_mut(host).expect("it is one of the hosts");
-        let bytes = TEST_ROUNDS * MAX_PAYLOAD as u32;
+        let payload = remote
+            .interface()
+            .map_or(MAX_PAYLOAD, |details| payload_within(details.mtu));
+        let bytes = TEST_ROUNDS * payload as u32;
         let config = MemberConfig {
             sender,
             ..member_config(group, *station)
         };
         let answered = remote.call(config, bytes, TEST_TIME);
+        let first_round = 2 * TEST_ROUNDS;
+        let cause = match matches!(answered, Ok(false))
+            && remote
+                .call(
+                    MemberConfig {
+                        first_round,
+                        ..config
+                    },
+                    8,
+                    PROBE_TIME,
+                )
+                .unwrap_or(false)
+        {
+            true => "only small frames get a result, so an MTU on the way is too small",
+            false => "no result came",
+        };
         let after = self.card(last).read(Counter::Folds.address())?;
         let folds = after.wrapping_sub(before);
-        let mut outcome =
-            answered.and_then(|yes| yes.then_some(()).ok_or(io::Error::other("no result came")));
+        let mut outcome = answered.and_then(|yes| yes.then_some(()).ok_or(io::Error::other(cause)));
         if outcome.is_ok() && folds != TEST_ROUNDS {
             outcome = Err(io::Error::other(format!(
                 "card {last} counted {folds} folds of {TEST_ROUNDS}"

@@ -1,98 +1,61 @@
 //! The groups that exist, and who holds each.
 
 mod choice;
+mod eviction;
+mod group;
+mod late_cards;
+mod metrics;
 mod recovery;
+mod sharing;
+mod status;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
-use netfold_planning::schedule::{Schedule, Sender};
-use netfold_planning::topology::{MAX_HOSTS, Peer, same_host};
-use netfold_planning::{Placement, Plan, PlanRequest, Planner, Topology};
+use netfold_planning::schedule::Sender;
+use netfold_planning::topology::{MAX_HOSTS, same_host};
+use netfold_planning::{NoRoom, Placement, Plan, PlanRequest, Planner, Topology};
 use netfold_wire::Label;
 use netfold_wire::control::{
-    FoldScope, GroupDetails, GroupStatus, HostInfo, MemberConfig, NARROW_WINDOW, Reply, Request,
-    Status, WIDE_WINDOW, WindowWidth, calls_made,
+    FoldScope, GroupDetails, HostInfo, MemberConfig, NARROW_WINDOW, Reply, Request, WIDE_WINDOW,
+    WindowWidth,
 };
+use netfold_wire::jobs::JobReply;
 use netfold_wire::registers::Registers;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
 pub use self::choice::Chooser;
-use self::recovery::{GRACE_TICKS, Waiter};
-use crate::fabric::{Fabric, InstalledGroup};
+use self::group::{Group, Holder};
+use self::late_cards::Unplaced;
+use self::metrics::Totals;
+use self::sharing::{Rank, Waiting};
+use crate::fabric::Fabric;
 use crate::openflow::Switch;
+use crate::service::{self, Outbox};
 use crate::{Client, Service};
 
 /// Close to the wrap of the round number, so that even short-lived groups cross it and no code relies on its being far.
 const FIRST_ROUND: u32 = u32::MAX - 40;
 
-struct Group {
-    installed: InstalledGroup,
-    /// [`Plan::by`] and [`Plan::hops`]. `None` in a group that an earlier controller set up.
-    plan: Option<(&'static str, u16)>,
-    details: GroupDetails,
-    /// Each member's index, by its label.
-    members: HashMap<Label, usize>,
-    holders: HashMap<Client, Holder>,
-    /// The ticks left in which the holders of an adopted group may reconnect.
-    grace: u32,
-    /// The members of an adopted group for which no holder has reconnected yet.
-    absent: HashSet<usize>,
-    /// The last call for which any holder has pinned or unpinned the group.
-    pinned: u64,
-    /// The members that have reported a stall, by index.
-    waiters: BTreeMap<usize, Waiter>,
-    /// Each stall cause that has been printed, with the member that printed it, for as long as that member waits.
-    reported: HashMap<String, usize>,
-    /// Why the group could not be rerouted around the links that are down.
-    reroute_error: Option<String>,
-}
-
-#[derive(Default)]
-struct Holder {
-    members: HashSet<usize>,
-    /// The last call that the holder has reported as finished.
-    done: Option<u64>,
-}
-
-impl Group {
-    fn new(installed: InstalledGroup, plan: Option<(&'static str, u16)>) -> Self {
-        let members = 0..installed.schedule.members.len();
-        let label = |member| (installed.placement.labels[&Sender::Member(member)], member);
-        Self {
-            members: members.clone().map(label).collect(),
-            absent: members.filter(|_| plan.is_none()).collect(),
-            installed,
-            plan,
-            details: GroupDetails::default(),
-            holders: HashMap::new(),
-            grace: if plan.is_none() { GRACE_TICKS } else { 0 },
-            pinned: 0,
-            waiters: BTreeMap::new(),
-            reported: HashMap::new(),
-            reroute_error: None,
-        }
-    }
-
-    /// Whether every holder has unpinned the group. A group adopted after a restart is never evicted: its pins may have
-    /// been lost with the earlier controller.
-    fn is_evictable(&self) -> bool {
-        let is_done = |holder: &Holder| holder.done == Some(self.pinned);
-        self.plan.is_some() && self.holders.values().all(is_done)
-    }
-
-    /// Of an unpinned group, how many calls its communicator has made. `None` if that has been freed.
-    fn calls(&self) -> Option<u64> {
-        calls_made(self.pinned)
-    }
-}
+/// Checks a card that has come late, before the controller programs it. Returns whether the card is simulated.
+pub type CardCheck<R> = Box<dyn FnMut(usize, &mut R) -> io::Result<bool> + Send>;
 
 /// Answers requests by programming cards and switches. The controller owns no socket and no clock.
 pub struct Controller<R> {
     fabric: Fabric<R>,
     groups: BTreeMap<u64, Group>,
+    /// The connections that have said whose they are.
+    ranks: HashMap<Client, Rank>,
+    /// By job.
+    waiting: BTreeMap<u64, Waiting>,
+    /// By key, the groups that ranks hold and that may lie on missing cards.
+    unplaced: HashMap<u64, Unplaced>,
+    totals: Totals,
+    /// The `Open` that has just been refused is worth sending again.
+    has_deferred: bool,
     ticks: u64,
     notices: Vec<String>,
     keys: StdRng,
@@ -104,8 +67,11 @@ pub struct Controller<R> {
     pub planned: BTreeMap<&'static str, u64>,
     /// Whether the cards are simulated. Only the status reports this.
     pub simulated: bool,
-    /// Whether to probe every link in turn, and not only the links that a stall points to.
+    /// Whether to check every link and card in turn, and not only the links that a stall points to.
     pub patrol: bool,
+    /// Whether an adopted group that no rank comes back for stays until its room is needed, in case its job is suspended.
+    pub keeps_orphans: bool,
+    pub check_late_card: CardCheck<R>,
     /// How many times a running group has been rerouted around a dead link.
     pub moved: u64,
     /// Called with the label and the name of each cell that is set up.
@@ -119,17 +85,43 @@ impl<R: Registers> Controller<R> {
         cards: Vec<R>,
         switches: Vec<impl Switch + 'static>,
     ) -> io::Result<Self> {
+        Self::start(topology, cards, switches, None)
+    }
+
+    /// As [`Self::new`], but the `missing` cards, and switches that have not connected, are taken in when they come.
+    pub fn with_missing(
+        topology: Topology,
+        cards: Vec<R>,
+        switches: Vec<impl Switch + 'static>,
+        missing: BTreeSet<usize>,
+    ) -> io::Result<Self> {
+        Self::start(topology, cards, switches, Some(missing))
+    }
+
+    fn start(
+        topology: Topology,
+        cards: Vec<R>,
+        switches: Vec<impl Switch + 'static>,
+        missing: Option<BTreeSet<usize>>,
+    ) -> io::Result<Self> {
         let switches = switches.into_iter().map(|switch| Box::new(switch) as _);
-        let (fabric, adopted) = Fabric::new(topology, cards, switches.collect())?;
+        let (fabric, adopted) = Fabric::new(topology, cards, switches.collect(), missing)?;
         let notice = format!("groups adopted from the cards: {}", adopted.len());
         Ok(Self {
             fabric,
             notices: Vec::from_iter((!adopted.is_empty()).then_some(notice)),
-            groups: (adopted
+            groups: adopted
                 .into_iter()
-                .map(|(key, group)| (key, Group::new(group, None))))
-            .collect(),
+                .map(|(key, group)| (key, Group::new(group, None, 0)))
+                .collect(),
+            ranks: HashMap::new(),
+            waiting: BTreeMap::new(),
+            unplaced: HashMap::new(),
+            totals: Totals::default(),
+            has_deferred: false,
             ticks: 0,
+            keeps_orphans: false,
+            check_late_card: Box::new(|_, _| Ok(true)),
             patrol: false,
             moved: 0,
             on_cell: Box::new(|_, _| {}),
@@ -166,32 +158,6 @@ impl<R: Registers> Controller<R> {
         }))
     }
 
-    fn status(&mut self) -> Status {
-        let hosts = self.fabric.topology.hosts();
-        let mut groups = Vec::from_iter(self.groups.values().map(|group| {
-            GroupStatus {
-                hosts: (group.installed.schedule.members.iter())
-                    .map(|member| hosts[member.host].name.clone())
-                    .collect(),
-                window: group.installed.placement.window,
-                algorithm: group.plan.map_or("adopted", |plan| plan.0).into(),
-            }
-        }));
-        groups.sort();
-        let (topology, allocator) = (&self.fabric.topology, &self.fabric.allocator);
-        let down = topology
-            .cable_ends()
-            .filter(|&(_, port)| !allocator.is_up(port));
-        Status {
-            down: Vec::from_iter(
-                down.map(|(a, b)| [a, Peer::Port(b)].map(|end| topology.end_name(end))),
-            ),
-            simulated: self.simulated,
-            cards: self.fabric.status(),
-            groups,
-        }
-    }
-
     /// A lack of room, or of working links, is an error of kind `StorageFull`.
     fn open(
         &mut self,
@@ -211,13 +177,30 @@ impl<R: Registers> Controller<R> {
         }
         self.update_links();
         let request = self.plan_request(&hosts, fold);
-        let plan = self.planner.plan(request).map_err(no_room)?;
-        self.evict_for(&plan.schedule, width, call)?;
+        let plan = self.planner.plan(request).map_err(no_room);
+        let plan = plan.map_err(|error| self.refused("links_down", error))?;
+        let owner = self.ranks.get(&client).map(|rank| Arc::clone(&rank.owner));
+        let job = owner.as_ref().map(|owner| owner.id);
+        if !self.make_room(job, &plan.schedule, width, call)? {
+            self.has_deferred = true;
+            return Err(io::Error::new(
+                io::ErrorKind::WouldBlock,
+                "room is being made",
+            ));
+        }
         let key = self.keys.random();
-        let (plan, placement) = self.allocate(plan, key, width).or_else(|error| {
+        let allocated = self.allocate(job, plan, key, width).or_else(|shortage| {
             let request = self.plan_request(&hosts, fold);
-            let plan = self.planner.plan_around_full_cards(request).ok_or(error)?;
-            self.allocate(plan, key, width)
+            let plan = self
+                .planner
+                .plan_around_full_cards(request)
+                .ok_or(shortage)?;
+            self.allocate(job, plan, key, width)
+        });
+        let (plan, placement) = allocated.map_err(|NoRoom { card, lacking }| {
+            let card = self.fabric.topology.name(card);
+            let error = no_room(format!("card {card} has too few free {lacking}"));
+            self.refused(lacking, error)
         })?;
         let mut details = GroupDetails::default();
         let widest = plan.widest_window(self.round_trip);
@@ -240,13 +223,13 @@ impl<R: Registers> Controller<R> {
             .collect();
         details.has_direct_path = plan.schedule.direct_sender().is_some();
         details.table = (self.chooser).table(&self.fabric.topology, &plan, fold, window);
-        let installed = self.fabric.install(plan.schedule, placement)?;
-        log::info!(
-            "a group of {} members is set up: {}, with a window of {}",
-            hosts.len(),
-            plan.by,
-            installed.placement.window
-        );
+        let installed = self.fabric.install(plan.schedule, placement);
+        // The new group's rules were written after any card was found empty.
+        self.note_emptied_cards();
+        let installed = installed.map_err(|error| match error.kind() {
+            io::ErrorKind::StorageFull => self.refused("switch_full", error),
+            _ => self.refused("unreachable", error),
+        })?;
         for (&sender, &label) in installed.placement.labels.range(Sender::Cell(0)..) {
             (self.on_cell)(label, installed.schedule.name(sender));
         }
@@ -255,8 +238,14 @@ impl<R: Registers> Controller<R> {
             holders: HashMap::from([(client, Holder::default())]),
             pinned: call,
             details,
-            ..Group::new(installed, Some((plan.by, plan.hops)))
+            owner,
+            ..Group::new(installed, Some((plan.by, plan.hops)), self.ticks)
         };
+        tracing::info!(
+            "{group} is set up: {}, with a window of {}",
+            plan.by,
+            group.installed.placement.window
+        );
         self.groups.insert(key, group);
         Ok(Reply::Opened { group: key })
     }
@@ -272,56 +261,21 @@ impl<R: Registers> Controller<R> {
 
     fn allocate(
         &mut self,
+        job: Option<u64>,
         plan: Plan,
         key: u64,
         width: WindowWidth,
-    ) -> io::Result<(Plan, Placement)> {
-        let allocator = &mut self.fabric.allocator;
-        let max_window = plan.estimate().window(self.round_trip);
-        let placement = allocator.allocate_up_to(&plan.schedule, key, width, max_window);
-        let placement = placement.map_err(|shortage| {
-            let card = self.fabric.topology.name(shortage.card);
-            no_room(format!("card {card} has too few free {}", shortage.lacking))
-        })?;
-        Ok((plan, placement))
-    }
-
-    /// Evicts unpinned groups from the cards that are too full for `schedule`, the group with the fewest calls first.
-    /// Groups that have made more than `call` calls stay.
-    fn evict_for(&mut self, schedule: &Schedule, width: WindowWidth, call: u64) -> io::Result<()> {
-        let is_less_used =
-            |group: &Group| group.calls().is_none_or(|calls| call > 0 && calls <= call);
-        let can_evict = |group: &Group| group.is_evictable() && is_less_used(group);
-        while self.groups.values().any(can_evict)
-            && let Some(shortage) = self.fabric.allocator.shortage(schedule, width)
-            && let Some((&key, _)) = (self.groups.iter())
-                .filter(|(_, g)| {
-                    can_evict(g) && g.installed.placement.rules.contains_key(&shortage.card)
-                })
-                .min_by_key(|(key, group)| (group.calls(), **key))
-        {
-            self.remove_group(key)?;
-        }
-        Ok(())
-    }
-
-    fn pin(&mut self, key: u64, call: u64) -> Reply {
-        let group = self.groups.get_mut(&key);
-        let held = group.map(|g| g.pinned = call.max(g.pinned)).is_some();
-        Reply::Claimed { held }
-    }
-
-    fn unpin(&mut self, client: Client, key: u64, call: u64) -> io::Result<Reply> {
-        let Some(group) = self
-            .groups
-            .get_mut(&key)
-            .filter(|g| g.holders.contains_key(&client))
-        else {
-            return refuse("this connection holds no such group".into());
+    ) -> Result<(Plan, Placement), NoRoom> {
+        let wanted = match width {
+            WindowWidth::Narrow => NARROW_WINDOW,
+            _ => plan.estimate().window(self.round_trip).max(NARROW_WINDOW),
         };
-        let done = &mut group.holders.entry(client).or_default().done;
-        (*done, group.pinned) = (Some(call).max(*done), call.max(group.pinned));
-        Ok(Reply::Rested)
+        let window = wanted.min(self.fair_window(job, &plan.schedule));
+        let placement = self
+            .fabric
+            .allocator
+            .allocate_from(&plan.schedule, key, width, window)?;
+        Ok((plan, placement))
     }
 
     fn join(&mut self, client: Client, key: u64, index: usize) -> io::Result<Reply> {
@@ -352,20 +306,29 @@ impl<R: Registers> Controller<R> {
     fn release(&mut self, client: Client, key: u64) -> io::Result<()> {
         let group = self.groups.get_mut(&key);
         if group.and_then(|g| g.holders.remove(&client)).is_none() {
-            return refuse("this connection holds no such group".into());
+            return match self.release_unplaced(client, key) {
+                true => Ok(()),
+                false => refuse("this connection holds no such group".into()),
+            };
         }
-        if self.groups[&key].holders.is_empty() && self.groups[&key].grace == 0 {
-            self.remove_group(key)?;
+        if self.groups[&key].is_orphan() {
+            self.remove_group(key, "released")?;
         }
-        Ok(())
+        self.advance_recall(key)
     }
 
-    fn remove_group(&mut self, key: u64) -> io::Result<()> {
+    fn remove_group(&mut self, key: u64, how: &str) -> io::Result<()> {
         let Some(group) = self.groups.remove(&key) else {
             return Ok(());
         };
-        log::info!("a group of {} members is released", group.members.len());
+        tracing::info!("{group} is {how}");
         self.fabric.uninstall(&group.installed)
+    }
+
+    /// Counts a refusal to set a group up.
+    fn refused(&mut self, reason: &'static str, error: io::Error) -> io::Error {
+        *self.totals.refusals.entry(reason).or_default() += 1;
+        error
     }
 }
 
@@ -374,17 +337,23 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
     type Reply = Reply;
 
     fn handle_request(&mut self, client: Client, request: Request) -> Reply {
+        let is_set_up = matches!(
+            request,
+            Request::Host { .. } | Request::Open { .. } | Request::Join { .. }
+        );
         let reply = match request {
             Request::Host { name } => self.host(&name),
-            Request::Status => Ok(Reply::Status(self.status())),
+            Request::Status => Ok(Reply::Status(self.survey().status)),
             Request::Open {
                 hosts,
                 fold,
                 width,
                 call,
             } => self.open(client, &hosts, fold, width, call),
-            Request::Rest { group, call } => self.unpin(client, group, call),
-            Request::Claim { group, call } => Ok(self.pin(group, call)),
+            Request::Rest { group, call } => self
+                .unpin(client, group, call, false)
+                .map(|()| Reply::Rested),
+            Request::Claim { group, call } => self.pin(group, call),
             Request::Hold { group, sender } => self.hold(client, group, sender),
             Request::Stalled {
                 group,
@@ -395,12 +364,39 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
             Request::Join { group, member } => self.join(client, group, member as usize),
             Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
         };
-        let reply =
-            reply.inspect_err(|error| log::warn!("client {} is refused: {error}", client.0));
+        let reply = reply.inspect_err(|error| match (error.kind(), self.ranks.get(&client)) {
+            (io::ErrorKind::WouldBlock, _) => {}
+            _ if !is_set_up => tracing::debug!("client {} is refused: {error}", client.0),
+            (_, Some(Rank { owner, .. })) => {
+                tracing::warn!("{}'s job {} is refused: {error}", owner.user, owner.job)
+            }
+            (_, None) => tracing::warn!("client {} is refused: {error}", client.0),
+        });
         reply.unwrap_or_else(|error| match (error.kind(), error.to_string()) {
-            (io::ErrorKind::StorageFull, message) => Reply::NoRoom { message },
+            (io::ErrorKind::StorageFull | io::ErrorKind::WouldBlock, message) => {
+                Reply::NoRoom { message }
+            }
             (_, message) => Self::refusal(message),
         })
+    }
+
+    fn handle_message(
+        &mut self,
+        client: Client,
+        message: &[u8],
+        outbox: &Arc<dyn Outbox>,
+    ) -> serde_json::Result<Vec<u8>> {
+        if let Ok(request) = serde_json::from_slice(message) {
+            return match self.handle_job_request(client, request, outbox) {
+                Ok(reply) => serde_json::to_vec(&reply),
+                Err(error) => serde_json::to_vec(&Self::refusal(error.to_string())),
+            };
+        }
+        let reply = service::answer(self, client, message);
+        match std::mem::take(&mut self.has_deferred) {
+            true => serde_json::to_vec(&JobReply::Later),
+            false => reply,
+        }
     }
 
     fn details(&self, reply: &Reply) -> Option<GroupDetails> {
@@ -413,6 +409,11 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
     fn handle_disconnect(&mut self, client: Client) -> io::Result<()> {
         let mut keys = Vec::from_iter(self.groups.keys().copied());
         keys.retain(|key| self.groups[key].holders.contains_key(&client));
+        for (_, group) in self.groups.iter_mut().filter(|(key, _)| keys.contains(key)) {
+            group.unconnected = group.unconnected.map(|count| count + 1);
+        }
+        keys.extend(self.unplaced_of(client));
+        self.ranks.remove(&client);
         let outcomes: Vec<_> = keys.iter().map(|&key| self.release(client, key)).collect();
         outcomes.into_iter().collect()
     }
@@ -423,6 +424,7 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
 
     fn serves(&self, client: Client) -> bool {
         (self.groups.values()).any(|group| group.holders.contains_key(&client))
+            || self.unplaced_of(client).next().is_some()
     }
 
     fn refusal(message: String) -> Reply {

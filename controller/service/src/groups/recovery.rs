@@ -1,12 +1,14 @@
 //! The controller's periodic work: it diagnoses stalls, probes links, and reroutes groups around dead links.
 
+use std::collections::HashSet;
 use std::io;
+use std::sync::Arc;
 
 use netfold_wire::Label;
 use netfold_wire::control::{Reply, StallCause};
 use netfold_wire::registers::Registers;
 
-use super::{Controller, Group, refuse};
+use super::{Controller, Group, Holder, refuse};
 use crate::Client;
 use crate::stall::{AnalysisCache, MemberState, StallAnalysis};
 
@@ -15,7 +17,7 @@ pub const GRACE_TICKS: u32 = 80;
 /// The grace period once a rank has reconnected from each of the group's hosts.
 const SHORT_GRACE_TICKS: u32 = 8;
 /// Ticks for which a member counts as waiting after it has reported a stall. A member reports every four ticks.
-const WAITER_TICKS: u64 = 12;
+pub const WAITER_TICKS: u64 = 12;
 
 /// Ticks between attempts to reroute a group around a dead link.
 const REROUTE_TICKS: u64 = 4;
@@ -31,9 +33,29 @@ pub struct Waiter {
 
 impl<R: Registers> Controller<R> {
     pub(super) fn hold(&mut self, client: Client, key: u64, sender: Label) -> io::Result<Reply> {
+        if self.hold_unplaced(client, key, sender) {
+            return Ok(Reply::Held);
+        }
+        let owner = self.ranks.get(&client).map(|rank| Arc::clone(&rank.owner));
         let (group, member) = self.member(key, sender)?;
-        let holder = group.holders.entry(client).or_default();
-        holder.members.insert(member);
+        if group.is_orphan() {
+            group.grace = GRACE_TICKS;
+        }
+        // Whatever the holder has said of being idle no longer holds.
+        let earlier = group.holders.remove(&client);
+        group.unconnected = group
+            .unconnected
+            .map(|count| count.saturating_sub(earlier.is_none().into()));
+        let mut members = earlier.map_or_else(HashSet::new, |holder| holder.members);
+        members.insert(member);
+        group.holders.insert(
+            client,
+            Holder {
+                members,
+                ..Holder::default()
+            },
+        );
+        group.owner = group.owner.take().or(owner);
         group.absent.remove(&member);
         if group.absent.is_empty() {
             group.grace = group.grace.min(SHORT_GRACE_TICKS);
@@ -59,6 +81,12 @@ impl<R: Registers> Controller<R> {
         round: u32,
         will_print: bool,
     ) -> io::Result<Reply> {
+        if let Some(cause) = self.stalled_unplaced(key, sender) {
+            return Ok(Reply::Found {
+                findings: vec![cause],
+                news: false,
+            });
+        }
         let last_report = self.ticks;
         let (group, member) = self.member(key, sender)?;
         let earlier = group.waiters.remove(&member).filter(|w| w.round == round);
@@ -85,6 +113,10 @@ impl<R: Registers> Controller<R> {
 
     /// Returns the notices for the administrator.
     pub(super) fn tick(&mut self) -> Vec<String> {
+        self.admit_late_cards();
+        if self.patrol {
+            self.patrol_cards();
+        }
         let fabric = &mut self.fabric;
         fabric.cards.flush_all();
         fabric.program_switching().ok();
@@ -97,12 +129,24 @@ impl<R: Registers> Controller<R> {
         let mut abandoned = Vec::new();
         for (&key, group) in &mut self.groups {
             group.grace = group.grace.saturating_sub(1);
-            abandoned.extend((group.grace == 0 && group.holders.is_empty()).then_some(key));
+            let may_be_suspended = self.keeps_orphans && group.absent.len() == group.members.len();
+            abandoned.extend((group.is_orphan() && !may_be_suspended).then_some(key));
         }
         for key in abandoned {
-            let failure = self.remove_group(key).err();
+            let failure = self.remove_group(key, "released").err();
             self.notices.extend(failure.map(|error| error.to_string()));
         }
+        for key in Vec::from_iter(self.groups.keys().copied()) {
+            // A group that cannot go round a link is set up anew, if its ranks get to the end of their call.
+            let is_cut = |group: &&Group| group.reroute_error.is_some() && self.can_recall(group);
+            let outcome = match self.groups.get(&key).filter(is_cut) {
+                Some(_) => self.recall(key, "one of its links is down"),
+                None => self.advance_recall(key),
+            };
+            self.notices
+                .extend(outcome.err().map(|error| error.to_string()));
+        }
+        self.forget_stale_waits();
         self.diagnose_stalls();
         self.ticks += 1;
         std::mem::take(&mut self.notices)
@@ -110,7 +154,7 @@ impl<R: Registers> Controller<R> {
 
     /// Learns which links are down, and reroutes the groups that use them.
     pub(super) fn update_links(&mut self) {
-        let changed = self.fabric.update_links();
+        let changed = self.fabric.update_links(self.ticks);
         for &port in &changed {
             let is_up = self.fabric.allocator.is_up(port);
             let state = if is_up { "up" } else { "down" };
@@ -126,10 +170,14 @@ impl<R: Registers> Controller<R> {
             group.reroute_error = None;
             if !(group.installed.schedule.ports()).all(|port| self.fabric.allocator.is_up(port)) {
                 let outcome = self.fabric.reroute(key, &mut group.installed);
-                self.moved += u64::from(outcome.is_ok());
+                if outcome.is_ok() {
+                    tracing::info!("{group} is rerouted");
+                    self.moved += 1;
+                }
                 group.reroute_error = outcome.err().map(|error| error.to_string());
             }
         }
+        self.note_emptied_cards();
     }
 
     fn diagnose_stalls(&mut self) {

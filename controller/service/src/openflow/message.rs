@@ -3,21 +3,19 @@
 use std::io;
 
 use bytes::{Buf, BufMut};
-use netfold_wire::frame::UDP_PORT;
 
-use super::{Flow, Match};
+use super::Flow;
+use super::entry::{Entry, GroupCommand, GroupEntry, put_match};
+use super::profile::SwitchProfile;
 
 pub const VERSION: u8 = 4;
 pub const HEADER: usize = 8;
 
 /// `OFPP_ANY`, `OFPG_ANY` and `OFP_NO_BUFFER`.
-const ANY: u32 = u32::MAX;
-const ALL_TABLES: u8 = 0xff;
-/// The flows for traffic that is not netfold's have a lower priority than most other applications' flows.
-const LOW_PRIORITY: u16 = 0x4e;
-const HIGH_PRIORITY: u16 = 0x4e46;
+pub(super) const ANY: u32 = u32::MAX;
+pub(super) const ALL_TABLES: u8 = 0xff;
 
-mod kind {
+pub(super) mod kind {
     pub const HELLO: u8 = 0;
     pub const ERROR: u8 = 1;
     pub const ECHO_REQUEST: u8 = 2;
@@ -33,10 +31,12 @@ mod kind {
     pub const BARRIER_REPLY: u8 = 21;
 }
 
-mod multipart_type {
+pub(super) mod multipart_type {
     pub const FLOWS: u16 = 1;
     pub const PORT_COUNTERS: u16 = 4;
     pub const GROUPS: u16 = 7;
+    pub const GROUP_FEATURES: u16 = 8;
+    pub const TABLE_FEATURES: u16 = 12;
     pub const PORTS: u16 = 13;
 }
 
@@ -47,8 +47,9 @@ pub enum Request<'a> {
     EchoReply(&'a [u8]),
     Features,
     Barrier,
+    /// Adds the flow to table 0.
     AddFlow(&'a Flow),
-    /// Deletes the flow with this cookie.
+    /// Deletes the flow with this cookie, and all flows on a switch that ignores the cookie's mask.
     DeleteFlow(u64),
     AddGroup(u32, &'a [u16]),
     ModifyGroup(u32, &'a [u16]),
@@ -82,9 +83,9 @@ pub enum Reply {
 
 impl Request<'_> {
     pub fn encode(self, xid: u32) -> Vec<u8> {
-        let multipart = |subtype: u16, body: &[u8]| {
-            let body = [&subtype.to_be_bytes(), &[0; 6][..], body].concat();
-            (kind::MULTIPART_REQUEST, body)
+        let group = |command, id, ports: &[u16]| {
+            let ports = ports.iter().map(|&port| port.into()).collect();
+            (kind::GROUP_MOD, GroupEntry { id, ports }.body(command))
         };
         let (kind, body) = match self {
             Self::Hello => (kind::HELLO, Vec::new()),
@@ -92,11 +93,11 @@ impl Request<'_> {
             Self::EchoReply(body) => (kind::ECHO_REPLY, body.into()),
             Self::Features => (kind::FEATURES_REQUEST, Vec::new()),
             Self::Barrier => (kind::BARRIER_REQUEST, Vec::new()),
-            Self::AddFlow(flow) => (kind::FLOW_MOD, flow_mod(flow.cookie(), Some(flow))),
-            Self::DeleteFlow(cookie) => (kind::FLOW_MOD, flow_mod(cookie, None)),
-            Self::AddGroup(group, ports) => (kind::GROUP_MOD, group_mod(0, group, ports)),
-            Self::ModifyGroup(group, ports) => (kind::GROUP_MOD, group_mod(1, group, ports)),
-            Self::DeleteGroup(group) => (kind::GROUP_MOD, group_mod(2, group, &[])),
+            Self::AddFlow(flow) => (kind::FLOW_MOD, SwitchProfile::default().entry(flow).add()),
+            Self::DeleteFlow(cookie) => (kind::FLOW_MOD, Entry::delete_by_cookie(cookie)),
+            Self::AddGroup(id, ports) => group(GroupCommand::Add, id, ports),
+            Self::ModifyGroup(id, ports) => group(GroupCommand::Modify, id, ports),
+            Self::DeleteGroup(id) => group(GroupCommand::Delete, id, &[]),
             Self::Flows(cookie, mask) => {
                 let mut body = vec![ALL_TABLES, 0, 0, 0];
                 body.extend([ANY, ANY, 0].map(u32::to_be_bytes).as_flattened());
@@ -112,90 +113,30 @@ impl Request<'_> {
                 &(u64::from(ANY) << 32).to_be_bytes(),
             ),
         };
-        let length = u16::try_from(HEADER + body.len()).expect("a switch has few enough ports");
-        let mut message = vec![VERSION, kind];
-        message.put_u16(length);
-        message.put_u32(xid);
-        message.extend(body);
-        message
+        frame(kind, xid, &body)
     }
 }
 
-/// The body of a message that adds `flow`, or without a `flow` deletes the flow that has the cookie.
-fn flow_mod(cookie: u64, flow: Option<&Flow>) -> Vec<u8> {
-    const IN_PORT: u8 = 0;
-    const ETH_DST: u8 = 3;
-    const ETH_TYPE: u8 = 5;
-    const IP_PROTO: u8 = 10;
-    const IPV4_DST: u8 = 12;
-    const UDP_DST: u8 = 16;
-    let ip = (ETH_TYPE, vec![0x08, 0]);
-    let in_port = |port: u16| (IN_PORT, u32::from(port).to_be_bytes().into());
-    let (priority, fields) = match flow.map(|flow| flow.takes) {
-        Some(Match::Sender(port, label)) => (
-            HIGH_PRIORITY,
-            vec![in_port(port), ip, (IPV4_DST, label.ip().octets().into())],
-        ),
-        Some(Match::Stray) => (
-            HIGH_PRIORITY - 1,
-            vec![
-                ip,
-                (IP_PROTO, vec![17]),
-                (UDP_DST, UDP_PORT.to_be_bytes().into()),
-            ],
-        ),
-        Some(Match::Mac(mac)) => (LOW_PRIORITY, vec![(ETH_DST, mac.into())]),
-        Some(Match::Port(port)) => (LOW_PRIORITY - 1, vec![in_port(port)]),
-        None => (0, Vec::new()),
-    };
-    let mut body = Vec::new();
-    body.put_u64(cookie);
-    body.put_u64(u64::MAX);
-    // The table and the command; then no time-outs.
-    body.extend(flow.map_or([ALL_TABLES, 3], |_| [0, 0]));
-    body.put_u32(0);
-    body.put_u16(priority);
-    body.extend([ANY, ANY, ANY, 0].map(u32::to_be_bytes).as_flattened());
-    put_match(&mut body, &fields);
-
-    let action = flow.and_then(|flow| match flow.group() {
-        Some(group) => Some([[0, 22, 0, 8], group.to_be_bytes()].concat()),
-        None => flow.ports.first().map(|&port| output(port)),
-    });
-    if let Some(action) = action {
-        // Apply the actions.
-        body.extend([0, 4, 0, 8 + action.len() as u8, 0, 0, 0, 0]);
-        body.extend(action);
-    }
-    body
+pub(super) fn frame(kind: u8, xid: u32, body: &[u8]) -> Vec<u8> {
+    let length = u16::try_from(HEADER + body.len()).expect("a switch has few enough ports");
+    [
+        &[VERSION, kind],
+        &length.to_be_bytes()[..],
+        &xid.to_be_bytes(),
+        body,
+    ]
+    .concat()
 }
 
-fn put_match(body: &mut Vec<u8>, fields: &[(u8, Vec<u8>)]) {
-    let length = 4 + fields.iter().map(|field| 4 + field.1.len()).sum::<usize>();
-    body.extend([0, 1, 0, length as u8]);
-    for (field, value) in fields {
-        body.extend([0x80, 0, field << 1, value.len() as u8]);
-        body.extend(value);
-    }
-    body.put_bytes(0, length.next_multiple_of(8) - length);
+/// The type and the body of a multipart request.
+pub(super) fn multipart(subtype: u16, body: &[u8]) -> (u8, Vec<u8>) {
+    (
+        kind::MULTIPART_REQUEST,
+        [&subtype.to_be_bytes(), &[0; 6][..], body].concat(),
+    )
 }
 
-fn output(port: u16) -> Vec<u8> {
-    [[0, 0, 0, 16], u32::from(port).to_be_bytes(), [0; 4], [0; 4]].concat()
-}
-
-/// The body of a message for a group of type ALL, with a bucket for each port.
-fn group_mod(command: u8, group: u32, ports: &[u16]) -> Vec<u8> {
-    let mut body = vec![0, command, 0, 0];
-    body.put_u32(group);
-    for &port in ports {
-        body.extend([32 << 16, ANY, ANY, 0].map(u32::to_be_bytes).as_flattened());
-        body.extend(output(port));
-    }
-    body
-}
-
-fn malformed() -> io::Error {
+pub(super) fn malformed() -> io::Error {
     io::Error::new(
         io::ErrorKind::InvalidData,
         "it sent a malformed OpenFlow message",
@@ -203,12 +144,12 @@ fn malformed() -> io::Error {
 }
 
 /// The bytes from `offset` on. Empty if `offset` is past the end.
-fn tail(bytes: &[u8], offset: usize) -> &[u8] {
+pub(super) fn tail(bytes: &[u8], offset: usize) -> &[u8] {
     bytes.get(offset..).unwrap_or_default()
 }
 
 /// Reads each entry of a list. Without a fixed `size`, each entry starts with its length.
-fn list<T>(
+pub(super) fn list<T>(
     mut rest: &[u8],
     size: Option<usize>,
     read: impl Fn(&[u8]) -> Option<T>,
@@ -280,8 +221,9 @@ pub fn error(kind: u16, code: u16) -> io::Error {
         (5, 1) => io::Error::new(io::ErrorKind::StorageFull, "its flow table is full"),
         (6, 3 | 4) => io::Error::new(io::ErrorKind::StorageFull, "its group table is full"),
         (0, _) => io::Error::other("it does not speak OpenFlow 1.3: enable that version"),
-        _ => io::Error::other(format!(
-            "it refused a message, with OpenFlow error type {kind}, code {code}"
-        )),
+        (1, 9) | (5, 2 | 4) => io::Error::other(
+            "the table is read-only or does not exist: give the switch another `table`",
+        ),
+        _ => io::Error::other(format!("OpenFlow error type {kind}, code {code}")),
     }
 }

@@ -4,12 +4,14 @@
 //! or a [`Model`].
 
 mod connection;
+mod entry;
 mod listener;
 pub mod message;
 mod model;
+mod profile;
+mod remote;
 
 use std::collections::{BTreeMap, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 
 use netfold_planning::schedule::Sender;
@@ -17,8 +19,11 @@ use netfold_planning::topology::Peer;
 use netfold_planning::{Placement, Schedule, Topology};
 use netfold_wire::Label;
 
-pub use self::listener::{Counters, Listener, Remote};
+pub use self::entry::{Entry, GroupCommand, GroupEntry};
+pub use self::listener::Listener;
 pub use self::model::Model;
+pub use self::profile::TableFeatures;
+pub use self::remote::{Counters, Remote};
 
 pub const PORT: u16 = 6653;
 
@@ -55,24 +60,6 @@ pub struct Flow {
     pub takes: Match,
     /// No frame leaves by the port that it came in by.
     pub ports: Vec<u16>,
-}
-
-impl Flow {
-    /// A hash of the flow, so a dump of cookies tells which flows are out of date.
-    fn cookie(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        self.hash(&mut hasher);
-        COOKIE | hasher.finish() & !COOKIE_MASK
-    }
-
-    /// The OpenFlow group that replicates the flow's frames. All flooding flows share group 0: no sender has label 0.
-    fn group(&self) -> Option<u32> {
-        let number = match self.takes {
-            Match::Sender(_, label) => label.0,
-            _ => 0,
-        };
-        (self.ports.len() > 1).then_some(GROUP | number)
-    }
 }
 
 /// A group's flows, by switch.

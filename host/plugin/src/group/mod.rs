@@ -5,14 +5,19 @@ mod handle;
 mod repair;
 mod set_up;
 mod stall;
+mod trial;
+mod watch;
 
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use netfold_abi::{Mpi, Progress, with_default_floats};
 use netfold_collectives::job::Job;
 use netfold_driver::choice::GroupInfo;
-use netfold_driver::{CallError, HostRole, MAX_REPAIR_PERIOD, MIN_REPAIR_PERIOD, WaitPolicy};
+use netfold_driver::{
+    CallError, Claim, HostRole, MAX_REPAIR_PERIOD, MIN_REPAIR_PERIOD, WaitPolicy,
+};
 use netfold_wire::control::PINNED_FROM_CALL;
 
 use self::background::Worker;
@@ -21,7 +26,11 @@ use self::handle::GroupHandle;
 pub use self::repair::{settle_all, unpin_settled};
 pub use self::set_up::set_up;
 use self::stall::StallMonitor;
+pub use self::watch::watch;
 use crate::lock;
+
+/// From this many calls with a root in a row, a rank may have finished a call that another has yet to begin.
+const JOINS_AHEAD_FROM: u64 = 3;
 
 pub struct Group {
     /// How many groups this process had set up before.
@@ -31,6 +40,8 @@ pub struct Group {
     earlier_calls: u64,
     /// The group's own rank for each of the communicator's, if their orders differ.
     renumbering: Option<Vec<usize>>,
+    /// How many calls in a row have had a root.
+    rooted_calls: u64,
     state: Arc<GroupState>,
     worker: Option<Worker>,
 }
@@ -40,6 +51,9 @@ struct GroupState {
     handle: GroupHandle,
     /// The program's thread locks this only when the worker has nothing to do, and the repair thread never waits for it.
     activity: Mutex<Activity>,
+    /// The group's calls so far, and the bytes of their vectors.
+    calls: AtomicU64,
+    bytes: AtomicU64,
 }
 
 struct Activity {
@@ -73,9 +87,23 @@ impl Group {
         &self.state.handle.world_ranks
     }
 
-    /// Protects the group from eviction during the communicator's `call`. Returns false if it has been evicted already.
-    pub fn pin(&self, call: u64) -> bool {
-        (self.state.handle).pin(self.earlier_calls + call, call < PINNED_FROM_CALL)
+    /// Protects the group from eviction during the communicator's `call`. Returns false if the group is gone.
+    pub fn pin(&mut self, mpi: &Mpi, call: u64, blocking: bool) -> bool {
+        let claim = (self.state.handle).pin(self.earlier_calls + call, call < PINNED_FROM_CALL);
+        if claim == Claim::Lost {
+            // The job survives only if every rank has lost the group at this same call. A set-up checks that, but a
+            // nonblocking call makes none.
+            self.settle(mpi);
+            if !blocking && self.rooted_calls >= JOINS_AHEAD_FROM {
+                let rank = self.state.handle.world_rank;
+                mpi.abort(format!("rank {rank}: the controller has lost its group, and its ranks may be in different calls"));
+            }
+        }
+        matches!(claim, Claim::Held | Claim::Unanswered)
+    }
+
+    pub fn make_persistent(&self) {
+        lock(&self.state.handle.pin).is_persistent = true;
     }
 
     /// Ends a call for which the group was pinned or set up, but not used.
@@ -88,7 +116,7 @@ impl Group {
     pub fn run(&mut self, mpi: &Mpi, job: &mut Job, call: u64) {
         let mut progress = Progress::new(mpi);
         self.drain(&mut progress);
-        self.renumber(job);
+        self.prepare(job);
         let (call, spin) = (
             self.earlier_calls + call,
             self.state.handle.session.settings.spin,
@@ -99,12 +127,18 @@ impl Group {
     }
 
     pub fn start(&mut self, mut job: Job, call: u64) -> Arc<Task> {
-        self.renumber(&mut job);
+        self.prepare(&mut job);
         let worker = self.worker.get_or_insert_with(Worker::spawn);
         worker.start(&self.state, job, self.earlier_calls + call)
     }
 
-    fn renumber(&self, job: &mut Job) {
+    /// Counts a call, and gives its root the group's own number.
+    fn prepare(&mut self, job: &mut Job) {
+        self.rooted_calls = job.spec.root.map_or(0, |_| self.rooted_calls + 1);
+        self.state.calls.fetch_add(1, Ordering::Relaxed);
+        self.state
+            .bytes
+            .fetch_add(job.spec.bytes as u64, Ordering::Relaxed);
         if let (Some(root), Some(ranks)) = (&mut job.spec.root, &self.renumbering) {
             *root = ranks[*root];
         }
@@ -112,6 +146,10 @@ impl Group {
 
     /// Waits until the rank owes nothing, and releases the group.
     pub fn end(mut self, mpi: &Mpi) {
+        self.settle(mpi);
+    }
+
+    fn settle(&mut self, mpi: &Mpi) {
         let mut progress = Progress::new(mpi);
         self.drain(&mut progress);
         if let Err(cause) = self.state.settle(|| progress.make()) {
@@ -190,6 +228,19 @@ impl GroupState {
         with_default_floats(|| self.watched(spin, idle, run))?;
         self.end_call(activity, call);
         Ok(())
+    }
+
+    fn unpin_if_settled(self: &Arc<Self>) {
+        let Ok(mut activity) = self.activity.try_lock() else {
+            return;
+        };
+        let (owed, finished) = (activity.repair_delay(), activity.finished);
+        drop(activity);
+        match owed {
+            // The repair thread drops a group that it finds locked.
+            Some(delay) => repair::schedule(self, delay),
+            None => self.handle.unpin(finished),
+        }
     }
 
     /// Returns once this rank owes no round.

@@ -91,7 +91,11 @@ fn repair(group: Arc<GroupState>) {
         Some(delay) => schedule(&group, delay),
         // Unpinning and releasing wait for the controller, which must not hold up the repair of other groups.
         None if group.handle.wants_unpin(finished) || Arc::strong_count(&group) == 1 => {
-            crate::spawn(move || group.handle.unpin(finished));
+            crate::spawn(move || {
+                if group.handle.wants_unpin(finished) {
+                    group.handle.unpin(finished);
+                }
+            });
         }
         None => {}
     }
@@ -129,7 +133,7 @@ pub fn unpin_settled() {
         let Ok(mut activity) = group.activity.try_lock() else {
             continue;
         };
-        if activity.repair_delay().is_none() {
+        if activity.repair_delay().is_none() && group.handle.wants_unpin(activity.finished) {
             group.handle.unpin(activity.finished);
         }
     }

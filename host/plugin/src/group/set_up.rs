@@ -6,27 +6,24 @@ use std::time::Duration;
 
 use netfold_abi::{Handle, Mpi};
 use netfold_driver::choice::GroupInfo;
-use netfold_driver::{
-    Call, ControlError, HostRole, Leader, Pipes, RankLayout, WaitPolicy, WaitStatus, variable,
-};
+use netfold_driver::{ControlError, HostRole, Leader, Pipes, RankLayout};
 use netfold_wire::calls::Reason;
 use netfold_wire::control::{FoldScope, WindowWidth};
 
 use super::handle::Pin;
-use super::{Activity, Group, GroupHandle, GroupState, StallMonitor, repair};
+use super::trial::{self, Failure};
+use super::{Activity, Group, GroupHandle, GroupState, StallMonitor, repair, watch};
 use crate::descriptors::Allowance;
-use crate::session::{Session, reported};
+use crate::session::{self, Session, reported};
 use crate::{pool, raw_fallback};
 
 /// What ranks tell each other in place of a key. Keys are random, so none is one of these.
 const OUTAGE: u64 = u64::MAX;
 const NO_ROOM: u64 = u64::MAX - 1;
 
-/// The time limit of the trial Barrier, which finds a misconfigured testbed while falling back is still
-/// possible. All ranks have just synchronised, so none is late for the trial.
-const TRIAL_TIMEOUT: Duration = Duration::from_secs(5);
-/// The trial's time limit for a rank that can go on to try raw sockets.
-const UDP_TRIAL_TIMEOUT: Duration = Duration::from_secs(2);
+/// The pauses between requests, while the controller makes room, double within these bounds.
+const MIN_PAUSE: Duration = Duration::from_millis(1);
+const MAX_PAUSE: Duration = Duration::from_millis(32);
 
 /// A communicator, and its rank for each rank of the group.
 struct Ranks<'a>(&'a Mpi, Handle, Vec<usize>);
@@ -82,16 +79,22 @@ pub fn set_up(
         Allowance::new()
     });
     // Once the ranks have met, the controller has seen every release that they sent.
-    let descriptors = ranks.all_ok(descriptors.ok_or(Reason::FewDescriptors));
-    let descriptors = descriptors.map_err(|_| Reason::FewDescriptors)?;
+    let max_payload = session.max_payload().min(trial::known_limit()) as u64;
+    let all = mpi.allgather(comm, [descriptors.is_some().into(), call, max_payload]);
+    if all.iter().any(|&[_, other, _]| other != call) {
+        mpi.abort(format!(
+            "rank {}: a group was lost while its ranks were in different calls",
+            world_ranks[rank]
+        ));
+    }
+    let descriptors = descriptors
+        .filter(|_| all.iter().all(|&[has, ..]| has == 1))
+        .ok_or(Reason::FewDescriptors)?;
+    let max_payload = all
+        .iter()
+        .fold(max_payload, |least, &[.., own]| least.min(own)) as usize;
 
-    let opened = (rank == 0).then(|| {
-        let hosts = layout.hosts.clone();
-        match session.control().open(hosts, fold, width, call) {
-            Err(ControlError::NoRoom(_)) => NO_ROOM,
-            other => reported(other).unwrap_or(OUTAGE),
-        }
-    });
+    let opened = (rank == 0).then(|| open(session, &layout.hosts, fold, width, call));
     let key = match ranks.gather(opened.unwrap_or(0))[0] {
         NO_ROOM => return Err(Reason::NoRoom),
         OUTAGE => return Err(Reason::Outage),
@@ -122,7 +125,7 @@ pub fn set_up(
         let role = match (local_ranks[1..].binary_search(&rank), pipes) {
             (Ok(number), Some(pipes)) => HostRole::Follower(pipes, number),
             (_, pipes) => HostRole::Leader(Box::new(Leader {
-                member: reported(session.member(config, &details))?,
+                member: reported(session.member(config, &details, max_payload))?,
                 number: member,
                 members: layout.members.clone(),
                 followers: pipes.map(|pipes| (local_ranks[1..].into(), pipes)),
@@ -131,17 +134,21 @@ pub fn set_up(
         Some((role, config.window, details))
     });
     let (mut role, window, details) = ranks.all_ok(role.ok_or(failure))?;
-    let on_testbed = std::env::var_os(variable::TOTAL).is_some();
-    if on_testbed {
-        let outcome = trial(&mut role, &handle);
-        let fell_back = outcome.is_err() && raw_fallback::activate(&"a trial round got no result");
-        if let Err(reason) = ranks.all_ok(outcome.as_ref().map_err(|_| Reason::SetupFailed)) {
-            if ranks.gather(fell_back.into()).contains(&1) {
-                drop((role, handle));
+    if session::is_on_testbed() {
+        let outcome = trial::run(&mut role, &handle, fold, member == 0);
+        let worst = ranks.gather(outcome.as_ref().err().map_or(0, |failure| failure.0 as u64));
+        let worst = worst.into_iter().max().unwrap_or_default();
+        if worst > 0 {
+            drop((role, handle));
+            let tries_again = match worst == Failure::FullFrames as u64 {
+                true => trial::lower_limit(max_payload, rank == 0),
+                false => worst == Failure::Udp as u64,
+            };
+            if tries_again {
                 return set_up(mpi, comm, given, fold, width, call);
             }
-            reported(outcome);
-            return Err(reason);
+            reported(outcome.map_err(|failure| failure.1));
+            return Err(Reason::SetupFailed);
         }
         if rank == local_ranks[0] {
             raw_fallback::announce(&session.settings.host);
@@ -163,9 +170,17 @@ pub fn set_up(
         },
         earlier_calls: 0,
         renumbering: None,
-        state: GroupState { handle, activity }.into(),
+        rooted_calls: 0,
+        state: GroupState {
+            handle,
+            activity,
+            calls: 0.into(),
+            bytes: 0.into(),
+        }
+        .into(),
         worker: None,
     };
+    watch::add(&group.state);
     Ok(group.adopt(given.1))
 }
 
@@ -185,24 +200,16 @@ fn share_pipes(
     reported(pipes.transpose().map_err(cause))
 }
 
-/// Runs a trial Barrier. If a link is dead, the stall monitor tells the controller, which reroutes the group in time.
-fn trial(role: &mut HostRole, handle: &GroupHandle) -> Result<(), String> {
-    let mut stall = StallMonitor::default();
-    let limit = match raw_fallback::is_possible() {
-        true => UDP_TRIAL_TIMEOUT,
-        false => TRIAL_TIMEOUT,
-    };
-    let mut policy = WaitPolicy {
-        spin: Duration::ZERO,
-        idle: &mut |status: WaitStatus| stall.poll(handle, status) && status.time < limit,
-    };
-    let outcome = role.run(&mut Call::barrier(), &mut policy);
-    outcome.map_err(|_| {
-        let found = stall.fault().map(|fault| format!(" ({fault})"));
-        format!(
-            "a trial round got no result{}: check each host's name and interface, \
-             its firewall and reverse-path filter, and `netfold doctor`",
-            found.unwrap_or_default()
-        )
-    })
+/// Returns the group's key, or [`NO_ROOM`] or [`OUTAGE`].
+fn open(session: &Session, hosts: &[u32], fold: FoldScope, width: WindowWidth, call: u64) -> u64 {
+    let mut pause = MIN_PAUSE;
+    loop {
+        let opened = session.control().try_open(hosts.into(), fold, width, call);
+        match opened {
+            Ok(None) => std::thread::sleep(pause),
+            Err(ControlError::NoRoom(_)) => return NO_ROOM,
+            other => return reported(other).flatten().unwrap_or(OUTAGE),
+        }
+        pause = MAX_PAUSE.min(2 * pause);
+    }
 }

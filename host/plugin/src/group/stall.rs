@@ -1,6 +1,7 @@
 //! Watches a call that gets no result: asks the controller why, warns the user, and gives up on a lasting
 //! fault.
 
+use std::io;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -14,6 +15,7 @@ const MAX_QUERY_PERIOD: Duration = Duration::from_secs(1);
 const MIN_QUERY_PERIOD: Duration = Duration::from_millis(50);
 /// A controller that takes longer has hung.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(8);
+const NO_REPLY: &str = "it cannot learn why, as the controller does not reply";
 /// The most causes, or ranks, that a report lists.
 const MAX_LISTED: usize = 4;
 
@@ -74,8 +76,7 @@ impl StallMonitor {
         let Ok(reply) = query.try_recv() else {
             if may_warn && time >= self.queried_at + REPLY_TIMEOUT && !self.warned_unknown {
                 self.warned_unknown = true;
-                let cause = "it cannot learn why, as the controller does not reply";
-                warn(handle, time, cause);
+                warn(handle, time, NO_REPLY);
             }
             return true;
         };
@@ -90,6 +91,9 @@ impl StallMonitor {
                 match error {
                     ControlError::Refused(_) => {
                         ("the controller has lost its group".into(), true, is_new)
+                    }
+                    ControlError::Io(_, error) if error.kind() == io::ErrorKind::TimedOut => {
+                        (NO_REPLY.into(), false, is_new)
                     }
                     _ => (format!("it cannot learn why, as {error}"), false, is_new),
                 }

@@ -25,6 +25,7 @@ use super::{Network, namespace};
 
 /// Frames that may wait for one port of a switch to read them.
 const SWITCH_BACKLOG: usize = 1024;
+const VLAN_TAG: [u8; 4] = [0x81, 0, 0, 2];
 const RECONNECT_DELAY: Duration = Duration::from_millis(100);
 
 /// A socket on a host's link. With a `mac_filter`, it gets only the frames addressed to that MAC.
@@ -51,6 +52,8 @@ pub struct HostPorts {
     events: UnboundedReceiver<Event>,
     overflowed: u64,
     discarded: u64,
+    /// Whether frames from hosts and switches get a VLAN tag on their way, as from a trunk port.
+    pub tags_frames: bool,
 }
 
 impl HostPorts {
@@ -98,6 +101,7 @@ impl HostPorts {
             events,
             overflowed: 0,
             discarded: 0,
+            tags_frames: false,
         }
     }
 
@@ -192,10 +196,15 @@ impl HostPorts {
     }
 
     fn handle(&mut self, event: Event, now: Duration, network: &mut Network) {
+        let tagged = |frame: Vec<u8>| match frame.split_at_checked(12).filter(|_| self.tags_frames)
+        {
+            Some((addresses, rest)) => [addresses, &VLAN_TAG, rest].concat(),
+            None => frame,
+        };
         match event {
             Event::Wake => {}
             Event::Cut(ports) => network.cut(&ports),
-            Event::Switched(port, frame) => network.handle_sent(now, port, frame),
+            Event::Switched(port, frame) => network.handle_sent(now, port, tagged(frame)),
             Event::Discarded => self.discarded += 1,
             Event::Attached(host, tap) => {
                 // A socket whose reader has ended is closed.
@@ -204,7 +213,7 @@ impl HostPorts {
             }
             Event::Frames(host, frames) => {
                 for frame in frames {
-                    network.handle_frame(now, host, frame);
+                    network.handle_frame(now, host, tagged(frame));
                 }
             }
         }

@@ -101,7 +101,10 @@ impl Chart {
             }?;
             root.present()?;
         }
-        Ok(svg)
+        // A label may hold a file's name, and XML has no way to write these characters.
+        let is_forbidden =
+            |c: char| (c.is_control() && c != '\n') || matches!(c, '\u{fffe}' | '\u{ffff}');
+        Ok(svg.replace(is_forbidden, "\u{fffd}"))
     }
 
     fn colour(&self, index: usize) -> RGBColor {

@@ -167,6 +167,13 @@ impl Report {
                 "the file is empty: give what a study's --json or --report wrote",
             ));
         }
+        // Parsing takes up to 700 bytes for an object or a list, and 100 for any other value.
+        let count = |marks: &[u8]| text.bytes().filter(|byte| marks.contains(byte)).count();
+        if count(b"{[") > 500_000 || count(b",") > 3_000_000 {
+            return Err(fail(
+                "a study's JSON may have 500,000 objects and lists, and 3 million values, at most",
+            ));
+        }
         let value: Value = serde_json::from_str(&text).map_err(invalid)?;
         match value["version"].as_u64() {
             Some(other) if other != u64::from(VERSION) => Err(fail(&format!(

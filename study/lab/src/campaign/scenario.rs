@@ -13,6 +13,7 @@ use netfold_planning::topology::{Peer, Port};
 use netfold_planning::{Planner, Topology, algorithm};
 use netfold_wire::control::WindowWidth::{Narrow, Spare, Wide};
 use netfold_wire::control::{FoldScope, MemberConfig, Reply, Request};
+use netfold_wire::frame::payload_within;
 use netfold_wire::tables::SLOTS;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
@@ -30,6 +31,8 @@ const MAX_RUNNING_JOBS: usize = 3;
 const STEP: Picos = 100 * US;
 /// The controller's tick. It is far shorter than on a testbed, as is the time between calls.
 const TICK: Picos = 20 * STEP;
+/// Long enough for its results to be cached on their way.
+const LONG_RING: &str = "ring:18";
 const TOPOLOGIES: [&str; 8] = [
     "attached:11",
     "attached:6:flooding",
@@ -67,6 +70,7 @@ struct Scenario<'a> {
 pub fn play(seed: u64, log: fn(String)) -> ScenarioResult<Totals> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
     let topology = match rng.random() {
+        _ if rng.random_ratio(1, 40) => Topology::load(LONG_RING)?,
         true => random::random_topology(&mut rng),
         false => Topology::load(one_of(&mut rng, &TOPOLOGIES))?,
     };
@@ -100,6 +104,7 @@ impl Scenario<'_> {
                 .then(|| self.rng.random_range(1..300) * STEP)
         };
         let (cut_at, restart_at) = (random_time(), random_time());
+        let (flaps, mut cut_ends) = (self.rng.random_ratio(1, 3), Vec::new());
         while self.programs.count() < JOBS || !self.running.is_empty() {
             if self.programs.count() < JOBS
                 && self.running.len() < MAX_RUNNING_JOBS
@@ -108,8 +113,12 @@ impl Scenario<'_> {
                 self.start_job()?;
             }
             if cut_at == Some(self.now) {
-                self.cut();
+                cut_ends = self.cut();
             }
+            // A cable that flaps works for a tenth of every four ticks.
+            let works = flaps && self.now % (4 * TICK) < 4 * TICK / 10;
+            self.network.weather.cut.clone_from(&cut_ends);
+            self.network.weather.cut.retain(|_| !works);
             if restart_at == Some(self.now) {
                 self.restart()?;
             }
@@ -197,6 +206,7 @@ impl Scenario<'_> {
             "job {number} on {hosts:?}, {width:?}, {:?}: {phases:?}",
             self.controller.planner
         ));
+        let max_payload = payload_within(one_of(&mut self.rng, &[1500, 1500, 1500, 1400, 576]));
         for (member, &host) in (0..).zip(&hosts) {
             let reply = self.request(first + member as usize, Request::Join { group, member });
             let (Some(details), Reply::Joined(config)) = (self.controller.details(&reply), reply)
@@ -204,7 +214,7 @@ impl Scenario<'_> {
                 return Err(format!("member {member} of job {number} could not join").into());
             };
             let engine = Engine::new(config, RetryTiming::default(), Tuning::default());
-            let engine = engine.with_details(&details);
+            let engine = engine.with_details(&details).with_max_payload(max_payload);
             self.network.start(self.now, host as usize, engine);
         }
         let phases = phases
@@ -281,8 +291,9 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    /// Cuts a cable between two cards, chosen among the cables whose loss leaves the fabric connected.
-    fn cut(&mut self) {
+    /// Cuts a cable between two cards, chosen among the cables whose loss leaves the fabric connected. Returns the
+    /// ends that no frame reaches.
+    fn cut(&mut self) -> Vec<Peer> {
         let topology = self.topology;
         let is_spare = |&(near, far): &(Peer, Port)| {
             let paths = topology.paths_by(0, |port| {
@@ -292,15 +303,15 @@ impl Scenario<'_> {
                 && topology.is_card(far.node)
                 && paths.order.len() == topology.nodes()
         };
-        if let Some(&(near, far)) =
+        let Some(&(near, far)) =
             Vec::from_iter(topology.cable_ends().filter(is_spare)).choose(&mut self.rng)
-        {
-            self.log_event(format!("{} is cut", topology.link(far)));
-            // Some cables fail one way only.
-            self.network.weather.cut =
-                [near, Peer::Port(far)][self.rng.random_range(0..2)..].into();
-            self.totals.cut_links += 1;
-        }
+        else {
+            return Vec::new();
+        };
+        self.log_event(format!("{} is cut", topology.link(far)));
+        self.totals.cut_links += 1;
+        // Some cables fail one way only.
+        [near, Peer::Port(far)][self.rng.random_range(0..2)..].into()
     }
 
     fn restart(&mut self) -> ScenarioResult {
@@ -308,10 +319,20 @@ impl Scenario<'_> {
         self.totals.moved_groups += self.controller.moved;
         self.totals.restarts += 1;
         let (cards, switches) = (self.cards.clone(), self.switches.clone());
-        self.controller = Controller::new(self.topology.clone(), cards, switches)?;
+        // A card whose agent is late comes with the first tick.
+        let late = self.rng.random_range(0..2 * cards.len());
+        let missing = (late < cards.len()).then_some(late).into_iter().collect();
+        self.controller =
+            Controller::with_missing(self.topology.clone(), cards, switches, missing)?;
         self.controller.seed(self.rng.random());
         for (rank, MemberConfig { group, sender, .. }) in self.member_configs() {
-            if self.request(rank, Request::Hold { group, sender }) != Reply::Held {
+            self.request(rank, Request::Hold { group, sender });
+        }
+        self.tick()?;
+        for (rank, MemberConfig { group, .. }) in self.member_configs() {
+            if self.request(rank, Request::Claim { group, call: 1 })
+                != (Reply::Claimed { held: true })
+            {
                 return Err(format!("the group of rank {rank} was not adopted").into());
             }
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use netfold_wire::control::FoldScope;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, Value};
+use serde_json::value::{RawValue, to_raw_value};
 
 use self::names::Names;
 use super::{Cell, Entry, Forward, Input, Member, Schedule, ScheduleError, Sender};
@@ -14,6 +14,8 @@ use crate::{Allocator, Topology, text};
 
 pub const VERSION: u32 = 1;
 const MAX_MIB: u64 = 64;
+/// Parsing takes up to 100 bytes for a value.
+const MAX_VALUES: usize = 8_000_000;
 /// The time of [`Schedule::check`] grows with the square of the number of cells.
 const MAX_CELLS: usize = 16_384;
 
@@ -79,7 +81,7 @@ struct ForwardEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     switch: Option<String>,
     sender: String,
-    ports: Vec<Value>,
+    ports: Vec<Box<RawValue>>,
 }
 
 /// Each entry as a slice of the file's text, from which its line number is found.
@@ -112,6 +114,11 @@ fn parse(text: &str) -> Result<(Document, RawEntries<'_>), String> {
         return Err(
             "line 1: the file is empty: start from what `netfold plan --json` prints".into(),
         );
+    }
+    if text.bytes().filter(|&byte| byte == b',').count() > MAX_VALUES {
+        return Err(format!(
+            "a schedule file may have {MAX_VALUES} values at most"
+        ));
     }
     let Versioned { version } = serde_json::from_str(text).map_err(syntax)?;
     let version = version.ok_or_else(|| format!("add \"version\": {VERSION}"))?;
@@ -180,7 +187,10 @@ impl Schedule {
                 card: is_card.then(|| name.into()),
                 switch: (!is_card).then(|| name.into()),
                 sender: self.name(forward.sender),
-                ports: forward.ports.iter().map(|&port| port.into()).collect(),
+                ports: forward
+                    .egress()
+                    .flat_map(|port| to_raw_value(&topology.port_number(port)))
+                    .collect(),
             }
         };
         let document = Document {

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use netfold_wire::registers::DMA_PORT;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{CellEntry, Document, Entry, ForwardEntry, InputEntry, MemberEntry};
 use crate::schedule::{Cell, Forward, Input, Member, Schedule, ScheduleError, Sender};
@@ -103,21 +103,34 @@ impl<'a> Names<'a> {
         let ((Some(node), None) | (None, Some(node))) = (&entry.card, &entry.switch) else {
             return Err(format!("{user}: give it a `card` or a `switch`"));
         };
-        let number = |port: &Value| {
-            let is_dma = |name: &str| name.eq_ignore_ascii_case("dma");
-            if entry.card.is_some() && port.as_str().is_some_and(is_dma) {
+        let node = find(
+            &self.nodes,
+            "card or switch in this --topology",
+            node,
+            &user,
+        )?;
+        let number = |port: &RawValue| {
+            let is_dma = |name: String| name.eq_ignore_ascii_case("dma");
+            if entry.card.is_some() && serde_json::from_str(port.get()).is_ok_and(is_dma) {
                 return Ok(DMA_PORT.into());
             }
-            let number = port.as_u64().and_then(|number| u16::try_from(number).ok());
-            number.ok_or_else(|| {
+            let found = port
+                .get()
+                .parse()
+                .ok()
+                .and_then(|number| self.topology.numbered_port(node, number));
+            found.map(|port| port.number).ok_or_else(|| {
                 format!("{user}: {port} is not a port: give its number, or on a card \"dma\"")
             })
         };
-        let kind = "card or switch in this --topology";
         Ok(Forward {
-            node: find(&self.nodes, kind, node, &user)?,
+            node,
             sender: self.sender(&entry.sender, &user)?,
-            ports: entry.ports.iter().map(number).collect::<Result<_, _>>()?,
+            ports: entry
+                .ports
+                .iter()
+                .map(|port| number(port))
+                .collect::<Result<_, _>>()?,
         })
     }
 

@@ -1,5 +1,8 @@
 //! A connection to the controller. Closing it releases the groups that it holds.
 
+mod exchange;
+mod sharing;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
@@ -9,7 +12,10 @@ use netfold_wire::control::{
     Envelope, FoldScope, GroupDetails, HostInfo, MemberConfig, Reply, Request, StallCause, Status,
     WindowWidth,
 };
+use netfold_wire::jobs::{Notice, Owner};
 use netfold_wire::{Address, Label};
+
+pub use self::sharing::Claim;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -28,18 +34,28 @@ pub struct ControlClient {
     address: Address,
     /// The groups that this client has joined, with its sender label in each.
     joined: BTreeMap<u64, Label>,
+    timeout: Duration,
+    /// Requests whose replies are no longer awaited, and have not come.
+    unanswered: usize,
+    epoch: u64,
+    owner: Option<Owner>,
+    notices: Vec<Notice>,
+    /// The last call of each joined group that has been evicted.
+    last_calls: BTreeMap<u64, u64>,
 }
 
 /// Sends a request, and turns any reply but the expected one into an error.
 macro_rules! ask {
     ($control:ident, $request:expr, $reply:pat => $value:expr) => {{
-        let outcome = $control.channel.ask(&$request);
-        $control.accepted(outcome).and_then(|reply| match reply {
-            $reply => Ok($value),
-            _ => Err(out_of_turn()),
-        })
+        $control
+            .exchange(&$request, $control.timeout)
+            .and_then(|reply| match reply {
+                $reply => Ok($value),
+                _ => Err(out_of_turn()),
+            })
     }};
 }
+use ask;
 
 fn out_of_turn() -> ControlError {
     ControlError::Refused("it replied out of turn".into())
@@ -47,11 +63,26 @@ fn out_of_turn() -> ControlError {
 
 impl ControlClient {
     pub fn connect(address: &Address, secret: Option<&Secret>) -> Result<Self, ControlError> {
-        let channel = Channel::connect(address, secret, TIMEOUT);
+        Self::connect_within(address, secret, TIMEOUT)
+    }
+
+    /// A controller that takes over `timeout` to reply counts as hung. Requests then fail at once, until it has caught up.
+    pub fn connect_within(
+        address: &Address,
+        secret: Option<&Secret>,
+        timeout: Duration,
+    ) -> Result<Self, ControlError> {
+        let channel = Channel::connect(address, secret, timeout);
         Ok(Self {
             channel: channel.map_err(|error| ControlError::Io(address.clone(), error))?,
             address: address.clone(),
             joined: BTreeMap::new(),
+            timeout,
+            unanswered: 0,
+            epoch: 0,
+            owner: None,
+            notices: Vec::new(),
+            last_calls: BTreeMap::new(),
         })
     }
 
@@ -87,37 +118,33 @@ impl ControlClient {
         group: u64,
         member: u32,
     ) -> Result<(MemberConfig, Option<GroupDetails>), ControlError> {
-        let mut details = None;
-        let outcome = self.channel.ask(&Request::Join { group, member });
-        let outcome = outcome.map(|envelope: Envelope<Reply>| {
-            details = envelope.details;
-            envelope.reply
-        });
-        let Reply::Joined(config) = self.accepted(outcome)? else {
+        let Envelope { reply, details } =
+            self.exchange(&Request::Join { group, member }, self.timeout)?;
+        let Reply::Joined(config) = reply else {
             return Err(out_of_turn());
         };
         self.joined.insert(group, config.sender);
         Ok((config, details))
     }
 
-    /// Turns a refusal into an error.
-    fn accepted(&self, outcome: io::Result<Reply>) -> Result<Reply, ControlError> {
-        match outcome {
-            Ok(Reply::NoRoom { message }) => Err(ControlError::NoRoom(message)),
-            Ok(Reply::Refused { message }) => Err(ControlError::Refused(message)),
-            other => other.map_err(|error| ControlError::Io(self.address.clone(), error)),
-        }
-    }
-
     /// Switches to a fresh connection, and holds again each joined group that the controller still has.
     pub fn resume(&mut self, mut fresh: Self) -> Result<(), ControlError> {
+        if let Some(owner) = &self.owner {
+            fresh.introduce(owner.clone())?;
+        }
         for (&group, &sender) in &self.joined {
             match ask!(fresh, Request::Hold { group, sender }, Reply::Held => ()) {
                 Ok(()) | Err(ControlError::Refused(_)) => {}
                 failure => return failure,
             }
         }
-        self.channel = fresh.channel;
+        self.poll().ok();
+        (self.channel, self.unanswered) = (fresh.channel, 0);
+        self.epoch += 1;
+        fresh
+            .notices
+            .into_iter()
+            .for_each(|notice| self.note(notice));
         Ok(())
     }
 
@@ -153,6 +180,11 @@ impl ControlClient {
 
     pub fn release(&mut self, group: u64) -> Result<(), ControlError> {
         self.joined.remove(&group);
+        self.last_calls.remove(&group);
+        self.poll()?;
+        if self.unanswered > 0 {
+            return self.post(&Request::Release { group });
+        }
         ask!(self, Request::Release { group }, Reply::Released => ())
     }
 

@@ -1,6 +1,8 @@
 //! The cards and the switches, as the controller programs them.
 
-use std::collections::{BTreeMap, HashSet};
+mod takeover;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 
 use netfold_planning::topology::{Peer, Port};
@@ -10,17 +12,23 @@ use netfold_wire::registers::OVERRUN;
 use netfold_wire::registers::Registers;
 use netfold_wire::tables::Rule;
 
+use crate::card;
 use crate::cards::Cards;
+use crate::link_health::FlapDamper;
 use crate::link_monitor::LinkMonitor;
 use crate::openflow::{self, Flow, Switch};
 use crate::switching::{self, Switching};
-use crate::{adoption, card};
 
 pub struct Fabric<R> {
     pub topology: Topology,
     pub allocator: Allocator,
     pub cards: Cards<R>,
     pub links: LinkMonitor,
+    damper: FlapDamper,
+    /// By key, what has been read of groups whose other rules may be on missing cards. Each has its room allocated.
+    fragments: BTreeMap<u64, Placement>,
+    /// The cards that have been found without their state, since the controller last looked here.
+    pub emptied: Vec<usize>,
     switches: Vec<Box<dyn Switch>>,
     /// How each node should switch traffic that is not netfold's, and whether the node has been programmed so.
     switching: Vec<(Switching, bool)>,
@@ -34,11 +42,13 @@ pub struct InstalledGroup {
 }
 
 impl<R: Registers> Fabric<R> {
-    /// Programs all nodes to switch other traffic, and returns the complete groups that the cards hold, by key.
+    /// Programs all nodes to switch other traffic, and returns the complete groups that the cards hold, by key. With
+    /// `missing`, those cards and any switch that has not connected are left for later.
     pub fn new(
         topology: Topology,
         cards: Vec<R>,
         switches: Vec<Box<dyn Switch>>,
+        missing: Option<BTreeSet<usize>>,
     ) -> io::Result<(Self, BTreeMap<u64, InstalledGroup>)> {
         assert_eq!(switches.len(), topology.switches().len());
         let allocator = Allocator::new(&topology);
@@ -47,82 +57,53 @@ impl<R: Registers> Fabric<R> {
             switching: plans.map(|plan| (plan, false)).collect(),
             cards: Cards::new(&topology, cards),
             links: LinkMonitor::default(),
+            damper: FlapDamper::default(),
+            fragments: BTreeMap::new(),
+            emptied: Vec::new(),
             allocator,
             topology,
             switches,
         };
-        let mut found: BTreeMap<u64, BTreeMap<usize, Vec<Rule>>> = BTreeMap::new();
+        let may_lack = missing.is_some();
+        fabric.cards.missing = missing.unwrap_or_default();
         for index in 0..fabric.topology.cards().len() {
-            if !fabric.prepare(index)? {
-                for rule in fabric.cards.with(index, card::rules)? {
-                    let on_card = found.entry(rule.group).or_default().entry(index);
-                    on_card.or_default().push(rule);
-                }
+            if !fabric.cards.missing.contains(&index) {
+                fabric.read_rules(index)?;
             }
         }
-        // Rerouting a group needs free rules, so first allocate the rules of every complete group and remove the rest.
-        let mut complete = Vec::new();
-        for (key, rules) in found {
-            let rebuilt = adoption::rebuild(&fabric.topology, &rules);
-            match rebuilt.filter(|(_, placement)| fabric.allocator.occupy(placement).is_ok()) {
-                Some(rebuilt) => complete.push((key, rules, rebuilt)),
-                None => fabric.cards.replace(&rules, &BTreeMap::new())?,
-            }
-        }
-        let mut groups = BTreeMap::new();
-        for (key, rules, rebuilt) in complete {
-            match fabric.adopt(key, rebuilt) {
-                Some(installed) => drop(groups.insert(key, installed)),
-                None => fabric.cards.replace(&rules, &BTreeMap::new())?,
-            }
-        }
+        fabric.emptied.clear();
+        let groups = fabric.adopt_complete_groups()?;
+        let excuse = |outcome: io::Result<()>| match outcome {
+            Err(error) if may_lack && error.kind() == io::ErrorKind::NotConnected => Ok(()),
+            outcome => outcome,
+        };
         // The first `replace` removes every flow that it does not name, so name all of a switch's flows together.
         for switch in 0..fabric.switches.len() {
             let node = fabric.topology.cards().len() + switch;
             let mut flows = fabric.switching[node].0.flows();
             let adopted = groups.values().filter_map(|group| group.flows.get(&switch));
             flows.extend(adopted.flatten().cloned());
-            fabric.on_switch(switch, |switch| switch.replace(&[], &flows))?;
+            excuse(fabric.on_switch(switch, |switch| switch.replace(&[], &flows)))?;
         }
-        fabric.program_switching()?;
+        excuse(fabric.program_switching())?;
         Ok((fabric, groups))
     }
 
     /// Empties and initialises a card that has not been given its addresses. Returns whether the card needed that.
-    fn prepare(&mut self, index: usize) -> io::Result<bool> {
+    pub fn prepare(&mut self, index: usize) -> io::Result<bool> {
         let station = self.topology.card_station(index);
         let is_identified = |card: &mut R| card::is_identified(card, station);
         let is_new = !self.cards.with(index, is_identified)?;
         if is_new {
             self.cards.with(index, |c| card::identify(c, station))?;
             self.switching[index].1 = false;
+            self.emptied.push(index);
         }
         Ok(is_new)
     }
 
-    /// The cards' rules do not show the routes through switches, so a group that crosses a switch is routed again.
-    fn adopt(&mut self, key: u64, rebuilt: (Schedule, Placement)) -> Option<InstalledGroup> {
-        let (mut schedule, mut placement) = rebuilt;
-        if schedule.route_trees(&self.topology).is_err() {
-            let routed = schedule.route(&self.topology, &self.allocator).ok();
-            let moved =
-                routed.and_then(|()| self.allocator.reroute(&schedule, key, &placement).ok());
-            let Some(moved) = moved else {
-                self.allocator.release(&placement);
-                return None;
-            };
-            self.change_rules(&placement, &moved).ok();
-            placement = moved;
-        }
-        Some(InstalledGroup {
-            flows: openflow::flows(&self.topology, &schedule, &placement),
-            schedule,
-            placement,
-        })
-    }
-
-    /// Learns which links are down, and returns an end of each that has gone down or come up.
-    pub fn update_links(&mut self) -> Vec<Port> {
+    /// Learns which links are down at the tick `now`, and returns an end of each that has gone down or come up.
+    pub fn update_links(&mut self, now: u64) -> Vec<Port> {
         let mut down = HashSet::from_iter(self.links.dead());
         for (switch, node) in self.switches.iter().zip(self.topology.cards().len()..) {
             let links = self.topology.neighbours(node);
@@ -130,6 +111,14 @@ impl<R: Registers> Fabric<R> {
                 down.extend([Port { node, number }, far]);
             }
         }
+        for &node in &self.cards.missing {
+            down.extend(
+                self.topology
+                    .neighbours(node)
+                    .flat_map(|(number, far)| [Port { node, number }, far]),
+            );
+        }
+        let down = self.damper.damp(&down, now);
         let is_first =
             |&port: &Port| matches!(self.topology.peer(port), Some(Peer::Port(far)) if port < far);
         let changed = down.symmetric_difference(&self.allocator.down).copied();
@@ -167,6 +156,7 @@ impl<R: Registers> Fabric<R> {
             };
             let outcome = match node.checked_sub(self.topology.cards().len()) {
                 Some(switch) => self.switches[switch].replace(&[], &plan.flows()),
+                None if self.cards.missing.contains(&node) => continue,
                 None => self.cards.with(node, |card| plan.program(card)),
             };
             self.switching[node].1 = outcome.is_ok();
@@ -285,27 +275,25 @@ impl<R: Registers> Fabric<R> {
             .map_err(|e| io::Error::new(e.kind(), format!("switch {name}: {e}")))
     }
 
-    pub fn status(&mut self) -> Vec<CardStatus> {
-        let status = |(index, (name, registers)): (usize, &mut (String, R))| {
-            let (free_slots, free_rules) = self.allocator.free(index);
-            let counters = card::counters(registers).and_then(|counters| {
-                let named = counters
-                    .into_iter()
-                    .map(|(counter, count)| (counter.name(), count));
-                Ok(Vec::from_iter(
-                    named.chain([(OVERRUN, card::overruns(registers)?)]),
-                ))
-            });
-            CardStatus {
-                name: name.clone(),
-                free_slots,
-                free_rules,
-                counters: (counters.iter().flatten())
-                    .map(|&(name, count)| (name.into(), count))
-                    .collect(),
-                error: counters.err().map(|error| error.to_string()),
-            }
-        };
-        self.cards.all().enumerate().map(status).collect()
+    pub fn card_status(&mut self, index: usize) -> CardStatus {
+        let (name, registers) = self.cards.unchecked(index);
+        let (free_slots, free_rules) = self.allocator.free(index);
+        let counters = card::counters(registers).and_then(|counters| {
+            let named = counters
+                .into_iter()
+                .map(|(counter, count)| (counter.name(), count));
+            Ok(Vec::from_iter(
+                named.chain([(OVERRUN, card::overruns(registers)?)]),
+            ))
+        });
+        CardStatus {
+            name: name.clone(),
+            free_slots,
+            free_rules,
+            counters: (counters.iter().flatten())
+                .map(|&(name, count)| (name.into(), count))
+                .collect(),
+            error: counters.err().map(|error| error.to_string()),
+        }
     }
 }
