@@ -39,6 +39,9 @@ fn too_many_tables_or_values_are_refused_before_they_are_parsed() {
         ["version = 1\nhost = [", "{a=1},", "]"],
     );
     assert!(said.contains("2796186 tables"), "{said}");
+    let nest = format!("{}1{},", "[".repeat(60), "]".repeat(60));
+    let said = refusal("plan --topology", 4, ["version = 1\nx = [", &nest, "]"]);
+    assert!(said.contains("2062680 tables"), "{said}");
     let said = refusal(
         "plan --schedule",
         64,

@@ -40,8 +40,8 @@ fn a_job_that_ends_or_is_killed_gives_its_room_to_the_next() {
             );
         }
         let report = testbed.report(&format!("{mpi}.json"));
-        // Setting the group up takes a trial round.
-        assert_eq!(report["cards"][0]["folds"], 300 + 1);
+        // Setting the group up takes two trial rounds.
+        assert_eq!(report["cards"][0]["folds"], 300 + 2);
     }
 }
 

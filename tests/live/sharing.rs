@@ -152,6 +152,40 @@ fn four_jobs_share_a_card_that_the_first_has_filled() {
 }
 
 #[test]
+fn a_busy_job_over_its_share_gives_room_before_an_idle_one_within_its_own() {
+    let testbed = Testbed::running("star:2", 1);
+    let mut idle = job(&testbed, "many", "USER=idle COMMS=1 IDLE=20 NONBLOCKING=1");
+    idle.await_step(20);
+    let mut busy = job(&testbed, "many", "USER=busy COMMS=7");
+    busy.await_step(20);
+    // A group counts as idle after a second.
+    sleep(Duration::from_secs(2));
+    let mut third = job(&testbed, "many", "COMMS=1");
+    third.await_step(3);
+    let status = testbed.status();
+    assert!(
+        slots(&status, "idle") == 64 && slots(&status, "busy") < 448,
+        "{status}"
+    );
+    busy.stop();
+    assert_eq!(third.stop(), json!({}));
+    idle.touch("go.0");
+    assert_eq!(idle.stop(), json!({}));
+}
+
+#[test]
+fn metrics_are_served_beside_a_request_whose_body_never_comes() {
+    let testbed = Testbed::running("star:2", 1);
+    let request = r#"printf "GET /metrics HTTP/1.1\r\nContent-Length: 99999999999999\r\n\r\n""#;
+    let said = testbed.run(
+        &format!("bash -c 'exec 3<>/dev/tcp/127.0.0.1/20040; {request} >&3; cat <&3'"),
+        0,
+    );
+    assert_says(&said, "netfold_groups 0");
+    assert_eq!(metric(&testbed, "groups"), 0);
+}
+
+#[test]
 fn the_controller_starts_without_a_card_and_keeps_the_job_that_crosses_it() {
     let mut testbed = Testbed::running("ring:3", 3);
     let mut across = Job::start(&testbed, 0..3, "steady", "");

@@ -2,7 +2,8 @@
 //!
 //! All ranks of a group must stop using it at the same call. So the controller sends each a [`Notice::Evicted`] before
 //! it touches the group's rules, and only while it has read all that they have sent. A rank that has no such notice may
-//! therefore go on when the controller does not reply, once it has sent a `Hold`.
+//! therefore go on when the controller does not reply, once it has sent a `Hold`. The exception is a group whose ranks
+//! have all stayed away from a restarted controller: it is evicted with no notice, as its job is most likely dead.
 
 use serde::{Deserialize, Serialize};
 

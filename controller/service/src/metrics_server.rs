@@ -3,34 +3,79 @@
 use std::io;
 use std::net::TcpListener;
 use std::sync::{Mutex, Weak};
+use std::time::Duration;
 
+use hyper::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode, http};
+use hyper_util::rt::TokioIo;
 use netfold_wire::registers::Registers;
-use tiny_http::{Header, Response, Server};
+use tokio::task::JoinSet;
 
 use crate::Controller;
 
 pub const PORT: u16 = 20040;
+/// Clients need no secret, so they get few of the controller's descriptors, and not for long.
+const MAX_CLIENTS: usize = 16;
+const CLIENT_TIME: Duration = Duration::from_secs(5);
 
-/// Answers requests for `/metrics` on a thread of its own, for as long as the controller lasts.
+/// Answers requests for `/metrics` on a thread of its own.
 pub fn spawn<R: Registers + Send + 'static>(
     listener: TcpListener,
     controller: Weak<Mutex<Controller<R>>>,
 ) -> io::Result<()> {
-    let server = Server::from_listener(listener, None).map_err(io::Error::other)?;
-    let format = Header::from_bytes("Content-Type", prometheus::TEXT_FORMAT).expect("it is ASCII");
-    let serve = move || {
-        for request in server.incoming_requests() {
-            let response = match request.url().split('?').next() {
-                Some("/metrics") => {
-                    Response::from_string(controller.upgrade()?.lock().ok()?.metrics())
-                        .with_header(format.clone())
-                }
-                _ => Response::from_string("The metrics are at /metrics\n").with_status_code(404),
-            };
-            // An error means that the client has gone.
-            request.respond(response).ok();
-        }
-        Some(())
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    listener.set_nonblocking(true)?;
+    let listener = {
+        let _context = runtime.enter();
+        tokio::net::TcpListener::from_std(listener)?
     };
-    std::thread::Builder::new().spawn(serve).map(drop)
+    let serve = async move {
+        let mut clients = JoinSet::new();
+        while controller.strong_count() > 0 {
+            if clients.len() >= MAX_CLIENTS {
+                clients.join_next().await;
+            }
+            let Ok((stream, _)) = listener.accept().await else {
+                tokio::time::sleep(CLIENT_TIME).await;
+                continue;
+            };
+            let controller = controller.clone();
+            let service =
+                service_fn(move |request| std::future::ready(respond(&request, &controller)));
+            let connection = http1::Builder::new()
+                .keep_alive(false)
+                .serve_connection(TokioIo::new(stream), service);
+            clients.spawn(tokio::time::timeout(CLIENT_TIME, connection));
+        }
+    };
+    std::thread::Builder::new()
+        .spawn(move || runtime.block_on(serve))
+        .map(drop)
+}
+
+fn respond<R: Registers, B>(
+    request: &Request<B>,
+    controller: &Weak<Mutex<Controller<R>>>,
+) -> http::Result<Response<String>> {
+    let response = Response::builder();
+    if request.uri().path() != "/metrics" {
+        return response
+            .status(StatusCode::NOT_FOUND)
+            .body("The metrics are at /metrics\n".into());
+    }
+    match controller
+        .upgrade()
+        .and_then(|controller| Some(controller.lock().ok()?.metrics()))
+    {
+        Some(metrics) => response
+            .header(CONTENT_TYPE, prometheus::TEXT_FORMAT)
+            .body(metrics),
+        None => response
+            .status(StatusCode::SERVICE_UNAVAILABLE)
+            .body(String::new()),
+    }
 }

@@ -128,20 +128,20 @@ pub fn parse(text: &str) -> Result<Topology, String> {
 
 /// Refuses a text that would take too much memory to parse.
 fn check_size(text: &str) -> Result<(), String> {
-    let (mut tables, mut tokens, mut previous) = (0, 0, TokenKind::Newline);
+    use TokenKind::{Dot, Equals, LeftCurlyBracket, LeftSquareBracket, Newline, Whitespace};
+    let (mut tables, mut tokens, mut previous) = (0, 0, [Newline; 2]);
     for kind in toml_parser::Source::new(text)
         .lex()
         .map(|token| token.kind())
     {
-        let is_header = kind == TokenKind::LeftSquareBracket && previous == TokenKind::Newline;
-        let is_nested = kind == TokenKind::LeftSquareBracket
-            && !matches!(previous, TokenKind::Equals | TokenKind::LeftSquareBracket);
-        tables += usize::from(
-            is_header || is_nested || matches!(kind, TokenKind::LeftCurlyBracket | TokenKind::Dot),
-        );
+        tables += usize::from(match (previous, kind) {
+            // A key's array, and the second bracket of a header such as `[[host]]`.
+            ([_, Equals] | [Newline, LeftSquareBracket], LeftSquareBracket) => false,
+            (_, kind) => matches!(kind, LeftSquareBracket | LeftCurlyBracket | Dot),
+        });
         tokens += 1;
-        if kind != TokenKind::Whitespace {
-            previous = kind;
+        if kind != Whitespace {
+            previous = [previous[1], kind];
         }
     }
     match tables > MAX_TABLES || tokens > MAX_TOKENS {

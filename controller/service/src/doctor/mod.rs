@@ -105,9 +105,10 @@ impl Doctor {
         }
         self.check_interfaces();
         self.probed = self.probe()?;
-        let is_silent = |name: &String| !self.probed.contains_key(&CableEnd::Host(name.clone()));
+        let is_silent =
+            |name: &&String| !self.probed.contains_key(&CableEnd::Host((*name).clone()));
         self.check_for_tags(&Vec::from_iter(
-            self.hosts.keys().cloned().filter(is_silent),
+            self.hosts.keys().filter(is_silent).cloned(),
         ))?;
         self.findings.extend(
             expected.map_or_else(|| self.dead_host_links(), |topology| self.compare(topology)),

@@ -128,7 +128,8 @@ impl<R: Registers> Controller<R> {
         let is_unpinned = group.is_unpinned();
         let have_yielded =
             group.is_in_touch() && group.holders.values().all(|holder| holder.has_yielded);
-        if (is_unpinned || have_yielded) && self.announce_last_call(key) && is_unpinned {
+        let is_announced = (is_unpinned || have_yielded) && self.announce_last_call(key);
+        if is_announced && is_unpinned {
             self.remove_group(key, "taken back")?;
         }
         Ok(())

@@ -181,13 +181,15 @@ impl<R: Registers> Controller<R> {
             && let Some(shortage) = self.fabric.allocator.shortage_at(schedule, window)
         {
             let card = shortage.card;
-            if let Some(key) = self.idle_victim(job, card, call) {
+            let victim = self.idle_victim(job, card, call);
+            let is_last_resort = |key| self.is_last_resort(job, card, key);
+            if victim.is_none_or(is_last_resort) && self.recall_for(job, card, call)? {
+                awaited = Some((card, true));
+            } else if let Some(key) = victim {
                 match self.announce_last_call(key) {
                     true => self.evict(key)?,
                     false => awaited = Some((card, true)),
                 }
-            } else if self.recall_for(job, card, call)? {
-                awaited = Some((card, true));
             } else {
                 break;
             }
@@ -216,6 +218,16 @@ impl<R: Registers> Controller<R> {
     fn evict(&mut self, key: u64) -> io::Result<()> {
         self.totals.evictions += 1;
         self.remove_group(key, "evicted")
+    }
+
+    /// Whether a group is a living one of another job that is within its share, so that jobs over theirs pay first.
+    fn is_last_resort(&self, job: Option<u64>, card: usize, key: u64) -> bool {
+        let (group, shares) = (&self.groups[&key], self.shares(job, card));
+        let is_alive = !group.is_orphan() && !group.is_lost && group.calls().is_some();
+        is_alive
+            && group.job().is_some()
+            && group.job() != job
+            && shares.of(group.job()) <= shares.share()
     }
 
     /// The group to evict first, of those on `card` that no rank is using.
