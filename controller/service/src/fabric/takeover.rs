@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use netfold_planning::schedule::Sender;
+use netfold_planning::schedule::{Forward, Sender};
 use netfold_planning::{Placement, Schedule};
 use netfold_wire::registers::Registers;
 use netfold_wire::tables::{InputRole, Rule};
@@ -132,8 +132,11 @@ impl<R: Registers> Fabric<R> {
             let down = std::mem::take(&mut self.allocator.down);
             let routed = schedule.route(&self.topology, &self.allocator).ok();
             self.allocator.down = down;
-            let moved =
-                routed.and_then(|()| self.allocator.reroute(&schedule, key, &placement).ok());
+            // A missing card's rules are read when it comes, and would then be taken for those of no group.
+            let is_missing = |forward: &Forward| self.cards.missing.contains(&forward.node);
+            let moved = routed
+                .filter(|()| !schedule.forwards.iter().any(is_missing))
+                .and_then(|()| self.allocator.reroute(&schedule, key, &placement).ok());
             let Some(moved) = moved else {
                 self.allocator.release(&placement);
                 return None;

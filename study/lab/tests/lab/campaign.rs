@@ -33,3 +33,9 @@ fn a_seed_repeats_its_scenario() {
         assert_eq!(play(seed, drop), play(seed, drop));
     }
 }
+
+#[test]
+fn a_group_that_crosses_a_card_which_is_late_for_a_restart_keeps_its_rules_there() {
+    let totals = play(33, drop).unwrap();
+    assert_eq!((totals.restarts, totals.moved_groups), (1, 1));
+}
