@@ -73,6 +73,11 @@ impl Soak {
                 }
             } else if was_killed {
                 self.count("Jobs that ended as a rank was killed", 1);
+            } else if said.contains("Network is unreachable") && said.contains("btl_tcp") {
+                self.count(
+                    "Jobs that Open MPI ended, as it connected during an outage",
+                    1,
+                );
             } else {
                 let cause = said
                     .lines()
