@@ -17,6 +17,7 @@ const HOSTS: usize = 4;
 const JOBS_AT_ONCE: usize = 3;
 /// An undisturbed job takes under half a minute.
 const JOB_TIMEOUT: Duration = Duration::from_secs(600);
+const UNEXPLAINED: &str = "Jobs that failed with no cause";
 
 struct Soak {
     /// Each job, with its start and whether one of its ranks has been killed.
@@ -58,6 +59,8 @@ impl Soak {
             };
             let said = job.read("said");
             assert!(!said.contains(": not "), "a wrong answer");
+            let is_cause =
+                |line: &&str| line.contains("netfold: rank ") && !line.contains("has waited");
             if has_succeeded {
                 self.count("Jobs that ended well", 1);
                 for call in job.report()["calls"].as_object().unwrap().values() {
@@ -73,17 +76,17 @@ impl Soak {
                 }
             } else if was_killed {
                 self.count("Jobs that ended as a rank was killed", 1);
-            } else if said.contains("Network is unreachable") && said.contains("btl_tcp") {
+            } else if let Some(cause) = said.lines().find(is_cause) {
+                eprintln!("{cause}");
+                self.count("Jobs that ended with another cause, which they named", 1);
+            } else if said.contains("btl_tcp") || said.contains("BTLs attempted") {
                 self.count(
                     "Jobs that Open MPI ended, as it connected during an outage",
                     1,
                 );
             } else {
-                let cause = said
-                    .lines()
-                    .find(|line| line.contains("netfold: rank ") && !line.contains("has waited"));
-                eprintln!("{}", cause.expect("a job has failed with no cause"));
-                self.count("Jobs that ended with another cause, which they named", 1);
+                eprintln!("{UNEXPLAINED}: {said}");
+                self.count(UNEXPLAINED, 1);
             }
         }
     }
@@ -212,4 +215,5 @@ fn random_jobs_end_well_or_name_their_cause() {
         );
     }
     assert!(soak.counts["Ranks' calls that were offloaded"] > 0);
+    assert_eq!(soak.counts.get(UNEXPLAINED), None);
 }

@@ -33,6 +33,8 @@ const STEP: Picos = 100 * US;
 const TICK: Picos = 20 * STEP;
 /// Long enough for its results to be cached on their way.
 const LONG_RING: &str = "ring:18";
+/// A job on that ring can take a minute to simulate.
+const LONG_RING_JOBS: usize = 2;
 const TOPOLOGIES: [&str; 8] = [
     "attached:11",
     "attached:6:flooding",
@@ -69,8 +71,9 @@ struct Scenario<'a> {
 
 pub fn play(seed: u64, log: fn(String)) -> ScenarioResult<Totals> {
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let topology = match rng.random() {
-        _ if rng.random_ratio(1, 40) => Topology::load(LONG_RING)?,
+    let (is_random, is_long_ring) = (rng.random(), rng.random_ratio(1, 100));
+    let topology = match is_random {
+        _ if is_long_ring => Topology::load(LONG_RING)?,
         true => random::random_topology(&mut rng),
         false => Topology::load(one_of(&mut rng, &TOPOLOGIES))?,
     };
@@ -93,11 +96,11 @@ pub fn play(seed: u64, log: fn(String)) -> ScenarioResult<Totals> {
         running: Vec::new(),
         totals: Totals::default(),
     };
-    scenario.run()
+    scenario.run(if is_long_ring { LONG_RING_JOBS } else { JOBS })
 }
 
 impl Scenario<'_> {
-    fn run(mut self) -> ScenarioResult<Totals> {
+    fn run(mut self, jobs: usize) -> ScenarioResult<Totals> {
         let mut random_time = || {
             self.rng
                 .random_ratio(1, 2)
@@ -105,8 +108,8 @@ impl Scenario<'_> {
         };
         let (cut_at, restart_at) = (random_time(), random_time());
         let (flaps, mut cut_ends) = (self.rng.random_ratio(1, 3), Vec::new());
-        while self.programs.count() < JOBS || !self.running.is_empty() {
-            if self.programs.count() < JOBS
+        while self.programs.count() < jobs || !self.running.is_empty() {
+            if self.programs.count() < jobs
                 && self.running.len() < MAX_RUNNING_JOBS
                 && self.rng.random_ratio(1, 4)
             {
@@ -143,7 +146,7 @@ impl Scenario<'_> {
         Ok(Totals {
             scenarios: 1,
             collectives,
-            jobs: JOBS as u64,
+            jobs: jobs as u64,
             moved_groups: self.totals.moved_groups + self.controller.moved,
             harmed_frames: self.network.weather.affected_frames,
             folds,
