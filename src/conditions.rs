@@ -7,6 +7,7 @@ use netfold_lab::programs::{Cluster, MpiNetwork};
 use netfold_network::CardEngine;
 use netfold_network::timed::SimulatorOptions;
 use netfold_planning::conditions::{Conditions, DRIVER_COST, Picos, picos};
+use netfold_planning::units::delay;
 use netfold_study::units::{bit_rate, choose, frequency, probability, short_time, size};
 use netfold_wire::frame::MAX_FRAME;
 
@@ -151,10 +152,4 @@ impl From<&SeededFaults> for netfold_network::Faults {
 pub fn size_in_range(text: &str, range: RangeInclusive<usize>) -> Result<usize, String> {
     (Some(size(text)?).filter(|size| range.contains(size)))
         .ok_or_else(|| format!("give {} to {} bytes", range.start(), range.end()))
-}
-
-fn delay(text: &str) -> Result<Picos, &'static str> {
-    Some(picos(short_time(text)?))
-        .filter(|&time| time <= 1_000_000_000)
-        .ok_or("give at most 1ms")
 }

@@ -8,7 +8,7 @@ use netfold_launch::failure::usage_error;
 use netfold_planning::algorithm::{self, Algorithm};
 use netfold_planning::{Planner, Schedule, Topology};
 
-pub const TOPOLOGY_HELP: &str = "attached:N, star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or a TOML file";
+pub const TOPOLOGY_HELP: &str = "attached:N, star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K, leafspine:LxHxS, dragonfly:GxSxH or a TOML file";
 
 /// The value of `--algorithm`. `None` is `auto`.
 #[derive(Clone, Copy)]
@@ -73,7 +73,7 @@ pub fn planner(
 pub fn members(topology: &Topology, planner: &Planner, wanted: Option<usize>) -> Result<usize> {
     let (hosts, schedule) = (topology.hosts().len(), planner.schedule.as_deref());
     let members = wanted
-        .or(schedule.map(|schedule| schedule.members.len()))
+        .or(schedule.map(|schedule| schedule.size()))
         .unwrap_or(hosts);
     if !(1..=hosts).contains(&members) {
         return Err(usage_error(format!(
@@ -96,11 +96,15 @@ pub struct Fabric {
     planning: Planning,
 }
 
-/// The topology's name or path: `given`, or else a tree with a host for each rank.
+/// The topology's name or path: `given`, or else a tree. A name that ends in `:N` gets a host for each rank.
 pub fn name(given: Option<&String>, ranks: Option<usize>) -> String {
-    given
-        .cloned()
-        .unwrap_or_else(|| format!("tree:{}", ranks.unwrap_or(8)))
+    let Some(given) = given else {
+        return format!("tree:{}", ranks.unwrap_or(8));
+    };
+    match given.trim().rsplit_once(':').zip(ranks) {
+        Some(((shape, "N" | "n"), ranks)) => format!("{shape}:{ranks}"),
+        _ => given.clone(),
+    }
 }
 
 impl Fabric {

@@ -20,12 +20,16 @@ netfold mpiexec -n 4 --oversubscribe -x SEED=7 --topology ring:4 ./program
 netfold bench bcast
 netfold bench bcast --sizes 8 --loop 400 --root rotate
 netfold bench allreduce --topology openflow:8 --algorithm all --sizes 8,4KiB
+netfold bench allreduce --topology openflow:N -n 4,8,16 --link-rate 10G,25G --store rows --json > sweep.json
+netfold bench allreduce --topology leafspine:2x4x1 --sizes 4KiB --traffic 0,50% --jobs 1,2
+mpirun -n 32 netfold bench allreduce -n 8,64,512 --skew 10us --seed 1-20 --store rows --split
 netfold bench allreduce --sizes 8 --waveform c0.vcd --waveform-card c0
 netfold campaign --scenarios 20
 netfold plan --topology ring:4
 netfold plan --topology openflow:8 --algorithm doubling --json > mine.json
 netfold profile -n 8 -- ./program
 netfold census program.trace
+netfold model 4.trace 8.trace 16.trace > model.toml
 netfold predict program.trace --topology tree:8
 netfold predict program.trace --latency 50us --bandwidth 1Gb/s --html page.html
 netfold emulate -n 2 --latency 50us --bandwidth 1Gb/s -- ./program
@@ -33,6 +37,7 @@ netfold sensitivity -n 2 -- ./program
 netfold sensitivity --replay program.trace --latency 20us,100us,1ms
 netfold costs --html costs.html
 netfold report census.json prediction.json --html page.html
+netfold report sweep.json --x ranks --y speed-up --series link-rate --svg figure.svg
 netfold controller --topology topology.toml
 netfold controller --topology topology.toml --listen 0.0.0.0 --secret-file secret
 netfold agent --card sume --device nf0

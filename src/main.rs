@@ -53,6 +53,8 @@ enum Command {
     Profile(study::profile::Options),
     /// Count the calls of a trace or a model
     Census(study::census::Options),
+    /// Derive a model for `predict` from traces at two or three numbers of ranks
+    Model(study::model::Options),
     /// Predict a program's run time from a trace or a model, with and without offload
     #[cfg(feature = "sim")]
     Predict(study::predict::Options),
@@ -63,7 +65,7 @@ enum Command {
     /// Time netfold's own parts, one setting at a time
     #[cfg(feature = "sim")]
     Costs(study::costs::Options),
-    /// Show the JSON of studies as text, or as one page with plots
+    /// Show the JSON of studies and of `bench` as text, as one page, or as figures
     Report(study::report::Options),
     /// Serve a testbed: set groups up on its cards
     Controller(testbed::controller::Options),
@@ -142,6 +144,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Plan(options) => plan::run(&options),
         Command::Profile(options) => study::profile::run(&options),
         Command::Census(options) => study::census::run(&options),
+        Command::Model(options) => study::model::run(&options),
         #[cfg(feature = "sim")]
         Command::Predict(options) => study::predict::run(&options),
         Command::Emulate(options) => study::emulate::run(&options),

@@ -1,5 +1,6 @@
 //! Options that several subcommands take.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
@@ -42,4 +43,17 @@ pub struct StallTimeouts {
     /// How long a dead link or card may hold a call up before the job is ended; 0 is for ever
     #[arg(long, env = variable::GIVE_UP_AFTER, value_name = "TIME", default_value = "20s", value_parser = wall_time)]
     pub give_up_after: Duration,
+}
+
+/// A parser of paths that have `extension`, or no extension at all.
+pub fn path_with_extension(
+    extension: &'static str,
+) -> impl Fn(&str) -> Result<PathBuf, String> + Clone {
+    move |text| match Path::new(text).extension() {
+        Some(given) if !given.eq_ignore_ascii_case(extension) => Err(format!(
+            "the file is {}: give a name that ends in .{extension}",
+            extension.to_uppercase()
+        )),
+        _ => Ok(text.into()),
+    }
 }

@@ -22,6 +22,9 @@ pub struct Options {
     ranks: Option<usize>,
     #[command(flatten)]
     fabric: Fabric,
+    /// Show only this stripe, counted from 0
+    #[arg(long, value_name = "N")]
+    stripe: Option<usize>,
     /// Print the schedule as JSON
     #[arg(long, group = "form")]
     json: bool,
@@ -51,6 +54,20 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     if let Some(schedule) = planner.schedule {
         plan.schedule = (*schedule).clone();
     }
+    if let Some(number) = options.stripe {
+        let stripes = plan.schedule.split();
+        let last = stripes.len() - 1;
+        let missing = || {
+            usage_error(format!(
+                "--stripe {number}: the schedule's last stripe is {last}"
+            ))
+        };
+        plan.schedule = stripes
+            .into_iter()
+            .nth(number)
+            .ok_or_else(missing)?
+            .into_owned();
+    }
     print(match options {
         Options { json: true, .. } => plan.schedule.to_json(&topology),
         Options { dot: true, .. } => Drawing::new(&topology, &plan.schedule).dot(),
@@ -71,6 +88,11 @@ fn sender_name(topology: &Topology, schedule: &Schedule, sender: Sender) -> Stri
 
 fn describe(topology: &Topology, Plan { by, schedule, hops }: &Plan, window: u16) -> String {
     let name = |sender| sender_name(topology, schedule, sender);
+    let stripes = schedule.sender_stripes();
+    let prefix = |sender| match stripes[schedule.index(sender)] {
+        Some(stripe) => format!("  stripe {stripe}: {}", name(sender)),
+        None => format!("  {}", name(sender)),
+    };
     let heading = |node| match topology.is_card(node) {
         true => format!("card {}", topology.name(node)),
         false => format!("switch {}", topology.name(node)),
@@ -86,7 +108,7 @@ fn describe(topology: &Topology, Plan { by, schedule, hops }: &Plan, window: u16
             }
         };
         let inputs = Vec::from_iter(cell.inputs.iter().map(input)).join(", ");
-        lines[cell.card].push(format!("  {} folds {inputs}", name(Sender::Cell(index))));
+        lines[cell.card].push(format!("{} folds {inputs}", prefix(Sender::Cell(index))));
     }
     for forward in &schedule.forwards {
         let ports = forward.egress().filter_map(|port| {
@@ -98,10 +120,13 @@ fn describe(topology: &Topology, Plan { by, schedule, hops }: &Plan, window: u16
             Some(format!("{peer} (port {})", end.rsplit(':').next()?))
         });
         let ports = Vec::from_iter(ports).join(", ");
-        lines[forward.node].push(format!("  {} goes to {ports}", name(forward.sender)));
+        lines[forward.node].push(format!("{} goes to {ports}", prefix(forward.sender)));
     }
     lines.retain(|lines| lines.len() > 1);
-    let cells = pluralize(schedule.cells.len(), "cell");
+    let cells = match (pluralize(schedule.cells.len(), "cell"), schedule.stripes()) {
+        (cells, 1) => cells,
+        (cells, stripes) => format!("{cells} in {stripes} stripes"),
+    };
     let hops = pluralize((*hops).into(), "hop");
     let nodes = lines.concat().join("\n");
     format!("{by}: {cells}, {hops}, a window of up to {window}\n{nodes}")

@@ -1,12 +1,14 @@
 //! The options that record what happens inside a simulation.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use netfold_launch::failure::usage_error;
 use netfold_network::{CardEngine, Output, Recorder};
 use netfold_planning::Topology;
 use netfold_study::report::OutputFile;
+
+use crate::options::path_with_extension;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Seeing inside")]
@@ -32,6 +34,10 @@ pub struct RecordingFiles {
 }
 
 impl Recording {
+    pub fn is_wanted(&self) -> bool {
+        self.pcap.is_some() || self.timeline.is_some() || self.has_waveform()
+    }
+
     pub fn has_waveform(&self) -> bool {
         self.waveform.is_some()
     }
@@ -80,18 +86,5 @@ impl RecordingFiles {
         let [pcap, timeline, waveform] = self.files.map(|file| file.map(begin).transpose());
         let waveform = waveform.map(|output| output.map(|output| (self.card, output)));
         Ok(Recorder::new(pcap?, timeline?, waveform?))
-    }
-}
-
-/// A parser of paths that have `extension`, or no extension at all.
-pub fn path_with_extension(
-    extension: &'static str,
-) -> impl Fn(&str) -> Result<PathBuf, String> + Clone {
-    move |text| match Path::new(text).extension() {
-        Some(given) if !given.eq_ignore_ascii_case(extension) => Err(format!(
-            "the file is {}: give a name that ends in .{extension}",
-            extension.to_uppercase()
-        )),
-        _ => Ok(text.into()),
     }
 }

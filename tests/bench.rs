@@ -78,13 +78,23 @@ fn mistakes_exit_2_before_anything_runs() {
     for (arguments, words) in [
         (
             "bcast --algorithm tre",
-            "choose from auto, tree, binomial, chain, doubling, adaptive, all",
+            "choose from auto, tree, binomial, chain, doubling, adaptive, striped, all",
         ),
         (
             "bcast --topology mesh:4",
             "ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K",
         ),
         ("bcast --topology ring:4 -n 5", "give 1 to 4"),
+        ("bcast --link-rate 10G,fast", "give bits a second"),
+        ("bcast --cable 1ns,2ns --seed 1-5000", "at most 10000 rows"),
+        ("bcast --traffic 100%", "up to 99%"),
+        ("bcast --sizes 256MiB --jobs 1,4", "4 GiB in all"),
+        ("bcast --split", "--store"),
+        ("bcast --store /dev/null/rows", "cannot keep rows"),
+        (
+            "bcast --store rows --pcap frames.pcapng",
+            "leave out --store",
+        ),
         ("scan+bcast", "time it alone"),
         ("scan --algorithm chain", "a schedule of its own"),
         (
@@ -178,4 +188,93 @@ fn a_plot_has_no_control_character_from_a_files_name() {
             .unwrap()
             .contains("a\u{fffd}b")
     );
+}
+
+#[test]
+fn ranks_and_conditions_take_lists_and_each_row_has_all_its_settings() {
+    let sweep =
+        "barrier --topology ring:N -n 2,3 --link-rate 1G,10G --loss 0,1% --jobs 1,2 --engine model";
+    let rows = document(sweep)["rows"].take();
+    let mut alone =
+        document("barrier --topology ring:3 --link-rate 1G --loss 1% --jobs 2 --engine model");
+    let same = rows
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|&row| *row == alone["rows"][0]);
+    assert_eq!((rows.as_array().unwrap().len(), same.count()), (16, 1));
+
+    let csv = String::from_utf8(bench(&format!("{sweep} --csv")).stdout).unwrap();
+    let columns = Vec::from_iter(csv.lines().next().unwrap().split(','));
+    let row = alone["rows"][0].take();
+    let missing = row
+        .as_object()
+        .unwrap()
+        .keys()
+        .filter(|key| !columns.contains(&key.as_str()));
+    assert_eq!(Vec::from_iter(missing), ["breakdown_us"]);
+    let text = String::from_utf8(bench(sweep).stdout).unwrap();
+    assert!(
+        text.contains("\nring:3  tree      link rate 1 Gb/s   loss 1%  jobs 2 "),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_stopped_sweep_keeps_its_rows_and_goes_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let [store, topology] = ["rows", "ring.toml"].map(|name| folder.path().join(name));
+    std::fs::copy("examples/ring.toml", &topology).unwrap();
+    let sweep = |seeds| {
+        let (store, topology) = (store.display(), topology.display());
+        format!(
+            "reduce --topology {topology} --sizes 8 --skew 9us --seed {seeds} --csv --store {store}"
+        )
+    };
+    let stored = || {
+        let files = std::fs::read_dir(&store)
+            .into_iter()
+            .flatten()
+            .map(|entry| entry.unwrap().path());
+        Vec::from_iter(files.filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "json")
+        }))
+    };
+    let mut command = Command::new(env!("CARGO_BIN_EXE_netfold"));
+    let mut running = command
+        .arg("bench")
+        .args(sweep("1-10000").split(' '))
+        .spawn()
+        .unwrap();
+    while stored().len() < 3 {
+        assert!(running.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    running.kill().and_then(|()| running.wait()).unwrap();
+    let (kept, seeds) = (stored(), format!("1-{}", stored().len() + 20));
+    let whole = bench(sweep(&seeds).split(" --store").next().unwrap()).stdout;
+    assert!(!whole.is_empty() && bench(&sweep(&seeds)).stdout == whole);
+
+    // A row that is in the store is not measured again, until the topology's file changes.
+    let text = std::fs::read_to_string(&kept[0]).unwrap();
+    std::fs::write(
+        &kept[0],
+        text.replace("\"chosen\":\"", "\"chosen\":\"kept "),
+    )
+    .unwrap();
+    let has_kept_row = || {
+        String::from_utf8(bench(&sweep(&seeds)).stdout)
+            .unwrap()
+            .contains("kept ")
+    };
+    assert!(has_kept_row());
+    std::fs::write(&kept[0], "").unwrap();
+    let damaged = bench(&sweep(&seeds));
+    assert!(
+        damaged.status.code() == Some(2)
+            && String::from_utf8_lossy(&damaged.stderr).contains("it is damaged")
+    );
+    std::fs::write(&topology, include_str!("../examples/star.toml")).unwrap();
+    assert!(bench(&sweep(&seeds)).status.success());
 }

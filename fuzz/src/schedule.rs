@@ -60,10 +60,12 @@ pub fn run(input: &[u8]) {
     };
     let again = Schedule::from_json(&schedule.to_json(topology), topology);
     assert_eq!(again.as_ref(), Ok(&schedule));
-    for member in &schedule.members {
-        let mut folded = folded(&schedule, Sender::Cell(member.result));
-        folded.sort_unstable();
-        assert_eq!(folded, Vec::from_iter(0..schedule.members.len()));
+    for stripe in schedule.split() {
+        for member in &stripe.members {
+            let mut folded = folded(&stripe, Sender::Cell(member.result));
+            folded.sort_unstable();
+            assert_eq!(folded, Vec::from_iter(0..schedule.size()));
+        }
     }
     assert!(
         schedule

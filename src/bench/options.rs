@@ -5,16 +5,21 @@ use std::path::PathBuf;
 use clap::Args;
 use netfold_driver::Tuning;
 use netfold_lab::Collective;
-use netfold_lab::bench::Workload;
+use netfold_lab::bench::{RunOptions, Workload};
+use netfold_network::timed::Contention;
 use netfold_planning::conditions::picos;
 use netfold_study::units::{self, choose, normalize_name, short_time, size};
 use netfold_wire::Op;
 use netfold_wire::codec::Element;
+use netfold_wire::control::FoldScope;
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 
 use super::sweep::Sweep;
+use super::swept::Swept;
 use crate::conditions::{ConditionOverrides, Faults, size_in_range};
-use crate::recording::{Recording, path_with_extension};
+use crate::options::path_with_extension;
+use crate::recording::Recording;
+use crate::study::traffic;
 
 #[derive(Clone)]
 pub struct Collectives {
@@ -28,20 +33,10 @@ pub struct Options {
     /// ibarrier, ibcast, ireduce or iallreduce; or some in turn, as in bcast+allreduce
     #[arg(value_parser = collectives)]
     collective: Collectives,
-    /// Have a rank on only the first N hosts
-    #[arg(short = 'n', long, value_name = "N")]
-    pub ranks: Option<usize>,
     /// The bytes of a call, or of one rank's block, with a row for each; a barrier has one row
     /// [default: 8,4KiB,64KiB,1MiB, or for blocks 8,64,1KiB]
     #[arg(long, value_delimiter = ',', value_parser = size)]
     sizes: Vec<usize>,
-    /// Make N calls in a row, and give the time of one
-    #[arg(long = "loop", value_name = "N", default_value = "1")]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
-    repeats: u32,
-    /// The mean of random work before each call on each rank
-    #[arg(long, value_name = "TIME", default_value = "0", value_parser = short_time)]
-    skew: std::time::Duration,
     /// The root of a call that has one. With `rotate`, each rank is the root in turn
     #[arg(long, value_name = "RANK|rotate", default_value = "0", value_parser = root)]
     root: usize,
@@ -53,9 +48,6 @@ pub struct Options {
     /// Make every call wait for all ranks: none joins ahead, and none returns early
     #[arg(long)]
     no_join_ahead: bool,
-    /// The payload of a frame [default: what suits each size]
-    #[arg(long, value_name = "SIZE", value_parser = payload)]
-    payload: Option<usize>,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
@@ -65,23 +57,66 @@ pub struct Options {
     /// Draw the times too, as SVG
     #[arg(long, value_name = "FILE", value_parser = path_with_extension("svg"))]
     pub plot: Option<PathBuf>,
+    /// Keep each finished row in this folder, and measure only the rows that it lacks
+    #[arg(long, value_name = "FOLDER")]
+    pub store: Option<PathBuf>,
+    /// Under mpirun or in a Slurm array, measure this task's share into the --store. Run again without it to get all rows
+    #[arg(long, requires = "store")]
+    pub split: bool,
     #[command(flatten)]
     pub sweep: Sweep,
     #[command(flatten)]
-    pub faults: Faults,
-    #[command(flatten)]
-    pub conditions: ConditionOverrides,
+    pub variants: Swept<Variant>,
     #[command(flatten)]
     pub recording: Recording,
 }
 
+/// One value of each option that takes a list and leaves the plan as it is.
+#[derive(Args)]
+pub struct Variant {
+    /// Make N calls in a row, and give the time of one
+    #[arg(long = "loop", value_name = "N", default_value = "1")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=100_000))]
+    repeats: u32,
+    /// The mean of random work before each call on each rank
+    #[arg(long, value_name = "TIME", default_value = "0", value_parser = short_time)]
+    skew: std::time::Duration,
+    /// The payload of a frame [default: what suits each size]
+    #[arg(long, value_name = "SIZE", value_parser = payload)]
+    payload: Option<usize>,
+    /// The share of each host's link that other frames to random hosts take, such as 50%
+    #[arg(long, value_name = "SHARE", default_value = "0", value_parser = traffic)]
+    traffic: f64,
+    /// Run N such jobs at once, each on the next hosts or else on the same, and give the slowest's time
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..=128))]
+    jobs: u32,
+    #[command(flatten)]
+    pub faults: Faults,
+    #[command(flatten)]
+    pub conditions: ConditionOverrides,
+}
+
+impl Variant {
+    pub fn run_options(&self) -> RunOptions {
+        let (traffic, jobs) = (self.traffic, self.jobs as usize);
+        RunOptions {
+            simulator: self.conditions.simulator(),
+            contention: Contention { traffic, jobs },
+        }
+    }
+}
+
 impl Options {
-    pub fn workload(&self) -> Workload {
+    pub fn fold(&self) -> FoldScope {
+        self.collective.sequence[0].fold()
+    }
+
+    pub fn workload(&self, variant: &Variant) -> Workload {
         Workload {
             collectives: self.collective.sequence.clone(),
             nonblocking: self.collective.nonblocking,
-            repeats: self.repeats as usize,
-            skew: picos(self.skew),
+            repeats: variant.repeats as usize,
+            skew: picos(variant.skew),
             late: 0,
             root: self.root,
             op: self.op,
@@ -99,10 +134,10 @@ impl Options {
         }
     }
 
-    pub fn tuning(&self) -> Tuning {
+    pub fn tuning(&self, variant: &Variant) -> Tuning {
         Tuning {
             join_ahead: !self.no_join_ahead,
-            payload: self.payload,
+            payload: variant.payload,
         }
     }
 }

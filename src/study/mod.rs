@@ -4,6 +4,7 @@ pub mod census;
 #[cfg(feature = "sim")]
 pub mod costs;
 pub mod emulate;
+pub mod model;
 #[cfg(feature = "sim")]
 pub mod predict;
 pub mod profile;
@@ -73,7 +74,7 @@ impl Network {
     }
 }
 
-fn traffic(text: &str) -> Result<f64, &'static str> {
+pub fn traffic(text: &str) -> Result<f64, &'static str> {
     (units::probability(text).ok().filter(|&load| load <= 0.99))
         .ok_or("give a share from 0 to 0.99, or up to 99%")
 }

@@ -158,7 +158,10 @@ fn call_by_call(options: &Options, programs: &[Program]) -> Result<Report> {
             format!("as `netfold emulate` has them at {}", describe(links)),
         ),
         (None, None) => {
-            let hosts = || Box::new(BaselineNetwork::new(reference, &tick));
+            let conditions = load_fabric(options, ranks)?
+                .0
+                .host_conditions(&reference, ranks);
+            let hosts = || Box::new(BaselineNetwork::new(conditions, &tick));
             let source = "simulated, by the fastest algorithms on one plain switch";
             ([hosts(), hosts()], None, source.into())
         }

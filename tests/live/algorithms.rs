@@ -1,5 +1,8 @@
 //! Other algorithms and topologies, Open vSwitch, and a schedule from a script.
 
+use std::collections::BTreeSet;
+
+use super::newcomer::{folder_with, succeed};
 use super::random::{FAULTS, check};
 use super::*;
 
@@ -10,6 +13,7 @@ fn each_algorithm_passes_the_random_runs_under_faults() {
         ("chain", "-n 3 --topology ring:3"),
         ("doubling", "-n 7 --topology hypercube:3"),
         ("adaptive", "-n 5 --topology openflow:5"),
+        ("striped", "-n 5 --topology leafspine:2x3x2 --transport udp"),
     ];
     for ((algorithm, fabric), seed) in fabrics.into_iter().zip(0..) {
         let faults = FAULTS.replace("0.05", "0.01");
@@ -18,7 +22,7 @@ fn each_algorithm_passes_the_random_runs_under_faults() {
         let groups = check(MPIS[seed % 2], &options, seed, 600).report()["groups"].take();
         assert_eq!(
             Vec::from_iter(groups.as_object().unwrap().keys()),
-            [algorithm, "prefix"]
+            Vec::from_iter(BTreeSet::from([algorithm, "prefix"]))
         );
     }
 }
@@ -46,50 +50,77 @@ fn open_vswitch_replicates_and_is_left_with_no_flow() {
     assert_eq!(copies("-n 6 --topology openflow:6 --multicast off"), 0);
 }
 
-/// The commands of the manual's walk-through.
 #[test]
-fn a_script_s_schedule_is_checked_drawn_timed_and_run() {
-    let page = include_str!("../../docs/algorithms.md");
-    let folder = TempDir::new().unwrap();
-    std::os::unix::fs::symlink(
-        fs::canonicalize("examples").unwrap(),
-        folder.path().join("examples"),
-    )
-    .unwrap();
+fn the_worked_study_goes_from_a_schedule_to_its_figure() {
+    let page = include_str!("../../docs/worked-study.md");
     let blocks = page
         .split("```sh\n")
         .skip(1)
         .map(|rest| rest.split("```").next().unwrap());
-    let path = format!(
-        "{}:{}",
-        Path::new(NETFOLD).parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
+    let folder = folder_with(&["examples"]);
+    let said = succeed(
+        folder.path(),
+        &format!("set -e; {}", String::from_iter(blocks)),
     );
-    let mut shell = Command::new("sh");
-    shell
-        .args(["-ec", &String::from_iter(blocks)])
-        .current_dir(&folder);
-    let output = shell
-        .env("PATH", path)
-        .env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"))
-        .output()
-        .unwrap();
-    let [stdout, stderr] =
-        [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+    for words in [
+        "groups: 1 schedule",
+        "pi is about",
+        "stripe 1: h4/1 folds h2/1, h4, h5, h6/1",
+    ] {
+        assert!(said.contains(words), "{said}");
+    }
+    let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+    assert!(read("routes.svg").contains("h4/1") && read("study.html").contains("double.json"));
     assert!(
-        output.status.success() && stderr.contains("groups: 1 schedule"),
-        "{stderr}"
+        read("study.svg") == include_str!("../../docs/worked-study.svg"),
+        "run scripts/figures study"
     );
-    assert!(
-        stdout.contains("pi is about") && stdout.contains("h0..h7 folds h0..h3, h4..h7"),
-        "{stdout}"
-    );
-    for (picture, word) in [("routes.svg", "h4..h7"), ("times.svg", "pairs.json")] {
+}
+
+#[test]
+fn a_sweep_under_mpirun_gives_the_rows_of_one_machine() {
+    let folder = TempDir::new().unwrap();
+    let sweep =
+        "netfold bench allreduce -n 2,3 --sizes 8,4KiB --skew 5us --loss 7% --seed 1-2 --json";
+    let alone = succeed(folder.path(), &format!("{sweep} 2>/dev/null"));
+    for (launcher, store) in [
+        ("mpirun.openmpi --allow-run-as-root --oversubscribe", "a"),
+        ("mpirun.mpich", "b"),
+    ] {
+        let said = succeed(
+            folder.path(),
+            &format!("{launcher} -n 3 {sweep} --store {store} --split"),
+        );
         assert!(
-            fs::read_to_string(folder.path().join(picture))
-                .unwrap()
-                .contains(word)
+            said.contains("task 1 of 3 has stored its 3 rows") && !said.contains('{'),
+            "{said}"
+        );
+        assert_eq!(fs::read_dir(folder.path().join(store)).unwrap().count(), 8);
+        assert_eq!(
+            succeed(
+                folder.path(),
+                &format!("{sweep} --store {store} 2>/dev/null")
+            ),
+            alone
         );
     }
-    assert!(include_str!("../../examples/pairs.py").lines().count() < 50);
+}
+
+#[test]
+fn traces_on_two_and_four_ranks_give_a_model_for_sixteen() {
+    let folder = folder_with(&["examples"]);
+    let said = succeed(
+        folder.path(),
+        "set -e; mpicc.openmpi -O2 examples/jacobi.c -o jacobi
+        for n in 2 4; do netfold profile -n $n --trace $n.trace -- ./jacobi 64 100; done
+        netfold model 2.trace 4.trace | tee model.toml; netfold predict model.toml -n 16 --engine model",
+    );
+    for words in [
+        "repeat = 100\n",
+        "\"halo\"\ndimensions = 1\nbytes = 512\n\n",
+        "\"allreduce\"\nbytes = 8\n",
+        "on 16 ranks",
+    ] {
+        assert!(said.contains(words), "{said}");
+    }
 }

@@ -35,7 +35,7 @@ pub fn succeed(folder: &Path, line: &str) -> String {
     said
 }
 
-fn folder_with(names: &[&str]) -> TempDir {
+pub fn folder_with(names: &[&str]) -> TempDir {
     let folder = TempDir::new().unwrap();
     for name in names {
         symlink(Path::new(ROOT).join(name), folder.path().join(name)).unwrap();

@@ -100,6 +100,7 @@ pub enum Request {
     /// A member has no result for a round, and asks why. A stalled member asks at least once a second.
     Stalled {
         group: u64,
+        /// The member's label in that round.
         sender: Label,
         round: u32,
         /// Whether the member will print the causes, if the reply says that they are `news`.
@@ -180,6 +181,44 @@ pub struct GroupDetails {
     pub is_squeezed: bool,
     /// Each member's [unicast](Label::unicast) label, if the hosts are on a plain switch.
     pub senders: Vec<Label>,
+    /// If the rounds take several stripes in turn, each member's label in each stripe, by stripe.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stripes: Vec<Vec<Label>>,
+}
+
+/// The labels that one member's rounds take in turn.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StripeLabels {
+    labels: Vec<Label>,
+    first_round: u32,
+}
+
+impl StripeLabels {
+    pub fn new(config: &MemberConfig, details: &GroupDetails) -> Self {
+        let first = details.stripes.first();
+        let member = first.and_then(|first| first.iter().position(|&label| label == config.sender));
+        let later = details.stripes.iter().skip(1);
+        let later = later.filter_map(|stripe| stripe.get(member?).copied());
+        Self {
+            labels: [config.sender].into_iter().chain(later).collect(),
+            first_round: config.first_round,
+        }
+    }
+
+    pub fn count(&self) -> usize {
+        self.labels.len()
+    }
+
+    /// The label of the first stripe, by which the controller knows the member.
+    pub fn first(&self) -> Label {
+        self.labels[0]
+    }
+
+    /// The label of a round, which is numbered as in its frames.
+    #[inline]
+    pub fn of_round(&self, round: u32) -> Label {
+        self.labels[(round.wrapping_sub(self.first_round) % self.labels.len() as u32) as usize]
+    }
 }
 
 /// A reply as it is sent.

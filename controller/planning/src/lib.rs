@@ -42,6 +42,7 @@ mod planner;
 pub mod schedule;
 mod text;
 pub mod topology;
+pub mod units;
 
 pub use allocator::{Allocator, NoRoom, Placement};
 pub use planner::{Plan, PlanRequest, Planner};

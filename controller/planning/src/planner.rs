@@ -7,7 +7,7 @@ use netfold_wire::Collective;
 use netfold_wire::control::{FoldScope, WIDE_WINDOW};
 use netfold_wire::tables::SLOTS;
 
-use crate::algorithm::{Algorithm, Binomial, Doubling, ScheduleBuilder, Tree, prefix};
+use crate::algorithm::{Algorithm, Binomial, Doubling, ScheduleBuilder, Striped, Tree, prefix};
 use crate::schedule::ScheduleError;
 use crate::{Allocator, Schedule, Topology};
 
@@ -90,7 +90,10 @@ pub struct PlanRequest<'a> {
 
 impl PlanRequest<'_> {
     fn finish(self, by: &'static str, schedule: Schedule) -> Result<Plan, ScheduleError> {
-        let hops = schedule.hops(&schedule.route_trees(self.topology)?)?;
+        let mut hops = 0;
+        for stripe in schedule.split() {
+            hops = stripe.hops(&stripe.route_trees(self.topology)?)?.max(hops);
+        }
         let hops = hops.try_into().unwrap_or(u16::MAX);
         Ok(Plan { by, schedule, hops })
     }
@@ -162,6 +165,10 @@ impl Planner {
         if request.hosts.len() <= MAX_SMALL_GROUP && request.hosts.iter().all(is_half_free) {
             for alternative in TREE_ALTERNATIVES.map(plan_with) {
                 best = std::cmp::min_by_key(best, alternative?, Plan::cost);
+            }
+            // Stripes help where a card's one link takes all the inputs of its cells.
+            if !topology.switches().is_empty() {
+                best = std::cmp::min_by_key(best, plan_with(&Striped)?, Plan::cost);
             }
         }
         Ok(best)

@@ -28,10 +28,11 @@ pub fn line_at(text: &str, offset: usize) -> usize {
     1 + text[..offset].matches('\n').count()
 }
 
-pub fn check_version(found: u32, supported: u32) -> Result<(), String> {
-    if found != supported {
+pub fn check_version(found: u32, latest: u32) -> Result<(), String> {
+    if !(1..=latest).contains(&found) {
+        let later = String::from_iter((latest > 1).then(|| format!(" to {latest}")));
         return Err(format!(
-            "the file has version {found}, and this netfold reads version {supported}"
+            "the file has version {found}, and this netfold reads version 1{later}"
         ));
     }
     Ok(())

@@ -38,7 +38,7 @@ fn assert_refused(topology: &Topology, schedule: &Value, words: &str) {
 #[test]
 fn a_wrong_cell_is_refused_by_name() {
     for (pointer, value, words) in [
-        ("/version", json!(2), "reads version 1"),
+        ("/version", json!(3), "reads version 1 to 2"),
         (
             "/cells/4/card",
             json!("c9"),

@@ -40,6 +40,16 @@ fn a_mistake_names_its_place_and_its_fix() {
         ("version = 1", "", "put `version = 1`"),
         ("version = 1", "version = 2", "reads version 1"),
         ("[[card]]", "[[cards]]", "line 10"),
+        (
+            "[[link]]",
+            "[[link]]\nrate = '10GB'",
+            "line 14: \"10GB\" will not do: give bits a second",
+        ),
+        (
+            "[[link]]",
+            "[[link]]\ndelay = '5'",
+            "line 14: \"5\" will not do: give a time of up to 1ms",
+        ),
         ("sume:1", "sume:4", "line 17: `sume:4` is not a port"),
         ("sume:1", "sume:0", "line 17: `sume:0` is cabled twice"),
         ("sume:1", "SUME:1", "\"SUME\": write `sume`"),
@@ -97,6 +107,10 @@ fn named_topologies_have_their_shapes_and_are_files_too() {
         ("hypercube:4", 16, 0, 32, 5),
         ("openflow:9", 9, 1, 9, 3),
         ("fattree:6", 54, 45, 162, 7),
+        ("leafspine:4x3x2", 12, 6, 12 + 8, 5),
+        ("Leaf-Spine:1X2X1", 2, 2, 3, 3),
+        ("dragonfly:5x4x2", 40, 20, 40 + 5 * 6 + 10, 6),
+        ("dragonfly:1x1x1", 1, 1, 1, 1),
     ] {
         let topology = Topology::load(name).unwrap();
         let sizes = [
@@ -133,5 +147,23 @@ fn a_mistake_about_a_switch_names_its_fix() {
     ] {
         let error = Topology::from_toml(&text.replacen(from, to, 1)).unwrap_err();
         assert!(error.to_string().contains(words), "{error}");
+    }
+}
+
+#[test]
+fn a_shape_that_is_wrong_or_too_large_is_refused_at_once() {
+    for (name, words) in [
+        ("leafspine:4x8", "write leafspine:LEAVESxHOSTSxSPINES"),
+        ("dragonfly:0x2x2", "write dragonfly:GROUPSxSWITCHESxHOSTS"),
+        (
+            "leafspine:1000x1000x1",
+            "1000000 hosts, and the most is 16384",
+        ),
+        ("leafspine:1000x1x1000", "1000000 links between switches"),
+        ("dragonfly:4000x1x1", "4000 links on one switch"),
+        ("dragonfly:999999x999999x999999", "hosts"),
+    ] {
+        let error = Topology::load(name).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
     }
 }

@@ -8,9 +8,22 @@ use netfold_planning::{Placement, Topology};
 use netfold_wire::Label;
 use netfold_wire::tables::{self, InputRole, MemberRecord};
 
-/// Rebuilds a group from the rules that were `found`. The members are in no particular order, and OpenFlow switches'
-/// forwards are missing. `None` if the group was half written or half removed.
+/// Rebuilds a group from the rules that were `found`. The members and the stripes are in no particular order, and
+/// OpenFlow switches' forwards are missing. `None` if the group was half written or half removed.
 pub fn rebuild(topology: &Topology, found: &Placement) -> Option<(Schedule, Placement)> {
+    let (schedule, placement) = rebuild_in_order(topology, found, None)?;
+    match schedule.order_by_stripe() {
+        Some(order) => rebuild_in_order(topology, found, Some(&order)),
+        None => Some((schedule, placement)),
+    }
+}
+
+/// `order` permutes the members, from the order in which their rules are found.
+fn rebuild_in_order(
+    topology: &Topology,
+    found: &Placement,
+    order: Option<&[usize]>,
+) -> Option<(Schedule, Placement)> {
     let rules = found.without_caches().rules;
     let on_cards =
         || (rules.iter()).flat_map(|(&card, rules)| rules.iter().map(move |r| (card, r)));
@@ -30,10 +43,13 @@ pub fn rebuild(topology: &Topology, found: &Placement) -> Option<(Schedule, Plac
     let cells: BTreeMap<Label, (usize, tables::Cell)> = all()
         .filter_map(|(card, rule)| Some((rule.store?.cell.emits, (card, rule.store?.cell))))
         .collect();
-    let members: Vec<(Label, usize)> = all()
+    let mut members: Vec<(Label, usize)> = all()
         .filter_map(|(card, rule)| Some((rule.sender, host(card, rule.from_host?.into())?)))
         .chain(records.iter().map(|record| (record.sender, record.host)))
         .collect();
+    if let Some(order) = order {
+        members = order.iter().map(|&index| members[index]).collect();
+    }
     let senders: HashMap<Label, Sender> = (members.iter().zip(0..))
         .map(|(member, index)| (member.0, Sender::Member(index)))
         .chain((cells.keys().zip(0..)).map(|(&label, index)| (label, Sender::Cell(index))))

@@ -40,6 +40,7 @@ pub struct StallAnalysis<'a, R> {
 pub struct AnalysisCache {
     slots: HashMap<(usize, u32), Result<Slot, StallCause>>,
     trees: Option<Vec<RouteTree>>,
+    stripes: Option<Vec<Option<usize>>>,
 }
 
 /// What keeps one member waiting, and the ports by which frames leave but do not arrive.
@@ -51,7 +52,7 @@ pub struct Diagnosis {
 
 impl<R: Registers> StallAnalysis<'_, R> {
     /// Follows missing inputs upstream from the result that member `waiter` awaits.
-    pub fn explain(&mut self, waiter: usize, round: u32) -> Diagnosis {
+    pub fn explain(&mut self, waiter: usize, round: u32, stripe: usize) -> Diagnosis {
         let (schedule, mut diagnosis) = (&self.group.schedule, Diagnosis::default());
         let (member, mut visited) = (schedule.members[waiter], HashSet::new());
         let mut wanted = vec![(member.result, RouteNode::Host(member.host))];
@@ -72,7 +73,11 @@ impl<R: Registers> StallAnalysis<'_, R> {
                 self.explain_loss(Sender::Cell(cell), receiver, round, &mut diagnosis);
             }
             let here = RouteNode::Node(schedule.cells[cell].card);
-            for sender in missing.into_iter().map(|(_, input)| input.sender) {
+            for (_, input) in missing {
+                let stripes = (self.cache.stripes).get_or_insert_with(|| schedule.sender_stripes());
+                let is_in_stripe =
+                    |&sender: &Sender| stripes[schedule.index(sender)] == Some(stripe);
+                let sender = input.senders().find(is_in_stripe).unwrap_or(input.sender);
                 let member = match sender {
                     Sender::Member(member) => member,
                     Sender::Cell(source) => {
@@ -81,7 +86,7 @@ impl<R: Registers> StallAnalysis<'_, R> {
                     }
                 };
                 let host = schedule.members[member].host;
-                let (what, fault) = match self.states[member] {
+                let (what, fault) = match self.state(member) {
                     MemberState::Awaiting(same) if same == round => {
                         self.explain_loss(sender, here, round, &mut diagnosis);
                         continue;
@@ -99,6 +104,11 @@ impl<R: Registers> StallAnalysis<'_, R> {
             .sort_by(|a, b| (b.fault, a.host, &a.message).cmp(&(a.fault, b.host, &b.message)));
         diagnosis.causes.dedup();
         diagnosis
+    }
+
+    /// The state of the member that an entry of the schedule's members stands for, in any stripe.
+    fn state(&self, entry: usize) -> MemberState {
+        self.states[entry % self.states.len()]
     }
 
     fn slot(&mut self, cell: usize, round: u32) -> Result<Slot, StallCause> {
@@ -189,7 +199,7 @@ impl<R: Registers> StallAnalysis<'_, R> {
         let (mut behind, mut visited) = (vec![sender], HashSet::new());
         while let Some(sender) = behind.pop() {
             match sender {
-                Sender::Member(member) if self.states[member] == MemberState::Awaiting(round) => {
+                Sender::Member(member) if self.state(member) == MemberState::Awaiting(round) => {
                     return true;
                 }
                 Sender::Cell(cell) if visited.insert(cell) => {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use netfold_wire::Label;
 use netfold_wire::codec::{Frame, Header};
-use netfold_wire::control::{GroupDetails, MemberConfig};
+use netfold_wire::control::{GroupDetails, MemberConfig, StripeLabels};
 use netfold_wire::frame::{BEAT, MAX_PAYLOAD};
 
 use crate::call::Root;
@@ -37,8 +37,9 @@ pub struct Engine {
     /// Whether the group's rules carry a root's direct copies.
     has_direct_path: bool,
     detour: Option<Detour>,
-    /// The label of the call's frames. One that is resent has the member's own, whose port is known to work.
-    sender: Label,
+    /// The label of the call's frames, if they take a detour. One that is resent takes none, as its port is known to work.
+    detour_label: Option<Label>,
+    stripes: StripeLabels,
     /// Whether the latest Bcast that had direct copies got its data from them.
     copies_arrive: bool,
     /// For how many more calls the member counts as having lately waited for a late one.
@@ -79,7 +80,8 @@ impl Engine {
             returns_early: false,
             has_direct_path: false,
             detour: None,
-            sender: config.sender,
+            detour_label: None,
+            stripes: StripeLabels::new(&config, &GroupDetails::default()),
             copies_arrive: false,
             skew_memory: 0,
             rounds: Rounds::default(),
@@ -114,6 +116,7 @@ impl Engine {
     pub fn with_details(self, details: &GroupDetails) -> Self {
         Self {
             detour: Detour::new(self.config.sender, &details.senders),
+            stripes: StripeLabels::new(&self.config, details),
             ..self.returning_early(details.has_direct_path)
         }
     }
@@ -136,6 +139,10 @@ impl Engine {
 
     pub fn config(&self) -> &MemberConfig {
         &self.config
+    }
+
+    pub fn stripes(&self) -> &StripeLabels {
+        &self.stripes
     }
 
     pub fn stats(&self) -> Stats {
@@ -169,7 +176,7 @@ impl Engine {
             (Some(detour), Some(Root::Sends(root))) if spec.only_receives() => detour.label(root),
             _ => None,
         };
-        self.sender = (detour.filter(|_| spec.bytes > MAX_PAYLOAD)).unwrap_or(self.config.sender);
+        self.detour_label = detour.filter(|_| spec.bytes > MAX_PAYLOAD);
         (self.awaited, self.unlaunched) = match self.returns_early {
             false => (first..own.end, 0),
             true if spec.only_sends() => (0..0, own.end - own.start),
@@ -305,11 +312,8 @@ impl Engine {
         };
         let header = Header {
             group: self.config.group,
-            sender: if retransmitted {
-                self.config.sender
-            } else {
-                self.sender
-            },
+            sender: (self.detour_label.filter(|_| !retransmitted))
+                .unwrap_or_else(|| self.stripes.of_round(number)),
             round: number,
             op,
             element,
@@ -344,7 +348,11 @@ impl Engine {
         }
         let end = self.rounds.own.end;
         let is_overdue = |sent| now >= sent + self.timer.first_timeout();
-        (self.window).resend_overtaken(flight, header.marked, end, is_overdue);
+        // Stripes have queues of their own, so a first result that passes another stripe's is no sign of a loss.
+        let stripes = self.stripes.count() as u64;
+        let is_comparable =
+            |other| other < end && (header.marked || round.abs_diff(other) % stripes == 0);
+        (self.window).resend_overtaken(flight, header.marked, is_comparable, is_overdue);
         if round >= end {
             (self.early_frames).insert(round, (header, frame.payload.into()));
         } else {

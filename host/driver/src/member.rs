@@ -86,15 +86,16 @@ impl Member {
         }
     }
 
-    /// Runs one round of the largest frames, in a group of the scope `fold`. The round gets no result if some link's MTU
-    /// is too small.
+    /// Runs a round of the largest frames in each stripe, in a group of the scope `fold`. A round gets no result if some
+    /// link's MTU is too small.
     pub fn run_full_round(
         &mut self,
         fold: FoldScope,
         is_first: bool,
         policy: &mut WaitPolicy,
     ) -> Result<(), CallError> {
-        let zeros = &mut vec![0; self.driver.engine_mut().use_full_frames(true)];
+        let engine = self.driver.engine_mut();
+        let zeros = &mut vec![0; engine.use_full_frames(true) * engine.stripes().count()];
         let spec = CallSpec::prefix(Op::Bor, Element::U8, zeros.len(), fold, is_first);
         let outcome = self.run(&mut Call::new(spec, CallData::InPlace(zeros)), policy);
         self.driver.engine_mut().use_full_frames(false);

@@ -1,4 +1,4 @@
-//! The frames of one send call, end to end in one buffer, so that UDP's GSO can take many at once.
+//! The frames of one send call, end to end in a buffer for each address, so that UDP's GSO can take many at once.
 
 use std::net::Ipv4Addr;
 
@@ -8,57 +8,78 @@ use crate::socket::Message;
 const MAX_BYTES: usize = 65_507;
 const MAX_SEGMENTS: usize = 64;
 
+/// Frames to one address keep their order, and addresses keep the order of their first frames. So stripes, whose
+/// addresses take turns, still make runs.
 #[derive(Default)]
 pub struct SendQueue {
+    /// Only the first `lanes_used` have frames. The others keep their buffers.
+    lanes: Vec<Lane>,
+    lanes_used: usize,
+}
+
+#[derive(Default)]
+struct Lane {
+    /// Where the frames go, if not to the address that the socket is connected to.
+    to: Option<Ipv4Addr>,
     /// Never shrinks, so that it is zeroed only once.
     buffer: Vec<u8>,
     used: usize,
     lengths: Vec<usize>,
-    /// For each frame, where it goes if not to the address that the socket is connected to.
-    addresses: Vec<Option<Ipv4Addr>>,
 }
 
 impl SendQueue {
     /// Adds a frame of `length` bytes, for the caller to fill.
     pub fn push(&mut self, length: usize, to: Option<Ipv4Addr>) -> &mut [u8] {
-        self.used += length;
-        self.buffer.resize(self.used.max(self.buffer.len()), 0);
-        self.lengths.push(length);
-        self.addresses.push(to);
-        &mut self.buffer[self.used - length..self.used]
+        let found = self.lanes[..self.lanes_used]
+            .iter()
+            .position(|lane| lane.to == to);
+        let index = found.unwrap_or(self.lanes_used);
+        self.lanes_used = self.lanes_used.max(index + 1);
+        if index == self.lanes.len() {
+            self.lanes.push(Lane::default());
+        }
+        let lane = &mut self.lanes[index];
+        (lane.to, lane.used) = (to, lane.used + length);
+        lane.buffer.resize(lane.used.max(lane.buffer.len()), 0);
+        lane.lengths.push(length);
+        &mut lane.buffer[lane.used - length..lane.used]
     }
 
     pub fn is_empty(&self) -> bool {
-        self.lengths.is_empty()
+        self.lanes_used == 0
     }
 
     pub fn clear(&mut self) {
-        self.used = 0;
-        self.addresses.clear();
-        self.lengths.clear();
+        for lane in &mut self.lanes[..std::mem::take(&mut self.lanes_used)] {
+            lane.used = 0;
+            lane.lengths.clear();
+        }
     }
 
     /// One message for each frame. With `use_gso`, one for each run of equal frames to one address, whose last may be
     /// shorter.
     pub fn messages(&self, use_gso: bool) -> impl Iterator<Item = Message<'_>> {
+        self.lanes[..self.lanes_used]
+            .iter()
+            .flat_map(move |lane| lane.messages(use_gso))
+    }
+}
+
+impl Lane {
+    fn messages(&self, use_gso: bool) -> impl Iterator<Item = Message<'_>> {
         let (mut bytes, mut lengths) = (&self.buffer[..], &self.lengths[..]);
         std::iter::from_fn(move || {
             let segment = *lengths.first()?;
-            let addresses = &self.addresses[self.lengths.len() - lengths.len()..];
             let max_count = match use_gso {
                 true => MAX_SEGMENTS.min(MAX_BYTES / segment).min(lengths.len()),
                 false => 1,
             };
-            let fits = |&next: &usize| {
-                lengths[next - 1] == segment
-                    && lengths[next] <= segment
-                    && addresses[next] == addresses[0]
-            };
+            let fits = |&next: &usize| lengths[next - 1] == segment && lengths[next] <= segment;
             let count = 1 + (1..max_count).take_while(fits).count();
             Some(Message {
                 bytes: bytes.split_off(..lengths.split_off(..count)?.iter().sum())?,
                 segment: (count > 1).then_some(segment as u16),
-                to: addresses[0],
+                to: self.to,
             })
         })
     }
@@ -87,9 +108,9 @@ mod tests {
     }
 
     #[test]
-    fn a_run_has_one_address() {
+    fn frames_to_addresses_in_turn_make_a_run_for_each() {
         let (mut queue, other) = (SendQueue::default(), Some(Ipv4Addr::new(239, 0, 4, 0)));
-        for to in [other, other, None, None, None] {
+        for to in [other, None, None, other, None] {
             queue.push(60, to);
         }
         let messages = Vec::from_iter(queue.messages(true).map(|m| (m.bytes.len(), m.to)));

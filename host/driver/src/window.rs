@@ -169,14 +169,14 @@ impl Window {
         }
     }
 
-    /// Resends the rounds below `end` that were sent before `done`, and should have completed before it.
+    /// Resends the rounds that were sent before `done`, if `is_comparable` says that they should have completed before it.
     /// `is_overdue` says whether a round that was sent at a given time has outlived its time-out.
     #[inline]
     pub fn resend_overtaken(
         &mut self,
         done: InFlight,
         result_is_retransmitted: bool,
-        end: u64,
+        is_comparable: impl Fn(u64) -> bool,
         is_overdue: impl Fn(Duration) -> bool,
     ) {
         // If a retried round's result is not flagged as retransmitted, a late rank may simply have arrived.
@@ -196,7 +196,11 @@ impl Window {
             .map(|sent| sent.1)
             .min()
             .unwrap_or(self.stats.sent);
-        for lane in self.lanes.iter_mut().filter(|lane| lane.round < end) {
+        for lane in self
+            .lanes
+            .iter_mut()
+            .filter(|lane| is_comparable(lane.round))
+        {
             if let Some(flight) = lane.flight.as_mut().filter(|flight| !flight.queued)
                 && let Some((since, _)) = flight.sent.filter(|sent| sent.1 < order)
             {

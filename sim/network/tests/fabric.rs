@@ -12,8 +12,8 @@ use netfold_planning::topology::Port;
 use netfold_wire::Op;
 use netfold_wire::codec::{Element, Frame};
 use netfold_wire::control::WindowWidth::{self, Narrow, Spare, Wide};
-use netfold_wire::control::{FoldScope, NARROW_WINDOW, Reply, Request, WIDE_WINDOW};
-use netfold_wire::registers::Counter;
+use netfold_wire::control::{FoldScope, GroupDetails, NARROW_WINDOW, Reply, Request, WIDE_WINDOW};
+use netfold_wire::registers::{Counter, Registers};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -63,10 +63,20 @@ impl Fabric {
                 .controller
                 .handle_request(Client(member.into()), request)
             {
-                Reply::Joined(config) => (
-                    host as usize,
-                    Engine::new(config, live::timing(&self.faults), Tuning::default()),
-                ),
+                Reply::Joined(config) => {
+                    let mut stripes = GroupDetails::default();
+                    stripes.stripes = self
+                        .controller
+                        .details(&Reply::Joined(config))
+                        .unwrap()
+                        .stripes;
+                    let tuning = Tuning {
+                        join_ahead: false,
+                        payload: None,
+                    };
+                    let engine = Engine::new(config, live::timing(&self.faults), tuning);
+                    (host as usize, engine.with_details(&stripes))
+                }
                 other => panic!("{other:?}"),
             }
         };
@@ -157,7 +167,8 @@ impl Fabric {
                 let frame = engine.poll_frame(self.now, &call).unwrap();
                 self.network
                     .handle_frame(self.now, *host, frame.to_vec(config.station));
-                let (group, sender, telling) = (config.group, config.sender, false);
+                let (group, sender, telling) =
+                    (config.group, engine.stripes().of_round(round), false);
                 let request = Request::Stalled {
                     group,
                     sender,
@@ -426,6 +437,43 @@ fn a_stall_tells_a_late_rank_from_a_dead_rank_link_or_card() {
         }
     };
     check(&[0, 1], reset, "has lost its rules", true);
+}
+
+#[test]
+fn a_new_controller_finds_the_late_rank_in_every_stripe() {
+    for stripe in 0..3 {
+        let mut fabric = load_fabric("ring:3");
+        fabric.controller.planner.algorithm = Some(&netfold_planning::algorithm::Striped);
+        let mut group = fabric.open(&[2, 0, 1], Wide).unwrap();
+        fabric.restart("ring:3");
+        for (client, (_, engine)) in (0..).zip(&group.members) {
+            let (group, sender) = (group.key, engine.config().sender);
+            let reply = fabric
+                .controller
+                .handle_request(Client(client), Request::Hold { group, sender });
+            assert_eq!(reply, Reply::Held);
+        }
+        (0..3 + stripe).for_each(|_| _ = fabric.allreduce(&mut group, 1, |_| false));
+        // Each card has merged every round, and folded those of its own stripe.
+        let folds = fabric
+            .network
+            .cards()
+            .iter()
+            .map(|card| card.clone().read(Counter::Folds.address()).unwrap());
+        assert_eq!(
+            Vec::from_iter(folds),
+            [stripe > 1, false, stripe > 0].map(|more| 4 + stripe + u32::from(more))
+        );
+        let Reply::Status(status) = fabric.controller.handle_request(Client(9), Request::Status)
+        else {
+            panic!("no status");
+        };
+        assert_eq!(status.groups[0].hosts, ["h0", "h1", "h2"]);
+        assert_eq!(
+            fabric.stall(&mut group, &[0, 1]),
+            [("host h1 is late".into(), false)]
+        );
+    }
 }
 
 #[test]

@@ -12,8 +12,10 @@ pub mod prediction;
 mod program;
 pub mod replay;
 pub mod report;
+pub mod scaling;
 pub mod sensitivity;
 pub mod stats;
+pub mod sweep;
 pub mod units;
 
 pub use deprecated::*;

@@ -11,7 +11,8 @@ use toml::Spanned;
 
 use crate::{StudyError, units};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
+pub const MAX_DIMENSIONS: u32 = 4;
 /// The limit on the steps of all ranks together. A replay of so many takes minutes.
 const MAX_STEPS: u64 = 1_000_000_000;
 const MAX_BYTES: f64 = (1u64 << 40) as f64;
@@ -165,7 +166,7 @@ impl Model {
                 ),
                 (
                     step.dimensions
-                        .is_some_and(|count| !(1..=4).contains(&count)),
+                        .is_some_and(|count| !(1..=MAX_DIMENSIONS).contains(&count)),
                     "give 1 to 4 `dimensions`",
                 ),
                 (
@@ -268,7 +269,7 @@ impl Model {
 }
 
 /// A rank's neighbours on a grid that is as square as possible and does not wrap.
-fn neighbours(rank: u32, ranks: u32, dimensions: u32) -> Vec<u32> {
+pub fn neighbours(rank: u32, ranks: u32, dimensions: u32) -> Vec<u32> {
     let (mut found, mut stride) = (Vec::new(), 1);
     for remaining in (1..=dimensions).rev() {
         let rest = ranks / stride;

@@ -32,7 +32,7 @@ impl Program {
             let header = Reader::open(path, 0)?.header;
             if ranks.is_some_and(|ranks| ranks != header.ranks) {
                 return fail(&format!(
-                    "it was traced on {} ranks: leave -n out, or write a model",
+                    "it was traced on {} ranks: leave -n out, or derive a model with `netfold model`",
                     header.ranks
                 ));
             }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use netfold_planning::units::duration;
+pub use netfold_planning::units::{bit_rate, frequency};
 use netfold_wire::Collective;
 
 pub use crate::deprecated::in_units::*;
@@ -53,20 +55,6 @@ pub fn size(text: &str) -> Result<usize, &'static str> {
         .ok_or("give a size such as 8, 4KiB or 1MiB")
 }
 
-/// `10G`, `10Gbps`, `10 Gb/s`.
-pub fn bit_rate(text: &str) -> Result<u64, &'static str> {
-    let rate = scaled(text, &["bps", "b/s", "bit/s", "bit"]);
-    (rate.filter(|rate| (1_000_000..=10_000_000_000_000).contains(rate)))
-        .ok_or("give bits a second from 1Mbps to 10Tbps, such as 10Gbps")
-}
-
-/// `200MHz`.
-pub fn frequency(text: &str) -> Result<u64, &'static str> {
-    let frequency = scaled(text, &["Hz", "hz", "HZ"]);
-    (frequency.filter(|hertz| (1_000_000..=10_000_000_000).contains(hertz)))
-        .ok_or("give a frequency from 1MHz to 10GHz, such as 200MHz")
-}
-
 /// Normalises a name: lower case, without `MPI_`, and with `_` for `-`.
 pub fn normalize_name(text: &str) -> String {
     text.trim()
@@ -90,23 +78,6 @@ pub fn collective(text: &str) -> Result<Collective, String> {
         _ => text,
     };
     choose(name, Collective::ALL, Collective::name)
-}
-
-/// Parses a duration in either case, since `5M` would otherwise be five months. Accepts Greek mu and the micro sign.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    humantime::parse_duration(&text.trim().to_lowercase().replace('μ', "µ"))
-}
-
-/// Parses a number with a decimal prefix and, optionally, one of `units`. A unit of bytes is refused.
-fn scaled(text: &str, units: &[&str]) -> Option<u64> {
-    let text = text.trim();
-    let number = units
-        .iter()
-        .find_map(|unit| text.strip_suffix(unit))
-        .unwrap_or(text);
-    parse_size::parse_size(number.trim())
-        .ok()
-        .filter(|_| !number.ends_with('B'))
 }
 
 #[cfg(test)]

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use netfold_controller::Chooser;
 use netfold_driver::Tuning;
-use netfold_network::timed::{self, Outcome, Overlap, Setup, Simulation, SimulatorOptions};
+use netfold_network::timed::{
+    self, Contention, Outcome, Overlap, Setup, Simulation, SimulatorOptions,
+};
 use netfold_network::{Faults, Recorder};
 use netfold_planning::conditions::{Conditions, Picos, micros, serialize_micros};
 use netfold_planning::estimate::floor;
@@ -17,6 +19,7 @@ use serde::Serialize;
 use crate::Collective;
 use crate::Collective::{Bcast, Gather, Reduce, Scatter};
 use crate::baseline::Baseline;
+use crate::jobs::Jobs;
 use crate::ranks::Ranks;
 pub use crate::workload::Workload;
 
@@ -43,6 +46,23 @@ pub struct Bench {
     /// The faults apply to the offload, not to the baseline. Their seed is also the seed of the skew.
     pub faults: Faults,
     pub tuning: Tuning,
+}
+
+/// What simulates a [`Bench`], and what shares its fabric. The baseline has its network to itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct RunOptions {
+    pub simulator: SimulatorOptions,
+    pub contention: Contention,
+}
+
+impl From<SimulatorOptions> for RunOptions {
+    fn from(simulator: SimulatorOptions) -> Self {
+        let contention = Contention::default();
+        Self {
+            simulator,
+            contention,
+        }
+    }
 }
 
 /// Times are for one call, and count from a late rank's entry.
@@ -119,6 +139,11 @@ impl Bench {
 
     /// Whether [`Self::measure`] would accept this size.
     pub fn check(&self, bytes: usize) -> Result<(), BenchError> {
+        self.check_jobs(bytes, 1)
+    }
+
+    /// As [`Self::check`], for so many jobs at once.
+    pub fn check_jobs(&self, bytes: usize, jobs: usize) -> Result<(), BenchError> {
         let Workload {
             collectives,
             root,
@@ -134,7 +159,7 @@ impl Bench {
         let copies_on = |ranks| {
             collectives
                 .iter()
-                .map(|c| c.vector(1, ranks) * ranks)
+                .map(|c| c.vector(1, ranks) * ranks * jobs)
                 .max()
                 .unwrap_or(0)
         };
@@ -147,6 +172,10 @@ impl Bench {
             "there is no call to time".into()
         } else if ranks == 1 {
             "one rank has no one to talk to: give a topology of 2 hosts or more".into()
+        } else if jobs > 1 && self.planner.schedule.is_some() && ranks < self.topology.hosts().len()
+        {
+            "a schedule serves only its own hosts: for several jobs, give it a member on every host"
+                .into()
         } else if collectives.iter().any(|c| c.fold() != self.workload.fold()) {
             "a scan has a group of its own: time it alone".into()
         } else if *root >= ranks && *root != Workload::ROTATE {
@@ -208,7 +237,7 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
-        let (options, recorder) = (SimulatorOptions::default(), &Recorder::default());
+        let (options, recorder) = (RunOptions::default(), &Recorder::default());
         self.simulate(bytes, options, Overlap::default(), recorder, progress)
     }
 
@@ -216,15 +245,23 @@ impl Bench {
     pub(crate) fn simulate(
         &self,
         bytes: usize,
-        options: SimulatorOptions,
+        options: RunOptions,
         overlap: Overlap,
         recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<(Outcome, bool), BenchError> {
-        self.check(bytes)?;
-        let workload = &self.workload;
-        let mut program = Ranks::new(workload, self.ranks, bytes, self.faults.seed);
-        program.overlap = workload.nonblocking.then_some(overlap);
+        let RunOptions {
+            simulator,
+            contention,
+        } = options;
+        self.check_jobs(bytes, contention.jobs)?;
+        let (workload, mut program) = (&self.workload, Jobs::default());
+        for job in 0..contention.jobs as u64 {
+            let seed = self.faults.seed.wrapping_add(job << 32);
+            let mut ranks = Ranks::new(workload, self.ranks, bytes, seed);
+            ranks.overlap = workload.nonblocking.then_some(overlap);
+            program.add(vec![ranks], self.ranks);
+        }
         let setup = Setup {
             topology: &self.topology,
             members: self.ranks,
@@ -234,7 +271,8 @@ impl Bench {
             faults: self.faults,
             tuning: self.tuning,
         };
-        let mut simulation = Simulation::with_options(setup, options, recorder, || progress(None))?;
+        let mut simulation =
+            Simulation::with_contention(setup, simulator, contention, recorder, || progress(None))?;
         simulation.until_settled = workload.calls() > 1;
         let mut outcome = simulation.run(&mut program, |now| progress(Some(now)))?;
         outcome.time -= workload.late * workload.calls() as u64;
@@ -247,22 +285,26 @@ impl Bench {
         bytes: usize,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        self.measure_with(bytes, Default::default(), &Recorder::default(), progress)
+        self.measure_with(bytes, RunOptions::default(), &Recorder::default(), progress)
     }
 
     /// As [`Self::measure`], with every option. `recorder` gets the run that gives [`Row::offload`].
     pub fn measure_with(
         &self,
         bytes: usize,
-        options: SimulatorOptions,
+        options: impl Into<RunOptions>,
         recorder: &Recorder,
         mut progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
+        let options = options.into();
         let mut simulate = |overlap, recorder: &Recorder| {
             self.simulate(bytes, options, overlap, recorder, &mut progress)
         };
         let (outcome, mut verified) = simulate(Overlap::default(), recorder)?;
-        let (workload, conditions) = (&self.workload, &self.conditions);
+        let (workload, conditions) = (
+            &self.workload,
+            &self.topology.host_conditions(&self.conditions, self.ranks),
+        );
         let (ranks, calls) = (self.ranks, workload.calls() as u64);
         let mut overlap_ratio = |spare_core| {
             let overlap = Overlap {
@@ -281,7 +323,6 @@ impl Bench {
             }),
             false => None,
         };
-        let prefix = if workload.nonblocking { "i" } else { "" };
         let baseline = Baseline {
             conditions,
             workload,
@@ -297,8 +338,7 @@ impl Bench {
             .map(|c| floor(conditions, cards, c.message(bytes, ranks)));
         let timed::LatencyBreakdown { wire, mac, card } = outcome.journey;
         Ok(Row {
-            collective: Vec::from_iter(collectives.iter().map(|c| format!("{prefix}{}", c.name())))
-                .join("+"),
+            collective: workload.name(),
             ranks,
             bytes,
             offload: outcome.time / calls,

@@ -119,8 +119,12 @@ impl Bench {
         recorder: &Recorder,
         progress: impl FnMut(Option<Picos>),
     ) -> Result<Row, BenchError> {
-        self.current()
-            .measure_with(bytes, Default::default(), recorder, progress)
+        self.current().measure_with(
+            bytes,
+            crate::bench::RunOptions::default(),
+            recorder,
+            progress,
+        )
     }
 
     fn current(&self) -> bench::Bench {

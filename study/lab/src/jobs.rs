@@ -35,6 +35,11 @@ impl Jobs {
         self.jobs.len()
     }
 
+    /// Whether every rank of every job has finished every call, with the right result.
+    pub fn verified(&self) -> bool {
+        self.jobs.iter().flatten().all(Ranks::verified)
+    }
+
     /// The number of calls from which every rank of their job has returned.
     pub fn finished(&self) -> usize {
         self.jobs.iter().flatten().map(Ranks::finished).sum()
@@ -67,6 +72,6 @@ impl Program for Jobs {
     }
 
     fn overlap(&self) -> Option<Overlap> {
-        None
+        self.jobs.first()?.first()?.overlap
     }
 }

@@ -3,7 +3,7 @@
 //! [`bench::Bench`] describes an experiment. Measuring it at one size gives a [`Row`]: the offload's time,
 //! that of the fastest host algorithm in [`baseline`], and the floor. [`campaign`] looks for wrong
 //! answers and hangs instead. [`costs`] varies one setting at a time, and [`networks`] supplies simulated
-//! times to the replay of a model. [`programs`] runs whole programs and traces.
+//! times to the replay of a model. [`programs`] runs whole programs and traces. [`sweep`] measures many rows on all cores.
 
 pub mod baseline;
 pub mod bench;
@@ -15,6 +15,7 @@ pub mod networks;
 mod plot;
 pub mod programs;
 mod ranks;
+pub mod sweep;
 mod test_data;
 mod workload;
 

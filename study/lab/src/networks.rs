@@ -252,7 +252,8 @@ impl<'a> OffloadNetwork<'a> {
                 for run in 0..if faults.any() { SEEDS } else { 1 } {
                     bench.faults.seed = faults.seed.wrapping_add(run);
                     let (overlap, recorder) = (Overlap::default(), &Recorder::default());
-                    match bench.simulate(bytes, self.options, overlap, recorder, |_| tick()) {
+                    match bench.simulate(bytes, self.options.into(), overlap, recorder, |_| tick())
+                    {
                         Ok((outcome, true)) => times.push(outcome.time as f64),
                         Ok(_) => panic!("a result was wrong: please report this"),
                         Err(BenchError::Simulation(timed::Error::NoRoom(_))) => return Ok(None),

@@ -26,6 +26,7 @@ pub struct Ranks {
     expected: HashMap<usize, (Vec<u8>, usize)>,
     /// How many calls returned the expected result, summed over the ranks.
     correct: usize,
+    has_wrong_result: bool,
 }
 
 impl Ranks {
@@ -42,6 +43,7 @@ impl Ranks {
             ranks: (0..ranks).map(rank).collect(),
             expected: HashMap::new(),
             correct: 0,
+            has_wrong_result: false,
         }
     }
 
@@ -57,7 +59,7 @@ impl Ranks {
 
     /// Whether a rank has returned from a call with a wrong result.
     pub fn has_wrong_result(&self) -> bool {
-        self.correct < self.ranks.iter().map(|rank| rank.call).sum()
+        self.has_wrong_result
     }
 
     fn spec(&self, call: usize, rank: usize) -> CallSpec {
@@ -103,7 +105,9 @@ impl Program for Ranks {
         let known = self.expected.remove(&call);
         let (expected, waiting) = known.unwrap_or_else(|| (self.vector(call, 0..inputs), users));
         let takes = self.spec(call, rank).takes;
-        self.correct += usize::from(self.ranks[rank].buffer[takes.clone()] == expected[takes]);
+        let is_right = self.ranks[rank].buffer[takes.clone()] == expected[takes];
+        self.correct += usize::from(is_right);
+        self.has_wrong_result |= !is_right;
         self.ranks[rank].call += 1;
         if waiting > 1 {
             self.expected.insert(call, (expected, waiting - 1));
@@ -129,7 +133,7 @@ mod tests {
                 ranks.prepare(rank);
                 ranks.finish(rank);
             }
-            assert!(!ranks.verified());
+            assert!(!ranks.verified() && ranks.has_wrong_result());
         }
     }
 }

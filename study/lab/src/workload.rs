@@ -43,6 +43,17 @@ impl Workload {
         }
     }
 
+    /// Such as `bcast+allreduce`, or `ibarrier`.
+    pub fn name(&self) -> String {
+        let prefix = if self.nonblocking { "i" } else { "" };
+        Vec::from_iter(
+            self.collectives
+                .iter()
+                .map(|c| format!("{prefix}{}", c.name())),
+        )
+        .join("+")
+    }
+
     pub fn calls(&self) -> usize {
         self.repeats * self.collectives.len()
     }

@@ -26,6 +26,8 @@ pub struct ScheduleBuilder<'a> {
     pub(crate) schedule: Schedule,
     /// The card of each member.
     cards: Vec<usize>,
+    /// The stripe whose cells are being added.
+    stripe: usize,
 }
 
 impl<'a> ScheduleBuilder<'a> {
@@ -53,6 +55,7 @@ impl<'a> ScheduleBuilder<'a> {
             multicast: true,
             avoid_full_cards: false,
             cards,
+            stripe: 0,
             schedule: Schedule {
                 members,
                 ..Schedule::default()
@@ -63,7 +66,8 @@ impl<'a> ScheduleBuilder<'a> {
     /// The cards that have members, in the order of their lowest members.
     pub fn member_cards(&self) -> Vec<MemberCard> {
         let (mut cards, mut indices) = (Vec::new(), HashMap::new());
-        for member in (0..self.schedule.members.len()).map(Sender::Member) {
+        let first = self.stripe * self.cards.len();
+        for member in (first..first + self.cards.len()).map(Sender::Member) {
             let card = self.card(member);
             let index = *indices.entry(card).or_insert_with(|| {
                 let members = Vec::new();
@@ -78,7 +82,7 @@ impl<'a> ScheduleBuilder<'a> {
     /// The card on which a sender's frames start or, for a host on a switch, the card that they are best sent to.
     pub fn card(&self, sender: Sender) -> usize {
         match sender {
-            Sender::Member(member) => self.cards[member],
+            Sender::Member(member) => self.cards[member % self.cards.len()],
             Sender::Cell(cell) => self.schedule.cells[cell].card,
         }
     }
@@ -120,6 +124,38 @@ impl<'a> ScheduleBuilder<'a> {
             panic!("a result goes from a cell to a member");
         };
         self.schedule.members[member].result = result;
+    }
+
+    /// Builds the whole schedule of `count` stripes, from 2 on. `draft` adds the cells of the stripe with the given number,
+    /// and returns the one that holds all inputs. While it runs, [`Self::member_cards`] has that stripe's senders.
+    pub fn stripes(&mut self, count: usize, mut draft: impl FnMut(&mut Self, usize) -> Sender) {
+        assert!(count > 1 && self.schedule.cells.is_empty());
+        let size = self.cards.len();
+        let mut tops = Vec::new();
+        for stripe in 0..count {
+            self.stripe = stripe;
+            tops.push(draft(self, stripe));
+        }
+        self.stripe = 0;
+        for MemberCard { card, members } in self.member_cards() {
+            let or = tops[1..].to_vec();
+            let merge = self.cell(
+                card,
+                [Input {
+                    or,
+                    ..tops[0].into()
+                }],
+            );
+            members
+                .into_iter()
+                .for_each(|member| self.set_result(member, merge));
+        }
+        let schedule = &mut self.schedule;
+        schedule.members = schedule.members.repeat(count);
+        for entry in size..count * size {
+            let name = schedule.name(Sender::Member(entry % size));
+            schedule.names.insert(Sender::Member(entry), name);
+        }
     }
 
     /// Gives the result of a tree of cells to all its members. Without multicast the result goes back the way that the

@@ -7,6 +7,7 @@ mod chain;
 mod doubling;
 mod member_cards;
 pub(crate) mod prefix;
+mod striped;
 mod tree;
 
 pub use self::adaptive::Adaptive;
@@ -14,6 +15,7 @@ pub use self::binomial::Binomial;
 pub use self::builder::{MemberCard, ScheduleBuilder};
 pub use self::chain::Chain;
 pub use self::doubling::Doubling;
+pub use self::striped::Striped;
 pub use self::tree::Tree;
 
 pub trait Algorithm: Send + Sync {
@@ -22,7 +24,7 @@ pub trait Algorithm: Send + Sync {
     fn draft(&self, builder: &mut ScheduleBuilder);
 }
 
-pub const ALL: &[&dyn Algorithm] = &[&Tree, &Binomial, &Chain, &Doubling, &Adaptive];
+pub const ALL: &[&dyn Algorithm] = &[&Tree, &Binomial, &Chain, &Doubling, &Adaptive, &Striped];
 
 impl std::fmt::Debug for dyn Algorithm {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {

@@ -52,14 +52,23 @@ impl Drawing {
             .iter()
             .map(|host| label(&host.name, "#ffffff", true));
         let mut boxes = Vec::from_iter(nodes.chain(hosts));
+        let stripes = schedule.sender_stripes();
         for (index, cell) in schedule.cells.iter().enumerate() {
-            let card = &mut boxes[cell.card];
-            card.lines.push(schedule.name(Sender::Cell(index)));
+            let (card, sender) = (&mut boxes[cell.card], Sender::Cell(index));
+            let stripe = stripes[schedule.index(sender)].map(|stripe| format!(", stripe {stripe}"));
+            card.lines
+                .push(schedule.name(sender) + &stripe.unwrap_or_default());
             card.fill = "#cfe5f5";
         }
 
         let members = schedule.members.iter();
-        let results = HashSet::<_>::from_iter(members.clone().map(|m| Sender::Cell(m.result)));
+        let mut results = HashSet::<_>::from_iter(members.clone().map(|m| Sender::Cell(m.result)));
+        // A cell of one input, such as a merge cell, only passes a result on.
+        for member in members.clone() {
+            if let [input] = &schedule.cells[member.result].inputs[..] {
+                results.extend(input.senders().filter(|sender| sender.cell().is_some()));
+            }
+        }
         let mut used = HashSet::<_>::from_iter(members.map(|m| (Peer::Host(m.host), false)));
         for forward in &schedule.forwards {
             let is_result = results.contains(&forward.sender);

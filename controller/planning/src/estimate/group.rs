@@ -9,19 +9,26 @@ use crate::{Plan, Topology};
 impl Plan {
     /// An estimate that takes every hop for a fold, and every call for an Allreduce. It needs no topology.
     pub fn estimate(&self) -> Estimate {
+        let stripes = self.schedule.split();
+        let last = &*stripes[stripes.len() - 1];
         let path = Path {
             hops: self.hops,
             cards: self.hops,
             folds: self.hops,
-            busiest_link: busiest_link(&self.schedule, |_| true),
+            busiest_link: busiest_link([last], |_| true),
             busiest_card: 0,
         };
-        Estimate::new(self.schedule.members.len(), path)
+        let mut estimate = Estimate::new(last.members.len(), path);
+        let in_all_stripes = busiest_link(stripes.iter().map(|stripe| &**stripe), |_| true);
+        estimate.load_percent =
+            (100 * in_all_stripes).div_ceil(stripes.len() as u64 * path.busiest_link);
+        estimate
     }
 
     /// An estimate that tells the collectives apart.
     pub fn estimate_on(&self, topology: &Topology) -> Result<Estimate, ScheduleError> {
-        let (schedule, mut estimate) = (&self.schedule, self.estimate());
+        let (stripes, mut estimate) = (self.schedule.split(), self.estimate());
+        let schedule = &*stripes[stripes.len() - 1];
         let trees = schedule.route_trees(topology)?;
         // Behind switches, data enters a card only to be folded, and at either end.
         let has_switch = (schedule.forwards.iter()).any(|forward| !topology.is_card(forward.node));
@@ -45,7 +52,7 @@ impl Plan {
         let (link, card) = (estimate.all.busiest_link, busiest_card(schedule, &trees));
         estimate.all = path(longest(&from_all), link, card);
         estimate.to_root = path(from_all[0], link, card);
-        let root_load = busiest_link(schedule, |sender| has_root[schedule.index(sender)]);
+        let root_load = busiest_link([schedule], |sender| has_root[schedule.index(sender)]);
         estimate.from_root = path(longest(&from_root), root_load, card);
         let down = |member: &Member| {
             trees[schedule.index(Sender::Cell(member.result))].places[&RouteNode::Host(member.host)]
@@ -65,12 +72,15 @@ impl Plan {
     }
 }
 
-/// The most frames of one round that leave by one port, among the senders that count.
-fn busiest_link(schedule: &Schedule, counts: impl Fn(Sender) -> bool) -> u64 {
+/// The most frames that leave by one port in a round of each of `stripes`, among the senders that count.
+fn busiest_link<'a>(
+    stripes: impl IntoIterator<Item = &'a Schedule>,
+    counts: impl Fn(Sender) -> bool,
+) -> u64 {
     let mut senders = HashMap::new();
-    let forwards = schedule
-        .forwards
-        .iter()
+    let forwards = stripes
+        .into_iter()
+        .flat_map(|stripe| &stripe.forwards)
         .filter(|forward| counts(forward.sender));
     for port in forwards.flat_map(|forward| forward.egress()) {
         *senders.entry(port).or_insert(0) += 1;

@@ -93,6 +93,8 @@ pub struct Estimate {
     /// The way of the root's direct copies, if the group has one. A lone call uses it if it fits one frame.
     pub direct: Option<Path>,
     shared_ports: Option<SharedPorts>,
+    /// The paths are those of one stripe. This is the busiest link's mean load over all stripes, as a share of that one's.
+    load_percent: u64,
 }
 
 impl Estimate {
@@ -110,6 +112,7 @@ impl Estimate {
             result_hops: 0,
             direct: None,
             shared_ports: None,
+            load_percent: 100,
         }
     }
 
@@ -165,7 +168,14 @@ impl Estimate {
         // Inputs that share a link come from different depths, so about a third of them have passed when the last comes.
         // The root of a Reduce or a Gather puts no payload on its own link.
         let sharing = path.busiest_link - u64::from(matches!(collective, Reduce | Gather));
-        let last_frames = (2 * sharing).div_ceil(3).max(1);
+        let last_frames = (2 * sharing).div_ceil(3);
+        // Over many stripes, the pace below counts those frames already.
+        let counted = if self.load_percent < 100 {
+            later as u64 / 2
+        } else {
+            0
+        };
+        let last_frames = last_frames.saturating_sub(counted).max(1);
         let is_scan = collective.fold() != FoldScope::All;
         let shared = self.shared_ports.filter(|_| path.folds > 0);
         let shared_round = |shared: SharedPorts, full, is_last: bool| {
@@ -197,8 +207,10 @@ impl Estimate {
         let empties = self.all.busiest_link.saturating_sub(payloads) * u64::from(path.folds > 0);
         let host = conditions.frame_cost + driver;
         let link = payloads * first + empties * empty;
-        let mut pace =
-            (shared.map_or(link.max(card), |shared| shared_round(shared, first, false))).max(host);
+        let busiest = shared.map_or(link.max(card), |shared| shared_round(shared, first, false));
+        let mut pace = (busiest * self.load_percent / 100)
+            .max(busiest.min(first))
+            .max(host);
         if is_scan && shared.is_none() {
             // A scan's frames share links and cells, so each that waits for one holds up those behind it.
             pace = pace.max((link + card) * SCAN_PERCENT / 100);
@@ -248,7 +260,7 @@ impl Estimate {
         let frame = self.conditions.on_wire(frame_len(MAX_PAYLOAD), 1);
         let full =
             given.max(self.time(Barrier, 0)) + (u64::from(self.all.hops) + 1) * frame + BATCHES;
-        let rounds = full.div_ceil(frame * self.all.busiest_link);
+        let rounds = (100 * full).div_ceil(frame * self.all.busiest_link * self.load_percent);
         rounds
             .next_power_of_two()
             .clamp(WIDE_WINDOW.into(), MAX_WINDOW.into()) as u16

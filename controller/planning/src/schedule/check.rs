@@ -6,8 +6,11 @@ use fixedbitset::FixedBitSet;
 use netfold_wire::control::{FoldScope, WindowWidth};
 use netfold_wire::tables::INPUTS;
 
-use super::{Entry, RouteNode, Schedule, ScheduleError, Sender};
+use super::{Entry, RouteNode, RouteTree, Schedule, ScheduleError, Sender};
 use crate::{Allocator, Topology};
+
+/// The [`SymbolicValue::order`] of each fold, by those of its two operands.
+type FoldOrders = HashMap<(usize, usize), usize>;
 
 /// What a sender's frames hold.
 #[derive(Clone)]
@@ -24,9 +27,54 @@ impl Schedule {
     /// Succeeds if each result holds the right inputs once each and in the same order, no frame loops, the schedule
     /// fits on empty cards, and a round survives the loss of any one frame.
     pub fn check(&self, topology: &Topology, fold: FoldScope) -> Result<(), ScheduleError> {
+        self.check_with_stripes(topology, fold, self.stripes())
+    }
+
+    /// A file says how many stripes it has, so that its faults are named even where they hide that number.
+    pub(super) fn check_with_stripes(
+        &self,
+        topology: &Topology,
+        fold: FoldScope,
+        count: usize,
+    ) -> Result<(), ScheduleError> {
         self.check_cells()?;
-        let order = self.topological_order()?;
-        self.check_results(&self.values(&order)?, fold)?;
+        if count == 1 {
+            self.check_values(fold, &mut FoldOrders::new())?;
+            return self.check_losses(topology, &self.check_routes(topology)?);
+        }
+        let (stripes, mut orders, mut first) = (self.split_into(count)?, FoldOrders::new(), None);
+        for (number, stripe) in stripes.iter().enumerate() {
+            let schedule = &stripe.schedule;
+            let order = schedule.check_values(fold, &mut orders);
+            let order = order.map_err(|error| stripe.locate(number, error))?;
+            if *first.get_or_insert(order) != order {
+                let top = schedule.cells[schedule.members[0].result].inputs[0].sender;
+                let what = "folds in another order than stripe 0, so floats would differ from round to round";
+                let error = schedule.cell_error(top.cell().unwrap_or_default(), what);
+                return Err(stripe.locate(number, error));
+            }
+        }
+        self.check_routes(topology)?;
+        stripes.iter().enumerate().try_for_each(|(number, stripe)| {
+            let trees = stripe.schedule.route_trees(topology);
+            (trees.and_then(|trees| stripe.schedule.check_losses(topology, &trees)))
+                .map_err(|error| stripe.locate(number, error))
+        })
+    }
+
+    /// Returns the order in which the first member's result is folded.
+    fn check_values(
+        &self,
+        fold: FoldScope,
+        orders: &mut FoldOrders,
+    ) -> Result<Option<usize>, ScheduleError> {
+        let values = self.values(&self.topological_order()?, orders)?;
+        self.check_results(&values, fold)?;
+        Ok(values[self.index(Sender::Cell(self.members[0].result))].order)
+    }
+
+    /// Also checks that the schedule fits the cards.
+    fn check_routes(&self, topology: &Topology) -> Result<Vec<RouteTree>, ScheduleError> {
         let trees = self.route_trees(topology)?;
         let is_host = |stop: &(RouteNode, _)| matches!(stop.0, RouteNode::Host(_));
         if let Some(member) =
@@ -57,7 +105,7 @@ impl Schedule {
                 last.unwrap_or_default()
             )));
         }
-        self.check_losses(topology, &order, &trees)
+        Ok(trees)
     }
 
     fn check_cells(&self) -> Result<(), ScheduleError> {
@@ -100,7 +148,11 @@ impl Schedule {
     }
 
     /// The value of each of [`Self::senders`].
-    fn values(&self, order: &[usize]) -> Result<Vec<SymbolicValue>, ScheduleError> {
+    fn values(
+        &self,
+        order: &[usize],
+        folds: &mut FoldOrders,
+    ) -> Result<Vec<SymbolicValue>, ScheduleError> {
         let members = self.members.len();
         let empty = SymbolicValue {
             holds: FixedBitSet::with_capacity(members),
@@ -113,7 +165,6 @@ impl Schedule {
             value.awaits.insert(member);
             value.order = Some(member);
         }
-        let mut folds = HashMap::new();
         for &cell in order {
             let mut sum = empty.clone();
             for input in &self.cells[cell].inputs {

@@ -32,10 +32,9 @@ impl Schedule {
     pub(super) fn check_losses(
         &self,
         topology: &Topology,
-        order: &[usize],
         trees: &[RouteTree],
     ) -> Result<(), ScheduleError> {
-        let round = self.round(order, trees);
+        let round = self.round(&self.topological_order()?, trees);
         let mut needed = Vec::from_iter(trees.iter().map(|tree| vec![0; tree.stops.len()]));
         let to_cells = round.cells.iter().flat_map(|cell| &cell.2);
         for delivery in to_cells.chain(&round.members) {

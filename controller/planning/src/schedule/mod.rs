@@ -6,6 +6,7 @@ mod file;
 mod loss;
 mod route;
 mod route_tree;
+mod stripes;
 
 use std::collections::BTreeMap;
 
@@ -13,6 +14,7 @@ use netfold_wire::tables::SLOTS;
 
 pub use self::file::VERSION;
 pub use self::route_tree::{RouteNode, RouteTree};
+pub use self::stripes::MAX_STRIPES;
 use crate::Topology;
 use crate::topology::Port;
 
@@ -126,6 +128,7 @@ impl Forward {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Schedule {
+    /// The members, once for each of the [stripes](Self::stripes).
     pub members: Vec<Member>,
     pub cells: Vec<Cell>,
     pub forwards: Vec<Forward>,
@@ -181,9 +184,10 @@ impl Schedule {
     pub fn for_hosts(&self, hosts: &[usize]) -> Option<Self> {
         let indices = BTreeMap::from_iter(hosts.iter().zip(0..));
         let index = |member: &Member| indices.get(&member.host).copied();
-        let indices: Vec<usize> = self.members.iter().map(index).collect::<Option<_>>()?;
-        if indices.len() != hosts.len() {
-            return None;
+        let mut indices: Vec<usize> = self.members.iter().map(index).collect::<Option<_>>()?;
+        let size = Some(self.size()).filter(|&size| size == hosts.len())?;
+        for (entry, index) in indices.iter_mut().enumerate() {
+            *index += entry / size * size;
         }
         let renumbered = |sender| match sender {
             Sender::Member(index) => Sender::Member(indices[index]),

@@ -11,10 +11,10 @@ use toml::Spanned;
 use toml_parser::lexer::TokenKind;
 
 use super::{
-    HostDetails, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Peer, PlainSwitch, Port,
-    Topology, TopologyError,
+    HostDetails, LinkSettings, MAX_CARDS, MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, Peer,
+    PlainSwitch, Port, Topology, TopologyError,
 };
-use crate::text;
+use crate::{text, units};
 
 pub const VERSION: u32 = 1;
 const MAX_MIB: u64 = 16;
@@ -84,6 +84,8 @@ struct Switch {
 )]
 struct Link {
     ends: Spanned<Vec<Text>>,
+    rate: Option<Text>,
+    delay: Option<Text>,
 }
 
 #[derive(Clone, Copy)]
@@ -211,7 +213,7 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
             }))
         })
         .filter(|port| !named.contains(port));
-    for Link { ends } in &document.link {
+    for Link { ends, rate, delay } in &document.link {
         let [a, b] = &ends.get_ref()[..] else {
             return Err(error_at(ends, "give a link exactly two ends".into()));
         };
@@ -222,14 +224,27 @@ fn build(document: &Document) -> Result<Topology, SpanError> {
             let twice = || error_at(text, format!("`{text}` is cabled twice: keep one link"));
             cabled.insert(end).then_some(end).ok_or_else(twice)
         };
-        let is_dma =
-            |port: &Port| topology.is_card(port.node) && port.number == u16::from(DMA_PORT);
         let ends = [use_end(a)?, use_end(b)?];
         let ports = ends.iter().filter_map(|end| match end {
             Peer::Port(port) => Some(port),
             Peer::Host(_) => None,
         });
         ports.clone().for_each(|port| cable_counts[port.node] += 1);
+        let settings = LinkSettings {
+            rate: parse_value(
+                rate,
+                "bits a second from 1Mbps to 10Tbps, such as 40Gbps",
+                |text| units::bit_rate(text).ok(),
+            )?,
+            delay: parse_value(delay, "a time of up to 1ms, such as 500ns", |text| {
+                units::delay(text).ok()
+            })?,
+        };
+        if settings != LinkSettings::default() {
+            (topology.link_settings).extend(ports.clone().map(|&port| (port, settings)));
+        }
+        let is_dma =
+            |port: &Port| topology.is_card(port.node) && port.number == u16::from(DMA_PORT);
         let is_full = |port: &Port| cable_counts[port.node] > MAX_SWITCH_CABLES;
         let problem = match ends.into() {
             _ if plain.is_some_and(|plain| ports.clone().all(|port| port.node != plain)) => {
@@ -364,7 +379,7 @@ fn parse_value<T>(
 fn details(host: &Host) -> Result<HostDetails, SpanError> {
     let mac = |text: &str| Some(text.parse::<macaddr::MacAddr6>().ok()?.into_array());
     let gap = |text: &str| {
-        humantime::parse_duration(&text.to_lowercase().replace('μ', "µ"))
+        units::duration(text)
             .ok()
             .filter(|&gap| gap <= Duration::from_secs(1))
     };

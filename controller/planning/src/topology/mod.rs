@@ -4,6 +4,7 @@
 
 mod details;
 mod file;
+mod link_settings;
 mod named;
 mod paths;
 
@@ -16,6 +17,7 @@ use netfold_wire::registers::DMA_PORT;
 use netfold_wire::{Address, AttachedPort, Station};
 
 pub use self::details::{CardEntry, DMA_GAP, Description, HostDetails, HostEntry, same_host};
+pub use self::link_settings::LinkSettings;
 pub use self::paths::Paths;
 
 pub const MAX_HOSTS: usize = 16_384;
@@ -116,6 +118,8 @@ pub struct Topology {
     flow_tables: BTreeMap<usize, u8>,
     /// The real number of each switch's port whose [`Port::number`] stands in for one of over 16 bits.
     long_numbers: BTreeMap<Port, u32>,
+    /// By each port of a link that has a rate or a delay of its own.
+    link_settings: BTreeMap<Port, LinkSettings>,
 }
 
 impl Topology {
@@ -302,7 +306,7 @@ impl Topology {
             .map(|(a, b)| (self.end(a), self.end(Peer::Port(b))))
     }
 
-    /// The [simulated](Self::simulated) topology as its file has it.
+    /// The [simulated](Self::simulated) topology as its file has it, without the rates and delays of links.
     pub fn description(&self) -> Description {
         let host = |Host { name, details, .. }| HostEntry { name, details };
         let card = |Card { name, agent, ip }| CardEntry { name, agent, ip };

@@ -2,7 +2,13 @@
 
 use netfold_wire::registers::DMA_PORT;
 
-use super::{MAX_HOSTS, MAX_SWITCH_CABLES, PlainSwitch, Port, Topology, TopologyError};
+use super::{
+    MAX_HOSTS, MAX_SWITCH_CABLES, MAX_SWITCHES, PlainSwitch, Port, Topology, TopologyError,
+};
+
+const TIMES: [char; 3] = ['x', '×', '*'];
+/// Between the switches of a named topology. Its description can then be read back as a file.
+const MAX_SWITCH_LINKS: usize = 100_000;
 
 pub fn build(name: &str) -> Result<Topology, TopologyError> {
     let fail = |advice: &str| TopologyError(format!("topology `{name}`: {advice}"));
@@ -28,7 +34,7 @@ pub fn build(name: &str) -> Result<Topology, TopologyError> {
                 .map(|(hosts, snoops)| attached(hosts, snoops == 1))
                 .ok_or_else(|| fail(&format!("write attached:N or attached:N:flooding, where N is a number of hosts from 1 to {most}")))
         }
-        "torus" => (size.split_once(['x', '×', '*']).and_then(|(x, y)| Some([number(x)?, number(y)?])))
+        "torus" => (size.split_once(TIMES).and_then(|(x, y)| Some([number(x)?, number(y)?])))
             .filter(|[x, y]| (1..=MAX_HOSTS).contains(&x.saturating_mul(*y)))
             .map(torus)
             .ok_or_else(|| fail(&format!("write torus:XxY, such as torus:4x4, for 1 to {MAX_HOSTS} hosts"))),
@@ -36,9 +42,53 @@ pub fn build(name: &str) -> Result<Topology, TopologyError> {
             .ok_or_else(|| fail("write hypercube:D, for 2^D hosts; D is at most 4, as a card has four ports")),
         "fattree" | "fat-tree" => (number(size).filter(|k| (2..=40).contains(k) && k % 2 == 0).map(fat_tree))
             .ok_or_else(|| fail("write fattree:K, for K^3/4 hosts; K is the ports of a switch, and even, from 2 to 40")),
+        "leafspine" | "leaf-spine" => {
+            let [leaves, hosts, spines] = three_counts(size)
+                .ok_or_else(|| fail("write leafspine:LEAVESxHOSTSxSPINES, such as leafspine:4x8x2, with the hosts of one leaf"))?;
+            check_size(leaves * hosts, leaves + spines, leaves.max(hosts + spines), leaves * spines).map_err(|advice| fail(&advice))?;
+            Ok(leaf_spine(leaves, hosts, spines))
+        }
+        "dragonfly" => {
+            let [groups, switches, hosts] = three_counts(size).ok_or_else(|| {
+                fail("write dragonfly:GROUPSxSWITCHESxHOSTS, such as dragonfly:3x2x4, with the switches of one group and the hosts of one switch")
+            })?;
+            let cables = hosts + switches - 1 + (groups - 1).div_ceil(switches);
+            let links = (groups * switches * (switches - 1) + groups * (groups - 1)) / 2;
+            check_size(groups * switches * hosts, groups * switches, cables, links).map_err(|advice| fail(&advice))?;
+            Ok(dragonfly(groups, switches, hosts))
+        }
         _ => Err(fail(
-            "give attached:N, star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K or the path of a TOML file",
+            "give attached:N, star:N, tree:N, ring:N, torus:XxY, hypercube:D, openflow:N, fattree:K, leafspine:LxHxS, dragonfly:GxSxH or the path of a TOML file",
         )),
+    }
+}
+
+/// Parses `AxBxC`, where each is at least 1 and small enough to be multiplied.
+fn three_counts(text: &str) -> Option<[usize; 3]> {
+    let count = |part: &str| {
+        part.trim()
+            .parse()
+            .ok()
+            .filter(|count| (1..1 << 20).contains(count))
+    };
+    text.split(TIMES)
+        .map(count)
+        .collect::<Option<Vec<_>>>()?
+        .try_into()
+        .ok()
+}
+
+/// `cables` is the most that one switch has, and `links` counts those between switches.
+fn check_size(hosts: usize, switches: usize, cables: usize, links: usize) -> Result<(), String> {
+    let limits = [
+        (hosts, MAX_HOSTS, "hosts"),
+        (switches, MAX_SWITCHES, "switches"),
+        (cables, MAX_SWITCH_CABLES, "links on one switch"),
+        (links, MAX_SWITCH_LINKS, "links between switches"),
+    ];
+    match limits.into_iter().find(|(count, most, _)| count > most) {
+        Some((count, most, what)) => Err(format!("that is {count} {what}, and the most is {most}")),
+        None => Ok(()),
     }
 }
 
@@ -89,10 +139,7 @@ fn add_switches(topology: &mut Topology, count: usize) -> usize {
 }
 
 fn openflow(hosts: usize) -> Topology {
-    let mut topology = cards_in_hosts(hosts);
-    let switch = add_switches(&mut topology, 1);
-    (0..hosts).for_each(|card| topology.connect(port(card, 0), port(switch, card + 1)));
-    topology
+    hosts_on_switches(1, hosts, 1).0
 }
 
 fn attached(hosts: usize, snoops: bool) -> Topology {
@@ -123,6 +170,44 @@ fn fat_tree(k: usize) -> Topology {
             port(first + 2 * edges + position * half + link, pod + 1),
         );
     }
+    topology
+}
+
+/// A card in each of `hosts` hosts on each of the first `edges` of `switches` switches. Returns the first switch too.
+fn hosts_on_switches(edges: usize, hosts: usize, switches: usize) -> (Topology, usize) {
+    let mut topology = cards_in_hosts(edges * hosts);
+    let first = add_switches(&mut topology, switches);
+    for card in 0..edges * hosts {
+        topology.connect(port(card, 0), port(first + card / hosts, card % hosts + 1));
+    }
+    (topology, first)
+}
+
+/// Links two switches by the next free port of each.
+fn link_switches(topology: &mut Topology, a: usize, b: usize) {
+    let [a, b] = [a, b].map(|node| port(node, topology.cables(node).len() + 1));
+    topology.connect(a, b);
+}
+
+/// The leaves come first, and each has one link to every spine.
+fn leaf_spine(leaves: usize, hosts: usize, spines: usize) -> Topology {
+    let (mut topology, first) = hosts_on_switches(leaves, hosts, leaves + spines);
+    for leaf in first..first + leaves {
+        (0..spines).for_each(|spine| link_switches(&mut topology, leaf, first + leaves + spine));
+    }
+    topology
+}
+
+/// Each two switches of a group have a link, and so have each two groups. A group's switches take its links in turn.
+fn dragonfly(groups: usize, switches: usize, hosts: usize) -> Topology {
+    let (mut topology, first) = hosts_on_switches(groups * switches, hosts, groups * switches);
+    let pairs = |count| (0..count).flat_map(move |a| (a + 1..count).map(move |b| (a, b)));
+    let node = |group, switch| first + group * switches + switch % switches;
+    for group in 0..groups {
+        pairs(switches)
+            .for_each(|(a, b)| link_switches(&mut topology, node(group, a), node(group, b)));
+    }
+    pairs(groups).for_each(|(a, b)| link_switches(&mut topology, node(a, b - 1), node(b, a)));
     topology
 }
 

@@ -22,8 +22,10 @@ pub struct Group {
     pub usage: Usage,
     /// The group's age in ticks, when the controller's count of ticks was 0. It wraps.
     pub age_at_start: u64,
-    /// Each member's index, by its label.
-    pub members: HashMap<Label, usize>,
+    /// The number of members.
+    pub size: usize,
+    /// By label, the member that sends with it, and in which stripe.
+    pub senders: HashMap<Label, (usize, usize)>,
     pub holders: HashMap<Client, Holder>,
     /// How many ranks may be using the group with no connection. `None` until an adopted group's ranks have said.
     pub unconnected: Option<usize>,
@@ -60,11 +62,12 @@ pub struct Holder {
 
 impl Group {
     pub fn new(installed: InstalledGroup, plan: Option<(&'static str, u16)>, now: u64) -> Self {
-        let members = 0..installed.schedule.members.len();
-        let label = |member| (installed.placement.labels[&Sender::Member(member)], member);
+        let (size, labels) = (installed.schedule.size(), &installed.placement.labels);
+        let sender = |entry| (labels[&Sender::Member(entry)], (entry % size, entry / size));
         Self {
-            members: members.clone().map(label).collect(),
-            absent: members.filter(|_| plan.is_none()).collect(),
+            size,
+            senders: (0..installed.schedule.members.len()).map(sender).collect(),
+            absent: (0..size).filter(|_| plan.is_none()).collect(),
             installed,
             plan,
             details: GroupDetails::default(),
@@ -130,7 +133,7 @@ impl Group {
 /// Names the group in the log.
 impl fmt::Display for Group {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "a group of {} members", self.members.len())?;
+        write!(f, "a group of {} members", self.size)?;
         let owner = self.owner.as_deref();
         owner.map_or(
             Ok(()),

@@ -54,10 +54,16 @@ impl<R: Registers> Controller<R> {
     }
 
     /// The cause of a stall, if the group is unplaced. It is a fault once no member can be late.
-    pub(super) fn stalled_unplaced(&mut self, key: u64, sender: Label) -> Option<StallCause> {
+    pub(super) fn stalled_unplaced(
+        &mut self,
+        client: Client,
+        key: u64,
+        sender: Label,
+    ) -> Option<StallCause> {
         let Unplaced { holders, stalls } = self.unplaced.get_mut(&key)?;
         stalls.retain(|sender, _| holders.values().any(|held| held == sender));
-        stalls.insert(sender, self.ticks);
+        // A member reports with the label of its round's stripe, and holds with that of the first.
+        stalls.insert(holders.get(&client).copied().unwrap_or(sender), self.ticks);
         let waits = |sender| {
             stalls
                 .get(sender)

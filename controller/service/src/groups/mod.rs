@@ -218,9 +218,13 @@ impl<R: Registers> Controller<R> {
             .labels
             .range(..Sender::Cell(0))
             .map(|(_, &label)| label);
-        details.senders = labels
-            .filter(|label| label.attached_port().is_some())
-            .collect();
+        let (labels, size) = (Vec::from_iter(labels), hosts.len());
+        if labels.len() > size {
+            details.stripes = labels.chunks(size).map(Vec::from).collect();
+        } else {
+            let is_unicast = |label: &Label| label.attached_port().is_some();
+            details.senders = labels.into_iter().filter(is_unicast).collect();
+        }
         details.has_direct_path = plan.schedule.direct_sender().is_some();
         details.table = (self.chooser).table(&self.fabric.topology, &plan, fold, window);
         let installed = self.fabric.install(plan.schedule, placement);
@@ -285,7 +289,7 @@ impl<R: Registers> Controller<R> {
         let Some((_, hops)) = group.plan else {
             return refuse("it has restarted since the group was set up".into());
         };
-        let Some(member) = group.installed.schedule.members.get(index) else {
+        let Some(member) = group.installed.schedule.members[..group.size].get(index) else {
             return refuse(format!("the group has no member {index}"));
         };
         let holder = group.holders.entry(client).or_default();
@@ -360,7 +364,7 @@ impl<R: Registers + Send + 'static> Service for Controller<R> {
                 sender,
                 round,
                 telling,
-            } => self.stalled(group, sender, round, telling),
+            } => self.stalled(client, group, sender, round, telling),
             Request::Join { group, member } => self.join(client, group, member as usize),
             Request::Release { group } => self.release(client, group).map(|()| Reply::Released),
         };

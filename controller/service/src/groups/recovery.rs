@@ -25,6 +25,7 @@ const REROUTE_TICKS: u64 = 4;
 /// A member that has reported a stall.
 pub struct Waiter {
     round: u32,
+    stripe: usize,
     /// The tick count at the member's last report.
     last_report: u64,
     /// `None` until the slots have been read.
@@ -37,7 +38,7 @@ impl<R: Registers> Controller<R> {
             return Ok(Reply::Held);
         }
         let owner = self.ranks.get(&client).map(|rank| Arc::clone(&rank.owner));
-        let (group, member) = self.member(key, sender)?;
+        let (group, (member, _)) = self.member(key, sender)?;
         if group.is_orphan() {
             group.grace = GRACE_TICKS;
         }
@@ -63,11 +64,12 @@ impl<R: Registers> Controller<R> {
         Ok(Reply::Held)
     }
 
-    fn member(&mut self, key: u64, sender: Label) -> io::Result<(&mut Group, usize)> {
+    /// The group, and the member and the stripe of a label.
+    fn member(&mut self, key: u64, sender: Label) -> io::Result<(&mut Group, (usize, usize))> {
         let Some(group) = self.groups.get_mut(&key) else {
             return refuse("it has no such group".into());
         };
-        match group.members.get(&sender).copied() {
+        match group.senders.get(&sender).copied() {
             Some(member) => Ok((group, member)),
             None => refuse("the group has no such member".into()),
         }
@@ -76,19 +78,20 @@ impl<R: Registers> Controller<R> {
     /// Replies with the causes found before this report, since only those are sure to have kept the member waiting.
     pub(super) fn stalled(
         &mut self,
+        client: Client,
         key: u64,
         sender: Label,
         round: u32,
         will_print: bool,
     ) -> io::Result<Reply> {
-        if let Some(cause) = self.stalled_unplaced(key, sender) {
+        if let Some(cause) = self.stalled_unplaced(client, key, sender) {
             return Ok(Reply::Found {
                 findings: vec![cause],
                 news: false,
             });
         }
         let last_report = self.ticks;
-        let (group, member) = self.member(key, sender)?;
+        let (group, (member, stripe)) = self.member(key, sender)?;
         let earlier = group.waiters.remove(&member).filter(|w| w.round == round);
         if earlier.is_none() {
             group.reported.retain(|_, reporter| *reporter != member);
@@ -96,6 +99,7 @@ impl<R: Registers> Controller<R> {
         let findings = earlier.and_then(|waiter| waiter.findings);
         let waiter = Waiter {
             round,
+            stripe,
             last_report,
             findings: findings.clone(),
         };
@@ -129,7 +133,7 @@ impl<R: Registers> Controller<R> {
         let mut abandoned = Vec::new();
         for (&key, group) in &mut self.groups {
             group.grace = group.grace.saturating_sub(1);
-            let may_be_suspended = self.keeps_orphans && group.absent.len() == group.members.len();
+            let may_be_suspended = self.keeps_orphans && group.absent.len() == group.size;
             abandoned.extend((group.is_orphan() && !may_be_suspended).then_some(key));
         }
         for key in abandoned {
@@ -200,7 +204,7 @@ impl<R: Registers> Controller<R> {
                 cache: AnalysisCache::default(),
             };
             for (&member, waiter) in group.waiters.iter_mut().filter(|w| w.1.last_report == now) {
-                let diagnosis = analysis.explain(member, waiter.round);
+                let diagnosis = analysis.explain(member, waiter.round, waiter.stripe);
                 // Probe the links only from the second diagnosis on: at the first, the result may have come since the
                 // report.
                 if waiter.findings.replace(diagnosis.causes).is_some() {
@@ -219,7 +223,7 @@ impl Group {
         } else {
             MemberState::Gone
         };
-        let mut states = vec![unheld; self.members.len()];
+        let mut states = vec![unheld; self.size];
         for &member in self.holders.values().flat_map(|holder| &holder.members) {
             states[member] = MemberState::NotWaiting;
         }

@@ -33,7 +33,7 @@ impl<R: Registers> Controller<R> {
             .collect();
         let (topology, allocator) = (&self.fabric.topology, &self.fabric.allocator);
         let describe = |group: &Group| {
-            let members = group.installed.schedule.members.iter();
+            let members = group.installed.schedule.members[..group.size].iter();
             let status = GroupStatus {
                 hosts: members
                     .map(|member| topology.hosts()[member.host].name.clone())

@@ -15,7 +15,7 @@ use netfold_driver::{
     Transport, Tuning,
 };
 use netfold_wire::codec::Element;
-use netfold_wire::control::{MemberConfig, WIDE_WINDOW};
+use netfold_wire::control::{GroupDetails, MemberConfig, WIDE_WINDOW};
 use netfold_wire::frame::MAX_PAYLOAD;
 use netfold_wire::{Label, Op, Station};
 use nix::poll::{PollFd, PollFlags, poll};
@@ -41,8 +41,13 @@ const TCP_WINDOWS: [usize; 4] = [
     BYTES,
 ];
 const GIVE_UP: Duration = Duration::from_secs(10);
-/// The default comes first.
-const TRANSPORTS: [Transport; 3] = [Transport::Udp, Transport::Raw, Transport::Unix];
+/// Each with its number of stripes. The default comes first.
+const TRANSPORTS: [(Transport, u32); 4] = [
+    (Transport::Udp, 1),
+    (Transport::Udp, 8),
+    (Transport::Raw, 1),
+    (Transport::Unix, 1),
+];
 
 /// Sends the input, and receives as many bytes.
 type Exchange = Box<dyn FnMut(&[u8], &mut [u8]) -> io::Result<()>>;
@@ -53,23 +58,24 @@ fn wait(socket: &impl AsFd, events: PollFlags) -> io::Result<()> {
     Ok(())
 }
 
-fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
-    let label = |n| Label(0x400 + 2 * transport as u32 + n);
+fn driver(cable: &Cable, transport: Transport, stripes: u32) -> io::Result<Exchange> {
+    let label = |n| Label(0x400 * stripes + 2 * transport as u32 + n);
+    let labels = Vec::from_iter((1..=stripes).map(label));
     let config = MemberConfig {
         group: 1,
         station: Station {
             mac: [2, 0, 0, 0, 0, 1],
             ip: cable::HOST_IP,
         },
-        sender: label(0),
-        result: label(1),
+        sender: label(1),
+        result: label(0),
         window: WIDE_WINDOW,
         hops: 1,
         first_round: 0,
     };
-    let mirrored = MemberConfig {
+    let mirrored = |result| MemberConfig {
         sender: config.result,
-        result: config.sender,
+        result,
         ..config
     };
     let open = move |interface: &str, config| {
@@ -78,14 +84,23 @@ fn driver(cable: &Cable, transport: Transport) -> io::Result<Exchange> {
     let (near, far) = if transport == Transport::Unix {
         let (near, far) = Socket::pair(Domain::UNIX, Type::SEQPACKET, None)?;
         let port = |socket| FrameSocket::new(socket).map(|s| Port::from_socket(s, config.station));
-        (port(near)?, port(far)?)
+        (port(near)?, vec![port(far)?])
     } else {
-        let far = cable.at_far_end(|| open(cable::PEER, mirrored))?;
+        let far = labels
+            .iter()
+            .map(|&label| cable.at_far_end(|| open(cable::PEER, mirrored(label))));
+        let far = far.collect::<io::Result<_>>()?;
         (open(cable::HOST, config)?, far)
     };
     peer::spawn(move || peer::answer_frames(far, config.result));
-    let engine = Engine::new(config, RetryTiming::default(), Tuning::default());
-    let mut driver = Driver::new(engine);
+    let mut details = GroupDetails::default();
+    details.stripes = labels.iter().map(|&label| vec![label]).collect();
+    let tuning = Tuning {
+        join_ahead: false,
+        payload: None,
+    };
+    let mut driver =
+        Driver::new(Engine::new(config, RetryTiming::default(), tuning).with_details(&details));
     let mut sockets = SocketIo::new(near);
     Ok(Box::new(move |input, output| {
         let spec = CallSpec::fold(Op::Sum, Element::U64, BYTES, 0..BYTES);
@@ -152,7 +167,7 @@ fn main() -> io::Result<()> {
     one_core.set(sched_getcpu()?)?;
     sched_setaffinity(Pid::from_raw(0), &one_core)?;
     let cable = Cable::new()?;
-    let drivers = TRANSPORTS.map(|transport| driver(&cable, transport));
+    let drivers = TRANSPORTS.map(|(transport, stripes)| driver(&cable, transport, stripes));
     let streams = TCP_WINDOWS.map(|window| tcp(&cable, window));
     let mut cases: Vec<_> = Result::from_iter(drivers.into_iter().chain(streams))?;
 
@@ -171,7 +186,10 @@ fn main() -> io::Result<()> {
     let (drivers, streams) = quartiles.split_at(TRANSPORTS.len());
     let medians = streams.iter().map(|times| times[1]);
     let tcp = medians.fold(f64::MAX, f64::min);
-    let names = TRANSPORTS.map(|transport| format!("netfold, {}", transport.name()));
+    let names = TRANSPORTS.map(|(transport, stripes)| match stripes {
+        1 => format!("netfold, {}", transport.name()),
+        _ => format!("netfold, {}, {stripes} stripes", transport.name()),
+    });
     let tcp_names = TCP_WINDOWS.map(|bytes| format!("TCP, {} KiB in flight", bytes.div_ceil(1024)));
     println!("| Way | CPU time of a round, µs | Quartiles | Over TCP's best |\n|---|--:|--:|--:|");
     for (name, [low, median, high]) in names.iter().chain(&tcp_names).zip(&quartiles) {

@@ -2,11 +2,12 @@
 
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
+use std::os::fd::AsFd;
 
 use netfold_driver::Port;
 use netfold_wire::Label;
 use netfold_wire::codec::Frame;
-use nix::poll::PollFlags;
+use nix::poll::{PollFd, PollFlags, poll};
 
 /// A peer ends with the process. If it fails sooner, nothing would answer, so it ends the process.
 pub fn spawn(peer: impl FnOnce() -> io::Result<()> + Send + 'static) {
@@ -18,17 +19,24 @@ pub fn spawn(peer: impl FnOnce() -> io::Result<()> + Send + 'static) {
     });
 }
 
-/// Sends each frame back as its own result, as the cell of a one-member group does.
-pub fn answer_frames(mut port: Port, result: Label) -> io::Result<()> {
-    let mut batch = port.new_batch();
+/// Sends each frame back as its own result, as the cell of a one-member group does. Each port receives one stripe.
+pub fn answer_frames(mut ports: Vec<Port>, result: Label) -> io::Result<()> {
+    let mut batch = ports[0].new_batch();
     loop {
-        crate::wait(&port, PollFlags::POLLIN)?;
-        for datagram in port.receive(&mut batch)? {
-            let mut frame = Frame::parse_datagram(datagram).map_err(io::Error::other)?;
-            frame.header.sender = result;
-            port.queue(&frame);
+        let mut waits = Vec::from_iter(
+            ports
+                .iter()
+                .map(|port| PollFd::new(port.as_fd(), PollFlags::POLLIN)),
+        );
+        poll(&mut waits, 1000u16)?;
+        for stripe in 0..ports.len() {
+            for datagram in ports[stripe].receive(&mut batch)? {
+                let mut frame = Frame::parse_datagram(datagram).map_err(io::Error::other)?;
+                frame.header.sender = result;
+                ports[0].queue(&frame);
+            }
         }
-        port.flush()?;
+        ports[0].flush()?;
     }
 }
 

@@ -37,7 +37,12 @@ impl ControlClient {
     fn pin_all(&mut self) -> Result<(), ControlError> {
         self.epoch += 1;
         let mut joined = self.joined.clone().into_iter();
-        joined.try_for_each(|(group, sender)| self.post(&Request::Hold { group, sender }))
+        joined.try_for_each(|(group, labels)| {
+            self.post(&Request::Hold {
+                group,
+                sender: labels.first(),
+            })
+        })
     }
 
     /// Sends a request without waiting for its reply.

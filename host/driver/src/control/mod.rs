@@ -10,7 +10,7 @@ use std::time::Duration;
 use netfold_channel::{Channel, Secret};
 use netfold_wire::control::{
     Envelope, FoldScope, GroupDetails, HostInfo, MemberConfig, Reply, Request, StallCause, Status,
-    WindowWidth,
+    StripeLabels, WindowWidth,
 };
 use netfold_wire::jobs::{Notice, Owner};
 use netfold_wire::{Address, Label};
@@ -32,8 +32,8 @@ pub enum ControlError {
 pub struct ControlClient {
     channel: Channel,
     address: Address,
-    /// The groups that this client has joined, with its sender label in each.
-    joined: BTreeMap<u64, Label>,
+    /// The groups that this client has joined, with its sender labels in each.
+    joined: BTreeMap<u64, StripeLabels>,
     timeout: Duration,
     /// Requests whose replies are no longer awaited, and have not come.
     unanswered: usize,
@@ -123,7 +123,8 @@ impl ControlClient {
         let Reply::Joined(config) = reply else {
             return Err(out_of_turn());
         };
-        self.joined.insert(group, config.sender);
+        let labels = StripeLabels::new(&config, details.as_ref().unwrap_or(&Default::default()));
+        self.joined.insert(group, labels);
         Ok((config, details))
     }
 
@@ -132,7 +133,8 @@ impl ControlClient {
         if let Some(owner) = &self.owner {
             fresh.introduce(owner.clone())?;
         }
-        for (&group, &sender) in &self.joined {
+        for (&group, labels) in &self.joined {
+            let sender = labels.first();
             match ask!(fresh, Request::Hold { group, sender }, Reply::Held => ()) {
                 Ok(()) | Err(ControlError::Refused(_)) => {}
                 failure => return failure,
@@ -168,7 +170,8 @@ impl ControlClient {
         round: u32,
         telling: bool,
     ) -> Result<(Vec<StallCause>, bool), ControlError> {
-        let sender = self.joined.get(&group).copied().unwrap_or_default();
+        let sender =
+            (self.joined.get(&group)).map_or_else(Label::default, |labels| labels.of_round(round));
         let request = Request::Stalled {
             group,
             sender,

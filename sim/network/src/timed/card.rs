@@ -8,6 +8,7 @@ use netfold_wire::frame::{BEAT, HEADER_AT, MAX_PAYLOAD, field, frame_len};
 use netfold_wire::registers::{self as reg, PORTS, Registers};
 
 use super::link::{LatencyBreakdown, Link, Packet};
+use super::traffic::is_competing;
 use crate::SharedCard;
 use crate::delay_queue::DelayQueue;
 
@@ -29,12 +30,17 @@ pub struct TimedCard {
 
 impl TimedCard {
     /// Sets the pacing and hold-off of a programmed card to suit `conditions`. Its current cycle becomes time 0.
-    pub fn new(mut card: SharedCard, conditions: &Conditions) -> io::Result<Self> {
+    pub fn new(
+        mut card: SharedCard,
+        conditions: &Conditions,
+        links: [Link; PORTS],
+    ) -> io::Result<Self> {
         let (period, full) = (conditions.period(), frame_len(MAX_PAYLOAD));
-        // The RTL's pacing assumes Ethernet's 24 bytes of framing.
-        let pace = (256 * (full as u64 + 24) * period).div_ceil(conditions.on_wire(full, 1).max(1));
-        let pace = pace.min(reg::UNPACED.into()) as u32;
-        for port in 0..PORTS {
+        for (port, link) in links.iter().enumerate() {
+            // The RTL's pacing assumes Ethernet's 24 bytes of framing.
+            let on_wire = link.settings.apply(conditions).on_wire(full, 1);
+            let pace = (256 * (full as u64 + 24) * period).div_ceil(on_wire.max(1));
+            let pace = pace.min(reg::UNPACED.into()) as u32;
             card.write(reg::word(reg::PACE, port), pace)?;
         }
         card.write(reg::HOLD_OFF, (picos(HOLD_OFF) / period) as u32)?;
@@ -48,7 +54,7 @@ impl TimedCard {
             card,
             origin,
             inbox: DelayQueue::new(),
-            links: Default::default(),
+            links,
             last_inputs: [Default::default(); TRACKED_ROUNDS],
             overflowed: 0,
         })
@@ -69,8 +75,9 @@ impl TimedCard {
             while let Some(out) = card.poll_sent() {
                 // A link that is faster than the datapath still cannot finish before the last beat.
                 let beats = out.frame.len().div_ceil(BEAT) as u64 * period;
+                let on_link = self.links[usize::from(out.port)].settings.apply(conditions);
                 let at =
-                    time(out.cycle) + beats.saturating_sub(conditions.on_wire(out.frame.len(), 1));
+                    time(out.cycle) + beats.saturating_sub(on_link.on_wire(out.frame.len(), 1));
                 let (since, mut latency) = self.last_inputs[round_index(&out.frame)];
                 latency.card += at.saturating_sub(since);
                 let (link, frame) = (&mut self.links[usize::from(out.port)], out.frame);
@@ -91,7 +98,9 @@ impl TimedCard {
                 if card.backlog(port as u8) + frame.len() > conditions.port_buffer {
                     self.overflowed += 1;
                 } else {
-                    self.last_inputs[round_index(&frame)] = (at, latency);
+                    if !is_competing(&frame) {
+                        self.last_inputs[round_index(&frame)] = (at, latency);
+                    }
                     card.feed(port as u8, frame);
                 }
             }

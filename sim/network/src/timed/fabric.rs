@@ -51,7 +51,9 @@ impl SimulatedFabric {
         let switches = Vec::from_iter(topology.switches().iter().map(|_| Model::default()));
         let mut controller = Controller::new(topology.clone(), cards.clone(), switches.clone())?;
         controller.planner = setup.planner.clone();
-        let barrier = floor(&setup.conditions, topology.nodes_across(setup.members), 0);
+        let mut slowest = setup.conditions;
+        slowest.cable = topology.own_delays().fold(slowest.cable, Picos::max);
+        let barrier = floor(&slowest, topology.nodes_across(setup.members), 0);
         controller.round_trip = std::time::Duration::from_nanos(barrier / 1000);
         controller.seed(setup.faults.seed);
         recorder.name_cells(&mut controller);

@@ -8,6 +8,7 @@ mod link;
 mod message;
 mod network;
 mod switch;
+mod traffic;
 
 use std::io;
 use std::time::Duration;
@@ -73,6 +74,27 @@ pub struct Setup<'a> {
     pub tuning: Tuning,
 }
 
+/// How long competing traffic flows before the ranks start, so that they find the queues filled.
+const WARM_UP: Duration = Duration::from_micros(200);
+
+/// What shares the fabric with a group.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Contention {
+    /// The share of each host's link, below 1, that frames to random other hosts take.
+    pub traffic: f64,
+    /// How many groups run at once. Each takes the next hosts, and the first hosts again after the last.
+    pub jobs: usize,
+}
+
+impl Default for Contention {
+    fn default() -> Self {
+        Self {
+            traffic: 0.0,
+            jobs: 1,
+        }
+    }
+}
+
 /// Opens a group with a wide window on `hosts`, and joins each member. Returns the members' configurations in order.
 pub fn set_up_group(
     controller: &mut Controller<SharedCard>,
@@ -103,6 +125,8 @@ pub fn set_up_group(
 
 pub struct Simulation<'a> {
     network: Network<'a, FaultInjector>,
+    /// When the ranks start.
+    start: Picos,
     /// Whether the [`Outcome`]'s time lasts until no rank owes a round, and not only until the last rank has returned.
     pub until_settled: bool,
 }
@@ -116,18 +140,42 @@ impl<'a> Simulation<'a> {
         recorder: &Recorder,
         tick: impl FnMut(),
     ) -> Result<Self, Error> {
+        Self::with_contention(setup, options, Contention::default(), recorder, tick)
+    }
+
+    /// As [`Self::with_options`]. The ranks are numbered job by job.
+    pub fn with_contention(
+        setup: Setup<'a>,
+        options: SimulatorOptions,
+        contention: Contention,
+        recorder: &Recorder,
+        tick: impl FnMut(),
+    ) -> Result<Self, Error> {
         let mut fabric = SimulatedFabric::new(&setup, options, recorder, tick)?;
-        let hosts = Vec::from_iter(0..setup.members as u32);
-        let configs = set_up_group(&mut fabric.controller, &hosts, setup.fold)?;
-        let mut network = fabric.start(&setup, recorder)?;
-        let details = fabric.controller.details(&Reply::Joined(configs[0]));
-        let details = details.unwrap_or_default();
-        for (host, config) in configs.into_iter().enumerate() {
-            let engine = Engine::new(config, RetryTiming::default(), setup.tuning);
-            network.start(0, host, engine.with_details(&details));
+        let (all_hosts, mut members) = (setup.topology.hosts().len() as u32, Vec::new());
+        let mut next_hosts = (0..all_hosts.max(setup.members as u32)).cycle();
+        for _ in 0..contention.jobs {
+            let hosts = Vec::from_iter(next_hosts.by_ref().take(setup.members));
+            let configs = set_up_group(&mut fabric.controller, &hosts, setup.fold)?;
+            let details = fabric.controller.details(&Reply::Joined(configs[0]));
+            let details = details.unwrap_or_default();
+            let engine = |config| {
+                Engine::new(config, RetryTiming::default(), setup.tuning).with_details(&details)
+            };
+            members.extend(hosts.into_iter().zip(configs.into_iter().map(engine)));
+        }
+        let (mut network, mut start) = (fabric.start(&setup, recorder)?, 0);
+        network.filters_by_group = contention.jobs > 1;
+        if contention.traffic > 0.0 && all_hosts > 1 {
+            network.start_traffic(contention.traffic, setup.faults.seed);
+            start = picos(WARM_UP);
+        }
+        for (host, engine) in members {
+            network.start(start, host as usize, engine);
         }
         Ok(Self {
             network,
+            start,
             until_settled: false,
         })
     }
@@ -142,9 +190,11 @@ impl<'a> Simulation<'a> {
             let until = self.network.active_at() + picos(STALL_TIMEOUT);
             tick(self.network.step(until, program)?.ok_or(Error::Stalled)?);
         }
-        Ok(match self.until_settled {
+        let mut outcome = match self.until_settled {
             true => self.network.settled_outcome()?,
             false => self.network.outcome()?,
-        })
+        };
+        outcome.time -= self.start;
+        Ok(outcome)
     }
 }

@@ -18,6 +18,7 @@ use super::host::{Host, NEVER};
 use super::host_io::TimedIo;
 use super::link::{Link, Packet};
 use super::switch::{Forwarding, TimedSwitch};
+use super::traffic::{Traffic, is_competing};
 use super::{Burst, LatencyBreakdown, Outcome, Program};
 use crate::plain_switch::PlainSwitchModel;
 use crate::{FaultInjector, Recorder, SharedCard};
@@ -50,6 +51,8 @@ enum Actor {
     Rank(usize),
     /// A card or a switch.
     Node(usize),
+    /// A host, as a source of competing traffic.
+    Traffic(usize),
 }
 
 /// When each actor runs next. A wake-up that an earlier wake-up has replaced stays in the heap, and `pop` skips it.
@@ -57,6 +60,7 @@ struct EventQueue {
     heap: BinaryHeap<Reverse<(Picos, Actor)>>,
     ranks: Vec<Option<Picos>>,
     nodes: Vec<Option<Picos>>,
+    hosts: Vec<Option<Picos>>,
 }
 
 impl EventQueue {
@@ -64,6 +68,7 @@ impl EventQueue {
         match actor {
             Actor::Rank(rank) => &mut self.ranks[rank],
             Actor::Node(node) => &mut self.nodes[node],
+            Actor::Traffic(host) => &mut self.hosts[host],
         }
     }
 
@@ -103,6 +108,8 @@ pub struct Network<'a, W> {
     uplinks: Vec<Link>,
     cards: Vec<TimedCard>,
     switches: Vec<TimedSwitch>,
+    traffic: Option<Traffic>,
+    shortest_cable: Picos,
     events: EventQueue,
     running: usize,
     active_at: Picos,
@@ -117,13 +124,24 @@ impl<'a, W: LinkModel> Network<'a, W> {
         cards: &[SharedCard],
         switches: &[Model],
     ) -> io::Result<Self> {
-        let cards = cards
-            .iter()
-            .map(|card| TimedCard::new(card.clone(), &conditions));
+        let link = |end| Link::new(topology.link_settings(end));
+        let port_link = |node, number| link(Peer::Port(Port { node, number }));
+        let cards = cards.iter().enumerate().map(|(node, card)| {
+            let links = std::array::from_fn(|number| port_link(node, number as u16));
+            TimedCard::new(card.clone(), &conditions, links)
+        });
         let plain =
             (topology.plain_switch()).map(|plain| PlainSwitchModel::new(topology, plain.snoops));
         let switches = switches.iter().cloned().map(Forwarding::OpenFlow);
         let switches = switches.chain(plain.map(Forwarding::Plain));
+        let switches = switches.zip(topology.cards().len()..).map(|(model, node)| {
+            let ports = topology.cables(node).iter();
+            TimedSwitch::new(
+                model,
+                ports.map(|&(number, _)| (number, port_link(node, number))),
+            )
+        });
+        let hosts = topology.hosts().len();
         Ok(Self {
             topology,
             conditions,
@@ -132,14 +150,17 @@ impl<'a, W: LinkModel> Network<'a, W> {
             filters_by_group: false,
             recorder: Recorder::default(),
             ranks: Vec::new(),
-            host_ranks: vec![Vec::new(); topology.hosts().len()],
-            uplinks: vec![Link::default(); topology.hosts().len()],
+            host_ranks: vec![Vec::new(); hosts],
+            uplinks: (0..hosts).map(Peer::Host).map(link).collect(),
             cards: cards.collect::<io::Result<_>>()?,
-            switches: switches.map(TimedSwitch::new).collect(),
+            switches: switches.collect(),
+            traffic: None,
+            shortest_cable: topology.own_delays().fold(conditions.cable, Picos::min),
             events: EventQueue {
                 heap: BinaryHeap::new(),
                 ranks: Vec::new(),
                 nodes: vec![None; topology.nodes()],
+                hosts: vec![None; hosts],
             },
             running: 0,
             active_at: 0,
@@ -159,6 +180,16 @@ impl<'a, W: LinkModel> Network<'a, W> {
         self.events.wake(Actor::Rank(rank), now);
         (self.running, self.active_at) = (self.running + 1, self.active_at.max(now));
         rank
+    }
+
+    /// From time 0 on, every host fills `share` of its link with frames to random other hosts.
+    pub(super) fn start_traffic(&mut self, share: f64, seed: u64) {
+        let traffic = self.traffic.insert(Traffic::new(share, seed));
+        for host in 0..self.uplinks.len() {
+            let slot = Traffic::slot(self.topology, &self.conditions, host);
+            self.events
+                .wake(Actor::Traffic(host), traffic.first_slot(slot));
+        }
     }
 
     /// Ends a rank, even inside a call. Its frames in flight are still delivered.
@@ -249,20 +280,27 @@ impl<'a, W: LinkModel> Network<'a, W> {
                 self.recorder
                     .with(|record| record.host_busy(*index, now, host.io.busy - busy, sent.len()));
                 self.active_at = self.active_at.max(host.io.active_at);
-                let (index, card) = (*index, Peer::Port(self.topology.hosts()[*index].port));
-                for packet in sent {
-                    let packet = self.uplinks[index].transmit(&conditions, packet);
-                    self.deliver(card, packet);
-                }
+                let index = *index;
+                sent.into_iter()
+                    .for_each(|packet| self.send_from(index, packet));
                 if next.is_none() {
                     self.end(rank);
                 }
                 next
             }
+            Actor::Traffic(host) => {
+                let traffic = self.traffic.as_mut();
+                if let Some(frame) = traffic.and_then(|traffic| traffic.draw(self.topology, host)) {
+                    // A rank's frames have the link booked this long before they leave.
+                    let (at, latency) = (now + conditions.host_to_wire, Default::default());
+                    self.send_from(host, Packet { at, frame, latency });
+                }
+                Some(now + Traffic::slot(self.topology, &conditions, host))
+            }
             Actor::Node(node) => {
                 // Nothing that is sent from now on can reach the RTL sooner.
-                let horizon =
-                    now + (conditions.cable + conditions.mac).saturating_sub(conditions.period());
+                let horizon = now
+                    + (self.shortest_cable + conditions.mac).saturating_sub(conditions.period());
                 let mut sent = Vec::new();
                 let next = match node.checked_sub(self.cards.len()) {
                     Some(switch) => self.switches[switch].run(&conditions, now, &mut sent),
@@ -279,6 +317,11 @@ impl<'a, W: LinkModel> Network<'a, W> {
         };
         next.inspect(|&at| self.events.wake(actor, at));
         Ok(Some(now))
+    }
+
+    fn send_from(&mut self, host: usize, packet: Packet) {
+        let packet = self.uplinks[host].transmit(&self.conditions, packet);
+        self.deliver(Peer::Port(self.topology.hosts()[host].port), packet);
     }
 
     fn is_for(&self, rank: usize, frame: &[u8]) -> bool {
@@ -311,13 +354,14 @@ impl<'a, W: LinkModel> Network<'a, W> {
             }
             Peer::Port(_) => conditions.switch,
         };
-        burst.cross(conditions, &mut link.free_at, latency)
+        burst.cross(&link.settings.apply(conditions), &mut link.free_at, latency)
     }
 
     fn deliver(&mut self, to: Peer, packet: Packet) {
         self.recorder.with(|record| {
-            let length = self.conditions.on_wire(packet.frame.len(), 1);
-            let start = packet.at - self.conditions.cable - length;
+            let on_link = self.topology.link_settings(to).apply(&self.conditions);
+            let length = on_link.on_wire(packet.frame.len(), 1);
+            let start = packet.at - on_link.cable - length;
             record.sent(to, start, length, &packet.frame);
         });
         for (delay, frame) in self.weather.cross(to, packet.frame) {
@@ -325,6 +369,7 @@ impl<'a, W: LinkModel> Network<'a, W> {
             latency.wire += picos(delay);
             self.recorder.with(|record| record.arrived(to, at, &frame));
             match to {
+                Peer::Host(_) if is_competing(&frame) => {}
                 Peer::Host(index) => {
                     at += self.conditions.host_to_wire;
                     let mut ranks = self.host_ranks[index].clone();

@@ -1,10 +1,11 @@
-//! A switch on virtual time: non-blocking, lossless and store-and-forward.
+//! A switch on virtual time: non-blocking and store-and-forward. It drops only competing traffic.
 
 use netfold_controller::openflow::Model;
 use netfold_planning::conditions::{Conditions, Picos};
 use rustc_hash::FxHashMap;
 
 use super::link::{Link, Packet};
+use super::traffic;
 use crate::delay_queue::DelayQueue;
 use crate::plain_switch::PlainSwitchModel;
 
@@ -21,11 +22,11 @@ pub struct TimedSwitch {
 }
 
 impl TimedSwitch {
-    pub fn new(model: Forwarding) -> Self {
+    pub fn new(model: Forwarding, links: impl Iterator<Item = (u16, Link)>) -> Self {
         Self {
             model,
             inbox: DelayQueue::new(),
-            links: FxHashMap::default(),
+            links: links.collect(),
         }
     }
 
@@ -43,7 +44,14 @@ impl TimedSwitch {
             };
             for port in ports {
                 let link = self.links.entry(port).or_default();
-                sent.push((port, link.transmit(conditions, packet.clone())));
+                let room = || {
+                    link.settings
+                        .apply(conditions)
+                        .on_wire(traffic::SWITCH_BUFFER, 0)
+                };
+                if !(traffic::is_competing(&packet.frame) && link.free_at > now + room()) {
+                    sent.push((port, link.transmit(conditions, packet.clone())));
+                }
             }
         }
         self.inbox.next_due()

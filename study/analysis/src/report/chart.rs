@@ -1,11 +1,12 @@
 //! Draws lines or bars as SVG.
 
 use std::error::Error;
-use std::ops::Range;
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+use super::axis::Axis;
 use super::{Shape, format_number};
 
 /// Colours that the colour-blind can tell apart.
@@ -20,6 +21,27 @@ const COLOURS: [RGBColor; 7] = [
 ];
 const FONT: (&str, u32) = ("sans-serif", 16);
 const LINE_HEIGHT: i32 = 20;
+/// About the width of a character.
+const CHARACTER_WIDTH: i32 = 7;
+/// The size of a chart of lines without its legend. In one column of a paper, its text is then about 7 points high.
+const PLOT_SIZE: (i32, i32) = (460, 300);
+/// The corners of each marker. Markers tell series apart in black and white.
+const MARKERS: [&[(i32, i32)]; 5] = [
+    &[
+        (-2, -4),
+        (2, -4),
+        (4, -2),
+        (4, 2),
+        (2, 4),
+        (-2, 4),
+        (-4, 2),
+        (-4, -2),
+    ],
+    &[(0, -5), (5, 4), (-5, 4)],
+    &[(-4, -4), (4, -4), (4, 4), (-4, 4)],
+    &[(0, -5), (5, 0), (0, 5), (-5, 0)],
+    &[(0, 5), (5, -4), (-5, -4)],
+];
 
 type DrawResult = Result<(), Box<dyn Error + Send + Sync>>;
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
@@ -47,45 +69,27 @@ pub struct Chart {
     pub series: Vec<Series>,
 }
 
-/// The range of an axis that shows `values`, with a margin. The range is never empty.
-fn axis_range(values: impl Iterator<Item = f64>) -> Range<f64> {
-    let (least, most) = values.fold((f64::MAX, f64::MIN), |(least, most), value| {
-        (least.min(value), most.max(value))
-    });
-    let margin = if least < most {
-        (most - least) / 25.0
-    } else {
-        0.5
-    };
-    if least > most {
-        0.0..1.0
-    } else {
-        least - margin..most + margin
-    }
-}
-
-fn tick_label(value: f64) -> String {
-    let text = format_number(if value.abs() < 1e-12 { 0.0 } else { value });
-    if text.contains('.') {
-        text.trim_end_matches('0').trim_end_matches('.').into()
-    } else {
-        text
-    }
+fn text_width(text: &str) -> i32 {
+    CHARACTER_WIDTH * text.chars().count().min(200) as i32
 }
 
 impl Chart {
     pub fn to_svg(&self) -> Result<String, Box<dyn Error + Send + Sync>> {
-        let length = |series: &Series| series.label.chars().count().min(80);
-        let label_width = 8 * self.series.iter().map(length).max().unwrap_or(0) as i32 + 50;
-        let list_height = LINE_HEIGHT * self.series.len() as i32 + 70;
-        let height = if self.shape == Shape::Bars {
-            list_height
-        } else {
-            list_height.max(380)
+        let labels = self.series.iter().map(|series| text_width(&series.label));
+        let label_width = labels.max().unwrap_or(0) + 50;
+        let (count, columns) = (self.series.len() as i32, (PLOT_SIZE.0 / label_width).max(1));
+        let (width, height) = match self.shape {
+            Shape::Bars => (label_width + 500, LINE_HEIGHT * count + 40),
+            _ => (
+                PLOT_SIZE.0.max(label_width + 20),
+                PLOT_SIZE.1 + LINE_HEIGHT * ((count + columns - 1) / columns) + 20,
+            ),
         };
+        let width = width.max(text_width(&self.title) + 20);
+        let height = height + if self.title.is_empty() { 0 } else { 30 };
         let mut svg = String::new();
         {
-            let root = SVGBackend::with_string(&mut svg, (label_width as u32 + 720, height as u32))
+            let root = SVGBackend::with_string(&mut svg, (width as u32, height as u32))
                 .into_drawing_area();
             root.fill(&WHITE)?;
             let titled = if self.title.is_empty() {
@@ -93,11 +97,13 @@ impl Chart {
             } else {
                 root.titled(&self.title, FONT)?
             };
-            let area = titled.margin(10, 0, 10, 20);
+            let area = titled.margin(10, 0, 10, 10);
             if self.shape == Shape::Bars {
-                self.bars(&area, label_width + 60)
+                self.bars(&area, label_width + 40)
             } else {
-                self.lines(&area)
+                let (plot, legend) = area.split_vertically(PLOT_SIZE.1);
+                self.lines(&plot)
+                    .and_then(|()| self.legend(&legend, columns, label_width))
             }?;
             root.present()?;
         }
@@ -126,7 +132,7 @@ impl Chart {
     fn bars(&self, area: &Area, left: i32) -> DrawResult {
         let values = self.points().flat_map(|(_, point)| ends(point));
         let longest = values.fold(1e-9, f64::max);
-        let to_x = |value: f64| left + (600.0 * value.max(0.0) / longest) as i32;
+        let to_x = |value: f64| left + (430.0 * value.max(0.0) / longest) as i32;
         for (index, point) in self.points() {
             let (top, [_, low, high]) = (index as i32 * LINE_HEIGHT, ends(point));
             let label = self.series[index].label.as_str();
@@ -135,85 +141,113 @@ impl Chart {
             area.draw(&Rectangle::new(bar, self.colour(index).filled()))?;
             let interval = [(to_x(low), top + 7), (to_x(high), top + 7)];
             area.draw(&PathElement::new(interval, BLACK.stroke_width(2)))?;
-            area.draw(&Text::new(format_number(point.y), (left - 80, top), FONT))?;
+            area.draw(&Text::new(format_number(point.y), (left - 70, top), FONT))?;
         }
         let bottom = self.series.len() as i32 * LINE_HEIGHT + 4;
         Ok(area.draw(&Text::new(self.y.as_str(), (left, bottom), FONT))?)
     }
 
     fn lines(&self, area: &Area) -> DrawResult {
-        // A logarithmic axis is drawn as a linear axis of logarithms, because plotters would label only powers of ten.
         let is_log = self.shape != Shape::Lines;
-        let scale = |value: f64| {
-            if is_log && value > 0.0 {
-                value.log10()
-            } else {
-                value
-            }
-        };
-        let label = |&value: &f64| match is_log {
-            true => tick_label(
-                (10f64.powf(value - value.floor() + 1.0)).round() * 10f64.powf(value.floor() - 1.0),
-            ),
-            false => tick_label(value),
-        };
         let floor = match self.shape {
             Shape::Lines => Some(0.0),
-            Shape::Histogram => Some(scale(0.5)),
+            Shape::Histogram => Some(0.5),
             _ => None,
         };
-        let xs = axis_range(self.points().map(|(_, point)| scale(point.x)));
-        let ys = self.points().flat_map(|(_, point)| ends(point).map(scale));
-        let ys = axis_range(ys.chain(floor));
-        let bottom = floor.map_or(ys.start, |floor| {
-            floor.min(ys.start + (ys.end - ys.start) / 27.0)
-        });
-        let (left, legend) = area.split_horizontally(690);
-        let mut chart = (ChartBuilder::on(&left)
-            .x_label_area_size(50)
-            .y_label_area_size(75)
-            .margin_right(20))
-        .build_cartesian_2d(xs, bottom..ys.end)?;
-        let mut mesh = chart.configure_mesh();
-        mesh.x_desc(&self.x)
-            .y_desc(&self.y)
-            .x_label_formatter(&label)
-            .y_label_formatter(&label);
-        mesh.x_labels(8)
-            .y_labels(8)
+        let points = || {
+            let is_shown = move |point: &Point| !is_log || (point.x > 0.0 && point.y > 0.0);
+            self.points().filter(move |(_, point)| is_shown(point))
+        };
+        let xs = Vec::from_iter(points().map(|(_, point)| point.x));
+        let ys = Vec::from_iter(points().flat_map(|(_, point)| ends(point)));
+        let (x_axis, y_axis) = (
+            Axis::new(&xs, is_log, None).with_ticks_at(&xs),
+            Axis::new(&ys, is_log, floor),
+        );
+        // A label that is longer than its axis goes on two lines.
+        let is_long = text_width(&self.y) > PLOT_SIZE.1 - 45;
+        let (first_line, y_label) =
+            (self.y.split_once(", ").filter(|_| is_long)).unwrap_or(("", &self.y));
+        let mut area = area.clone();
+        if !first_line.is_empty() {
+            let upright = TextStyle::from(FONT).transform(FontTransform::Rotate270);
+            let centred = upright.pos(Pos::new(HPos::Center, VPos::Top));
+            area.draw_text(first_line, &centred, (0, (PLOT_SIZE.1 - 45) / 2))?;
+            area = area.margin(0, 0, LINE_HEIGHT - 4, 0);
+        }
+        let mut chart = ChartBuilder::on(&area)
+            .x_label_area_size(45)
+            .y_label_area_size(65)
+            .margin_right(20)
+            .build_cartesian_2d(x_axis.clone(), y_axis.clone())?;
+        let is_size = self.x.eq_ignore_ascii_case("bytes");
+        chart
+            .configure_mesh()
+            .x_desc(&self.x)
+            .y_desc(y_label)
+            .x_label_formatter(&|&position| x_axis.label(position, is_size))
+            .y_label_formatter(&|&position| y_axis.label(position, false))
             .label_style(FONT)
             .max_light_lines(0)
             .bold_line_style(RGBColor(225, 225, 225))
             .draw()?;
+        let at = |x, y| (x_axis.position(x), y_axis.position(y));
         for (index, series) in self.series.iter().enumerate() {
-            let style = self
-                .colour(index)
-                .stroke_width(1 + u32::from(index < COLOURS.len()));
-            let points = || {
-                self.points()
-                    .filter(|found| found.0 == index)
+            let own = || {
+                points()
+                    .filter(move |found| found.0 == index)
                     .map(|found| found.1)
             };
-            let stem = |point: &Point| {
-                let [y, low, high] = ends(point).map(scale);
-                let x = scale(point.x);
-                if self.shape != Shape::Histogram {
-                    return PathElement::new([(x, low), (x, high)], style);
-                }
+            let style = self.colour(index).stroke_width(2);
+            if self.shape == Shape::Histogram {
                 // The series stand side by side within their bin, so that no stem hides another.
-                let x = x + 0.03 * index as f64 / self.series.len() as f64;
-                PathElement::new([(x, bottom), (x, y)], style)
+                let shift = 1.0 + 0.07 * index as f64 / self.series.len() as f64;
+                let stem = |point: &Point| {
+                    PathElement::new([0.5, point.y].map(|y| at(point.x * shift, y)), style)
+                };
+                chart.draw_series(own().map(stem))?;
+                continue;
+            }
+            let line = own().map(|point| at(point.x, point.y));
+            match series.is_grey {
+                true => {
+                    chart.draw_series(DashedLineSeries::new(Vec::from_iter(line), 6, 4, style))?
+                }
+                false => chart.draw_series(LineSeries::new(line, style))?,
             };
-            chart.draw_series(points().map(stem))?;
-            if self.shape != Shape::Histogram {
-                let line = points().map(|point| (scale(point.x), scale(point.y)));
-                chart.draw_series(LineSeries::new(line, style.filled()).point_size(3))?;
+            let thin = self.colour(index).stroke_width(1);
+            for point in own() {
+                let [centre, low, high] = ends(point).map(|y| at(point.x, y));
+                if low != high {
+                    let cap =
+                        |end| EmptyElement::at(end) + PathElement::new([(-5, 0), (5, 0)], thin);
+                    chart.draw_series([PathElement::new([low, high], thin)])?;
+                    chart.draw_series([low, high].map(cap))?;
+                }
+                chart.draw_series([EmptyElement::at(centre) + self.marker(index)])?;
             }
-            if !series.label.is_empty() {
-                let top = index as i32 * LINE_HEIGHT + 10;
-                legend.draw(&PathElement::new([(5, top + 6), (25, top + 6)], style))?;
-                legend.draw(&Text::new(series.label.as_str(), (32, top), FONT))?;
-            }
+        }
+        Ok(())
+    }
+
+    fn marker(&self, index: usize) -> Polygon<(i32, i32)> {
+        Polygon::new(MARKERS[index % MARKERS.len()], self.colour(index).filled())
+    }
+
+    fn legend(&self, area: &Area, columns: i32, column_width: i32) -> DrawResult {
+        for (index, series) in self
+            .series
+            .iter()
+            .enumerate()
+            .filter(|(_, series)| !series.label.is_empty())
+        {
+            let (left, top) = (
+                index as i32 % columns * column_width,
+                index as i32 / columns * LINE_HEIGHT + 8,
+            );
+            let line = PathElement::new([(-12, 0), (12, 0)], self.colour(index).stroke_width(2));
+            area.draw(&(EmptyElement::at((left + 14, top + 6)) + line + self.marker(index)))?;
+            area.draw(&Text::new(series.label.as_str(), (left + 32, top), FONT))?;
         }
         Ok(())
     }

@@ -1,9 +1,11 @@
 //! The results of any study: tables, and what to plot of them.
 
+mod axis;
 pub mod chart;
 mod options;
 mod output;
 mod page;
+mod plots;
 
 use std::fmt;
 use std::path::Path;
@@ -135,6 +137,44 @@ pub fn format_number(value: f64) -> String {
     format!("{value:.0$}", decimals as usize)
 }
 
+/// Formats a number with at most so many decimals, and no zeros at its end.
+pub(crate) fn short_number(value: f64, decimals: usize) -> String {
+    let text = format!("{:.1$}", value + 0.0, decimals.max(1));
+    text.trim_end_matches('0').trim_end_matches('.').into()
+}
+
+/// Reads the JSON of a study or of a sweep, and checks its version.
+pub fn read_json(path: &Path) -> Result<Value, StudyError> {
+    let fail = |cause: &str| StudyError::at(path, cause);
+    let text = crate::read(path, 64)?;
+    if text.trim().is_empty() {
+        return Err(fail(
+            "the file is empty: give what a study's --json or --report wrote",
+        ));
+    }
+    // Parsing takes up to 700 bytes for an object or a list, and 100 for any other value.
+    let count = |marks: &[u8]| text.bytes().filter(|byte| marks.contains(byte)).count();
+    if count(b"{[") > 500_000 || count(b",") > 3_000_000 {
+        return Err(fail(
+            "a study's JSON may have 500,000 objects and lists, and 3 million values, at most",
+        ));
+    }
+    let value: Value = serde_json::from_str(&text).map_err(|cause| not_a_study(path, cause))?;
+    match value["version"].as_u64() {
+        Some(other) if other != u64::from(VERSION) => Err(fail(&format!(
+            "it has version {other}, and this netfold reads version {VERSION}"
+        ))),
+        _ => Ok(value),
+    }
+}
+
+fn not_a_study(path: &Path, cause: serde_json::Error) -> StudyError {
+    StudyError::at(
+        path,
+        format!("it is not the JSON of a study or of `bench`: {cause}"),
+    )
+}
+
 fn format_field(row: &Map<String, Value>, key: &str) -> String {
     match row.get(key) {
         None | Some(Value::Null) => String::new(),
@@ -159,28 +199,12 @@ impl Report {
     }
 
     pub fn read(path: &Path) -> Result<Self, StudyError> {
-        let fail = |cause: &str| StudyError::at(path, cause);
-        let invalid = |cause| fail(&format!("it is not the JSON of a study: {cause}"));
-        let text = crate::read(path, 64)?;
-        if text.trim().is_empty() {
-            return Err(fail(
-                "the file is empty: give what a study's --json or --report wrote",
-            ));
-        }
-        // Parsing takes up to 700 bytes for an object or a list, and 100 for any other value.
-        let count = |marks: &[u8]| text.bytes().filter(|byte| marks.contains(byte)).count();
-        if count(b"{[") > 500_000 || count(b",") > 3_000_000 {
-            return Err(fail(
-                "a study's JSON may have 500,000 objects and lists, and 3 million values, at most",
-            ));
-        }
-        let value: Value = serde_json::from_str(&text).map_err(invalid)?;
-        match value["version"].as_u64() {
-            Some(other) if other != u64::from(VERSION) => Err(fail(&format!(
-                "it has version {other}, and this netfold reads version {VERSION}"
-            ))),
-            _ => serde_json::from_value(value).map_err(invalid),
-        }
+        Self::from_json(read_json(path)?, path)
+    }
+
+    /// `path` is where [`read_json`] found the JSON.
+    pub fn from_json(json: Value, path: &Path) -> Result<Self, StudyError> {
+        serde_json::from_value(json).map_err(|cause| not_a_study(path, cause))
     }
 
     /// Adds a warning, unless the report already has it.

@@ -3,6 +3,8 @@
 mod models;
 mod replay;
 mod reports;
+mod scaling;
+mod sweeps;
 
 use std::fs;
 

@@ -22,6 +22,7 @@ fn main() {
         Some("blocks") => blocks(),
         Some("overlap") => overlap(),
         Some("algorithms") => algorithms(),
+        Some("stripes") => stripes(),
         Some("multicast") => multicast(),
         Some("frames") => frames(),
         Some("loss") => loss(),
@@ -33,7 +34,7 @@ fn main() {
         Some("plot") => print!("{}", plot().expect("drawing into a string cannot fail")),
         _ => {
             eprintln!(
-                "name one of calls, attached, blocks, overlap, algorithms, multicast, frames, loss, loops, conditions and plot"
+                "name one of calls, attached, blocks, overlap, algorithms, stripes, multicast, frames, loss, loops, conditions and plot"
             );
             std::process::exit(2);
         }
@@ -91,6 +92,35 @@ fn algorithms() {
             bold_if(algorithm.name() == default, text)
         });
         println!("| {topology} | {} |", Vec::from_iter(cells).join(" | "));
+    }
+}
+
+fn stripes() {
+    println!(
+        "| Topology | Size | `tree` | `striped` | Host MPI | Speed-up |\n|---|--:|--:|--:|--:|--:|"
+    );
+    for (topology, bytes) in [
+        ("openflow:8", 64 << 10),
+        ("openflow:8", 1 << 20),
+        ("openflow:12", 512 << 10),
+    ] {
+        let [tree, striped] = [
+            &algorithm::Tree as &dyn algorithm::Algorithm,
+            &algorithm::Striped,
+        ]
+        .map(|algorithm| {
+            let mut bench = bench(topology, Allreduce);
+            bench.planner.algorithm = Some(algorithm);
+            measure(&bench, bytes)
+        });
+        let times = [tree.offload, striped.offload, striped.host]
+            .map(|time| format!("{:.1}", micros(time)));
+        println!(
+            "| {topology} | {} | {} | {:.3} |",
+            size(bytes),
+            times.join(" | "),
+            striped.speed_up()
+        );
     }
 }
 

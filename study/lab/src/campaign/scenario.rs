@@ -35,7 +35,7 @@ const TICK: Picos = 20 * STEP;
 const LONG_RING: &str = "ring:18";
 /// A job on that ring can take a minute to simulate.
 const LONG_RING_JOBS: usize = 2;
-const TOPOLOGIES: [&str; 8] = [
+const TOPOLOGIES: [&str; 10] = [
     "attached:11",
     "attached:6:flooding",
     "star:4",
@@ -44,6 +44,8 @@ const TOPOLOGIES: [&str; 8] = [
     "torus:3x2",
     "hypercube:3",
     "openflow:6",
+    "leafspine:2x3x2",
+    "dragonfly:3x2x1",
 ];
 
 type ScenarioResult<T = ()> = Result<T, Box<dyn Error>>;
@@ -267,13 +269,13 @@ impl Scenario<'_> {
     }
 
     fn tick(&mut self) -> ScenarioResult {
-        for (rank, MemberConfig { group, sender, .. }) in self.member_configs() {
+        for (rank, MemberConfig { group, .. }) in self.member_configs() {
             let (engine, active_at) = self.network.rank(rank);
             let waits = !engine.is_settled() && self.now > active_at + TICK;
             if let Some(round) = engine.oldest_round().filter(|_| waits) {
                 let request = Request::Stalled {
                     group,
-                    sender,
+                    sender: engine.stripes().of_round(round),
                     round,
                     telling: true,
                 };

@@ -253,7 +253,7 @@ impl Simulator<'_> {
 
     fn end_set_up(&mut self, id: u64) -> Result<(), ProgramError> {
         let mut comm = self.comms.remove(&id).expect("its ranks are waiting");
-        let (conditions, size) = (&self.cluster.conditions, comm.members.len());
+        let (conditions, size) = (&self.conditions, comm.members.len());
         let mut cost: Picos = match comm.hosts.ranks.len() {
             1 => 0,
             hosts => {

@@ -199,7 +199,7 @@ impl Simulator<'_> {
                 };
                 if !history.open.contains_key(&number) {
                     let rhythm = history.rhythm(collective, root, is_tight);
-                    let (conditions, sizes) = (&self.cluster.conditions, [parties, bytes]);
+                    let (conditions, sizes) = (&self.conditions, [parties, bytes]);
                     let best = || {
                         self.algorithms
                             .best(conditions, collective, sizes, rhythm)

@@ -311,7 +311,7 @@ impl Simulator<'_> {
 
     /// Charges a rank for a request to the controller, which is one more host and answers one request at a time.
     pub(super) fn ask_controller(&mut self, rank: usize) {
-        let (conditions, clock) = (&self.cluster.conditions, &mut self.ranks[rank].clock);
+        let (conditions, clock) = (&self.conditions, &mut self.ranks[rank].clock);
         let one_way = floor(conditions, 1, 0) - conditions.cost(1);
         let free_at = &mut self.groups.controller_free_at;
         *free_at = (*clock + one_way).max(*free_at) + 2 * conditions.cost(1);

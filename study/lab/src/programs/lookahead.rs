@@ -30,7 +30,7 @@ impl Lookahead {
 
 impl Simulator<'_> {
     pub(super) fn answer_empty_poll(&self, index: usize) -> Answer {
-        let (conditions, lookahead) = (&self.cluster.conditions, &self.ranks[index].lookahead);
+        let (conditions, lookahead) = (&self.conditions, &self.ranks[index].lookahead);
         let shares_hosts = self.ranks.len() > self.cluster.topology.hosts().len();
         let unsent = match shares_hosts || lookahead.collectives > 0 {
             true => self.now,

@@ -98,7 +98,7 @@ impl Simulator<'_> {
     fn acknowledge(&mut self, sender: usize, receiver: usize, request: RequestId) {
         let time = match self.share_a_host(sender, receiver) {
             true => 3 * super::messages::MEMORY_STEP,
-            false => floor(&self.cluster.conditions, 1, 0),
+            false => floor(&self.conditions, 1, 0),
         };
         let finished = Finished::new(request, self.now + time, WaitCost::Nothing);
         self.finish(sender, finished);

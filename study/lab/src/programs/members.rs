@@ -261,7 +261,7 @@ impl Simulator<'_> {
         spec.root = root.map(|root| root.number);
         (rank.work_since_collective, rank.polling_since_offload) = (0, 0);
         // A nonblocking call goes to a thread, and a follower's input to its leader.
-        rank.clock += self.cluster.conditions.call_cost * u64::from(!blocks);
+        rank.clock += self.conditions.call_cost * u64::from(!blocks);
         rank.clock += memory_cost(input.len()) * u64::from(place.local > 0);
         let clock = rank.clock;
 

@@ -91,7 +91,7 @@ impl Simulator<'_> {
 
     /// Charges the sender for a message, and starts it on its way.
     pub(super) fn transmit(&mut self, from: usize, to: usize, bytes: u64, content: Content) {
-        let (conditions, bytes) = (&self.cluster.conditions, bytes.min(MAX_MESSAGE) as usize);
+        let (conditions, bytes) = (&self.conditions, bytes.min(MAX_MESSAGE) as usize);
         let (message, called) = (Message { from, to, content }, self.ranks[from].clock);
         let is_programs = matches!(message.content, Content::User(_));
         if self.share_a_host(from, to) {
@@ -136,7 +136,7 @@ impl Simulator<'_> {
 
     /// Takes a burst over its next link.
     pub(super) fn forward(&mut self, mut transit: Transit) {
-        let (conditions, topology) = (&self.cluster.conditions, &self.cluster.topology);
+        let (conditions, topology) = (&self.conditions, &self.cluster.topology);
         (transit.node, transit.burst) = match &mut self.links {
             Links::Beside(links) => {
                 let link = &mut links[transit.host][1];
@@ -195,7 +195,7 @@ impl Simulator<'_> {
             self.share_a_host(index, from),
             bytes.min(MAX_MESSAGE) as usize,
         );
-        let (rank, conditions) = (&mut self.ranks[index], &self.cluster.conditions);
+        let (rank, conditions) = (&mut self.ranks[index], &self.conditions);
         rank.clock = match is_local {
             true => rank.clock.max(arrival) + memory_cost(bytes),
             false => (rank.receive_calls).receive(conditions, rank.clock, arrival, bytes),

@@ -150,6 +150,8 @@ enum Event {
 
 struct Simulator<'a> {
     cluster: &'a Cluster,
+    /// The cluster's conditions, with the hosts' links in place of the default ones.
+    conditions: Conditions,
     now: Picos,
     events: DelayQueue<Picos, Event>,
     ranks: Vec<Rank>,
@@ -213,6 +215,7 @@ impl<'a> Simulator<'a> {
         let hosts = topology.place(cluster.ranks).into_iter();
         let mut simulator = Self {
             cluster,
+            conditions: topology.host_conditions(&cluster.conditions, cluster.ranks),
             now: 0,
             events: DelayQueue::new(),
             ranks: hosts.map(|host| Rank::new(host, init)).collect(),

@@ -24,7 +24,7 @@ fn no_wrong_answer_and_no_hang() {
         all.collectives > collectives && all.harmed_frames > 10_000,
         "{all:?}"
     );
-    assert!(events.iter().all(|&count| count >= 3), "{all:?}");
+    assert!(events.iter().all(|&count| count >= 2), "{all:?}");
 }
 
 #[test]

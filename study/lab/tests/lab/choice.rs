@@ -31,7 +31,8 @@ fn random_topology(rng: &mut ChaCha8Rng, most_hosts: usize) -> String {
         2 => format!("ring:{hosts}"),
         3 => format!("torus:{side}x{}", rng.random_range(1..=side)),
         4 => format!("hypercube:{}", rng.random_range(1..=4)),
-        5 | 6 => format!("openflow:{hosts}"),
+        5 => format!("openflow:{hosts}"),
+        6 => format!("leafspine:2x{}x2", hosts / 2),
         _ => format!("fattree:{}", if hosts > 53 { 6 } else { 4 }),
     }
 }
@@ -103,7 +104,8 @@ fn the_choice_follows_the_fabric() {
         ("openflow:8", Allreduce, 256 << 10, false),
         ("openflow:8", Allreduce, 8, true),
         ("tree:16", Allreduce, 4096, true),
-        ("fattree:4", Allreduce, 4096, false),
+        ("fattree:4", Allreduce, 4096, true),
+        ("fattree:4", Allreduce, 256 << 10, false),
         ("tree:64", Barrier, 0, true),
         ("ring:64", Barrier, 0, false),
     ] {

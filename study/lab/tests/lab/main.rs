@@ -9,6 +9,7 @@ mod choice;
 mod estimate;
 mod loops;
 mod model;
+mod networks;
 mod timed;
 
 use netfold_lab::Row;

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use self::names::Names;
-use super::{Cell, Entry, Forward, Input, Member, Schedule, ScheduleError, Sender};
+use super::{Cell, Entry, Forward, Input, MAX_STRIPES, Member, Schedule, ScheduleError, Sender};
 use crate::{Allocator, Topology, text};
 
-pub const VERSION: u32 = 1;
+/// Version 2 has stripes. A schedule without them is written as version 1.
+pub const VERSION: u32 = 2;
 const MAX_MIB: u64 = 64;
 /// Parsing takes up to 100 bytes for a value.
 const MAX_VALUES: usize = 8_000_000;
@@ -29,9 +30,17 @@ struct Versioned {
 #[serde(deny_unknown_fields)]
 struct Document {
     version: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stripes: Option<usize>,
     members: Vec<MemberEntry>,
     cells: Vec<CellEntry>,
     forwards: Option<Vec<ForwardEntry>>,
+}
+
+impl Document {
+    fn stripes(&self) -> usize {
+        self.stripes.unwrap_or(1)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -53,6 +62,8 @@ struct MemberEntry {
 struct CellEntry {
     name: String,
     card: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stripe: Option<usize>,
     inputs: Vec<InputEntry>,
 }
 
@@ -81,14 +92,14 @@ struct ForwardEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     switch: Option<String>,
     sender: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stripe: Option<usize>,
     ports: Vec<Box<RawValue>>,
 }
 
 /// Each entry as a slice of the file's text, from which its line number is found.
 #[derive(Deserialize)]
 struct RawEntries<'a> {
-    #[serde(rename = "version")]
-    _version: u32,
     #[serde(borrow)]
     members: Vec<&'a RawValue>,
     cells: Vec<&'a RawValue>,
@@ -99,7 +110,7 @@ impl RawEntries<'_> {
     /// The line of an entry. `None` for a forward that the file does not have.
     fn line(&self, whole: &str, entry: Entry) -> Option<usize> {
         let raw = match entry {
-            Entry::Sender(Sender::Member(index)) => self.members[index],
+            Entry::Sender(Sender::Member(index)) => self.members[index % self.members.len()],
             Entry::Sender(Sender::Cell(index)) => self.cells[index],
             Entry::Forward(index) => self.forwards.as_ref()?[index],
         };
@@ -124,6 +135,12 @@ fn parse(text: &str) -> Result<(Document, RawEntries<'_>), String> {
     let version = version.ok_or_else(|| format!("add \"version\": {VERSION}"))?;
     text::check_version(version, VERSION)?;
     let document: Document = serde_json::from_str(text).map_err(syntax)?;
+    if document.stripes.is_some() && version < 2 {
+        return Err("stripes need \"version\": 2".into());
+    }
+    if !(1..=MAX_STRIPES).contains(&document.stripes()) {
+        return Err(format!("give 1 to {MAX_STRIPES} `stripes`"));
+    }
     if document.members.is_empty() {
         return Err("there is no member: add one for each host of the group".into());
     }
@@ -161,10 +178,27 @@ impl Schedule {
         if document.forwards.is_none() {
             schedule.route(topology, &Allocator::new(topology))?;
         }
-        schedule.check(topology, FoldScope::All).map(|()| schedule)
+        schedule.check_with_stripes(topology, FoldScope::All, document.stripes())?;
+        let stripes = schedule
+            .sender_stripes()
+            .into_iter()
+            .skip(schedule.members.len());
+        for (cell, (entry, found)) in document.cells.iter().zip(stripes).enumerate() {
+            if let Some(given) = entry
+                .stripe
+                .filter(|&given| document.stripes() > 1 && Some(given) != found)
+            {
+                let what =
+                    format!("has \"stripe\": {given}, but its inputs are not of that stripe alone");
+                return Err(schedule.cell_error(cell, what));
+            }
+        }
+        Ok(schedule)
     }
 
     pub fn to_json(&self, topology: &Topology) -> String {
+        let (count, stripes) = (self.stripes(), self.sender_stripes());
+        let stripe = |sender| stripes[self.index(sender)];
         let input = |input: &Input| InputEntry {
             sender: self.name(input.sender),
             or: input.or.iter().map(|&sender| self.name(sender)).collect(),
@@ -179,6 +213,7 @@ impl Schedule {
         let cell = |(index, cell): (usize, &Cell)| CellEntry {
             name: self.name(Sender::Cell(index)),
             card: topology.name(cell.card).into(),
+            stripe: stripe(Sender::Cell(index)),
             inputs: cell.inputs.iter().map(input).collect(),
         };
         let forward = |forward: &Forward| {
@@ -187,6 +222,7 @@ impl Schedule {
                 card: is_card.then(|| name.into()),
                 switch: (!is_card).then(|| name.into()),
                 sender: self.name(forward.sender),
+                stripe: stripe(forward.sender).filter(|_| forward.sender.cell().is_none()),
                 ports: forward
                     .egress()
                     .flat_map(|port| to_raw_value(&topology.port_number(port)))
@@ -194,8 +230,13 @@ impl Schedule {
             }
         };
         let document = Document {
-            version: VERSION,
-            members: self.members.iter().enumerate().map(member).collect(),
+            version: if count > 1 { VERSION } else { 1 },
+            stripes: (count > 1).then_some(count),
+            members: self.members[..self.size()]
+                .iter()
+                .enumerate()
+                .map(member)
+                .collect(),
             cells: self.cells.iter().enumerate().map(cell).collect(),
             forwards: Some(self.forwards.iter().map(forward).collect()),
         };

@@ -14,6 +14,8 @@ pub(super) struct Names<'a> {
     senders: HashMap<&'a str, Sender>,
     hosts: HashMap<&'a str, usize>,
     nodes: HashMap<&'a str, usize>,
+    members: usize,
+    stripes: usize,
 }
 
 /// `user` describes the entry that refers to the name, for the error message.
@@ -56,6 +58,8 @@ impl<'a> Names<'a> {
             senders,
             hosts: hosts.zip(0..).collect(),
             nodes: nodes.zip(0..).collect(),
+            members: document.members.len(),
+            stripes: document.stripes(),
         })
     }
 
@@ -67,6 +71,7 @@ impl<'a> Names<'a> {
             let member = member.map_err(at(Entry::Sender(sender)))?;
             schedule.members.push(member);
         }
+        schedule.members = schedule.members.repeat(self.stripes);
         for (entry, sender) in document.cells.iter().zip((0..).map(Sender::Cell)) {
             let cell = self.cell(entry).map_err(at(Entry::Sender(sender)))?;
             schedule.cells.push(cell);
@@ -76,7 +81,15 @@ impl<'a> Names<'a> {
             schedule.forwards.push(forward);
         }
         for (&name, &sender) in &self.senders {
-            schedule.names.insert(sender, name.into());
+            let stripes = if sender.cell().is_some() {
+                1
+            } else {
+                self.stripes
+            };
+            let senders = (0..stripes).map(|stripe| self.in_stripe(sender, stripe));
+            schedule
+                .names
+                .extend(senders.map(|sender| (sender, name.into())));
         }
         Ok(schedule)
     }
@@ -125,7 +138,7 @@ impl<'a> Names<'a> {
         };
         Ok(Forward {
             node,
-            sender: self.sender(&entry.sender, &user)?,
+            sender: self.striped_sender(&entry.sender, entry.stripe, &user)?,
             ports: entry
                 .ports
                 .iter()
@@ -138,7 +151,42 @@ impl<'a> Names<'a> {
         find(&self.senders, "member or cell", name, user)
     }
 
-    fn cell(&self, CellEntry { name, card, inputs }: &CellEntry) -> Result<Cell, String> {
+    fn in_stripe(&self, sender: Sender, stripe: usize) -> Sender {
+        match sender {
+            Sender::Member(member) => Sender::Member(stripe * self.members + member),
+            cell => cell,
+        }
+    }
+
+    /// A cell, or a member as it sends in the `stripe` of the entry that names it.
+    fn striped_sender(
+        &self,
+        name: &str,
+        stripe: Option<usize>,
+        user: &str,
+    ) -> Result<Sender, String> {
+        let (sender, last) = (self.sender(name, user)?, self.stripes - 1);
+        match stripe {
+            Some(stripe) if stripe > 0 && last == 0 => Err(format!(
+                "{user}: there is no stripe {stripe}: say how many `stripes` the schedule has"
+            )),
+            Some(stripe) if stripe > last => Err(format!(
+                "{user}: there is no stripe {stripe}: give 0 to {last}"
+            )),
+            None if last > 0 && sender.cell().is_none() => Err(format!(
+                "{user}: `{name}` is a member, so give a `stripe` from 0 to {last}"
+            )),
+            _ => Ok(self.in_stripe(sender, stripe.unwrap_or(0))),
+        }
+    }
+
+    fn cell(&self, entry: &CellEntry) -> Result<Cell, String> {
+        let CellEntry {
+            name,
+            card,
+            stripe,
+            inputs,
+        } = entry;
         let user = format!("cell `{name}`");
         let card = match self.hosts.get(card.as_str()) {
             Some(&host) => self.topology.hosts()[host].port.node,
@@ -147,7 +195,7 @@ impl<'a> Names<'a> {
         if !self.topology.is_card(card) {
             return Err(format!("{user}: a switch cannot fold, so put it on a card"));
         }
-        let sender = |name: &String| self.sender(name, &user);
+        let sender = |name: &String| self.striped_sender(name, *stripe, &user);
         let input = |entry: &InputEntry| {
             Ok(Input {
                 sender: sender(&entry.sender)?,

@@ -1,0 +1,50 @@
+//! The rates and delays that a topology file gives to single links.
+
+use super::{Peer, Topology};
+use crate::conditions::{Conditions, Picos};
+
+/// What a link has in place of [`Conditions::link_rate`] and [`Conditions::cable`], in both directions.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LinkSettings {
+    pub rate: Option<u64>,
+    pub delay: Option<Picos>,
+}
+
+impl LinkSettings {
+    /// The conditions as they are on this link.
+    #[inline]
+    pub fn apply(self, conditions: &Conditions) -> Conditions {
+        Conditions {
+            link_rate: self.rate.unwrap_or(conditions.link_rate),
+            cable: self.delay.unwrap_or(conditions.cable),
+            ..*conditions
+        }
+    }
+}
+
+impl Topology {
+    /// The settings of the link that has this end.
+    pub fn link_settings(&self, end: Peer) -> LinkSettings {
+        let port = match end {
+            Peer::Host(host) => self.hosts[host].port,
+            Peer::Port(port) => port,
+        };
+        self.link_settings.get(&port).copied().unwrap_or_default()
+    }
+
+    /// The conditions of one plain switch for the first `hosts` hosts: the best rate and the best delay of their links.
+    pub fn host_conditions(&self, conditions: &Conditions, hosts: usize) -> Conditions {
+        let links = (0..hosts.min(self.hosts.len()))
+            .map(|host| self.link_settings(Peer::Host(host)).apply(conditions));
+        let best = LinkSettings {
+            rate: links.clone().map(|link| link.link_rate).max(),
+            delay: links.map(|link| link.cable).min(),
+        };
+        best.apply(conditions)
+    }
+
+    /// The delays that links have of their own.
+    pub fn own_delays(&self) -> impl Iterator<Item = Picos> {
+        self.link_settings.values().filter_map(|link| link.delay)
+    }
+}
