@@ -44,10 +44,12 @@ pub fn csv(rows: &[Row]) -> Result<String> {
 /// The figure that `netfold report` draws by default, with the report's title.
 pub fn plot(rows: Vec<Row>) -> Result<String> {
     let report = FigureOptions::default().report(rows)?;
-    let mut chart = report.tables[0]
-        .charts()
+    let mut chart = report
+        .charts(&report.tables[0])
         .next()
         .context("there is no row")?;
     chart.title.clone_from(&report.title);
-    chart.to_svg().map_err(|cause| anyhow!(cause))
+    chart
+        .to_svg_with(&report.axes)
+        .map_err(|cause| anyhow!(cause))
 }

@@ -54,7 +54,7 @@ fn run_share(task: Task, experiments: &[Experiment], store: Option<&RowStore>) -
     let label = format!("task {} of {}", task.index + 1, task.count);
     measure(&label, &share, store, &Recorder::default(), |_, _| Ok(()))?;
     say(format!(
-        "{label} has stored its {}",
+        "{label} has stored its {}: when all have, leave out --split to get the results",
         pluralize(share.len(), "row")
     ));
     Ok(())

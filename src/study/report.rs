@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 use netfold_launch::failure::{print, say, usage_error};
 use netfold_study::Report;
-use netfold_study::report::{OutputFile, Table, page, read_json};
+use netfold_study::report::{OutputFile, page, read_json};
 use netfold_study::sweep::{self, FigureOptions};
 
 use crate::options::path_with_extension;
@@ -27,20 +27,35 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let (mut reports, mut rows) = (Vec::new(), None::<Vec<_>>);
+    let (mut reports, mut rows, mut has_unfit) = (Vec::new(), None::<Vec<_>>, false);
+    let outputs = options.html.iter().chain(&options.svg);
+    let outputs = Vec::from_iter(outputs.filter_map(|path| path.canonicalize().ok()));
     for path in &options.studies {
+        if path
+            .canonicalize()
+            .is_ok_and(|input| outputs.contains(&input))
+        {
+            return Err(usage_error(format!(
+                "{} would be overwritten: give the result another name",
+                path.display()
+            )));
+        }
         let json = read_json(path)?;
+        has_unfit |= json["unfit"].get(0).is_some();
         match sweep::rows(&json) {
             Some(found) => rows.get_or_insert_default().extend(found),
             None => reports.push(Report::from_json(json, path)?),
         }
     }
     match rows {
-        Some(rows) => reports.insert(0, options.figure.report(rows)?),
+        Some(rows) => {
+            reports.insert(0, options.figure.report(rows)?);
+            reports[0].warn(has_unfit.then(|| "some points are missing, as they did not fit the cards: see `unfit` in the JSON".into()));
+        }
         None if options.figure == FigureOptions::default() => {}
         None => {
             return Err(usage_error(
-                "--x, --y and --series are for the JSON of `bench`",
+                "--x, --y, --series and --log are for the JSON of `bench`",
             ));
         }
     }
@@ -62,12 +77,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 }
 
 fn write_figures(reports: &[Report], path: &Path, page: Option<&OutputFile>) -> Result<()> {
-    let tables = reports.iter().flat_map(|report| &report.tables);
-    let charts = Vec::from_iter(tables.flat_map(Table::charts));
+    let mut charts = Vec::new();
+    for report in reports {
+        let own = report.tables.iter().flat_map(|table| report.charts(table));
+        charts.extend(own.map(|chart| (chart, &report.axes)));
+    }
     if charts.is_empty() {
         return Err(usage_error("--svg: these results have no figure"));
     }
-    for (chart, number) in charts.iter().zip(1..) {
+    for ((chart, axes), number) in charts.iter().zip(1..) {
         let mut name = path.with_extension("").into_os_string();
         name.push(format!("-{number}.svg"));
         let file = OutputFile::open(
@@ -82,7 +100,7 @@ fn write_figures(reports: &[Report], path: &Path, page: Option<&OutputFile>) -> 
         if charts.len() > 1 {
             say(format!("{}: {}", file.path().display(), chart.title).trim_end_matches(": "));
         }
-        file.write(&chart.to_svg().map_err(|cause| anyhow!(cause))?)?;
+        file.write(&chart.to_svg_with(axes).map_err(|cause| anyhow!(cause))?)?;
     }
     Ok(())
 }

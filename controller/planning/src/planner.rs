@@ -54,8 +54,14 @@ impl Plan {
     }
 
     /// The product of the times for an Allreduce of 8 B, 4 KiB and 64 KiB.
-    fn cost(&self) -> u128 {
-        let estimate = self.estimate();
+    fn cost(&self, topology: &Topology) -> u128 {
+        let mut estimate = self.estimate();
+        if estimate
+            .add_link_settings(topology, &self.schedule)
+            .is_err()
+        {
+            return u128::MAX;
+        }
         [8, 4 << 10, 64 << 10]
             .map(|bytes| u128::from(estimate.time(Collective::Allreduce, bytes)))
             .iter()
@@ -136,6 +142,7 @@ impl Planner {
         let algorithm = self.algorithm.unwrap_or(&Tree);
         let mut best = plan_with(algorithm)?;
         let topology = request.topology;
+        let cost = |plan: &Plan| plan.cost(topology);
         if request
             .hosts
             .iter()
@@ -152,23 +159,22 @@ impl Planner {
                         ..CardUse::ONE
                     },
                 )?;
-                best = std::cmp::min_by_key(best, spread, Plan::cost);
+                best = std::cmp::min_by_key(best, spread, cost);
             }
             return Ok(best);
         }
         if self.algorithm.is_some() {
             return Ok(best);
         }
-        let is_half_free = |&host: &usize| {
-            request.room.used(request.topology.hosts()[host].port.node) <= SLOTS / 2
-        };
-        if request.hosts.len() <= MAX_SMALL_GROUP && request.hosts.iter().all(is_half_free) {
+        let used = |&host: &usize| request.room.used(topology.hosts()[host].port.node);
+        let used = request.hosts.iter().map(used).max().unwrap_or(0);
+        if request.hosts.len() <= MAX_SMALL_GROUP && used <= SLOTS / 2 {
             for alternative in TREE_ALTERNATIVES.map(plan_with) {
-                best = std::cmp::min_by_key(best, alternative?, Plan::cost);
+                best = std::cmp::min_by_key(best, alternative?, cost);
             }
-            // Stripes help where a card's one link takes all the inputs of its cells.
-            if !topology.switches().is_empty() {
-                best = std::cmp::min_by_key(best, plan_with(&Striped)?, Plan::cost);
+            // Stripes help where a card's one link takes all the inputs of its cells. They take several cells on every card.
+            if !topology.switches().is_empty() && used <= SLOTS / 8 {
+                best = std::cmp::min_by_key(best, plan_with(&Striped)?, cost);
             }
         }
         Ok(best)

@@ -58,9 +58,8 @@ fn a_mistake_in_a_stripe_is_named_with_its_line() {
         (
             "/stripes",
             Value::Null,
-            "cell `y`: there is no stripe 1: say how many",
+            "cell `y`: there is no stripe 1: give the schedule 2",
         ),
-        ("/stripes", json!(3), "member `a` feeds 0 cells"),
         (
             "/cells/1/stripe",
             json!(2),
@@ -76,6 +75,7 @@ fn a_mistake_in_a_stripe_is_named_with_its_line() {
             senders(&["a", "c", "b"]),
             "line 19: in stripe 1, cell `y` folds in another order than stripe 0",
         ),
+        ("/stripes", json!(3), "stripe 2 has no cell"),
         (
             "/cells/1/inputs",
             senders(&["a", "b", "c", "x"]),

@@ -68,6 +68,7 @@ impl Plan {
             )
         });
         estimate.shared_ports = shared_ports;
+        estimate.add_link_settings(topology, &self.schedule)?;
         Ok(estimate)
     }
 }

@@ -6,6 +6,7 @@
 mod group;
 mod host;
 mod shared_ports;
+mod slow_links;
 mod table;
 mod tuning;
 
@@ -17,6 +18,7 @@ use netfold_wire::frame::{BEAT, MAX_PAYLOAD, frame_len, payload_for};
 
 pub use self::host::host_time;
 use self::shared_ports::{FrameTimes, SharedPorts};
+use self::slow_links::SlowLinks;
 pub use self::tuning::{Measurement, Tuning, TuningError};
 use crate::conditions::{Conditions, DRIVER_COST, Picos};
 
@@ -93,7 +95,8 @@ pub struct Estimate {
     /// The way of the root's direct copies, if the group has one. A lone call uses it if it fits one frame.
     pub direct: Option<Path>,
     shared_ports: Option<SharedPorts>,
-    /// The paths are those of one stripe. This is the busiest link's mean load over all stripes, as a share of that one's.
+    slow_links: SlowLinks,
+    /// The time of a mean round on the busiest link, as a share of what the paths give. They are of one stripe, and of equal links.
     load_percent: u64,
 }
 
@@ -112,6 +115,7 @@ impl Estimate {
             result_hops: 0,
             direct: None,
             shared_ports: None,
+            slow_links: SlowLinks::default(),
             load_percent: 100,
         }
     }
@@ -156,6 +160,7 @@ impl Estimate {
             trip(conditions, path.hops.into(), frame, 0)
                 + u64::from(path.folds) * fold
                 + forwards * copy
+                + self.slow_links.latency(conditions, frame)
         };
         let mut round_trip = latency(path, first) + u64::from(path.cards.max(path.folds)) * beats;
         if matches!(collective, Bcast | Scatter) && direct.is_none() {

@@ -37,7 +37,7 @@ impl Schedule {
         fold: FoldScope,
         count: usize,
     ) -> Result<(), ScheduleError> {
-        self.check_cells()?;
+        self.check_cells(count)?;
         if count == 1 {
             self.check_values(fold, &mut FoldOrders::new())?;
             return self.check_losses(topology, &self.check_routes(topology)?);
@@ -108,7 +108,7 @@ impl Schedule {
         Ok(trees)
     }
 
-    fn check_cells(&self) -> Result<(), ScheduleError> {
+    fn check_cells(&self, stripes: usize) -> Result<(), ScheduleError> {
         let mut uses = vec![0; self.senders().count()];
         for (index, cell) in self.cells.iter().enumerate() {
             if !(1..=INPUTS).contains(&cell.inputs.len()) {
@@ -135,9 +135,12 @@ impl Schedule {
                 }
                 // If one of several copies were lost, the member could return while another member still needed it to
                 // resend.
-                (Sender::Member(_), 0 | 2..) => {
+                (Sender::Member(member), 0 | 2..) => {
+                    let stripe = member / (self.members.len() / stripes);
+                    let place =
+                        String::from_iter((stripes > 1).then(|| format!(" of stripe {stripe}")));
                     return Err(ScheduleError::new(format!(
-                        "member `{}` feeds {uses} cells: it must feed exactly one, which may then feed many",
+                        "member `{}` feeds {uses} cells{place}: it must feed exactly one, which may then feed many",
                         self.name(sender)
                     )).at(Entry::Sender(sender)));
                 }

@@ -169,12 +169,22 @@ impl Schedule {
         trees: &[RouteTree],
         is_source: impl Fn(usize) -> bool,
     ) -> Result<(Vec<HopsAndFolds>, Vec<bool>), ScheduleError> {
+        self.longest_paths_by(trees, is_source, |tree, stop| tree.places[&stop].1)
+    }
+
+    /// As [`Self::longest_paths`], with `length` in place of the hops from a tree's root to a stop.
+    pub(crate) fn longest_paths_by(
+        &self,
+        trees: &[RouteTree],
+        is_source: impl Fn(usize) -> bool,
+        length: impl Fn(&RouteTree, RouteNode) -> u32,
+    ) -> Result<(Vec<HopsAndFolds>, Vec<bool>), ScheduleError> {
         let sources = (0..trees.len()).map(|index| index < self.members.len() && is_source(index));
         let mut before = Vec::from_iter(sources.map(|is_source| is_source.then_some((0, 0))));
         let arrival = |before: &[Option<HopsAndFolds>], sender, stop| {
             let index = self.index(sender);
             let (hops, folds) = before[index]?;
-            Some((hops + trees[index].places[&stop].1, folds))
+            Some((hops.saturating_add(length(&trees[index], stop)), folds))
         };
         for index in self.topological_order()? {
             let cell = &self.cells[index];

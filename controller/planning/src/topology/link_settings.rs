@@ -1,5 +1,7 @@
 //! The rates and delays that a topology file gives to single links.
 
+use netfold_wire::registers::DMA_PORT;
+
 use super::{Peer, Topology};
 use crate::conditions::{Conditions, Picos};
 
@@ -32,10 +34,35 @@ impl Topology {
         self.link_settings.get(&port).copied().unwrap_or_default()
     }
 
+    pub fn has_link_settings(&self) -> bool {
+        !self.link_settings.is_empty()
+    }
+
+    /// A host's way into the network: its link, or if its card is inside it, the worse of that and the card's best link.
+    fn host_link(&self, conditions: &Conditions, host: usize) -> Conditions {
+        let (port, own) = (
+            self.hosts[host].port,
+            self.link_settings(Peer::Host(host)).apply(conditions),
+        );
+        let is_inside = self.is_card(port.node) && port.number == u16::from(DMA_PORT);
+        let others = self
+            .cables(port.node)
+            .iter()
+            .filter(|cable| is_inside && cable.0 != port.number);
+        let others = others.map(|cable| self.link_settings(cable.1).apply(conditions));
+        let worse = LinkSettings {
+            rate: others
+                .clone()
+                .map(|link| link.link_rate.min(own.link_rate))
+                .max(),
+            delay: others.map(|link| link.cable.max(own.cable)).min(),
+        };
+        worse.apply(&own)
+    }
+
     /// The conditions of one plain switch for the first `hosts` hosts: the best rate and the best delay of their links.
     pub fn host_conditions(&self, conditions: &Conditions, hosts: usize) -> Conditions {
-        let links = (0..hosts.min(self.hosts.len()))
-            .map(|host| self.link_settings(Peer::Host(host)).apply(conditions));
+        let links = (0..hosts.min(self.hosts.len())).map(|host| self.host_link(conditions, host));
         let best = LinkSettings {
             rate: links.clone().map(|link| link.link_rate).max(),
             delay: links.map(|link| link.cable).min(),

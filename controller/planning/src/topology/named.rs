@@ -22,6 +22,7 @@ pub fn build(name: &str) -> Result<Topology, TopologyError> {
             .ok_or_else(|| fail(&advice))
     };
     match shape.trim() {
+        "star" | "tree" | "ring" | "openflow" | "attached" if size.trim() == "n" => Err(fail("put a number of hosts in place of N, or give -n")),
         "star" => hosts(4, " (a card has four ports; tree:N takes more)").map(tree),
         "tree" => hosts(MAX_HOSTS, "").map(tree),
         "ring" => hosts(MAX_HOSTS, "").map(|hosts| torus([hosts, 1])),

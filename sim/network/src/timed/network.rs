@@ -303,7 +303,11 @@ impl<'a, W: LinkModel> Network<'a, W> {
                     + (self.shortest_cable + conditions.mac).saturating_sub(conditions.period());
                 let mut sent = Vec::new();
                 let next = match node.checked_sub(self.cards.len()) {
-                    Some(switch) => self.switches[switch].run(&conditions, now, &mut sent),
+                    Some(switch) => {
+                        self.switches[switch].run(&conditions, now, &mut sent, |frame| {
+                            self.traffic.as_mut()?.next_port(self.topology, node, frame)
+                        })
+                    }
                     None => self.cards[node].run(&conditions, horizon, &mut sent),
                 };
                 self.recorder.with(|record| record.poll_card(node));

@@ -30,17 +30,23 @@ impl TimedSwitch {
         }
     }
 
-    /// Forwards what is due, and returns when to run next.
+    /// Forwards what is due, and returns when to run next. `competing_port` may pick the port of a competing frame.
     pub fn run(
         &mut self,
         conditions: &Conditions,
         now: Picos,
         sent: &mut Vec<(u16, Packet)>,
+        mut competing_port: impl FnMut(&[u8]) -> Option<u16>,
     ) -> Option<Picos> {
         while let Some((from, packet)) = self.inbox.pop_due(now) {
-            let ports = match &self.model {
-                Forwarding::OpenFlow(model) => model.forward(from, &packet.frame),
-                Forwarding::Plain(model) => model.forward(from, &packet.frame),
+            let is_competing = traffic::is_competing(&packet.frame);
+            let picked = is_competing
+                .then(|| competing_port(&packet.frame))
+                .flatten();
+            let ports = match (picked, &self.model) {
+                (Some(port), _) => vec![port],
+                (None, Forwarding::OpenFlow(model)) => model.forward(from, &packet.frame),
+                (None, Forwarding::Plain(model)) => model.forward(from, &packet.frame),
             };
             for port in ports {
                 let link = self.links.entry(port).or_default();
@@ -49,7 +55,7 @@ impl TimedSwitch {
                         .apply(conditions)
                         .on_wire(traffic::SWITCH_BUFFER, 0)
                 };
-                if !(traffic::is_competing(&packet.frame) && link.free_at > now + room()) {
+                if !(is_competing && link.free_at > now + room()) {
                     sent.push((port, link.transmit(conditions, packet.clone())));
                 }
             }

@@ -1,16 +1,22 @@
 //! Competing traffic: full frames that are not netfold's, from each host to random others.
 
+use std::collections::VecDeque;
+
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, Picos};
-use netfold_planning::topology::Peer;
+use netfold_planning::topology::{Peer, Port};
 use netfold_wire::frame::MAX_FRAME;
+use rand::seq::IteratorRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use rustc_hash::FxHashMap;
 
 /// A switch drops a competing frame if this many bytes wait for its port.
 pub const SWITCH_BUFFER: usize = 128 << 10;
 /// IEEE 802's first EtherType for experiments.
 const ETHER_TYPE: [u8; 2] = [0x88, 0xb5];
+/// Where a frame has the number of the host that it is for.
+const HOST_AT: usize = 14;
 
 pub fn is_competing(frame: &[u8]) -> bool {
     frame.get(12..14) == Some(&ETHER_TYPE)
@@ -20,6 +26,8 @@ pub struct Traffic {
     /// The share of each host's link that the frames take.
     share: f64,
     rng: ChaCha8Rng,
+    /// For each switch that frames have been for, the links to it from each switch that reaches it by switches alone.
+    distances: FxHashMap<usize, FxHashMap<usize, u32>>,
 }
 
 impl Traffic {
@@ -27,7 +35,11 @@ impl Traffic {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         // Faults and the ranks' skew take the streams from 0 up.
         rng.set_stream(u64::MAX);
-        Self { share, rng }
+        Self {
+            share,
+            rng,
+            distances: FxHashMap::default(),
+        }
     }
 
     /// How long a frame takes a host's link. In each such slot of time, the host may send one.
@@ -46,10 +58,54 @@ impl Traffic {
         self.rng.random_bool(self.share).then(|| {
             let hosts = topology.hosts().len();
             let to = (host + self.rng.random_range(1..hosts)) % hosts;
+            let number = (to as u16).to_le_bytes();
             let [to, from] = [to, host].map(|host| topology.host_station(host).mac);
-            let mut frame = [&to[..], &from, &ETHER_TYPE].concat();
+            let mut frame = [&to[..], &from, &ETHER_TYPE, &number].concat();
             frame.resize(MAX_FRAME, 0);
             frame
         })
     }
+
+    /// The port by which a switch sends a competing frame on: a random one on a shortest path, as in a fabric with ECMP.
+    /// `None` if the way leads through other cards, which keep to the spanning tree.
+    pub fn next_port(&mut self, topology: &Topology, switch: usize, frame: &[u8]) -> Option<u16> {
+        let host = u16::from_le_bytes([frame[HOST_AT], frame[HOST_AT + 1]]);
+        let last = last_port(topology, topology.hosts().get(usize::from(host))?.port)?;
+        if last.node == switch {
+            return Some(last.number);
+        }
+        let distances =
+            (self.distances.entry(last.node)).or_insert_with(|| distances(topology, last.node));
+        let nearer = distances.get(&switch)? - 1;
+        let ports = topology
+            .neighbours(switch)
+            .filter(|(_, far)| distances.get(&far.node) == Some(&nearer));
+        Some(ports.choose(&mut self.rng)?.0)
+    }
+}
+
+/// The port of a switch that leads to the host at `port`, directly or through a card that has no other way out.
+fn last_port(topology: &Topology, port: Port) -> Option<Port> {
+    if !topology.is_card(port.node) {
+        return Some(port);
+    }
+    let mut links = topology.neighbours(port.node);
+    let (_, far) = links.next()?;
+    (links.next().is_none() && !topology.is_card(far.node)).then_some(far)
+}
+
+fn distances(topology: &Topology, switch: usize) -> FxHashMap<usize, u32> {
+    let (mut found, mut queue) = (
+        FxHashMap::from_iter([(switch, 0)]),
+        VecDeque::from([(switch, 0)]),
+    );
+    while let Some((node, distance)) = queue.pop_front() {
+        for (_, far) in topology.neighbours(node) {
+            if !topology.is_card(far.node) && !found.contains_key(&far.node) {
+                found.insert(far.node, distance + 1);
+                queue.push_back((far.node, distance + 1));
+            }
+        }
+    }
+    found
 }

@@ -17,6 +17,8 @@ pub struct Axis {
     range: Range<f64>,
     /// The values that have a tick.
     ticks: Vec<f64>,
+    /// The ticks' labels, if they are not numbers.
+    categories: Vec<String>,
 }
 
 impl Axis {
@@ -26,6 +28,7 @@ impl Axis {
             is_log,
             range: 0.0..1.0,
             ticks: Vec::new(),
+            categories: Vec::new(),
         };
         let positions = || {
             values
@@ -59,14 +62,26 @@ impl Axis {
         axis
     }
 
-    /// Puts the ticks at the values themselves, if they are few and have room.
+    /// An axis with a category at each of 0, 1 and so on.
+    pub fn of_categories(categories: &[String]) -> Self {
+        Self {
+            is_log: false,
+            range: -0.5..categories.len() as f64 - 0.5,
+            ticks: (0..categories.len()).map(|place| place as f64).collect(),
+            categories: categories.into(),
+        }
+    }
+
+    /// Puts the ticks at the values themselves, if enough of them have room.
     pub fn with_ticks_at(mut self, values: &[f64]) -> Self {
         let mut values = values.to_vec();
         values.sort_by(f64::total_cmp);
         values.dedup();
         let spaced = self.spaced(values.iter().copied());
         let is_short = |value: &f64| value.fract() == 0.0 || short_number(*value, 6).len() <= 5;
-        if 2 * spaced.len() > values.len() && spaced.iter().all(is_short) {
+        if (2 * spaced.len() > values.len() || self.is_log && spaced.len() > 4)
+            && spaced.iter().all(is_short)
+        {
             self.ticks = spaced;
         }
         self
@@ -100,6 +115,9 @@ impl Axis {
 
     /// The text of the tick at `position`. Sizes get binary units where those are exact.
     pub fn label(&self, position: f64, is_size: bool) -> String {
+        if let Some(category) = self.categories.get(position as usize) {
+            return category.clone();
+        }
         let found = self
             .ticks
             .iter()

@@ -69,19 +69,42 @@ pub struct Chart {
     pub series: Vec<Series>,
 }
 
+/// How the charts of a sweep differ from the plain ones of their shape.
+#[derive(Clone, Debug, Default)]
+pub struct Axes {
+    /// Whether x and y are logarithmic.
+    pub is_log: Option<[bool; 2]>,
+    /// If there are any, the labels of the places 0, 1 and so on along the x axis. Bars then stand upright, in groups.
+    pub categories: Vec<String>,
+    /// A value of y that gets a line across the chart.
+    pub reference: Option<f64>,
+}
+
 fn text_width(text: &str) -> i32 {
     CHARACTER_WIDTH * text.chars().count().min(200) as i32
 }
 
 impl Chart {
     pub fn to_svg(&self) -> Result<String, Box<dyn Error + Send + Sync>> {
+        self.to_svg_with(&Axes::default())
+    }
+
+    pub fn to_svg_with(&self, axes: &Axes) -> Result<String, Box<dyn Error + Send + Sync>> {
+        let is_list = self.shape == Shape::Bars && axes.categories.is_empty();
+        let category_width = axes
+            .categories
+            .iter()
+            .map(|label| text_width(label) + 14)
+            .max();
+        let categories_width =
+            category_width.unwrap_or(0) * axes.categories.len().min(100) as i32 + 110;
         let labels = self.series.iter().map(|series| text_width(&series.label));
         let label_width = labels.max().unwrap_or(0) + 50;
         let (count, columns) = (self.series.len() as i32, (PLOT_SIZE.0 / label_width).max(1));
-        let (width, height) = match self.shape {
-            Shape::Bars => (label_width + 500, LINE_HEIGHT * count + 40),
-            _ => (
-                PLOT_SIZE.0.max(label_width + 20),
+        let (width, height) = match is_list {
+            true => (label_width + 500, LINE_HEIGHT * count + 40),
+            false => (
+                PLOT_SIZE.0.max(label_width + 20).max(categories_width),
                 PLOT_SIZE.1 + LINE_HEIGHT * ((count + columns - 1) / columns) + 20,
             ),
         };
@@ -98,11 +121,11 @@ impl Chart {
                 root.titled(&self.title, FONT)?
             };
             let area = titled.margin(10, 0, 10, 10);
-            if self.shape == Shape::Bars {
+            if is_list {
                 self.bars(&area, label_width + 40)
             } else {
                 let (plot, legend) = area.split_vertically(PLOT_SIZE.1);
-                self.lines(&plot)
+                self.plot(&plot, axes)
                     .and_then(|()| self.legend(&legend, columns, label_width))
             }?;
             root.present()?;
@@ -147,22 +170,33 @@ impl Chart {
         Ok(area.draw(&Text::new(self.y.as_str(), (left, bottom), FONT))?)
     }
 
-    fn lines(&self, area: &Area) -> DrawResult {
-        let is_log = self.shape != Shape::Lines;
+    fn plot(&self, area: &Area, axes: &Axes) -> DrawResult {
+        let is_log = matches!(self.shape, Shape::LogLines | Shape::Histogram);
+        let [log_x, log_y] = axes.is_log.unwrap_or([is_log; 2]);
         let floor = match self.shape {
-            Shape::Lines => Some(0.0),
             Shape::Histogram => Some(0.5),
-            _ => None,
+            _ => (!log_y).then_some(0.0),
         };
         let points = || {
-            let is_shown = move |point: &Point| !is_log || (point.x > 0.0 && point.y > 0.0);
+            let is_shown =
+                move |point: &Point| (!log_x || point.x > 0.0) && (!log_y || point.y > 0.0);
             self.points().filter(move |(_, point)| is_shown(point))
         };
         let xs = Vec::from_iter(points().map(|(_, point)| point.x));
-        let ys = Vec::from_iter(points().flat_map(|(_, point)| ends(point)));
-        let (x_axis, y_axis) = (
-            Axis::new(&xs, is_log, None).with_ticks_at(&xs),
-            Axis::new(&ys, is_log, floor),
+        let ys = Vec::from_iter(
+            points()
+                .flat_map(|(_, point)| ends(point))
+                .chain(axes.reference),
+        );
+        let x_axis = match axes.categories.is_empty() {
+            true => Axis::new(&xs, log_x, None).with_ticks_at(&xs),
+            false => Axis::of_categories(&axes.categories),
+        };
+        // Lines about a reference would be flattened by an axis from 0.
+        let y_axis = Axis::new(
+            &ys,
+            log_y,
+            floor.filter(|_| axes.reference.is_none() || self.shape == Shape::Bars),
         );
         // A label that is longer than its axis goes on two lines.
         let is_long = text_width(&self.y) > PLOT_SIZE.1 - 45;
@@ -188,10 +222,18 @@ impl Chart {
             .x_label_formatter(&|&position| x_axis.label(position, is_size))
             .y_label_formatter(&|&position| y_axis.label(position, false))
             .label_style(FONT)
+            .x_labels(axes.categories.len().max(10))
             .max_light_lines(0)
             .bold_line_style(RGBColor(225, 225, 225))
             .draw()?;
         let at = |x, y| (x_axis.position(x), y_axis.position(y));
+        if let Some(y) = axes.reference {
+            let ends = [x_axis.range().start, x_axis.range().end];
+            chart.draw_series([PathElement::new(
+                ends.map(|x| (x, y_axis.position(y))),
+                BLACK,
+            )])?;
+        }
         for (index, series) in self.series.iter().enumerate() {
             let own = || {
                 points()
@@ -208,16 +250,31 @@ impl Chart {
                 chart.draw_series(own().map(stem))?;
                 continue;
             }
+            let is_bars = self.shape == Shape::Bars;
+            let width = if is_bars {
+                0.8 / self.series.len() as f64
+            } else {
+                0.0
+            };
+            let shift = (index as f64 - (self.series.len() - 1) as f64 / 2.0) * width;
             let line = own().map(|point| at(point.x, point.y));
-            match series.is_grey {
-                true => {
+            let bar = |(x, y)| {
+                let corners = [
+                    (x + shift - 0.45 * width, y_axis.range().start),
+                    (x + shift + 0.45 * width, y),
+                ];
+                Rectangle::new(corners, self.colour(index).mix(0.55).filled())
+            };
+            match (is_bars, series.is_grey) {
+                (true, _) => chart.draw_series(line.map(bar))?,
+                (false, true) => {
                     chart.draw_series(DashedLineSeries::new(Vec::from_iter(line), 6, 4, style))?
                 }
-                false => chart.draw_series(LineSeries::new(line, style))?,
+                (false, false) => chart.draw_series(LineSeries::new(line, style))?,
             };
             let thin = self.colour(index).stroke_width(1);
             for point in own() {
-                let [centre, low, high] = ends(point).map(|y| at(point.x, y));
+                let [centre, low, high] = ends(point).map(|y| at(point.x + shift, y));
                 if low != high {
                     let cap =
                         |end| EmptyElement::at(end) + PathElement::new([(-5, 0), (5, 0)], thin);

@@ -33,6 +33,9 @@ pub struct Report {
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
     pub tables: Vec<Table>,
+    /// For all its plots.
+    #[serde(skip)]
+    pub axes: chart::Axes,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -195,6 +198,7 @@ impl Report {
             warnings: Vec::new(),
             notes: Vec::new(),
             tables: Vec::new(),
+            axes: chart::Axes::default(),
         }
     }
 

@@ -25,7 +25,7 @@ pub fn page(reports: &[Report]) -> String {
                     h1 { (report.title) }
                     @for warning in &report.warnings { p.warning { (warning) } }
                     @for note in &report.notes { p { (note) } }
-                    @for table in &report.tables { (section(table)) }
+                    @for table in &report.tables { (section(report, table)) }
                 }
             }
         }
@@ -33,13 +33,13 @@ pub fn page(reports: &[Report]) -> String {
     page.into_string()
 }
 
-fn section(table: &Table) -> Markup {
+fn section(report: &Report, table: &Table) -> Markup {
     let columns = table.columns.iter();
     let columns = Vec::from_iter(columns.map(|(key, text)| (key, text, table.is_numeric(key))));
     html! {
         h2 { (table.title) }
-        @for chart in table.charts() {
-            @match chart.to_svg() {
+        @for chart in report.charts(table) {
+            @match chart.to_svg_with(&report.axes) {
                 Ok(svg) => (PreEscaped(svg)),
                 Err(cause) => p.warning { "A plot cannot be drawn: " (cause) },
             }

@@ -3,16 +3,16 @@
 use serde_json::{Map, Value};
 
 use super::chart::{Chart, Point, Series};
-use super::{Plot, Shape, Table, format_field};
+use super::{Plot, Report, Shape, Table, format_field};
 
 type Row = Map<String, Value>;
 
-impl Table {
-    /// A chart for each panel of each plot.
-    pub fn charts(&self) -> impl Iterator<Item = Chart> {
-        self.plots.iter().flat_map(move |plot| {
-            let panels = grouped(self.rows.iter(), plot.panels.as_deref()).into_iter();
-            panels.map(move |(title, rows)| chart(self, plot, title, rows))
+impl Report {
+    /// A chart for each panel of each of a table's plots, to be drawn with [`Self::axes`].
+    pub fn charts<'a>(&'a self, table: &'a Table) -> impl Iterator<Item = Chart> + 'a {
+        table.plots.iter().flat_map(move |plot| {
+            let panels = grouped(table.rows.iter(), plot.panels.as_deref()).into_iter();
+            panels.map(move |(title, rows)| chart(table, plot, &self.axes.categories, title, rows))
         })
     }
 }
@@ -33,7 +33,13 @@ fn grouped<'a>(
     groups
 }
 
-fn chart(table: &Table, plot: &Plot, title: String, rows: Vec<&Row>) -> Chart {
+fn chart(
+    table: &Table,
+    plot: &Plot,
+    categories: &[String],
+    title: String,
+    rows: Vec<&Row>,
+) -> Chart {
     let heading = |key: &str| {
         let column = table.columns.iter().find(|column| column.0 == key);
         column.map_or(key, |column| &column.1).to_owned()
@@ -45,12 +51,15 @@ fn chart(table: &Table, plot: &Plot, title: String, rows: Vec<&Row>) -> Chart {
             .as_ref()
             .and_then(|[low, high]| number(low).zip(number(high)));
         Some(Point {
-            x: number(&plot.x).unwrap_or(0.0),
+            x: (categories
+                .iter()
+                .position(|label| *label == format_field(row, &plot.x)))
+            .map_or_else(|| number(&plot.x).unwrap_or(0.0), |place| place as f64),
             y: number(&plot.y)?,
             interval,
         })
     };
-    let key = if plot.shape == Shape::Bars {
+    let key = if plot.shape == Shape::Bars && categories.is_empty() {
         Some(&plot.x)
     } else {
         plot.series.as_ref()

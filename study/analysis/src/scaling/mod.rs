@@ -153,6 +153,7 @@ fn warnings(traces: &[Summary], largest: &Summary) -> Vec<String> {
             .values()
             .map(|volume| volume.count)
             .sum::<f64>()
+            + 0.0
     };
     let most = calls(largest);
     let differs = traces
@@ -160,7 +161,7 @@ fn warnings(traces: &[Summary], largest: &Summary) -> Vec<String> {
         .find(|trace| (calls(trace) - most).abs() > COUNT_TOLERANCE * most);
     let differs = differs.map(|trace| {
         format!(
-            "a rank makes {:.0} collective calls on {} ranks and {most:.0} on {}: the model makes {most:.0} on any number",
+            "a rank makes {:.0} collective calls with -n {} and {most:.0} with -n {}: the model makes {most:.0} on any number",
             calls(trace), trace.ranks, largest.ranks
         )
     });

@@ -15,10 +15,11 @@ use crate::{Report, StudyError};
 type Quantity = (&'static str, &'static str);
 
 const TIME: Quantity = ("offload_us", "simulated µs a call");
-const QUANTITIES: [Quantity; 7] = [
+const QUANTITIES: [Quantity; 8] = [
     TIME,
     ("speed_up", "simulated speed-up over host MPI"),
     ("host_us", "simulated µs a call of host MPI"),
+    ("floor_us", "simulated µs of the floor"),
     ("resent", "frames sent again, simulated"),
     ("overflowed", "frames that ports dropped, simulated"),
     ("folds", "folds, simulated"),
@@ -34,12 +35,25 @@ pub struct FigureOptions {
     /// The setting along the x axis [default: the size if it varies, or else the first number that does]
     #[arg(long, short, value_name = "SETTING", value_parser = setting)]
     x: Option<&'static Setting>,
-    /// time, speed-up, host_us, resent, overflowed, folds or window [default: time, with the baseline's]
+    /// time, speed-up, host_us, floor_us, resent, overflowed, folds or window [default: time, with the baseline's]
     #[arg(long, short, value_name = "RESULT", value_parser = quantity)]
     y: Option<Quantity>,
     /// The settings that make a series. Any others that vary make separate figures [default: all but the seed]
     #[arg(long, value_name = "SETTING", value_delimiter = ',', value_parser = setting)]
     series: Vec<&'static Setting>,
+    /// Which axes are logarithmic [default: those whose values span a wide range]
+    #[arg(long, value_name = "x|y|both|none", value_parser = log_axes)]
+    log: Option<[bool; 2]>,
+}
+
+fn log_axes(text: &str) -> Result<[bool; 2], String> {
+    let choices = [
+        ("x", [true, false]),
+        ("y", [false, true]),
+        ("both", [true; 2]),
+        ("none", [false; 2]),
+    ];
+    crate::units::choose(text, &choices, |choice| choice.0).map(|choice| choice.1)
 }
 
 fn setting(text: &str) -> Result<&'static Setting, String> {
@@ -67,7 +81,11 @@ fn quantity(text: &str) -> Result<Quantity, String> {
         "speedup" => "speed_up",
         _ => text,
     };
-    crate::units::choose(name, &QUANTITIES, |quantity| quantity.0)
+    crate::units::choose(name, &QUANTITIES, |quantity| quantity.0).map_err(|choices| {
+        choices
+            .replace(TIME.0, "time")
+            .replace("speed_up", "speed-up")
+    })
 }
 
 /// One point of a figure: its figure's label, its series' label, and the label of its place on the x axis.
@@ -81,14 +99,33 @@ struct Points<'a> {
 }
 
 impl<'a> Points<'a> {
+    /// Brings the points of each figure together, and within it those of each series. No point may be added afterwards.
+    fn sort(&mut self) {
+        let (mut figures, mut series) = (HashMap::new(), HashMap::new());
+        let rank = |ranks: &mut HashMap<String, usize>, label: &String| {
+            let next = ranks.len();
+            *ranks.entry(label.clone()).or_insert(next)
+        };
+        self.all.sort_by_cached_key(|(key, ..)| {
+            (rank(&mut figures, &key.0), rank(&mut series, &key.1))
+        });
+    }
+
     /// A seed counts once, however many rows give its value.
-    fn add(&mut self, key: PointKey, row: &'a Row, value: f64) {
+    fn add(&mut self, key: PointKey, row: &'a Row, value: f64) -> Result<(), StudyError> {
         let index = *self.indices.entry(key.clone()).or_insert(self.all.len());
         if index == self.all.len() {
             self.all.push((key, row, HashMap::new()));
         }
         let seed = row.get("seed").map(Value::to_string).unwrap_or_default();
-        self.all[index].2.insert(seed, value);
+        let ((_, series, place), _, values) = &mut self.all[index];
+        match values.insert(seed, value) {
+            Some(other) if other != value => Err(StudyError(format!(
+                "two rows of {series} at {place} have the same settings and different results: \
+                to compare versions of a schedule or a topology, give their files different names"
+            ))),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -99,7 +136,6 @@ impl FigureOptions {
             return Err(StudyError("the sweep has no rows".into()));
         }
         let note = engine_note(&rows);
-        let mut report = Report::new(format!("{}: simulated{note}", title(&rows)));
         let x = self.x.unwrap_or_else(|| default_x(&rows));
         if self.series.contains(&x) {
             return Err(StudyError(format!(
@@ -108,6 +144,7 @@ impl FigureOptions {
             )));
         }
         merge_names(&mut rows, x);
+        let mut report = Report::new(format!("{}: simulated{note}", title(&rows)));
         let mut others = varying(&rows);
         others.retain(|&setting| {
             setting != x && setting.key != "seed" && !self.series.contains(&setting)
@@ -133,26 +170,66 @@ impl FigureOptions {
         table
             .columns
             .retain(|column| column.0 != "figure" || !panels.is_empty());
-        let points = points(&rows, x, y, &series, &panels)?;
-        let is_numeric = rows.iter().all(|row| x.number(row).is_some());
-        for ((figure, series, place), row, values) in &points.all {
+        let mut points = points(&rows, x, y, &series, &panels)?;
+        points.sort();
+        let numbers = Option::<Vec<_>>::from_iter(rows.iter().map(|row| x.number(row)));
+        let numbers = numbers.filter(|_| x.varies(&rows));
+        // On a linear axis such values would crowd at 0, and a logarithmic one has no 0.
+        let is_stepped = numbers.as_ref().is_some_and(|all| {
+            self.log.is_none()
+                && all.contains(&0.0)
+                && span(all.iter().copied().filter(|&x| x > 0.0)) >= 50.0
+        });
+        if numbers.is_none() || is_stepped {
+            let mut order = Vec::from_iter(&rows);
+            order.sort_by(|a, b| {
+                x.number(a)
+                    .unwrap_or(0.0)
+                    .total_cmp(&x.number(b).unwrap_or(0.0))
+            });
+            let mut seen = HashSet::new();
+            let labels = order.into_iter().map(|row| x.short_label(row));
+            report.axes.categories = labels.filter(|label| seen.insert(label.clone())).collect();
+        }
+        for ((figure, series, _), row, values) in &points.all {
             let sample = Sample::new(values.values().copied());
-            let x = match x.number(row).filter(|_| is_numeric) {
+            let x = match x.number(row).filter(|_| report.axes.categories.is_empty()) {
                 Some(number) if number.fract() == 0.0 && number.abs() < 1e15 => {
                     json!(number as i64)
                 }
                 Some(number) => json!(number),
-                None => json!(place),
+                None => json!(x.short_label(row)),
             };
             table.push(json!({
-                "figure": figure, "series": series, "x": x, "bar": format!("{place}, {series}"),
+                "figure": figure, "series": series, "x": x,
                 "is_baseline": series.starts_with(BASELINE),
                 "mean": sample.mean(), "least": sample.quantile(0.0), "most": sample.quantile(1.0), "seeds": sample.count(),
             }));
         }
-        table
-            .plots
-            .push(plot(&table, is_numeric && x.varies(&rows)));
+        let spans =
+            ["x", "least"].map(|key| span(table.rows.iter().filter_map(|row| row[key].as_f64())));
+        let is_log = self.log.unwrap_or([
+            spans[0] >= 4.0 && x.key != "seed",
+            spans[1] >= 10.0 && numbers.is_some(),
+        ]);
+        if let Some(axis) = (0..2).find(|&axis| is_log[axis] && spans[axis] == 0.0) {
+            let axis = ["x", "y"][axis];
+            return Err(StudyError(format!(
+                "--log: the {axis} axis has a value that is not a number above 0"
+            )));
+        }
+        report.axes.is_log = Some(is_log);
+        report.axes.reference = (y.0 == "speed_up").then_some(1.0);
+        table.plots.push(Plot {
+            shape: if numbers.is_some() {
+                Shape::Lines
+            } else {
+                Shape::Bars
+            },
+            series: Some("series".into()),
+            panels: Some("figure".into()),
+            ..Plot::lines("x", "mean").with_interval("least", "most")
+        });
         if points.all.iter().any(|point| point.2.len() > 1) {
             report.notes.push("A point is the mean over its seeds, and its whisker reaches from the least to the most.".into());
         }
@@ -245,45 +322,40 @@ fn points<'a>(
             other => number(row, other)?,
         };
         let name = Some(labels(series, row)).filter(|labels| !labels.is_empty());
-        points.add(key(row, name.unwrap_or(vec!["netfold".into()])), row, value);
+        points.add(key(row, name.unwrap_or(vec!["netfold".into()])), row, value)?;
     }
     if y != TIME {
         return Ok(points);
     }
-    // The baseline gets a series for each value of a setting only if its times differ.
+    // One series serves for all of the baseline's only if they have the same points.
     let mut series = Vec::from_iter(series.iter().copied().filter(|s| s.affects_baseline));
-    let mut times = HashMap::new();
-    if rows.iter().all(|row| {
-        let time = row.get("host_us");
-        *times
-            .entry((key(row, Vec::new()), row.get("seed")))
-            .or_insert(time)
-            == time
-    }) {
+    let mut lines = HashMap::<_, HashMap<_, _>>::new();
+    for row in rows {
+        let point = (key(row, Vec::new()), row.get("seed"));
+        lines
+            .entry(labels(&series, row))
+            .or_default()
+            .insert(point, row.get("host_us"));
+    }
+    if lines
+        .values()
+        .all(|line| Some(line) == lines.values().next())
+    {
         series.clear();
     }
     for row in rows {
         let name = [vec![BASELINE.into()], labels(&series, row)].concat();
-        points.add(key(row, name), row, number(row, "host_us")?);
+        points.add(key(row, name), row, number(row, "host_us")?)?;
     }
     Ok(points)
 }
 
-/// Bars, or lines whose axes are logarithmic if the x axis spans a factor of four and no value is 0.
-fn plot(table: &Table, has_axis: bool) -> Plot {
-    let values = |key| table.rows.iter().filter_map(move |row| row[key].as_f64());
-    let [least, most] = [f64::min, f64::max].map(|pick| values("x").reduce(pick).unwrap_or(0.0));
-    let (shape, x) = match has_axis {
-        false => (Shape::Bars, "bar"),
-        true if least > 0.0 && most >= 4.0 * least && values("least").all(|y| y > 0.0) => {
-            (Shape::LogLines, "x")
-        }
-        true => (Shape::Lines, "x"),
-    };
-    Plot {
-        shape,
-        series: Some("series".into()),
-        panels: Some("figure".into()),
-        ..Plot::lines(x, "mean").with_interval("least", "most")
+/// The greatest value over the least, or 0 unless all are above 0.
+fn span(values: impl Iterator<Item = f64>) -> f64 {
+    match values.fold((f64::MAX, 0.0), |(least, most), value| {
+        (value.min(least), value.max(most))
+    }) {
+        (least, most) if least > 0.0 => most / least,
+        _ => 0.0,
     }
 }

@@ -96,9 +96,9 @@ impl Setting {
         }
     }
 
-    /// Names a row's value, such as `link rate 40 Gb/s`.
-    pub fn label(&self, row: &Row) -> String {
-        let value = match (self.value(row), self.number(row)) {
+    /// A row's value with its unit, such as `40 Gb/s`.
+    pub(super) fn short_label(&self, row: &Row) -> String {
+        match (self.value(row), self.number(row)) {
             (Value::String(text), _) => text.clone(),
             (Value::Bool(on), _) => (if *on { "on" } else { "off" }).into(),
             (whole, _) if whole.is_u64() && self.unit.is_empty() => whole.to_string(),
@@ -107,7 +107,12 @@ impl Setting {
                 .trim_end()
                 .into(),
             _ => "auto".into(),
-        };
+        }
+    }
+
+    /// Names a row's value, such as `link rate 40 Gb/s`.
+    pub fn label(&self, row: &Row) -> String {
+        let value = self.short_label(row);
         match self.key {
             "collective" | "topology" | "algorithm" => value,
             "ranks" | "bytes" => format!("{value} {}", self.key),
@@ -150,7 +155,7 @@ pub fn title(rows: &[Row]) -> String {
             "algorithm" => format!(", by {label}"),
             "multicast" if setting.value(&rows[0]) == false => format!(", {label}"),
             "late_us" if number > 0.0 => format!(", the last rank {label}"),
-            "traffic" if number > 0.0 => format!(", {label}"),
+            "traffic" | "skew_us" | "loss" if number > 0.0 => format!(", {label}"),
             "jobs" if number > 1.0 => format!(", {number} jobs"),
             _ => continue,
         };

@@ -67,7 +67,7 @@ fn what_a_model_cannot_say_is_told() {
         .unwrap()
         .warnings;
     assert!(
-        warnings[0].contains("10 collective calls on 2 ranks and 20 on 4"),
+        warnings[0].contains("10 collective calls with -n 2 and 20 with -n 4"),
         "{warnings:?}"
     );
 }

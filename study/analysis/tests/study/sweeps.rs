@@ -2,6 +2,7 @@
 
 use clap::Parser;
 use netfold_study::sweep::{FigureOptions, Task, rows};
+use netfold_study::{Report, StudyError};
 use serde_json::{Value, json};
 
 fn task(variables: &str) -> Result<(u64, u64), String> {
@@ -80,15 +81,15 @@ fn a_figure_has_the_mean_and_the_range_of_the_seeds() {
     };
     let all = [2, 4]
         .into_iter()
-        .flat_map(|n| [(n, 10, 0), (n, 10, 1), (n, 40, 0)]);
+        .flat_map(|n| [(n, 10, 0), (n, 10, 1), (n, 40, 0), (n, 40, 1)]);
     let document = json!({"rows": Value::from_iter(all.map(row))});
     assert_eq!(
         points(&document, ""),
         [
             "|link rate 10 Gb/s|2|7.0|6.0|8.0",
-            "|link rate 40 Gb/s|2|3.0|3.0|3.0",
             "|link rate 10 Gb/s|4|9.0|8.0|10.0",
-            "|link rate 40 Gb/s|4|5.0|5.0|5.0",
+            "|link rate 40 Gb/s|2|4.0|3.0|5.0",
+            "|link rate 40 Gb/s|4|6.0|5.0|7.0",
             "|host MPI|2|20.0|20.0|20.0",
             "|host MPI|4|40.0|40.0|40.0",
         ]
@@ -109,6 +110,61 @@ fn the_json_of_an_earlier_release_gives_its_settings_to_its_rows() {
     assert_eq!(json!(found), json!(["ring:4", 5, 0.025, 0.01, "rtl", 1]));
     assert_eq!(
         points(&document, "--x loss")[0],
-        "|netfold|1|11.0|11.0|11.0"
+        "|netfold|1%|11.0|11.0|11.0"
+    );
+}
+
+fn figure(arguments: &str, all: impl IntoIterator<Item = Value>) -> Result<Report, StudyError> {
+    let words = ["report"].into_iter().chain(arguments.split_whitespace());
+    let document = json!({"rows": Value::from_iter(all)});
+    Arguments::parse_from(words)
+        .figure
+        .report(rows(&document).unwrap())
+}
+
+#[test]
+fn rows_that_differ_only_in_their_results_are_refused() {
+    let rows =
+        |times: [u8; 2]| times.map(|time| json!({"bytes": 8, "offload_us": time, "host_us": 9}));
+    assert!(figure("", rows([5, 5])).is_ok());
+    assert!(
+        figure("", rows([5, 6]))
+            .unwrap_err()
+            .0
+            .contains("different results")
+    );
+}
+
+#[test]
+fn each_collective_keeps_its_baseline() {
+    let row =
+        |(name, bytes)| json!({"collective": name, "bytes": bytes, "offload_us": 5, "host_us": 9});
+    let report = figure("", [("barrier", 0), ("bcast", 8)].map(row)).unwrap();
+    assert_eq!(report.tables[0].rows[3]["series"], "host MPI, bcast");
+}
+
+#[test]
+fn the_axes_suit_the_values_unless_they_are_named() {
+    let axes = |arguments, losses: [f64; 3]| {
+        let row = |loss| json!({"loss": loss, "offload_us": 5, "host_us": 9});
+        figure(arguments, losses.map(row)).map(|report| {
+            (
+                report.axes.is_log.unwrap(),
+                report.axes.categories.join(" "),
+            )
+        })
+    };
+    let (wide, from_zero) = ([1e-4, 1e-3, 1e-2], [1e-2, 0.0, 1e-4]);
+    assert_eq!(axes("", wide).unwrap(), ([true, false], "".into()));
+    assert_eq!(axes("--log Y", wide).unwrap(), ([false, true], "".into()));
+    assert_eq!(
+        axes("", from_zero).unwrap(),
+        ([false; 2], "0% 0.01% 1%".into())
+    );
+    assert!(
+        axes("--log x", from_zero)
+            .unwrap_err()
+            .0
+            .contains("the x axis")
     );
 }

@@ -7,6 +7,7 @@ use netfold_network::timed::Contention;
 use netfold_network::{CardEngine, Recorder};
 use netfold_planning::Topology;
 use netfold_planning::algorithm::Striped;
+use netfold_wire::control::FoldScope;
 
 fn allreduce(topology: Topology) -> Bench {
     Bench::new(topology, Workload::once(Allreduce))
@@ -50,7 +51,10 @@ fn leaves_with(end: &str, keys: &str) -> Bench {
 fn links_that_all_have_their_own_settings_act_as_those_conditions() {
     let mut plain = leaves_with("", "");
     (plain.conditions.link_rate, plain.conditions.cable) = (2_500_000_000, 5_000);
-    let own = leaves_with("", "rate = '2.5 Gb/s'\ndelay = '5ns'");
+    let mut own = leaves_with("", "rate = '2.5 Gb/s'\ndelay = '5ns'");
+    // The planner knows a topology's links, and not the conditions.
+    plain.planner.algorithm = Some(&Striped);
+    own.planner.algorithm = Some(&Striped);
     for bytes in [8, 16 << 10] {
         let [plain, own] =
             [&plain, &own].map(|bench| measure(bench, bytes, 0.0, 1, CardEngine::Rtl));
@@ -110,4 +114,58 @@ fn jobs_slow_each_other_only_where_they_share_links() {
         );
         assert!(two.folds > one.folds);
     }
+}
+
+#[test]
+fn the_choice_and_the_default_algorithm_follow_a_slow_core() {
+    for (keys, bytes) in [
+        ("delay = '100us'", 8),
+        ("rate = '100M'", 1 << 10),
+        ("rate = '1G'", 64 << 10),
+    ] {
+        let bench = leaves_with("s2", keys);
+        let row = measure(&bench, bytes, 0.0, 1, CardEngine::Model);
+        let plan = (bench.planner.plan_alone(&bench.topology, 4, FoldScope::All)).unwrap();
+        let estimate = plan
+            .estimate_on(&bench.topology)
+            .unwrap()
+            .time(Allreduce, bytes);
+        assert!(
+            (0.8..1.5).contains(&(estimate as f64 / row.offload as f64)),
+            "{keys}: {estimate} {row:?}"
+        );
+        assert!(!bench.is_chosen(&bench.table().unwrap(), bytes), "{keys}");
+    }
+    // Only a doubling crosses the core once.
+    let far = leaves_with("s2", "delay = '100us'");
+    assert_eq!(
+        far.planner
+            .plan_alone(&far.topology, 4, FoldScope::All)
+            .unwrap()
+            .by,
+        "doubling"
+    );
+}
+
+#[test]
+fn a_fast_link_to_a_host_s_own_card_does_not_speed_the_baseline_up() {
+    let host = |keys| measure(&leaves_with("h", keys), 16 << 10, 0.0, 1, CardEngine::Model).host;
+    assert_eq!(host("rate = '100G'"), host(""));
+    assert!(host("rate = '1G'") > 2 * host(""));
+}
+
+#[test]
+fn competing_traffic_spreads_over_the_spines() {
+    let [one, four] = ["leafspine:2x4x1", "leafspine:2x4x4"].map(|name| {
+        let mut bench = allreduce(Topology::load(name).unwrap());
+        bench.planner.algorithm = Some(&netfold_planning::algorithm::Tree);
+        measure(&bench, 4 << 10, 0.5, 1, CardEngine::Model).offload
+    });
+    assert!(3 * four < 2 * one, "{four} against {one}");
+}
+
+#[test]
+fn the_default_algorithm_leaves_room_for_other_jobs() {
+    let bench = allreduce(Topology::load("openflow:8").unwrap());
+    assert!(measure(&bench, 8, 0.0, 8, CardEngine::Model).folds > 8);
 }

@@ -141,6 +141,17 @@ fn parse(text: &str) -> Result<(Document, RawEntries<'_>), String> {
     if !(1..=MAX_STRIPES).contains(&document.stripes()) {
         return Err(format!("give 1 to {MAX_STRIPES} `stripes`"));
     }
+    let has_cell = |stripe: &usize| {
+        document
+            .cells
+            .iter()
+            .any(|cell| cell.stripe == Some(*stripe))
+    };
+    if let Some(empty) = (1..document.stripes()).find(|stripe| !has_cell(stripe)) {
+        return Err(format!(
+            "stripe {empty} has no cell: give one \"stripe\": {empty}, or give fewer `stripes`"
+        ));
+    }
     if document.members.is_empty() {
         return Err("there is no member: add one for each host of the group".into());
     }
@@ -179,10 +190,20 @@ impl Schedule {
             schedule.route(topology, &Allocator::new(topology))?;
         }
         schedule.check_with_stripes(topology, FoldScope::All, document.stripes())?;
-        let stripes = schedule
-            .sender_stripes()
-            .into_iter()
-            .skip(schedule.members.len());
+        let stripes = schedule.sender_stripes();
+        let given = document.forwards.iter().flatten().map(|entry| entry.stripe);
+        for (index, (forward, given)) in schedule.forwards.iter().zip(given).enumerate() {
+            if let Some(given) = given.filter(|&given| {
+                document.stripes() > 1 && Some(given) != stripes[schedule.index(forward.sender)]
+            }) {
+                let what = format!(
+                    "`{}` is not of stripe {given}: a cell's forward needs no `stripe`",
+                    schedule.name(forward.sender)
+                );
+                return Err(ScheduleError::new(what).at(Entry::Forward(index)));
+            }
+        }
+        let stripes = stripes.into_iter().skip(schedule.members.len());
         for (cell, (entry, found)) in document.cells.iter().zip(stripes).enumerate() {
             if let Some(given) = entry
                 .stripe

@@ -168,7 +168,7 @@ impl<'a> Names<'a> {
         let (sender, last) = (self.sender(name, user)?, self.stripes - 1);
         match stripe {
             Some(stripe) if stripe > 0 && last == 0 => Err(format!(
-                "{user}: there is no stripe {stripe}: say how many `stripes` the schedule has"
+                "{user}: there is no stripe {stripe}: give the schedule 2 `stripes` or more"
             )),
             Some(stripe) if stripe > last => Err(format!(
                 "{user}: there is no stripe {stripe}: give 0 to {last}"
@@ -193,7 +193,14 @@ impl<'a> Names<'a> {
             None => find(&self.nodes, "card or host in this --topology", card, &user)?,
         };
         if !self.topology.is_card(card) {
-            return Err(format!("{user}: a switch cannot fold, so put it on a card"));
+            let what = match self.hosts.contains_key(entry.card.as_str()) {
+                true => format!(
+                    "host `{}` is cabled to a switch and has no card, so name a card",
+                    entry.card
+                ),
+                false => "a switch cannot fold, so put it on a card".into(),
+            };
+            return Err(format!("{user}: {what}"));
         }
         let sender = |name: &String| self.striped_sender(name, *stripe, &user);
         let input = |entry: &InputEntry| {
