@@ -1,6 +1,7 @@
 //! The client's side of an agent.
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -110,7 +111,8 @@ impl Target {
 /// An agent that is slow to fail would block the controller, so a thread tries it while accesses fail at once.
 struct Attempt {
     cause: String,
-    thread: JoinHandle<io::Result<Remote>>,
+    /// Wrapped, as programs may rely on a [`RemoteCard`] being unwind safe.
+    thread: AssertUnwindSafe<JoinHandle<io::Result<Remote>>>,
 }
 
 impl Attempt {
@@ -121,7 +123,7 @@ impl Attempt {
             .ok()?;
         Some(Self {
             cause: cause.to_string(),
-            thread,
+            thread: AssertUnwindSafe(thread),
         })
     }
 }
@@ -173,7 +175,7 @@ impl RemoteCard {
             (Some(error), _) => Err(error),
             (None, None) => self.target.connect(),
             (None, Some(Attempt { thread, .. })) if thread.is_finished() => {
-                let outcome = thread.join().expect("connecting does not panic");
+                let outcome = thread.0.join().expect("connecting does not panic");
                 outcome.inspect_err(|error| self.attempt = Attempt::start(&self.target, error))
             }
             (None, Some(attempt)) => {
