@@ -167,3 +167,10 @@ fn a_shape_that_is_wrong_or_too_large_is_refused_at_once() {
         assert!(error.contains(words), "{error}");
     }
 }
+
+#[test]
+fn a_dragonfly_s_switches_share_the_links_between_groups() {
+    let topology = Topology::load("dragonfly:5x4x2").unwrap();
+    let mut switches = topology.cards().len()..topology.nodes();
+    assert!(switches.all(|switch| topology.cables(switch).len() == 2 + 3 + 1));
+}

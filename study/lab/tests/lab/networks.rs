@@ -161,7 +161,7 @@ fn competing_traffic_spreads_over_the_spines() {
         bench.planner.algorithm = Some(&netfold_planning::algorithm::Tree);
         measure(&bench, 4 << 10, 0.5, 1, CardEngine::Model).offload
     });
-    assert!(3 * four < 2 * one, "{four} against {one}");
+    assert!(3 * four < one, "{four} against {one}");
 }
 
 #[test]
