@@ -113,13 +113,14 @@ static void wrap(void) {
 
 /* Rank 1 sends a broadcast for an MTU of 9000 into its simulated port, between two calls. */
 static void jumbo(void) {
-  static unsigned char frame[9014];
+  static unsigned char frame[9014], answer;
   struct sockaddr_un port = {.sun_family = AF_UNIX};
   int wire = socket(AF_UNIX, SOCK_SEQPACKET, 0);
   strncpy(port.sun_path, getenv("NETFOLD_INTERFACE"), sizeof port.sun_path - 1);
   memset(frame, 0xff, sizeof frame);
   one_sum();
   EXPECT(!connect(wire, (struct sockaddr *)&port, sizeof port) && send(wire, frame, 6, 0) == 6);
+  EXPECT(recv(wire, &answer, 1, 0) == 1);
   EXPECT(rank != 1 || send(wire, frame, sizeof frame, 0) == sizeof frame);
   wrap();
   EXPECT(recv(wire, frame, sizeof frame, MSG_DONTWAIT) < 0);

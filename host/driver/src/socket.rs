@@ -1,10 +1,11 @@
 //! Sockets that carry whole Ethernet frames or UDP datagrams, many to a system call.
 
-use std::io;
+use std::io::{self, Read};
 use std::net::Ipv4Addr;
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::path::Path;
+use std::time::Duration;
 use std::{mem, ptr};
 
 use libc::{PACKET_ADD_MEMBERSHIP, SOL_PACKET};
@@ -128,11 +129,14 @@ impl FrameSocket {
         Ok(socket)
     }
 
-    /// Connects to a simulated port. The first message tells the simulator which MAC address to deliver.
+    /// Connects to a simulated port. The first message tells the simulator which MAC address to deliver, and its
+    /// one-byte answer says that it does so from now on.
     pub fn unix(path: &Path, only: [u8; 6]) -> io::Result<Self> {
         let socket = Socket::new(Domain::UNIX, Type::SEQPACKET, None)?;
         socket.connect(&SockAddr::unix(path)?)?;
         socket.send_with_flags(&only, libc::MSG_NOSIGNAL)?;
+        socket.set_read_timeout(Some(Duration::from_secs(60)))?;
+        (&socket).read_exact(&mut [0])?;
         Self::new(socket)
     }
 

@@ -209,6 +209,8 @@ impl HostPorts {
             Event::Attached(host, tap) => {
                 // A socket whose reader has ended is closed.
                 self.taps[host].retain(|tap| Arc::strong_count(&tap.socket) > 1);
+                // The rank waits for this, or it could miss a direct copy, which is never resent.
+                tap.socket.get_ref().send(&[[0]], 0).ok();
                 self.taps[host].push(tap);
             }
             Event::Frames(host, frames) => {

@@ -141,17 +141,6 @@ fn parse(text: &str) -> Result<(Document, RawEntries<'_>), String> {
     if !(1..=MAX_STRIPES).contains(&document.stripes()) {
         return Err(format!("give 1 to {MAX_STRIPES} `stripes`"));
     }
-    let has_cell = |stripe: &usize| {
-        document
-            .cells
-            .iter()
-            .any(|cell| cell.stripe == Some(*stripe))
-    };
-    if let Some(empty) = (1..document.stripes()).find(|stripe| !has_cell(stripe)) {
-        return Err(format!(
-            "stripe {empty} has no cell: give one \"stripe\": {empty}, or give fewer `stripes`"
-        ));
-    }
     if document.members.is_empty() {
         return Err("there is no member: add one for each host of the group".into());
     }
@@ -186,6 +175,17 @@ impl Schedule {
 
     fn from_document(document: &Document, topology: &Topology) -> Result<Self, ScheduleError> {
         let mut schedule = Names::new(document, topology)?.resolve(document)?;
+        let has_cell = |stripe: &usize| {
+            document
+                .cells
+                .iter()
+                .any(|cell| cell.stripe == Some(*stripe))
+        };
+        if let Some(empty) = (1..document.stripes()).find(|stripe| !has_cell(stripe)) {
+            return Err(ScheduleError::new(format!(
+                "stripe {empty} has no cell: give one \"stripe\": {empty}, or give fewer `stripes`"
+            )));
+        }
         if document.forwards.is_none() {
             schedule.route(topology, &Allocator::new(topology))?;
         }
