@@ -34,6 +34,8 @@ pub struct FaultyLinks {
     links: HashMap<Peer, Link>,
     /// The ends of the cut cable that no frame reaches.
     pub cut: Vec<Peer>,
+    /// Whether all faults but the cut have ended.
+    pub are_mended: bool,
     pub affected_frames: u64,
 }
 
@@ -56,6 +58,7 @@ impl FaultyLinks {
             replay,
             links: HashMap::new(),
             cut: Vec::new(),
+            are_mended: false,
             affected_frames: 0,
         }
     }
@@ -67,6 +70,9 @@ impl LinkModel for FaultyLinks {
         to: Peer,
         frame: Vec<u8>,
     ) -> impl Iterator<Item = (Duration, Vec<u8>)> + use<> {
+        if self.are_mended && !self.cut.contains(&to) {
+            return vec![(Duration::ZERO, frame)].into_iter();
+        }
         let (link, rng) = (self.links.entry(to).or_default(), &mut self.rng);
         if rng.random_bool(self.burst) {
             link.burst = rng.random_range(2..=LONGEST_BURST);

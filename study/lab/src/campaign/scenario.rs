@@ -62,6 +62,8 @@ struct Scenario<'a> {
     rng: ChaCha8Rng,
     log: fn(String),
     now: Picos,
+    /// When the links were mended, or 0.
+    mended_at: Picos,
     cards: Vec<SharedCard>,
     switches: Vec<Model>,
     controller: Controller<SharedCard>,
@@ -91,6 +93,7 @@ pub fn play(seed: u64, log: fn(String)) -> ScenarioResult<Totals> {
         rng,
         log,
         now: 0,
+        mended_at: 0,
         cards,
         switches,
         controller,
@@ -199,9 +202,7 @@ impl Scenario<'_> {
         };
         let group = match self.request(first, open) {
             Reply::Opened { group } => group,
-            Reply::NoRoom { message }
-                if self.now > self.network.active_at() + picos(STALL_TIMEOUT) =>
-            {
+            Reply::NoRoom { message } if self.hangs(self.network.active_at()) => {
                 return Err(format!("no job can start: {message}").into());
             }
             Reply::NoRoom { .. } => return Ok(()),
@@ -236,6 +237,20 @@ impl Scenario<'_> {
         Ok(())
     }
 
+    /// Whether a wait that began at `since` is a hang. A burst takes so many frames, and a stalled rank sends only ten a
+    /// second, so bursts can block a long way for that long. The first such wait therefore mends the links.
+    fn hangs(&mut self, since: Picos) -> bool {
+        if self.now <= since.max(self.mended_at) + picos(STALL_TIMEOUT) {
+            return false;
+        }
+        if self.network.weather.are_mended {
+            return true;
+        }
+        self.log_event("a job has stalled, so the links are mended");
+        (self.mended_at, self.network.weather.are_mended) = (self.now, true);
+        false
+    }
+
     /// Removes the jobs that have finished or are due to be killed. Fails if a job hangs.
     fn reap(&mut self) -> ScenarioResult {
         for job in std::mem::take(&mut self.running) {
@@ -243,7 +258,7 @@ impl Scenario<'_> {
             let is_running = ranks.clone().any(|rank| self.network.is_running(rank));
             if is_running && job.kill_at != Some(self.now) {
                 let active_at = ranks.clone().map(|rank| self.network.rank(rank).1).max();
-                if active_at.is_some_and(|at| self.now > at + picos(STALL_TIMEOUT)) {
+                if active_at.is_some_and(|at| self.hangs(at)) {
                     return Err(format!("job {number} hangs").into());
                 }
                 self.running.push(job);
