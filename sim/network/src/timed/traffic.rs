@@ -1,7 +1,5 @@
 //! Competing traffic: full frames that are not netfold's, from each host to random others.
 
-use std::collections::VecDeque;
-
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Conditions, Picos};
 use netfold_planning::topology::{Peer, Port};
@@ -26,8 +24,9 @@ pub struct Traffic {
     /// The share of each host's link that the frames take.
     share: f64,
     rng: ChaCha8Rng,
-    /// For each switch that frames have been for, the links to it from each switch that reaches it by switches alone.
-    distances: FxHashMap<usize, FxHashMap<usize, u32>>,
+    /// For each switch that frames have been for, each node's [distance](netfold_planning::topology::Paths::distance)
+    /// to it by switches alone.
+    distances: FxHashMap<usize, Vec<u32>>,
 }
 
 impl Traffic {
@@ -74,12 +73,13 @@ impl Traffic {
         if last.node == switch {
             return Some(last.number);
         }
-        let distances =
-            (self.distances.entry(last.node)).or_insert_with(|| distances(topology, last.node));
-        let nearer = distances.get(&switch)? - 1;
+        let by_switches = |port: Port| (!topology.is_card(port.node)).then_some(0);
+        let distances = (self.distances.entry(last.node))
+            .or_insert_with(|| topology.paths_by(last.node, by_switches).distance);
+        let nearer = Some(distances[switch]).filter(|&links| links != u32::MAX)? - 1;
         let ports = topology
             .neighbours(switch)
-            .filter(|(_, far)| distances.get(&far.node) == Some(&nearer));
+            .filter(|(_, far)| distances[far.node] == nearer);
         Some(ports.choose(&mut self.rng)?.0)
     }
 }
@@ -92,20 +92,4 @@ fn last_port(topology: &Topology, port: Port) -> Option<Port> {
     let mut links = topology.neighbours(port.node);
     let (_, far) = links.next()?;
     (links.next().is_none() && !topology.is_card(far.node)).then_some(far)
-}
-
-fn distances(topology: &Topology, switch: usize) -> FxHashMap<usize, u32> {
-    let (mut found, mut queue) = (
-        FxHashMap::from_iter([(switch, 0)]),
-        VecDeque::from([(switch, 0)]),
-    );
-    while let Some((node, distance)) = queue.pop_front() {
-        for (_, far) in topology.neighbours(node) {
-            if !topology.is_card(far.node) && !found.contains_key(&far.node) {
-                found.insert(far.node, distance + 1);
-                queue.push_back((far.node, distance + 1));
-            }
-        }
-    }
-    found
 }
