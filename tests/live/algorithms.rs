@@ -124,3 +124,30 @@ fn traces_on_two_and_four_ranks_give_a_model_for_sixteen() {
         assert!(said.contains(words), "{said}");
     }
 }
+
+#[test]
+fn the_simple_example_of_a_schedule_is_checked_drawn_timed_and_run() {
+    let folder = folder_with(&["examples"]);
+    let said = succeed(
+        folder.path(),
+        "set -e; python3 examples/pairs.py 8 > pairs.json; on='--topology openflow:8 --schedule pairs.json'
+        netfold plan $on; netfold plan $on --svg > routes.svg
+        netfold bench allreduce $on --algorithm tree --sizes 8,512 --plot times.svg
+        mpicc examples/pi.c -o pi; netfold run $on -- ./pi",
+    );
+    for words in [
+        "groups: 1 schedule",
+        "pi is about",
+        "h0..h7 folds h0..h3, h4..h7",
+    ] {
+        assert!(said.contains(words), "{said}");
+    }
+    for (picture, word) in [("routes.svg", "h4..h7"), ("times.svg", "pairs.json")] {
+        assert!(
+            fs::read_to_string(folder.path().join(picture))
+                .unwrap()
+                .contains(word)
+        );
+    }
+    assert!(include_str!("../../examples/pairs.py").lines().count() < 50);
+}

@@ -8,7 +8,7 @@ fn no_wrong_answer_and_no_hang() {
     let (scenarios, collectives) = if super::is_thorough() {
         (30, 3000)
     } else {
-        (16, 2000)
+        (23, 2000)
     };
     for seed in 0..scenarios {
         let replay = format!("netfold campaign --seed {seed} --scenarios 1 --verbose");
@@ -24,7 +24,7 @@ fn no_wrong_answer_and_no_hang() {
         all.collectives > collectives && all.harmed_frames > 10_000,
         "{all:?}"
     );
-    assert!(events.iter().all(|&count| count >= 2), "{all:?}");
+    assert!(events.iter().all(|&count| count >= 3), "{all:?}");
 }
 
 #[test]
