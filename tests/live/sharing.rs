@@ -174,6 +174,35 @@ fn a_busy_job_over_its_share_gives_room_before_an_idle_one_within_its_own() {
 }
 
 #[test]
+fn a_group_that_its_root_has_left_stays_for_the_calls_that_the_root_has_made() {
+    let testbed = Testbed::running("star:2", 1);
+    let mut paused = job(&testbed, "root_ahead", "");
+    paused.await_step(1);
+    let mut other = job(&testbed, "many", "COMMS=1");
+    other.await_step(3);
+    assert_eq!(other.stop(), json!({}));
+    paused.stop();
+    assert_eq!(paused.report()["calls"]["bcast"]["offloaded"], 24);
+}
+
+#[test]
+fn an_idle_job_gives_room_on_a_card_that_came_late() {
+    let mut testbed = Testbed::running("star:2", 1);
+    let mut idle = job(&testbed, "many", "COMMS=8 IDLE=20");
+    idle.await_step(20);
+    testbed.kill("c0");
+    // The job reconnects, and says that it is idle, before the controller has found its groups.
+    testbed.restart("controller", || {});
+    sleep(Duration::from_secs(2));
+    testbed.agents(&["c0"], &[]);
+    wait_until(|| testbed.status()["groups"][0]["calls"].as_u64() >= Some(20));
+    let mut other = job(&testbed, "many", "COMMS=1");
+    other.await_step(3);
+    assert_eq!(other.stop(), json!({}));
+    idle.stop();
+}
+
+#[test]
 fn metrics_are_served_beside_a_request_whose_body_never_comes() {
     let testbed = Testbed::running("star:2", 1);
     let request = r#"printf "GET /metrics HTTP/1.1\r\nContent-Length: 99999999999999\r\n\r\n""#;

@@ -119,6 +119,27 @@ static void many(void) {
   }
 }
 
+/* Seven communicators all but fill a card. On an eighth, the root runs a Bcast ahead and comes to a
+ * call that needs a wider group, while the other ranks wait for the file "go.0". */
+static void root_ahead(void) {
+  MPI_Comm comm = WORLD;
+  for (int i = 0; i < 7; i++) {
+    for (int step = 1; step < 18; step++)
+      sum(comm, 7 * step);
+    MPI_Comm_dup(WORLD, &comm);
+  }
+  for (int step = 1; step < 13; step++) {
+    int root = ranks - 1, got = rank == root ? step : 0;
+    if (rank != root && step == 12) {
+      note("step", 1);
+      await("go", 0);
+    }
+    MPI_Bcast(&got, 1, MPI_INT, root, comm);
+    EXPECT(got == step);
+  }
+  sum(comm, 7);
+}
+
 /* Random calls on communicators that come and go, with pauses, from the seed SEED. */
 static void at_random(void) {
   enum { COMMS = 12 };
@@ -159,6 +180,6 @@ static void at_random(void) {
 int main(int argc, char **argv) {
   const struct test cases[] = {CASE(steady),     CASE(busy),          CASE(churn),
                                CASE(late_twice), CASE(a_minute_late), CASE(pause_between),
-                               CASE(many),       CASE(at_random)};
+                               CASE(many),       CASE(root_ahead),    CASE(at_random)};
   return run_case(argc, argv, cases, sizeof cases / sizeof *cases);
 }

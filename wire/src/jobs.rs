@@ -55,6 +55,12 @@ pub enum JobRequest {
         call: u64,
     },
     Survey,
+    /// As `Release`. `call` is the latest that the rank has begun, which a root may have finished before the other ranks
+    /// come to it, so the group must last until they have.
+    Leave {
+        group: u64,
+        call: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

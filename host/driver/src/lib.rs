@@ -26,7 +26,7 @@ mod socket_io;
 mod window;
 
 pub use call::{Call, CallData, CallSpec};
-pub use control::{Claim, ControlClient, ControlError};
+pub use control::{Claim, ControlClient, ControlError, Pin};
 pub use deprecated::*;
 pub use driver::{Driver, FrameIo, MAX_REPAIR_PERIOD, MIN_REPAIR_PERIOD, Step};
 pub use engine::{Engine, Mismatch};

@@ -56,6 +56,15 @@ impl<R: Registers> Controller<R> {
         self.advance_recall(key)
     }
 
+    pub(super) fn leave(&mut self, client: Client, key: u64, call: u64) -> io::Result<()> {
+        if let Ok(group) = self.held(client, key)
+            && group.last_call.is_none()
+        {
+            group.pinned = call.max(group.pinned);
+        }
+        self.release(client, key)
+    }
+
     /// Tells every holder the group's last call, unless one has sent something that may change it. Returns whether all
     /// have been told. A holder that has not been introduced learns it when it pins the group.
     pub(super) fn announce_last_call(&mut self, key: u64) -> bool {

@@ -81,6 +81,7 @@ impl<R: Registers> Controller<R> {
             }
             JobRequest::Idle { group, call } => self.unpin(client, group, call, true)?,
             JobRequest::Yield { group, call } => self.note_yield(client, group, call)?,
+            JobRequest::Leave { group, call } => self.leave(client, group, call)?,
             JobRequest::Survey => return Ok(JobReply::Survey(self.survey())),
             _ => return refuse("it does not know that request".into()),
         }

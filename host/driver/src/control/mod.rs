@@ -1,6 +1,7 @@
 //! A connection to the controller. Closing it releases the groups that it holds.
 
 mod exchange;
+mod pin;
 mod sharing;
 
 use std::collections::BTreeMap;
@@ -14,7 +15,10 @@ use netfold_wire::control::{
 };
 use netfold_wire::jobs::{Notice, Owner};
 use netfold_wire::{Address, Label};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
+pub use self::pin::Pin;
 pub use self::sharing::Claim;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -182,13 +186,24 @@ impl ControlClient {
     }
 
     pub fn release(&mut self, group: u64) -> Result<(), ControlError> {
+        self.let_go(group, &Request::Release { group }, Reply::Released)
+    }
+
+    /// Forgets a group and sends `request`. Waits for the `expected` reply, unless the controller is behind.
+    fn let_go<R: DeserializeOwned + PartialEq>(
+        &mut self,
+        group: u64,
+        request: &impl Serialize,
+        expected: R,
+    ) -> Result<(), ControlError> {
         self.joined.remove(&group);
         self.last_calls.remove(&group);
         self.poll()?;
         if self.unanswered > 0 {
-            return self.post(&Request::Release { group });
+            return self.post(request);
         }
-        ask!(self, Request::Release { group }, Reply::Released => ())
+        let reply: R = self.exchange(request, self.timeout)?;
+        (reply == expected).then_some(()).ok_or_else(out_of_turn)
     }
 
     pub fn status(&mut self) -> Result<Status, ControlError> {

@@ -78,6 +78,11 @@ impl ControlClient {
         }
     }
 
+    /// As [`Self::release`], for a group that other ranks may still need up to `call`, this rank's latest.
+    pub fn leave(&mut self, group: u64, call: u64) -> Result<(), ControlError> {
+        self.let_go(group, &JobRequest::Leave { group, call }, JobReply::Noted)
+    }
+
     /// Whether a notice has named the group's last call.
     pub fn is_evicted(&self, group: u64) -> bool {
         self.last_calls.contains_key(&group)

@@ -173,7 +173,7 @@ impl Group {
             return None;
         }
         self.worker = None;
-        let freed = self.state.handle.recycle();
+        let freed = lock(&self.state.handle.pin).recycle();
         self.state.end_call(lock(&self.state.activity), freed);
         self.earlier_calls = freed + 1;
         Some(self)

@@ -2,15 +2,14 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use netfold_abi::{Handle, Mpi};
 use netfold_driver::choice::GroupInfo;
-use netfold_driver::{ControlError, HostRole, Leader, Pipes, RankLayout};
+use netfold_driver::{ControlError, HostRole, Leader, Pin, Pipes, RankLayout};
 use netfold_wire::calls::Reason;
 use netfold_wire::control::{FoldScope, WindowWidth};
 
-use super::handle::Pin;
 use super::trial::{self, Failure};
 use super::{Activity, Group, GroupHandle, GroupState, StallMonitor, repair, watch};
 use crate::descriptors::Allowance;
@@ -107,7 +106,8 @@ pub fn set_up(
         layout: Arc::clone(layout),
         world_rank: world_ranks[rank],
         world_ranks,
-        pin: Pin::new(call).into(),
+        opened_at: Instant::now(),
+        pin: Pin::new(Duration::ZERO, call).into(),
         is_released: false.into(),
         _descriptors: descriptors,
     };

@@ -25,9 +25,8 @@ static NEW_GROUPS: Mutex<Vec<Weak<GroupState>>> = Mutex::new(Vec::new());
 
 struct Watched {
     state: Weak<GroupState>,
-    opened_at: Instant,
-    /// The latest report, with its time and the connection's epoch.
-    reported: Option<(Instant, u64, Usage)>,
+    /// The latest report's time, the connection's epoch, and the report unless it must be sent again.
+    reported: Option<(Instant, u64, Option<Usage>)>,
 }
 
 #[derive(Default)]
@@ -78,7 +77,6 @@ impl Watcher {
         let new = std::mem::take(&mut *lock(&NEW_GROUPS)).into_iter();
         self.groups.extend(new.map(|state| Watched {
             state,
-            opened_at: now,
             reported: None,
         }));
         self.groups.retain_mut(|watched| {
@@ -115,25 +113,23 @@ impl Watched {
         };
         let is_due = match self.reported {
             Some((at, then, reported)) => {
-                then != epoch || (usage != reported && at.elapsed() >= REPORT_PERIOD)
+                then != epoch || (Some(usage) != reported && at.elapsed() >= REPORT_PERIOD)
             }
             // Most groups that come and go are not worth a report.
-            None => self.opened_at.elapsed().as_millis() >= POLL_MS.into(),
+            None => state.handle.opened_at.elapsed().as_millis() >= POLL_MS.into(),
         };
         if is_due {
-            let (group, age_seconds) = (state.handle.key, self.opened_at.elapsed().as_secs());
-            // After a failure the epoch changes, and the report is sent again.
-            state
-                .handle
-                .session
-                .control()
-                .tell(&JobRequest::Report {
-                    group,
-                    age_seconds,
-                    usage,
-                })
-                .ok();
-            self.reported = Some((Instant::now(), epoch, usage));
+            let (group, age_seconds) =
+                (state.handle.key, state.handle.opened_at.elapsed().as_secs());
+            let report = JobRequest::Report {
+                group,
+                age_seconds,
+                usage,
+            };
+            let is_taken = state.handle.session.control().tell(&report).is_ok();
+            // A controller refuses while the group's card is missing, so a refused report is sent again.
+            let is_done = is_taken || lock(&state.handle.pin).is_evicted;
+            self.reported = Some((Instant::now(), epoch, is_done.then_some(usage)));
         }
     }
 }
