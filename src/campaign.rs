@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
-use netfold_lab::campaign::{Totals, play};
+use netfold_lab::campaign::{self, Counts};
 use netfold_launch::failure::{print, say};
 use serde_json::json;
 
@@ -14,7 +14,7 @@ const PROGRESS_INTERVAL: u64 = 100;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How many to play, each of about 250 collectives
+    /// How many to play, each of about 300 collectives
     #[arg(long, value_name = "N", default_value = "20", value_parser = clap::value_parser!(u64).range(1..))]
     scenarios: u64,
     /// The seed of the first; each of the others takes the next
@@ -30,7 +30,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let next = AtomicU64::new(0);
-    let totals = Mutex::new(Totals::default());
+    let totals = Mutex::new(Counts::default());
     let failed = Mutex::new(Vec::new());
     let (log, cores): (fn(String), _) = match options.verbose {
         true => (say, 1),
@@ -43,7 +43,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 say(format!("scenario {index} of {}", options.scenarios));
             }
             let seed = options.seed.wrapping_add(index);
-            match play(seed, log) {
+            match campaign::run(seed, log) {
                 Ok(more) => *totals.lock().expect("adding does not panic") += more,
                 Err(failure) => {
                     say(format!(

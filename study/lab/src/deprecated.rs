@@ -2,6 +2,8 @@
 
 #![allow(deprecated)]
 
+mod plot;
+
 use std::sync::Arc;
 
 use netfold_driver::Tuning;
@@ -12,6 +14,7 @@ use netfold_planning::{Planner, Topology};
 use netfold_wire::control::FoldScope;
 use netfold_wire::{Element, Op};
 
+pub use self::plot::{Series, plot};
 use crate::baseline::{Algorithm, Baseline, Candidate, Composition};
 use crate::{BenchError, Collective, Row, bench};
 
@@ -218,4 +221,13 @@ pub(crate) mod in_networks {
     pub use crate::networks::OffloadTimes as Cards;
     #[deprecated(note = "renamed to `OffloadNetwork`")]
     pub type Offloaded<'a> = crate::networks::OffloadNetwork<'a>;
+}
+
+pub(crate) mod in_campaign {
+    use crate::campaign::{Totals, run};
+
+    #[deprecated(note = "`campaign::run` counts more")]
+    pub fn play(seed: u64, log: fn(String)) -> Result<Totals, String> {
+        run(seed, log).map(|counts| counts.totals)
+    }
 }

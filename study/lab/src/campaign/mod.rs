@@ -1,12 +1,18 @@
 //! Looks for wrong answers and hangs, through the RTL, the driver's engine and the controller.
 //!
-//! A **scenario** is a random fabric on which jobs come and go and are killed, while links misbehave,
-//! a cable is cut and the controller restarts. Its seed decides all of that.
+//! A **scenario** is a random fabric on which jobs come and go, take each other's room and are killed, while links
+//! misbehave, a cable is cut and the controller restarts. Its seed decides all of that.
 
+mod calls;
+mod connection;
 mod faulty_links;
+mod job;
 mod random;
+mod rank;
 mod scenario;
+mod testbed;
 
+use std::error::Error;
 use std::ops::AddAssign;
 use std::panic::catch_unwind;
 
@@ -14,10 +20,39 @@ use netfold_planning::conditions::Picos;
 use serde::Serialize;
 
 pub use self::random::random_topology;
+pub use crate::deprecated::in_campaign::*;
 
 const US: Picos = 1_000_000;
 
-/// Counts of what happened in one or more scenarios.
+type ScenarioResult<T = ()> = Result<T, Box<dyn Error>>;
+
+/// What happened in one or more scenarios.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Counts {
+    #[serde(flatten)]
+    pub totals: Totals,
+    /// Busy groups that the controller asked for.
+    pub recalled_groups: u64,
+    /// Groups that a job set up to go on, after the controller had taken its last.
+    pub replaced_groups: u64,
+    /// Jobs that gave up, as the cards had no rules free for a way round a dead link.
+    pub cut_off_jobs: u64,
+    /// Scenarios whose links were mended, as a job had no result for 10 simulated seconds.
+    pub stalls: u64,
+}
+
+impl AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.totals += other.totals;
+        self.recalled_groups += other.recalled_groups;
+        self.replaced_groups += other.replaced_groups;
+        self.cut_off_jobs += other.cut_off_jobs;
+        self.stalls += other.stalls;
+    }
+}
+
+/// The [`Counts`] of calls, jobs and faults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Totals {
     pub scenarios: u64,
@@ -50,7 +85,7 @@ impl AddAssign for Totals {
 }
 
 /// Runs one scenario, and passes each event to `log`. An error says which check failed.
-pub fn play(seed: u64, log: fn(String)) -> Result<Totals, String> {
+pub fn run(seed: u64, log: fn(String)) -> Result<Counts, String> {
     catch_unwind(|| scenario::play(seed, log).map_err(|error| error.to_string()))
         .unwrap_or_else(|_| Err("a panic".into()))
 }

@@ -5,6 +5,7 @@ use std::error::Error;
 use netfold_study::report::Shape;
 use netfold_study::report::chart::{self, Chart, Point};
 
+#[deprecated(note = "draw with `netfold_study::report::chart`")]
 pub struct Series {
     pub label: String,
     /// Microseconds by bytes, in order of size.
@@ -14,6 +15,7 @@ pub struct Series {
 }
 
 /// Draws a line for each series, or a bar if all series have the same single size.
+#[deprecated(note = "draw with `netfold_study::report::chart`")]
 pub fn plot(title: &str, series: &[Series]) -> Result<String, Box<dyn Error + Send + Sync>> {
     let mut sizes = series
         .iter()
