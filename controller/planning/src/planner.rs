@@ -55,11 +55,9 @@ impl Plan {
 
     /// The product of the times for an Allreduce of 8 B, 4 KiB and 64 KiB.
     fn cost(&self, topology: &Topology) -> u128 {
-        let mut estimate = self.estimate();
-        if estimate
-            .add_link_settings(topology, &self.schedule)
-            .is_err()
-        {
+        let stripes = self.schedule.split();
+        let mut estimate = self.estimate_of(&stripes);
+        if estimate.add_link_settings(topology, &stripes).is_err() {
             return u128::MAX;
         }
         [8, 4 << 10, 64 << 10]

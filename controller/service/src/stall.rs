@@ -196,19 +196,8 @@ impl<R: Registers> StallAnalysis<'_, R> {
     /// Whether a member upstream of `sender` waits, and so resends. If none does, the frame may merely have been lost
     /// once.
     fn is_resent(&self, sender: Sender, round: u32) -> bool {
-        let (mut behind, mut visited) = (vec![sender], HashSet::new());
-        while let Some(sender) = behind.pop() {
-            match sender {
-                Sender::Member(member) if self.state(member) == MemberState::Awaiting(round) => {
-                    return true;
-                }
-                Sender::Cell(cell) if visited.insert(cell) => {
-                    behind.extend(self.group.schedule.cells[cell].senders())
-                }
-                _ => {}
-            }
-        }
-        false
+        let members = self.group.schedule.members_upstream(sender);
+        (members.into_iter()).any(|member| self.state(member) == MemberState::Awaiting(round))
     }
 
     fn describe_outage(&self, port: Port) -> String {

@@ -1,25 +1,30 @@
 //! Reads the paths of a group's data off its schedule.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::{Estimate, Path, SharedPorts};
 use crate::schedule::{Member, RouteNode, RouteTree, Schedule, ScheduleError, Sender};
+use crate::topology::Port;
 use crate::{Plan, Topology};
 
 impl Plan {
     /// An estimate that takes every hop for a fold, and every call for an Allreduce. It needs no topology.
     pub fn estimate(&self) -> Estimate {
-        let stripes = self.schedule.split();
+        self.estimate_of(&self.schedule.split())
+    }
+
+    pub(crate) fn estimate_of(&self, stripes: &[Cow<Schedule>]) -> Estimate {
         let last = &*stripes[stripes.len() - 1];
         let path = Path {
             hops: self.hops,
             cards: self.hops,
             folds: self.hops,
-            busiest_link: busiest_link([last], |_| true),
+            busiest_link: busiest_link([last], |_, _| 1),
             busiest_card: 0,
         };
         let mut estimate = Estimate::new(last.members.len(), path);
-        let in_all_stripes = busiest_link(stripes.iter().map(|stripe| &**stripe), |_| true);
+        let in_all_stripes = busiest_link(stripes.iter().map(|stripe| &**stripe), |_, _| 1);
         estimate.load_percent =
             (100 * in_all_stripes).div_ceil(stripes.len() as u64 * path.busiest_link);
         estimate
@@ -27,7 +32,8 @@ impl Plan {
 
     /// An estimate that tells the collectives apart.
     pub fn estimate_on(&self, topology: &Topology) -> Result<Estimate, ScheduleError> {
-        let (stripes, mut estimate) = (self.schedule.split(), self.estimate());
+        let stripes = self.schedule.split();
+        let mut estimate = self.estimate_of(&stripes);
         let schedule = &*stripes[stripes.len() - 1];
         let trees = schedule.route_trees(topology)?;
         // Behind switches, data enters a card only to be folded, and at either end.
@@ -52,7 +58,9 @@ impl Plan {
         let (link, card) = (estimate.all.busiest_link, busiest_card(schedule, &trees));
         estimate.all = path(longest(&from_all), link, card);
         estimate.to_root = path(from_all[0], link, card);
-        let root_load = busiest_link([schedule], |sender| has_root[schedule.index(sender)]);
+        let root_load = busiest_link([schedule], |sender, _| {
+            has_root[schedule.index(sender)].into()
+        });
         estimate.from_root = path(longest(&from_root), root_load, card);
         let down = |member: &Member| {
             trees[schedule.index(Sender::Cell(member.result))].places[&RouteNode::Host(member.host)]
@@ -68,25 +76,23 @@ impl Plan {
             )
         });
         estimate.shared_ports = shared_ports;
-        estimate.add_link_settings(topology, &self.schedule)?;
+        estimate.add_link_settings(topology, &stripes)?;
         Ok(estimate)
     }
 }
 
-/// The most frames that leave by one port in a round of each of `stripes`, among the senders that count.
-fn busiest_link<'a>(
+/// The most load, and at least 1, that leaves by one port in a round of each of `stripes`. `load` is that of one frame.
+pub(super) fn busiest_link<'a>(
     stripes: impl IntoIterator<Item = &'a Schedule>,
-    counts: impl Fn(Sender) -> bool,
+    load: impl Fn(Sender, Port) -> u64,
 ) -> u64 {
-    let mut senders = HashMap::new();
-    let forwards = stripes
-        .into_iter()
-        .flat_map(|stripe| &stripe.forwards)
-        .filter(|forward| counts(forward.sender));
-    for port in forwards.flat_map(|forward| forward.egress()) {
-        *senders.entry(port).or_insert(0) += 1;
+    let mut loads = HashMap::new();
+    for forward in stripes.into_iter().flat_map(|stripe| &stripe.forwards) {
+        for port in forward.egress() {
+            *loads.entry(port).or_insert(0) += load(forward.sender, port);
+        }
     }
-    senders.into_values().max().unwrap_or(1)
+    loads.into_values().fold(1, u64::max)
 }
 
 /// A card copies a frame once for every cell that folds it, and at least once. The frames of one port take turns, and so

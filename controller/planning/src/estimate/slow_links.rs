@@ -1,10 +1,11 @@
 //! What links with rates and delays of their own add to an estimate.
 
-use std::collections::HashMap;
+use std::borrow::Cow;
 
 use netfold_wire::frame::{MAX_PAYLOAD, frame_len};
 
 use super::Estimate;
+use super::group::busiest_link;
 use crate::conditions::{Conditions, Picos};
 use crate::schedule::{RouteTree, ScheduleError};
 use crate::topology::{Peer, Port};
@@ -35,7 +36,7 @@ impl Estimate {
     pub(crate) fn add_link_settings(
         &mut self,
         topology: &Topology,
-        schedule: &Schedule,
+        stripes: &[Cow<Schedule>],
     ) -> Result<(), ScheduleError> {
         if !topology.has_link_settings() {
             return Ok(());
@@ -43,7 +44,6 @@ impl Estimate {
         let reference = self.conditions;
         self.conditions = topology.host_conditions(&reference, topology.hosts().len());
         let link = |port| topology.link_settings(Peer::Port(port)).apply(&reference);
-        let stripes = schedule.split();
         let last = &*stripes[stripes.len() - 1];
         let trees = last.route_trees(topology)?;
         let longest = |time: fn(&Conditions) -> Picos| {
@@ -65,16 +65,11 @@ impl Estimate {
             delay: longest(|link| link.cable)?,
             full_frame: longest(full_frame)?,
         };
-        let mut loads = HashMap::new();
-        for port in stripes
-            .iter()
-            .flat_map(|stripe| &stripe.forwards)
-            .flat_map(|forward| forward.egress())
-        {
-            *loads.entry(port).or_insert(0) += full_frame(&link(port));
-        }
+        let load = busiest_link(stripes.iter().map(|stripe| &**stripe), |_, port| {
+            full_frame(&link(port))
+        });
         let unit = stripes.len() as u64 * self.all.busiest_link * full_frame(&self.conditions);
-        self.load_percent = (100 * loads.into_values().max().unwrap_or(1)).div_ceil(unit);
+        self.load_percent = (100 * load).div_ceil(unit);
         Ok(())
     }
 }
