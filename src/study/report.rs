@@ -28,18 +28,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let (mut reports, mut rows, mut has_unfit) = (Vec::new(), None::<Vec<_>>, false);
-    let outputs = options.html.iter().chain(&options.svg);
-    let outputs = Vec::from_iter(outputs.filter_map(|path| path.canonicalize().ok()));
     for path in &options.studies {
-        if path
-            .canonicalize()
-            .is_ok_and(|input| outputs.contains(&input))
-        {
-            return Err(usage_error(format!(
-                "{} would be overwritten: give the result another name",
-                path.display()
-            )));
-        }
         let json = read_json(path)?;
         has_unfit |= json["unfit"].get(0).is_some();
         match sweep::rows(&json) {
@@ -60,8 +49,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
     }
     let html = OutputFile::open_optional("--html", options.html.as_deref())?;
+    if let Some(file) = &html {
+        file.check_not_input(&options.studies)
+            .map_err(usage_error)?;
+    }
     if let Some(path) = &options.svg {
-        write_figures(&reports, path, html.as_ref())?;
+        write_figures(&reports, path, html.as_ref(), &options.studies)?;
     }
     if let Some(file) = html {
         file.write(&page(&reports))?;
@@ -76,7 +69,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     print(Vec::from_iter(reports.iter().map(Report::to_string)).join("\n\n"))
 }
 
-fn write_figures(reports: &[Report], path: &Path, page: Option<&OutputFile>) -> Result<()> {
+fn write_figures(
+    reports: &[Report],
+    path: &Path,
+    page: Option<&OutputFile>,
+    inputs: &[PathBuf],
+) -> Result<()> {
     let mut charts = Vec::new();
     for report in reports {
         let own = report.tables.iter().flat_map(|table| report.charts(table));
@@ -97,6 +95,7 @@ fn write_figures(reports: &[Report], path: &Path, page: Option<&OutputFile>) -> 
             },
         )?;
         OutputFile::check_distinct(page.into_iter().chain([&file]))?;
+        file.check_not_input(inputs).map_err(usage_error)?;
         if charts.len() > 1 {
             say(format!("{}: {}", file.path().display(), chart.title).trim_end_matches(": "));
         }

@@ -48,6 +48,21 @@ impl OutputFile {
         }
     }
 
+    /// Fails if the file is one that the run has read.
+    pub fn check_not_input(&self, inputs: &[PathBuf]) -> Result<(), StudyError> {
+        let real = self.path.canonicalize().ok().filter(|path| path.is_file());
+        match inputs
+            .iter()
+            .find(|input| real.is_some() && input.canonicalize().ok() == real)
+        {
+            Some(input) => Err(StudyError(format!(
+                "{} would be overwritten: give the result another name",
+                input.display()
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn write(mut self, text: &str) -> io::Result<()> {
         self.truncate()?;
         writeln!(self.file, "{text}").map_err(|cause| {
