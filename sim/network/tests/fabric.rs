@@ -6,9 +6,10 @@ use netfold_controller::openflow::Model;
 use netfold_controller::{Client, Controller, Service, card};
 use netfold_driver::{Call, CallData, CallSpec, Engine, Tuning};
 use netfold_network::live::{self, Network};
+use netfold_network::timed::set_up_group;
 use netfold_network::{Faults, SharedCard};
-use netfold_planning::Topology;
 use netfold_planning::topology::Port;
+use netfold_planning::{Topology, algorithm};
 use netfold_wire::Op;
 use netfold_wire::codec::{Element, Frame};
 use netfold_wire::control::WindowWidth::{self, Narrow, Spare, Wide};
@@ -523,4 +524,40 @@ fn ten_thousand_groups_leave_no_rule_and_no_slot_behind() {
         card::rules(&mut fabric.network.cards()[0].clone()).unwrap(),
         []
     );
+}
+
+#[test]
+fn a_card_that_only_forwards_keeps_its_rules_though_it_is_late_for_a_restart() {
+    let text = r#"
+        version = 1
+        host = [{ name = "h0" }, { name = "h1" }]
+        card = [{ name = "c0" }, { name = "c1" }, { name = "c2" }]
+        switch = [{ name = "s0" }]
+        link = [
+            { ends = ["h0", "c0:0"] }, { ends = ["c0:1", "s0:1"] }, { ends = ["s0:2", "c1:0"] },
+            { ends = ["c1:1", "c2:1"] }, { ends = ["h1", "c2:0"] },
+        ]"#;
+    let topology = Topology::from_toml(text).unwrap();
+    let mut cards = Vec::from_iter((0..3).map(|_| SharedCard::default()));
+    let switches = vec![Model::default()];
+    let mut controller =
+        Controller::new(topology.clone(), cards.clone(), switches.clone()).unwrap();
+    controller.planner.algorithm = algorithm::ALL
+        .iter()
+        .copied()
+        .find(|one| one.name() == "chain");
+    let group = set_up_group(&mut controller, &[0, 1], FoldScope::All).unwrap()[0].group;
+    let rules = |card: &mut SharedCard| {
+        let rules = card::rules(card).unwrap().into_iter();
+        Vec::from_iter(rules.filter(|rule| rule.group == group))
+    };
+    let before = rules(&mut cards[1]);
+    assert!(!before.is_empty() && before.iter().all(|rule| rule.store.is_none()));
+
+    let mut controller =
+        Controller::with_missing(topology, cards.clone(), switches, [1].into()).unwrap();
+    controller.handle_tick();
+    let claim = controller.handle_request(Client(0), Request::Claim { group, call: 1 });
+    assert_eq!(claim, Reply::Claimed { held: true });
+    assert_eq!(rules(&mut cards[1]).len(), before.len());
 }

@@ -38,9 +38,9 @@ fn both_estimates_of_a_call_are_near_its_simulated_times() {
                 estimate.window = row.window;
                 let vector = collective.vector(bytes, ranks);
                 let host = host_time(&bench.conditions, collective, ranks, vector);
-                for (estimated, simulated) in [
-                    (estimate.time(collective, vector), row.offload),
-                    (host, row.host),
+                for (estimated, simulated, most) in [
+                    (estimate.time(collective, vector), row.offload, most),
+                    (host, row.host, 1.15),
                 ] {
                     let ratio = estimated as f64 / simulated as f64;
                     if !(0.85..most).contains(&ratio) {
