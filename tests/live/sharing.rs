@@ -25,6 +25,15 @@ fn slots(status: &Value, user: &str) -> u64 {
         .sum()
 }
 
+/// Runs small jobs until one has all its Allreduces offloaded.
+fn await_offloaded_job(testbed: &Testbed) {
+    wait_until(|| {
+        let mut job = job(testbed, "many", "COMMS=1");
+        job.await_step(3);
+        job.stop() == json!({})
+    });
+}
+
 fn metric(testbed: &Testbed, name: &str) -> u64 {
     let get = "import urllib.request as u; print(u.build_opener(u.ProxyHandler({})).open(\"http://127.0.0.1:20040/metrics\").read().decode())";
     let page = testbed.run(&format!("/usr/bin/python3 -c '{get}'"), 0);
@@ -99,7 +108,8 @@ fn suspended_jobs_outlast_a_restart_even_if_their_room_is_taken() {
     let mut other = job(&testbed, "many", "COMMS=9");
     other.await_step(2);
     other.stop();
-    assert_eq!(metric(&testbed, "groups"), 0);
+    // The busy job's group, being adopted, outlasts it for a moment.
+    wait_until(|| metric(&testbed, "groups") == 0);
     paused.touch("go.0");
     paused.signal_all(Signal::SIGCONT);
     assert_eq!(paused.stop(), json!({}));
@@ -194,11 +204,23 @@ fn an_idle_job_gives_room_on_a_card_that_came_late() {
     // The job reconnects, and says that it is idle, before the controller has found its groups.
     testbed.restart("controller", || {});
     sleep(Duration::from_secs(2));
+    assert_eq!(metric(&testbed, r#"card_free_slots{card="c0"}"#), 0);
     testbed.agents(&["c0"], &[]);
     wait_until(|| testbed.status()["groups"][0]["calls"].as_u64() >= Some(20));
-    let mut other = job(&testbed, "many", "COMMS=1");
-    other.await_step(3);
-    assert_eq!(other.stop(), json!({}));
+    await_offloaded_job(&testbed);
+    idle.stop();
+}
+
+#[test]
+fn an_idle_job_gives_room_after_the_controller_has_hung() {
+    let testbed = Testbed::running("star:2", 1);
+    let mut idle = job(&testbed, "many", "COMMS=8 IDLE=20");
+    idle.await_step(20);
+    // The job's first unpinning times out, and the others find the controller behind.
+    testbed.signal("controller", Signal::SIGSTOP);
+    sleep(Duration::from_secs(8));
+    testbed.signal("controller", Signal::SIGCONT);
+    await_offloaded_job(&testbed);
     idle.stop();
 }
 

@@ -11,10 +11,14 @@ use crate::service::TICK;
 pub const TICKS_PER_SECOND: u64 = 1000 / TICK.as_millis() as u64;
 
 impl<R: Registers> Controller<R> {
-    /// An orphan's room counts as free, as any group may take it.
+    /// An orphan's room counts as free, as any group may take it. A missing card has none.
     pub(super) fn card_status(&mut self, index: usize) -> CardStatus {
         let mut status = self.fabric.card_status(index);
         self.totals.note_counters(index, &status.counters);
+        if self.fabric.cards.missing.contains(&index) {
+            (status.free_slots, status.free_rules) = (0, 0);
+            return status;
+        }
         for orphan in self
             .groups
             .values()

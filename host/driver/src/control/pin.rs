@@ -6,6 +6,7 @@ use netfold_wire::control::{PINNED_FROM_CALL, freed_after};
 
 /// After this long without a call, any group may be evicted or lost, so the next call asks the controller.
 const IDLE_TIME: Duration = Duration::from_secs(1);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(16);
 /// Stands for an unpinning that is out of date.
 const NO_EPOCH: u64 = u64::MAX;
 
@@ -22,6 +23,8 @@ pub struct Pin {
     /// The epoch in which the group was unpinned after `call`, and that in which it was yielded.
     unpinned_in: Option<u64>,
     yielded_in: Option<u64>,
+    /// When to repeat an unpinning that was refused, and the pause before that.
+    retry: Option<(Duration, Duration)>,
     /// The controller has named the group's last call.
     pub is_evicted: bool,
 }
@@ -36,6 +39,7 @@ impl Pin {
             is_persistent: false,
             unpinned_in: None,
             yielded_in: None,
+            retry: None,
             is_evicted: false,
         }
     }
@@ -57,7 +61,7 @@ impl Pin {
     /// Returns whether the rank must claim the group before it makes `call`.
     pub fn begin_call(&mut self, now: Duration, call: u64, is_young: bool) -> bool {
         let was_idle = now > std::mem::replace(&mut self.begun_at, now) + IDLE_TIME;
-        (self.call, self.is_young) = (call, is_young);
+        (self.call, self.is_young, self.retry) = (call, is_young, None);
         self.unpinned_in.take().is_some() || was_idle || self.is_wanted_back()
     }
 
@@ -81,7 +85,7 @@ impl Pin {
     /// Whether the group should be unpinned for being idle or wanted back, if its latest call is over.
     pub fn is_unpin_due(&self, now: Duration, epoch: u64) -> bool {
         let is_due = self.is_wanted_back() || now > self.begun_at + IDLE_TIME;
-        is_due && self.unpinned_in != Some(epoch)
+        is_due && self.unpinned_in != Some(epoch) && self.retry.is_none_or(|(at, _)| now >= at)
     }
 
     /// Whether a rank that has finished `call`, and owes no round, may unpin the group.
@@ -94,10 +98,15 @@ impl Pin {
         self.unpinned_in.replace(epoch) != Some(epoch)
     }
 
-    /// Makes a refused unpinning due again after a pause. A controller refuses while the group's card is missing.
-    pub fn retry_unpin(&mut self, now: Duration) {
-        if !self.is_evicted {
-            (self.unpinned_in, self.begun_at) = (Some(NO_EPOCH), now);
+    /// Notes that the controller has not taken the unpinning, which is then due again. It refuses both while the group's
+    /// card is missing and once the group is gone, so the pause after a refusal doubles.
+    pub fn retry_unpin(&mut self, now: Duration, is_refused: bool) {
+        self.unpinned_in = Some(NO_EPOCH);
+        if is_refused {
+            let pause = self
+                .retry
+                .map_or(IDLE_TIME, |(_, pause)| MAX_RETRY_PAUSE.min(2 * pause));
+            self.retry = Some((now + pause, pause));
         }
     }
 
@@ -107,5 +116,35 @@ impl Pin {
         // The next call must still ask, if the group has been unpinned.
         self.unpinned_in = self.unpinned_in.and(Some(NO_EPOCH));
         self.call
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The seconds of an idle minute at which a rank tries to unpin its group, and fails.
+    fn attempts(is_refused: bool) -> Vec<u64> {
+        let mut pin = Pin::new(Duration::ZERO, PINNED_FROM_CALL);
+        let tries = |&second: &u64| {
+            let now = Duration::from_secs(second);
+            let is_sent = pin.is_unpin_due(now, 0) && pin.unpin(0);
+            if is_sent {
+                pin.retry_unpin(now, is_refused);
+            }
+            is_sent
+        };
+        let attempts = (0..60).filter(tries).collect();
+        assert!(
+            pin.begin_call(Duration::ZERO, PINNED_FROM_CALL + 1, false),
+            "the next call must claim"
+        );
+        attempts
+    }
+
+    #[test]
+    fn a_failed_unpinning_is_repeated_and_a_refused_one_ever_more_seldom() {
+        assert_eq!(attempts(false), Vec::from_iter(2..60));
+        assert_eq!(attempts(true), [2, 3, 5, 9, 17, 33, 49]);
     }
 }

@@ -62,9 +62,11 @@ impl GroupHandle {
             true => control.unpin(group, call),
             false => control.tell(&JobRequest::Idle { group, call }),
         };
-        // After any other failure the epoch changes, which makes the unpinning due again too.
-        if let Err(ControlError::Refused(_)) = outcome {
-            pin.retry_unpin(self.opened_at.elapsed());
+        if let Err(error) = outcome {
+            pin.retry_unpin(
+                self.opened_at.elapsed(),
+                matches!(error, ControlError::Refused(_)),
+            );
         }
     }
 

@@ -127,9 +127,8 @@ impl Watched {
                 usage,
             };
             let is_taken = state.handle.session.control().tell(&report).is_ok();
-            // A controller refuses while the group's card is missing, so a refused report is sent again.
-            let is_done = is_taken || lock(&state.handle.pin).is_evicted;
-            self.reported = Some((Instant::now(), epoch, is_done.then_some(usage)));
+            // A controller refuses while the group's card is missing, so a report that fails is sent again.
+            self.reported = Some((Instant::now(), epoch, is_taken.then_some(usage)));
         }
     }
 }
