@@ -60,10 +60,9 @@ fn the_doctor_names_a_vlan_on_the_way() {
     for topology in ["star:2", "attached:2"] {
         let mut testbed = Testbed::new(&format!("--topology {topology} --vlan"));
         testbed.agents(&["c0"], &["h0", "h1"]);
-        assert_says(
-            &testbed.run("netfold doctor", 1),
-            "host h1: its frames reach card c0 with a VLAN tag",
-        );
+        let said = testbed.run("netfold doctor", 1);
+        assert_says(&said, "host h1: its frames reach card c0 with a VLAN tag");
+        assert!(!said.contains("dead link"), "{said}");
     }
 }
 

@@ -29,7 +29,8 @@ impl Doctor {
     pub(super) fn dead_host_links(&self) -> Vec<Finding> {
         let is_silent =
             |name: &&String| !self.probed.contains_key(&CableEnd::Host((*name).clone()));
-        let hosts = self.hosts.keys().filter(is_silent);
+        let hosts =
+            (self.hosts.keys().filter(is_silent)).filter(|&name| !self.tagged.contains(name));
         let fault = |name| {
             format!(
                 "dead link: no probe from {name} reaches a card: check its cable and --interface"
@@ -43,7 +44,7 @@ impl Doctor {
         let expected = BTreeMap::from_iter(topology.links().flat_map(both_ways));
         let found = BTreeMap::from_iter(self.links().into_iter().flat_map(both_ways));
         let reached = |end: &CableEnd| match end {
-            CableEnd::Host(name) => self.hosts.contains_key(name),
+            CableEnd::Host(name) => self.hosts.contains_key(name) && !self.tagged.contains(name),
             CableEnd::Port(card, _) => self.cards.contains_key(card),
             CableEnd::Switch(..) => false,
         };

@@ -45,7 +45,9 @@ fn judge(
         .zip(["rmem_max", "wmem_max"])
         .filter(|&(bytes, _)| bytes < MIN_BUFFER)
     {
-        faults.push(format!("its socket buffers are capped at {bytes} bytes, too low for a window of frames: run `sysctl net.core.{setting}=4194304`"));
+        // Linux grants twice the setting.
+        let limit = bytes / 2;
+        faults.push(format!("its socket buffers are capped at {limit} bytes, too low for a window of frames: run `sysctl net.core.{setting}=4194304`"));
     }
     faults
 }
@@ -109,6 +111,7 @@ impl Doctor {
                 })?;
                 card.write(reg::SELF_TEST, 0)?;
                 if card.read(Counter::Switched.address())? != before {
+                    self.tagged.insert(host.clone());
                     self.findings.push(Finding::Fault(format!(
                         "host {host}: its frames reach card {name} with a VLAN tag, which a card cannot read: have the switch untag them at the card's ports"
                     )));
@@ -138,13 +141,17 @@ mod tests {
         assert_eq!([judge(sound, true), judge(tagged, false)].concat(), [""; 0]);
         let faults = judge(
             InterfaceDetails {
-                buffers: [65_536, 1 << 20],
+                buffers: [2 * 65_536, 1 << 20],
                 ..tagged
             },
             true,
         );
         assert_eq!(faults.len(), 3);
-        for (fault, words) in faults.iter().zip(["9000 is too large", "VLAN", "rmem_max"]) {
+        for (fault, words) in faults.iter().zip([
+            "9000 is too large",
+            "VLAN",
+            "65536 bytes, too low for a window of frames: run `sysctl net.core.rmem_max",
+        ]) {
             assert!(fault.contains(words), "{fault}");
         }
     }

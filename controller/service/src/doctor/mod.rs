@@ -39,6 +39,8 @@ pub struct Doctor {
     found: Description,
     /// For each cable end, the card port at which its probes arrived.
     probed: BTreeMap<CableEnd, CableEnd>,
+    /// The hosts whose probes come with a VLAN tag. Their links work, though no probe shows where they lead.
+    tagged: BTreeSet<String>,
     plain_switch: Option<FoundSwitch>,
     pub findings: Vec<Finding>,
 }

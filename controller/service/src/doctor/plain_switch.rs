@@ -53,10 +53,10 @@ impl Doctor {
         }
         // A card that switched frames between these ports would make a loop.
         (self.cards.values_mut()).try_for_each(|card| card::switch(card, 0, &[]))?;
-        self.check_reach(&reached, &ports);
         let snoops = self.test_links(&reached, &ports)?;
         let silent = reached.iter().filter(|(_, ports)| ports.is_empty());
         self.check_for_tags(&Vec::from_iter(silent.map(|(host, _)| host.clone())))?;
+        self.check_reach(&reached, &ports);
         if let Some(expected) = expected {
             self.compare_ports(expected, &ports, snoops);
         }
@@ -128,6 +128,7 @@ impl Doctor {
     ) {
         for (host, own) in reached {
             let fault = match ports.difference(own).next() {
+                _ if self.tagged.contains(host) => continue,
                 _ if own.is_empty() => format!(
                     "dead link: no probe from {host} reaches a card: check its cable and --interface"
                 ),
@@ -214,6 +215,10 @@ impl Doctor {
         };
         if self.hosts.is_empty() {
             let unknown = "no host has an agent, so the cards' links are not checked";
+            return self.findings.push(Finding::Unknown(unknown.into()));
+        }
+        if ports.is_empty() && !self.tagged.is_empty() {
+            let unknown = "no probe comes without a VLAN tag, so the cards' links are not checked";
             return self.findings.push(Finding::Unknown(unknown.into()));
         }
         let (name, found) = (&switch.name, BTreeSet::from_iter(ports.iter().map(end)));
