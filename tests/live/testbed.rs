@@ -171,8 +171,9 @@ impl Testbed {
             compile("tests/programs/random.c", "openmpi"),
             hosts.join(","),
         );
+        // Two launchers that start at once race to make Open MPI's session folder, so each has its own.
         let line = format!(
-            "mpirun.openmpi -host {hosts} {exec} --always --report {hosts}.json -- {}",
+            "env TMPDIR=$(mktemp -d) mpirun.openmpi -host {hosts} {exec} --always --report {hosts}.json -- {}",
             program.display()
         );
         let said = self.run(&format!("{line} 1 100000 {}", random::one_call_in()), 0);
