@@ -1,6 +1,6 @@
 //! A model of a rank's connection to the controller, on which no message takes any time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
@@ -16,6 +16,7 @@ use super::testbed::SimulatedController;
 #[derive(Default)]
 struct Received {
     unread: Vec<Notice>,
+    recalled: BTreeSet<u64>,
     /// By group.
     last_calls: BTreeMap<u64, u64>,
 }
@@ -39,8 +40,11 @@ impl Outbox for Inbox {
 
     fn send(&self, notice: Notice) {
         let mut received = self.received();
-        if let Notice::Evicted { group, last_call } = notice {
-            received.last_calls.entry(group).or_insert(last_call);
+        match notice {
+            Notice::Recall { group } => _ = received.recalled.insert(group),
+            Notice::Evicted { group, last_call } => {
+                _ = received.last_calls.entry(group).or_insert(last_call)
+            }
         }
         received.unread.push(notice);
     }
@@ -52,6 +56,9 @@ pub struct Connection {
     inbox: Arc<Inbox>,
     /// The groups that the rank has joined, with its label in each.
     joined: BTreeMap<u64, Label>,
+    /// What the rank reports of some of those groups, and the groups whose reports the controller has yet to take.
+    usage: BTreeMap<u64, Usage>,
+    unreported: Vec<u64>,
     /// How many times the rank has connected.
     pub epoch: u64,
 }
@@ -63,6 +70,8 @@ impl Connection {
             job: job as u64,
             inbox: Arc::default(),
             joined: BTreeMap::new(),
+            usage: BTreeMap::new(),
+            unreported: Vec::new(),
             epoch: 0,
         };
         connection.connect(controller);
@@ -72,6 +81,7 @@ impl Connection {
     /// Introduces the rank, and holds its groups again.
     pub fn connect(&mut self, controller: &mut SimulatedController) {
         self.epoch += 1;
+        self.unreported = self.usage.keys().copied().collect();
         let owner = Owner {
             id: self.job,
             ..Owner::default()
@@ -99,6 +109,17 @@ impl Connection {
         self.inbox.received().last_calls.get(&group).copied()
     }
 
+    /// How many groups the rank has been told are recalled, and how many others are evicted.
+    pub fn groups_taken(&self) -> (u64, u64) {
+        let Received {
+            recalled,
+            last_calls,
+            ..
+        } = &*self.inbox.received();
+        let evicted = last_calls.keys().filter(|group| !recalled.contains(group));
+        (recalled.len() as u64, evicted.count() as u64)
+    }
+
     fn outbox(&self) -> Arc<dyn Outbox> {
         self.inbox.clone()
     }
@@ -112,26 +133,38 @@ impl Connection {
         (controller.handle_job_request(self.client, request, &self.outbox())).is_ok()
     }
 
+    /// Makes the rank the one that reports on a group.
     pub fn report(
-        &self,
+        &mut self,
         controller: &mut SimulatedController,
         group: u64,
         ranks: usize,
         is_persistent: bool,
     ) {
-        let usage = Usage {
-            ranks,
-            is_persistent,
-            ..Usage::default()
-        };
-        self.tell(
-            controller,
-            JobRequest::Report {
+        self.usage.insert(
+            group,
+            Usage {
+                ranks,
+                is_persistent,
+                ..Usage::default()
+            },
+        );
+        self.unreported.push(group);
+        self.send_reports(controller);
+    }
+
+    pub fn send_reports(&mut self, controller: &mut SimulatedController) {
+        let mut unreported = std::mem::take(&mut self.unreported);
+        unreported.retain(|&group| {
+            let report = |&usage| JobRequest::Report {
                 group,
                 age_seconds: 0,
                 usage,
-            },
-        );
+            };
+            (self.usage.get(&group).map(report))
+                .is_some_and(|report| !self.tell(controller, report))
+        });
+        self.unreported = unreported;
     }
 
     /// The reply to an `Open`, or `None` while the controller makes room.
@@ -172,9 +205,21 @@ impl Connection {
         Ok((config, details))
     }
 
-    pub fn leave(&mut self, controller: &mut SimulatedController, group: u64, call: u64) {
+    pub fn leave(
+        &mut self,
+        controller: &mut SimulatedController,
+        group: u64,
+        call: u64,
+    ) -> ScenarioResult {
         self.joined.remove(&group);
+        self.usage.remove(&group);
         self.tell(controller, JobRequest::Leave { group, call });
+        match self.joined.is_empty() && controller.serves(self.client) {
+            true => {
+                Err(format!("a rank of job {} holds a group that it has left", self.job).into())
+            }
+            false => Ok(()),
+        }
     }
 
     /// Fails if a restarted controller lacks one of the rank's groups, and no notice has said that it is taken.

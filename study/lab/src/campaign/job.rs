@@ -5,6 +5,7 @@ use netfold_planning::{Planner, algorithm};
 use netfold_wire::control::WindowWidth::{self, Narrow, Spare, Wide};
 use netfold_wire::control::{FoldScope, Reply, Request};
 use netfold_wire::frame::payload_within;
+use netfold_wire::tables::RULES;
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
@@ -28,9 +29,8 @@ pub struct Job {
     width: WindowWidth,
     max_payload: usize,
     pub ranks: Vec<Rank>,
-    /// How many groups the job tries to keep for persistent calls, which takes it over its share, and those it has got.
-    wants_persistent: usize,
-    persistent: Vec<u64>,
+    /// How many groups the job tries to keep for persistent calls, which takes it over its share.
+    persistent_groups: usize,
     /// The call after which the ranks pause, and a root that does not.
     pause: (u64, Option<usize>),
     /// On average, each rank's thread runs once in this many steps.
@@ -75,8 +75,7 @@ impl Job {
             width: one_of(rng, &[Narrow, Narrow, Spare, Wide]),
             max_payload: payload_within(one_of(rng, &[1500, 1500, 1500, 1400, 576])),
             ranks: Vec::new(),
-            wants_persistent: one_of(rng, &[0, 0, 0, 0, 6, 7]),
-            persistent: Vec::new(),
+            persistent_groups: one_of(rng, &[0, 0, 0, 0, 6, 7]),
             pause: (pause_after, last_root.filter(|_| rng.random_ratio(2, 3))),
             watch_period: one_of(rng, &[1, 3, 20]),
             killed_after: rng
@@ -129,15 +128,25 @@ impl Job {
             .iter()
             .any(|rank| rank.reports_cut_off >= GIVE_UP_REPORTS)
         {
+            // The allocator gives a quarter of the indices away before two senders share one.
+            let cards = testbed.status()?.cards;
+            if cards
+                .iter()
+                .map(|card| RULES - card.free_rules)
+                .sum::<usize>()
+                <= RULES / 4
+            {
+                return Err(format!("job {number} is cut off, though few rules are in use").into());
+            }
             testbed.counts.cut_off_jobs += 1;
             return Ok(Some(
-                "gives up, as the cards have no rules free for a way round a dead link",
+                "gives up, as the rules for a way round a dead link are taken",
             ));
         }
         for rank in &mut self.ranks {
             rank.connection.set_sending(testbed.rng.random_ratio(1, 30));
             if testbed.rng.random_ratio(1, self.watch_period) {
-                rank.watch(testbed);
+                rank.watch(testbed)?;
             }
         }
         if let Some(active_at) = self
@@ -186,6 +195,9 @@ impl Job {
                 return Err(format!("no job can start: {message}").into());
             }
             Some(Reply::NoRoom { .. }) => return Ok(Some("falls back")),
+            Some(Reply::Refused { .. }) if testbed.late_ticks.is_some() => {
+                return Ok(Some("falls back"));
+            }
             Some(other) => return Err(format!("job {number} got no group: {other:?}").into()),
         };
         testbed.log_event(format!(
@@ -195,41 +207,28 @@ impl Job {
         for (rank, &host) in self.ranks.iter_mut().zip(&self.hosts) {
             rank.join(testbed, group, host as usize, self.max_payload)?;
         }
+        (self.ranks[0].connection).report(&mut testbed.controller, group, self.hosts.len(), false);
         self.set_up_at = testbed.now;
         if self.has_started() {
             testbed.counts.replaced_groups += 1;
             return Ok(None);
         }
         self.started_at = Some(testbed.now);
-        while self.persistent.len() < self.wants_persistent
-            && let Some(Reply::Opened { group }) = self.open(testbed, Wide)?
-        {
+        for _ in 0..self.persistent_groups {
+            let Some(Reply::Opened { group }) = self.open(testbed, Wide)? else {
+                break;
+            };
             let connection = &mut self.ranks[0].connection;
             connection.join(&mut testbed.controller, group, 0)?;
             connection.report(&mut testbed.controller, group, 1, true);
-            self.persistent.push(group);
         }
         Ok(None)
     }
 
-    /// Checks that a restarted controller has the job's groups, and tells it how they are used.
-    pub fn resume(&self, testbed: &mut Testbed) -> ScenarioResult {
-        let (controller, first) = (&mut testbed.controller, &self.ranks[0]);
-        for rank in &self.ranks {
-            rank.connection.check_adopted(controller)?;
-        }
-        for &group in &self.persistent {
-            first.connection.report(controller, group, 1, true);
-        }
-        if let Some(Membership { group, .. }) = first.membership {
-            first
-                .connection
-                .report(controller, group, self.ranks.len(), false);
-        }
-        Ok(())
-    }
-
     pub fn end(self, testbed: &mut Testbed) -> ScenarioResult {
+        let (recalled, evicted) = self.ranks[0].connection.groups_taken();
+        testbed.counts.recalled_groups += recalled;
+        testbed.counts.evicted_groups += evicted;
         self.memberships()
             .for_each(|held| testbed.network.end(held.number));
         (self.ranks.into_iter()).try_for_each(|rank| rank.connection.close(&mut testbed.controller))

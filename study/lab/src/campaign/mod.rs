@@ -34,9 +34,11 @@ pub struct Counts {
     pub totals: Totals,
     /// Busy groups that the controller asked for.
     pub recalled_groups: u64,
+    /// Idle groups that the controller took.
+    pub evicted_groups: u64,
     /// Groups that a job set up to go on, after the controller had taken its last.
     pub replaced_groups: u64,
-    /// Jobs that gave up, as the cards had no rules free for a way round a dead link.
+    /// Jobs that gave up, as the rules for a way round a dead link were taken.
     pub cut_off_jobs: u64,
     /// Scenarios whose links were mended, as a job had no result for 10 simulated seconds.
     pub stalls: u64,
@@ -46,6 +48,7 @@ impl AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.totals += other.totals;
         self.recalled_groups += other.recalled_groups;
+        self.evicted_groups += other.evicted_groups;
         self.replaced_groups += other.replaced_groups;
         self.cut_off_jobs += other.cut_off_jobs;
         self.stalls += other.stalls;

@@ -31,7 +31,7 @@ pub struct Rank {
     pub finished: u64,
     /// How long the rank computes before its next call. `None` after its last.
     pub work: Option<Picos>,
-    /// For how many reports in a row the rank has heard that full cards keep its group on a dead link.
+    /// For how many reports in a row the rank has heard that the rules for a way round a dead link are taken.
     pub reports_cut_off: u32,
 }
 
@@ -93,11 +93,11 @@ impl Rank {
                 group: *group,
                 call,
             };
-            let is_held = connection.last_call(*group).is_none()
-                && connection.ask(&mut testbed.controller, claim) == Reply::Claimed { held: true };
+            let is_lost = connection.last_call(*group).is_none()
+                && connection.ask(&mut testbed.controller, claim) == Reply::Claimed { held: false };
             match connection.last_call(*group) {
                 Some(last_call) if call > last_call => (gate, self.work) = (Gate::Stopped, Some(0)),
-                None if !is_held => {
+                None if is_lost => {
                     return Err(
                         format!("job {} has lost its group, with no notice", self.id.job).into(),
                     );
@@ -111,19 +111,21 @@ impl Rank {
     }
 
     /// Does what the plugin's threads do: answers notices, unpins the group, and leaves it once the rank has stopped.
-    pub fn watch(&mut self, testbed: &mut Testbed) {
+    pub fn watch(&mut self, testbed: &mut Testbed) -> ScenarioResult {
         let connection = &mut self.connection;
+        connection.send_reports(&mut testbed.controller);
         let Some(Membership {
             group,
             number,
             ref mut pin,
         }) = self.membership
         else {
-            return;
+            return Ok(());
         };
         if !testbed.network.is_running(number) {
-            connection.leave(&mut testbed.controller, group, pin.call());
-            return self.membership = None;
+            let call = pin.call();
+            self.membership = None;
+            return connection.leave(&mut testbed.controller, group, call);
         }
         for notice in connection.take_notices() {
             let RankId { job, member, .. } = self.id;
@@ -137,7 +139,6 @@ impl Rank {
                         connection.tell(&mut testbed.controller, JobRequest::Yield { group, call });
                     let is_evicted = connection.last_call(group).is_some();
                     pin.note_yield(has_yielded.then_some(connection.epoch), is_evicted);
-                    testbed.counts.recalled_groups += u64::from(member == 0);
                 }
                 Notice::Evicted { group: evicted, .. } => pin.is_evicted |= evicted == group,
                 Notice::Recall { .. } => {}
@@ -148,13 +149,18 @@ impl Rank {
             pin.wants_unpin(call) || pin.is_unpin_due(testbed.pin_time(), connection.epoch);
         let is_settled = testbed.network.rank(number).0.is_settled();
         if is_due && is_settled && pin.may_unpin(call) && pin.unpin(connection.epoch) {
-            match pin.is_young() {
-                true => _ = connection.ask(&mut testbed.controller, Request::Rest { group, call }),
-                false => {
-                    _ = connection.tell(&mut testbed.controller, JobRequest::Idle { group, call })
+            let is_taken = match pin.is_young() {
+                true => {
+                    connection.ask(&mut testbed.controller, Request::Rest { group, call })
+                        == Reply::Rested
                 }
+                false => connection.tell(&mut testbed.controller, JobRequest::Idle { group, call }),
+            };
+            if !is_taken {
+                pin.retry_unpin(testbed.pin_time(), true);
             }
         }
+        Ok(())
     }
 
     /// To be called at each tick. Tells the controller now and then if the rank has waited a tick for the cards.

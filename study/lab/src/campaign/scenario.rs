@@ -1,16 +1,16 @@
 //! One scenario, from its first job until the cards are empty again.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
 
 use netfold_controller::openflow::Model;
-use netfold_controller::{Client, Controller, Service, card};
+use netfold_controller::{Controller, Service, card};
 use netfold_network::SharedCard;
 use netfold_network::timed::Network;
 use netfold_planning::Topology;
 use netfold_planning::conditions::Conditions;
 use netfold_planning::topology::{Peer, Port};
-use netfold_wire::control::{Reply, Request};
 use netfold_wire::tables::SLOTS;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
@@ -25,6 +25,8 @@ use super::{Counts, ScenarioResult};
 
 const JOBS: u64 = 8;
 const MAX_RUNNING_JOBS: usize = 3;
+/// The most ticks by which a card is late for a restart.
+const MAX_LATE_TICKS: u32 = 12;
 /// Long enough for its results to be cached on their way.
 const LONG_RING: &str = "ring:18";
 /// A job on that ring can take a minute to simulate.
@@ -73,6 +75,7 @@ pub fn play(seed: u64, log: fn(String)) -> ScenarioResult<Counts> {
         log,
         now: 0,
         mended_at: 0,
+        late_ticks: None,
         controller,
         calls: Calls::default(),
         counts: Counts::default(),
@@ -204,6 +207,14 @@ impl Scenario<'_> {
         for notice in self.testbed.controller.handle_tick() {
             self.testbed.log_event(notice);
         }
+        let late_ticks = self.testbed.late_ticks;
+        self.testbed.late_ticks = late_ticks.and_then(|ticks| ticks.checked_sub(1));
+        if late_ticks == Some(0) {
+            for rank in self.running.values().flat_map(|job| &job.ranks) {
+                rank.connection
+                    .check_adopted(&mut self.testbed.controller)?;
+            }
+        }
         Ok(())
     }
 
@@ -236,31 +247,38 @@ impl Scenario<'_> {
         self.testbed.counts.totals.moved_groups += self.testbed.controller.moved;
         self.testbed.counts.totals.restarts += 1;
         let (cards, switches) = (self.cards.clone(), self.switches.clone());
-        // A card whose agent is late comes with the first tick.
-        let late = self.testbed.rng.random_range(0..2 * cards.len());
-        let missing = (late < cards.len()).then_some(late).into_iter().collect();
-        self.testbed.controller =
-            Controller::with_missing(self.testbed.topology.clone(), cards, switches, missing)?;
-        self.testbed.controller.seed(self.testbed.rng.random());
+        let Testbed {
+            rng,
+            controller,
+            topology,
+            ..
+        } = &mut self.testbed;
+        let late_card =
+            Some(rng.random_range(0..2 * cards.len())).filter(|&card| card < cards.len());
+        let late_ticks = late_card.map_or(0, |_| rng.random_range(0..=MAX_LATE_TICKS));
+        *controller = Controller::with_missing(
+            topology.clone(),
+            cards,
+            switches,
+            BTreeSet::from_iter(late_card),
+        )?;
+        controller.seed(rng.random());
+        let mut attempts = 0..late_ticks;
+        controller.check_late_card = Box::new(move |_, _| match attempts.next() {
+            Some(_) => Err(io::Error::other("its agent is late")),
+            None => Ok(true),
+        });
         for rank in self.running.values_mut().flat_map(|job| &mut job.ranks) {
-            rank.connection.connect(&mut self.testbed.controller);
+            rank.connection.connect(controller);
         }
-        self.tick()?;
-        self.running
-            .values()
-            .try_for_each(|job| job.resume(&mut self.testbed))
+        self.testbed.late_ticks = Some(late_ticks);
+        self.tick()
     }
 
     fn check_cards_empty(&mut self) -> ScenarioResult {
         // An adopted group outlasts its last holder for a while.
         (0..100).for_each(|_| drop(self.testbed.controller.handle_tick()));
-        let Reply::Status(status) = self
-            .testbed
-            .controller
-            .handle_request(Client(0), Request::Status)
-        else {
-            return Err("the controller has no status".into());
-        };
+        let status = self.testbed.status()?;
         for (status, registers) in status.cards.iter().zip(&mut self.cards) {
             let is_probe = |rule: &netfold_wire::tables::Rule| rule.group == 0;
             if status.free_slots < SLOTS || !card::rules(registers)?.iter().all(is_probe) {

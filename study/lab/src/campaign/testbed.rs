@@ -3,16 +3,17 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use netfold_controller::{Controller, service};
+use netfold_controller::{Client, Controller, Service, service};
 use netfold_network::SharedCard;
 use netfold_network::timed::{Network, STALL_TIMEOUT};
 use netfold_planning::Topology;
 use netfold_planning::conditions::{Picos, micros, picos};
+use netfold_wire::control::{Reply, Request, Status};
 use rand_chacha::ChaCha8Rng;
 
 use super::calls::{Calls, Gate};
 use super::faulty_links::FaultyLinks;
-use super::{Counts, US};
+use super::{Counts, ScenarioResult, US};
 
 /// The interval at which a scenario's events may happen.
 pub const STEP: Picos = 100 * US;
@@ -28,6 +29,8 @@ pub struct Testbed<'a> {
     pub now: Picos,
     /// When the links were mended, or 0.
     pub mended_at: Picos,
+    /// The ticks that a restarted controller has yet to take before it has all its cards.
+    pub late_ticks: Option<u32>,
     pub controller: SimulatedController,
     pub network: Network<'a, FaultyLinks>,
     pub calls: Calls,
@@ -42,6 +45,13 @@ impl Testbed<'_> {
     /// The time by which ranks judge a group idle. It runs as fast as the controller's.
     pub fn pin_time(&self) -> Duration {
         service::TICK.mul_f64(self.now as f64 / TICK as f64)
+    }
+
+    pub fn status(&mut self) -> ScenarioResult<Status> {
+        match self.controller.handle_request(Client(0), Request::Status) {
+            Reply::Status(status) => Ok(status),
+            _ => Err("the controller has no status".into()),
+        }
     }
 
     /// Lets a waiting rank make its call, or stops it.

@@ -20,8 +20,10 @@ fn no_wrong_answer_and_no_hang() {
         all.totals.cut_links,
         all.totals.moved_groups,
         all.recalled_groups,
+        all.evicted_groups,
         all.replaced_groups,
     ];
+    assert_eq!((all.cut_off_jobs, all.stalls), (0, 0));
     assert!(
         all.totals.collectives > collectives && all.totals.harmed_frames > 10_000,
         "{all:?}"
