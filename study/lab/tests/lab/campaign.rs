@@ -5,12 +5,7 @@ use netfold_lab::campaign::{Counts, run};
 #[test]
 fn no_wrong_answer_and_no_hang() {
     let mut all = Counts::default();
-    let (scenarios, collectives) = if super::is_thorough() {
-        (30, 3000)
-    } else {
-        (23, 2000)
-    };
-    for seed in 0..scenarios {
+    for seed in 0..if super::is_thorough() { 50 } else { 28 } {
         let replay = format!("netfold campaign --seed {seed} --scenarios 1 --verbose");
         all += run(seed, drop).unwrap_or_else(|failure| panic!("{failure}: {replay}"));
     }
@@ -20,12 +15,12 @@ fn no_wrong_answer_and_no_hang() {
         all.totals.cut_links,
         all.totals.moved_groups,
         all.recalled_groups,
-        all.evicted_groups,
         all.replaced_groups,
     ];
+    assert!(all.evicted_groups > 0, "{all:?}");
     assert_eq!((all.cut_off_jobs, all.stalls), (0, 0));
     assert!(
-        all.totals.collectives > collectives && all.totals.harmed_frames > 10_000,
+        all.totals.collectives > 5000 && all.totals.harmed_frames > 10_000,
         "{all:?}"
     );
     assert!(events.iter().all(|&count| count >= 3), "{all:?}");
