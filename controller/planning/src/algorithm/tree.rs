@@ -99,7 +99,7 @@ fn paths_to_root(builder: &ScheduleBuilder) -> Paths {
     if topology.is_card(middle) {
         candidates.extend(topology.neighbours(middle).map(|(_, far)| far.node));
     }
-    candidates.retain(|&node| topology.is_card(node));
+    candidates.retain(|&node| topology.is_card(node) && across.distance[node] != u32::MAX);
 
     let mut least_used = cards.clone();
     least_used.sort_by_key(|&card| allocator.used(card));

@@ -6,9 +6,10 @@ use netfold_lab::campaign::random_topology;
 use netfold_network::Faults;
 use netfold_planning::algorithm::{self, Adaptive, Algorithm, Doubling};
 use netfold_planning::conditions::Picos;
-use netfold_planning::{Plan, Planner, Schedule, Topology};
-use netfold_wire::control::FoldScope;
-use rand::seq::IndexedRandom;
+use netfold_planning::topology::Peer;
+use netfold_planning::{Allocator, Plan, PlanRequest, Planner, Schedule, Topology};
+use netfold_wire::control::{FoldScope, WindowWidth};
+use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -167,4 +168,50 @@ fn the_default_is_the_fastest_over_three_sizes() {
             );
         }
     }
+}
+
+#[test]
+fn plans_on_full_cards_and_dead_links_use_only_links_that_work() {
+    let (mut rng, mut second_tries) = (ChaCha8Rng::seed_from_u64(4), 0);
+    for _ in 0..400 {
+        let topology = &random_topology(&mut rng);
+        let (mut room, fold) = (Allocator::new(topology), FoldScope::All);
+        let mut hosts = Vec::from_iter(0..topology.hosts().len());
+        for &host in hosts.iter().filter(|_| rng.random()) {
+            let request = PlanRequest {
+                topology,
+                room: &room,
+                hosts: &[host],
+                fold,
+            };
+            let lone = Planner::default().plan(request).unwrap().schedule;
+            while room.allocate(&lone, 1, WindowWidth::Wide).is_ok() {}
+        }
+        for (near, far) in topology.cable_ends().filter(|_| rng.random_ratio(1, 3)) {
+            if let Peer::Port(near) = near {
+                room.down.extend([near, far]);
+            }
+        }
+        hosts.shuffle(&mut rng);
+        hosts.truncate(rng.random_range(1..=hosts.len()));
+        let request = PlanRequest {
+            topology,
+            room: &room,
+            hosts: &hosts,
+            fold,
+        };
+        let second_try = Planner::default().plan_around_full_cards(request);
+        second_tries += usize::from(second_try.is_some());
+        let first_tries = (algorithm::ALL.iter())
+            .filter_map(|&one| planner(one, rng.random()).plan(request).ok());
+        for Plan { schedule, .. } in first_tries.chain(second_try) {
+            schedule.check(topology, fold).unwrap();
+            assert!(
+                schedule.ports().all(|port| room.is_up(port)),
+                "{}",
+                topology.description()
+            );
+        }
+    }
+    assert!(second_tries > 100, "{second_tries}");
 }
