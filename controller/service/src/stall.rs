@@ -1,6 +1,6 @@
 //! Reads from the cards' slots why a round has no result.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 
 use netfold_planning::schedule::{RouteNode, RouteTree, Sender};
 use netfold_planning::topology::{Peer, Port};
@@ -41,9 +41,11 @@ pub struct AnalysisCache {
     slots: HashMap<(usize, u32), Result<Slot, StallCause>>,
     trees: Option<Vec<RouteTree>>,
     stripes: Option<Vec<Option<usize>>>,
+    /// The cells that take each sender as an input.
+    consumers: HashMap<Sender, Vec<usize>>,
 }
 
-/// What keeps one member waiting, and the ports by which frames leave but do not arrive.
+/// What keeps one member waiting, and the ports by which frames may leave and not arrive.
 #[derive(Default)]
 pub struct Diagnosis {
     pub causes: Vec<StallCause>,
@@ -99,11 +101,59 @@ impl<R: Registers> StallAnalysis<'_, R> {
                 diagnosis.causes.push(self.host_cause(host, what, fault));
             }
         }
+        // A lost frame is sent again only when a resent one asks for it, so the fault may lie on that frame's way.
+        if !diagnosis.suspects.is_empty() {
+            diagnosis
+                .suspects
+                .extend(self.way_to_result(waiter, stripe));
+        }
         diagnosis
             .causes
             .sort_by(|a, b| (b.fault, a.host, &a.message).cmp(&(a.fault, b.host, &b.message)));
         diagnosis.causes.dedup();
         diagnosis
+    }
+
+    /// The ports that lead from a member, through the cells of a stripe, to the cell that has its result.
+    fn way_to_result(&mut self, member: usize, stripe: usize) -> Vec<Port> {
+        let schedule = &self.group.schedule;
+        let consumers = &mut self.cache.consumers;
+        if consumers.is_empty() {
+            for (index, cell) in schedule.cells.iter().enumerate() {
+                cell.senders()
+                    .for_each(|sender| consumers.entry(sender).or_default().push(index));
+            }
+        }
+        let result = schedule.members[member].result;
+        let mut todo = VecDeque::from([Sender::Member(stripe * self.states.len() + member)]);
+        let mut sources = HashMap::new();
+        while let Some(sender) = todo.pop_front()
+            && !sources.contains_key(&result)
+        {
+            for &cell in consumers.get(&sender).into_iter().flatten() {
+                sources.entry(cell).or_insert_with(|| {
+                    todo.push_back(Sender::Cell(cell));
+                    sender
+                });
+            }
+        }
+        let (mut ports, mut next) = (Vec::new(), Some(result));
+        while let Some(cell) = next
+            && let Some(sender) = sources.remove(&cell)
+        {
+            ports.extend(self.path(sender, RouteNode::Node(schedule.cells[cell].card)));
+            next = sender.cell();
+        }
+        ports
+    }
+
+    /// The ports by which a sender's frames go to `stop`.
+    fn path(&mut self, sender: Sender, stop: RouteNode) -> Vec<Port> {
+        let schedule = &self.group.schedule;
+        let trees = (self.cache.trees)
+            .get_or_insert_with(|| schedule.route_trees(self.topology).unwrap_or_default());
+        let tree = trees.get(schedule.index(sender));
+        tree.map(|tree| tree.path_to(stop)).unwrap_or_default()
     }
 
     /// The state of the member that an entry of the schedule's members stands for, in any stripe.
@@ -152,10 +202,7 @@ impl<R: Registers> StallAnalysis<'_, R> {
         diagnosis: &mut Diagnosis,
     ) {
         let (topology, schedule) = (self.topology, &self.group.schedule);
-        let trees = (self.cache.trees)
-            .get_or_insert_with(|| schedule.route_trees(topology).unwrap_or_default());
-        let tree = trees.get(schedule.index(sender));
-        let path = tree.map(|tree| tree.path_to(stop)).unwrap_or_default();
+        let path = self.path(sender, stop);
         diagnosis.suspects.extend(&path);
 
         let from = topology.name(schedule.origin(topology, sender));

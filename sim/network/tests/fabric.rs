@@ -542,10 +542,7 @@ fn a_card_that_only_forwards_keeps_its_rules_though_it_is_late_for_a_restart() {
     let switches = vec![Model::default()];
     let mut controller =
         Controller::new(topology.clone(), cards.clone(), switches.clone()).unwrap();
-    controller.planner.algorithm = algorithm::ALL
-        .iter()
-        .copied()
-        .find(|one| one.name() == "chain");
+    controller.planner.algorithm = Some(&algorithm::Chain);
     let group = set_up_group(&mut controller, &[0, 1], FoldScope::All).unwrap()[0].group;
     let rules = |card: &mut SharedCard| {
         let rules = card::rules(card).unwrap().into_iter();
@@ -560,4 +557,30 @@ fn a_card_that_only_forwards_keeps_its_rules_though_it_is_late_for_a_restart() {
     let claim = controller.handle_request(Client(0), Request::Claim { group, call: 1 });
     assert_eq!(claim, Reply::Claimed { held: true });
     assert_eq!(rules(&mut cards[1]).len(), before.len());
+}
+
+#[test]
+fn a_result_that_is_not_sent_again_has_the_way_of_the_resent_frame_probed() {
+    let mut fabric = Fabric::new(Topology::load("ring:3").unwrap(), Faults::default());
+    // In a chain without multicast, the middle member has its result from a cell on its own card.
+    fabric.controller.planner.algorithm = Some(&algorithm::Chain);
+    fabric.controller.planner.multicast = false;
+    let mut group = fabric.open(&[0, 1, 2], Narrow).unwrap();
+    fabric.allreduce(&mut group, 1, |_| false);
+    // From here on the network stands still, so every link that is probed is found dead.
+    let config = *group.members[1].1.config();
+    for _ in 0..20 {
+        let request = Request::Stalled {
+            group: group.key,
+            sender: config.sender,
+            round: config.first_round,
+            telling: false,
+        };
+        fabric.controller.handle_request(Client(1), request);
+        fabric.controller.handle_tick();
+    }
+    let Reply::Status(status) = fabric.controller.handle_request(Client(0), Request::Status) else {
+        panic!("the controller has no status");
+    };
+    assert!(!status.down.is_empty());
 }
