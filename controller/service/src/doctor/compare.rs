@@ -27,10 +27,9 @@ pub fn details(expected: &HostDetails, found: &HostDescription) -> io::Result<()
 impl Doctor {
     /// A fault for each host whose probes reach no card. Without a topology, only hosts are known to need a cable.
     pub(super) fn dead_host_links(&self) -> Vec<Finding> {
-        let is_silent =
-            |name: &&String| !self.probed.contains_key(&CableEnd::Host((*name).clone()));
-        let hosts =
-            (self.hosts.keys().filter(is_silent)).filter(|&name| !self.tagged.contains(name));
+        let hosts = self
+            .silent_hosts()
+            .filter(|&name| !self.tagged.contains(name));
         let fault = |name| {
             format!(
                 "dead link: no probe from {name} reaches a card: check its cable and --interface"

@@ -107,11 +107,7 @@ impl Doctor {
         }
         self.check_interfaces();
         self.probed = self.probe()?;
-        let is_silent =
-            |name: &&String| !self.probed.contains_key(&CableEnd::Host((*name).clone()));
-        self.check_for_tags(&Vec::from_iter(
-            self.hosts.keys().filter(is_silent).cloned(),
-        ))?;
+        self.check_for_tags(&Vec::from_iter(self.silent_hosts().cloned()))?;
         self.findings.extend(
             expected.map_or_else(|| self.dead_host_links(), |topology| self.compare(topology)),
         );
@@ -153,6 +149,11 @@ impl Doctor {
             }
         }
         found
+    }
+
+    /// The hosts whose probes no card has stored.
+    fn silent_hosts(&self) -> impl Iterator<Item = &String> {
+        (self.hosts.keys()).filter(|&name| !self.probed.contains_key(&CableEnd::Host(name.clone())))
     }
 
     fn links(&self) -> BTreeSet<(CableEnd, CableEnd)> {

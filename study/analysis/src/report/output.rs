@@ -37,8 +37,7 @@ impl OutputFile {
 
     pub fn check_distinct<'a>(files: impl Iterator<Item = &'a Self>) -> Result<(), StudyError> {
         let mut seen = HashSet::new();
-        let mut real =
-            files.filter_map(|file| file.path.canonicalize().ok().filter(|path| path.is_file()));
+        let mut real = files.filter_map(Self::real_path);
         match real.find(|path| !seen.insert(path.clone())) {
             Some(twice) => Err(StudyError::at(
                 &twice,
@@ -50,7 +49,7 @@ impl OutputFile {
 
     /// Fails if the file is one that the run has read.
     pub fn check_not_input(&self, inputs: &[PathBuf]) -> Result<(), StudyError> {
-        let real = self.path.canonicalize().ok().filter(|path| path.is_file());
+        let real = self.real_path();
         match inputs
             .iter()
             .find(|input| real.is_some() && input.canonicalize().ok() == real)
@@ -81,6 +80,11 @@ impl OutputFile {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The path with its links resolved. `None` for anything but a regular file.
+    fn real_path(&self) -> Option<PathBuf> {
+        self.path.canonicalize().ok().filter(|path| path.is_file())
     }
 
     fn truncate(&self) -> io::Result<()> {
